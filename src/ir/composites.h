@@ -1,0 +1,35 @@
+// Named operations that carry their own definition. A back end claims one whole, or has it expanded.
+// Op describes each. Results are stored as the first operand is.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace camshaft {
+
+Value softmax(Value x, int64_t axis);
+Value log_softmax(Value x, int64_t axis);
+/// Over `first_axis` and all later axes. Scale and bias are ordinary maps on the result.
+Value layer_norm(Value x, int64_t first_axis, double epsilon);
+Value rms_norm(Value x, int64_t first_axis, double epsilon);
+/// Instance normalization is the case of one group a channel.
+Value group_norm(Value x, int64_t channel_axis, const Dim& groups, double epsilon);
+
+struct Moments {
+  Value mean;
+  Value inverse_deviation;
+};
+Moments moments(Value x, const Ints& axes, double epsilon);
+
+struct AttentionOptions {
+  double scale = 1;
+  Value bias;  ///< Optional. It broadcasts to [batch, heads, queries, keys].
+  bool zero_masked_rows = false;
+};
+/// Operands and result are [batch, sequence, heads, head size].
+Value attention(Value q, Value k, Value v, const AttentionOptions& options);
+
+/// Builds the definition of composite `node` on `operands`, in their graph, and returns values of the node's result
+/// types. It may use simpler composites: attention uses softmax, and the centered norms use moments.
+Values expand_composite(const Node& node, const Values& operands);
+
+}  // namespace camshaft

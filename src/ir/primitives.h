@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "base/host_tensor.h"
+#include "ir/scalar_function.h"
+#include "shape/dim.h"
+
+namespace camshaft {
+
+class Node;
+
+/// What a node does. Each comment gives the operands, then the attributes in braces, then the results.
+///
+/// float16, bfloat16 and float32 are three ways to store one kind of number. A node that computes (see computes())
+/// may mix them among its operands, works in float32, and rounds to its own result type. The exceptions are matmul,
+/// conv and attention, whose matrix operands share one type. Other nodes keep their operand's type.
+enum class Op : uint8_t {
+  kParameter,  ///< A graph's input.
+  kReturn,     ///< (results...): the one user that keeps a graph's results alive.
+
+  // Sources.
+  kConstant,   ///< {value}
+  kIota,       ///< 0, 1, 2... along its only axis, as int64.
+  kDimValue,   ///< {values}: a small integer or bool tensor whose elements are Dims.
+  kRandomKey,  ///< An int64 scalar that differs at each evaluation. Random numbers are maps over it and an iota.
+
+  kMap,  ///< (x...) {function}: all of the result's shape.
+
+  // Re-indexing.
+  kReshape,    ///< (x)
+  kTranspose,  ///< (x) {permutation}: result axis i is x's axis permutation[i].
+  kBroadcast,  ///< (x): of the same rank. Each extent equals the result's or is 1, which may show only at run time.
+  kSlice,      ///< (x) {starts, steps}: result[i] = x[starts + i * steps], always within x.
+  kPad,        ///< (x, scalar fill) {before}: x begins at `before`, and lies within the result.
+  kConcat,     ///< (x...) {axis}
+
+  // Indexed. k integer tensors of one shape S index the k axes that begin at `axis`. A negative index counts from the
+  // end, and one that is still out of range is a run-time error.
+  kGather,   ///< (x, indices...) {axis}: x's shape, with S in place of the indexed axes.
+  kScatter,  ///< (x, updates, indices...) {axis, combiner}: x, changed. `updates` has the shape that gather gives.
+
+  // Along axes.
+  kReduce,  ///< (x) {axes, combiner}: the sorted axes stay, with extent 1.
+  kPrefix,  ///< (x) {axis, combiner}: the inclusive running sum or product.
+  kSort,    ///< (x) {axis, descending} -> (values, int64 positions): stable, NaN largest, cut to the result's extent.
+
+  // Library work. Images are channels-last: [batch, spatial..., channels].
+  kMatmul,  ///< (a[..., m, k], b[..., n, k]) -> [..., m, n]: equal leading axes. 8-bit integers give int32.
+  kConv,    ///< (x, w[out, window..., in / groups]) {window..., groups, transposed}; transposed: w[in, ..., out / groups].
+  kPool,    ///< (x) {window..., combiner}: the maximum or sum. Padding takes no part.
+
+  // Data-dependent.
+  kNonZero,  ///< (bool x[n]) -> (int64 positions[n], int64 count): positions past the count are unspecified.
+  /// (float32 boxes[g, n, 4], bool eligible[g, n], int64 limit, float32 threshold) -> bool kept[g, n]. Boxes are
+  /// (low, low, high, high) corners, best first. An eligible box is kept unless `limit` are kept before it, or its
+  /// intersection over union with one of those exceeds `threshold`. A box with no area overlaps nothing.
+  kNms,
+  kReadDim,  ///< (integer or bool x of fixed shape) {defines}: no results. Binds one symbol to each element of x.
+
+  // Control and escape. `defines` lists the symbols that are bound from the actual shapes of the results. Regions see
+  // the symbols of the graphs around them, but only the values that are passed in.
+  kIf,  ///< (bool scalar, captures...) {defines}, regions then and else: (captures...) -> (results...).
+  /// (int64 trip limit, bool scalar, carried..., captures...) {carried_count, defines} -> (carried..., stacked...).
+  /// Its region is (int64 iteration, carried..., captures...) -> (bool go on, carried..., to stack...). Symbols that
+  /// first appear in the region's parameters are bound anew each iteration. After no trips, a stacked result has
+  /// extent 0 wherever its type has a symbol that the loop defines.
+  kLoop,
+  kCall,  ///< (operands...) {callee, defines, the callee's own...}: a registered host function.
+
+  // Composites, which expand_composite() defines in primitives.
+  kSoftmax,    ///< (x) {axis, logarithmic}
+  kNormalize,  ///< (x) {axis, epsilon, centered}: layer or RMS normalization over `axis` and all later axes.
+  kGroupNorm,  ///< (x) {axis, groups, epsilon}: `axis` holds the channels, and is 1 or the last. No scale or bias.
+  kMoments,    ///< (x) {axes, epsilon} -> (mean, 1 / sqrt(variance + epsilon)), in x's compute type, axes kept.
+  /// (q[b, s, h, d], k[b, t, g, d], v[b, t, g, e], optional bias[b, h, s, t]) {scale, zero_masked_rows} -> [b, s, h, e]:
+  /// softmax(scale * q k + bias) v, where head i uses group i / (h / g). A row whose scores are all -infinity gives
+  /// zeros if `zero_masked_rows`, and NaN otherwise.
+  kAttention,
+};
+
+/// As engine files spell it.
+std::string_view name_of(Op op);
+std::optional<Op> op_named(std::string_view name);
+bool is_composite(Op op);
+/// Whether the node has a result type of its own, whatever its float operands are stored as.
+bool computes(Op op);
+
+/// How a reduce, prefix, scatter or pool merges values. kMin and kMax propagate NaN. kArgMin and kArgMax take one
+/// axis and give the first extreme's position as int64, counting NaN as the extreme. Over nothing, each gives its
+/// identity (kMean: NaN; kArgMin, kArgMax: 0). Engine files hold these numbers.
+enum class Combiner : uint8_t { kReplace, kSum, kProduct, kMin, kMax, kMean, kArgMin, kArgMax };
+
+/// A sliding window over the spatial axes. In a transposed convolution the pads crop, and may be negative.
+struct Window {
+  Ints size;
+  Ints strides;
+  Ints dilations;
+  Dims pads_before;
+  Dims pads_after;
+
+  int rank() const { return static_cast<int>(size.size()); }
+};
+
+// Typed views of attributes.
+ScalarFunction function_of(const Node& map);
+Combiner combiner_of(const Node& node);
+int axis_of(const Node& node);
+Window window_of(const Node& conv_or_pool);
+
+}  // namespace camshaft

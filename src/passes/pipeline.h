@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+
+#include "ir/graph.h"
+
+namespace camshaft {
+
+struct OptimizeOptions {
+  /// float16 or bfloat16 to store activations and weights in that type where it is safe, or float32 to change nothing.
+  DType storage = DType::kFloat32;
+};
+
+/// Turns an imported graph into the portable form that engine files hold. Parameters and results keep their types.
+void optimize(Graph& graph, const OptimizeOptions& options);
+
+/// The cheap clean-ups alone: canonical forms, constant folding, merged duplicates and no dead nodes. It keeps the
+/// storage types, so it suits a portable graph that has been specialized to a shape or rewritten by a back end.
+void simplify(Graph& graph);
+
+/// Expands composites, in regions too, until only those that `is_claimed` accepts remain.
+void expand_composites(Graph& graph, const std::function<bool(const Node&)>& is_claimed);
+
+}  // namespace camshaft

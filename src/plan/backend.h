@@ -1,0 +1,129 @@
+// What a device provides. The planner and executor know nothing else about it.
+#pragma once
+
+#include <camshaft/tensor.h>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plan/kernel_group.h"
+#include "plan/options.h"
+
+namespace camshaft {
+
+/// Every address that a kernel gets is a multiple of this. Memory that the planner lays out is aligned to 256.
+inline constexpr size_t kKernelAlignment = 16;
+
+/// A kernel at one concrete shape. Immutable and shared between streams. Each back end adds the way to run it.
+class Launch {
+ public:
+  virtual ~Launch() = default;
+  /// Scratch memory, which holds nothing from one run to the next.
+  virtual size_t workspace_bytes() const { return 0; }
+  /// The tactic, for people.
+  virtual std::string description() const = 0;
+};
+
+/// A kernel group, ready to run at any shape. Thread-safe. It holds the group's constant inputs itself, in whatever
+/// form and memory suit it.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  /// Not called when every output is empty. Inputs may be.
+  virtual std::shared_ptr<const Launch> prepare(const Bindings& bindings) const = 0;
+};
+
+/// A place in one of the blocks of memory that Schedule::run is given.
+struct Address {
+  int block = 0;
+  size_t offset_bytes = 0;
+};
+
+/// One launch, with its memory. Outputs overlap neither inputs nor each other.
+struct Step {
+  std::shared_ptr<const Launch> launch;
+  /// One for each of the group's inputs. Those of constants mean nothing.
+  std::vector<Address> inputs;
+  std::vector<Address> outputs;
+  Address workspace;
+  /// The earlier steps that must end before this one starts, for its data or for the memory that it reuses.
+  std::vector<int> after;
+};
+
+/// Steps that run with no host work between them, on the stream that made the schedule.
+class Schedule {
+ public:
+  virtual ~Schedule() = default;
+  /// Enqueues the steps. Block 0 is the arena, which seldom moves. The others may differ at every call.
+  virtual void run(std::span<void* const> blocks) = 0;
+  /// Runs them `repeats` times, waits, and gives each step's typical time in milliseconds.
+  virtual std::vector<double> profile(std::span<void* const> blocks, int repeats) = 0;
+};
+
+/// An ordered queue of work, used by one thread at a time. It outlives its schedules.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+  virtual std::unique_ptr<Schedule> make_schedule(std::vector<Step> steps) = 0;
+
+  /// Sends later work to the caller's own stream (a cudaStream_t, where null is the default stream), after all the
+  /// work enqueued so far. Until this is called, the stream is a private one.
+  virtual void attach(void* /*native_stream*/) {}
+  /// The cudaStream_t that work now goes to.
+  virtual void* native_handle() const { return nullptr; }
+  /// Makes another native stream wait for the work enqueued so far.
+  virtual void release_to(void* /*native_stream*/) {}
+
+  /// `host` may be reused as soon as these return, and after download() it holds the data.
+  virtual void upload(void* device, const void* host, size_t bytes) = 0;
+  virtual void download(void* host, const void* device, size_t bytes) = 0;
+  virtual void copy(void* to, const void* from, size_t bytes) = 0;
+
+  virtual void synchronize() = 0;
+  /// Throws, once, if work that has ended met an index out of range. It does not wait.
+  virtual void check_faults() = 0;
+  /// Milliseconds on the device for each of `repeats` calls of `enqueue`.
+  virtual std::vector<double> time(const std::function<void()>& enqueue, int repeats) = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  virtual Device device() const = 0;
+  /// Such as "NVIDIA H100 80GB HBM3".
+  virtual std::string device_name() const = 0;
+
+  /// Rewrites a copy of the portable graph, regions included, for this device. It expands the composites that the back
+  /// end does not claim. Afterwards the back end can run every node but control flow, read_dim, call, random_key and
+  /// work on strings, which the executor runs apart.
+  virtual void lower(Graph& graph, const PlanOptions& options) const = 0;
+  virtual const FusionRules& fusion_rules() const = 0;
+  /// One kernel for each group. The groups and their graphs outlive the kernels. Equal constants share device memory,
+  /// across calls too.
+  virtual std::vector<std::unique_ptr<Kernel>> compile(std::span<const KernelGroup* const> groups,
+                                                       const PlanOptions& options) = 0;
+
+  /// Device memory, aligned to 256 bytes. Releasing it waits for any work that uses it, and may outlive the back end.
+  virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
+  virtual std::unique_ptr<Stream> make_stream() = 0;
+};
+
+/// What the CUDA module exports, as `extern "C" const CudaModule* camshaft_cuda_module()`.
+struct CudaModule {
+  struct Finding {
+    std::string subject;  ///< Such as "driver", "GPU 0" or "cuDNN".
+    std::string found;
+    std::string remedy;  ///< Empty if all is well.
+  };
+  /// Fails with what is missing and what to install.
+  std::shared_ptr<Backend> (*open)(int device_index);
+  /// The driver, GPUs and libraries. It never fails.
+  std::vector<Finding> (*examine)();
+  /// A back end that needs NVRTC but no driver. It lowers, and compiles each group's likeliest tactic for an
+  /// architecture such as 90, into the plan cache. It cannot run anything.
+  std::shared_ptr<Backend> (*open_offline)(int architecture);
+};
+
+}  // namespace camshaft
