@@ -1,0 +1,67 @@
+#pragma once
+
+#include <camshaft/tensor.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "plan/program.h"
+
+namespace camshaft {
+
+struct RunOptions {
+  /// Whether the outputs that the executor allocates are in host memory, which makes the run wait for the device.
+  /// Strings always are.
+  bool outputs_on_host = false;
+  /// May be empty. It is asked once for each output, as soon as its shape is known, and may throw. It gives either a
+  /// tensor of that type and element count, on the host or the device, that overlaps no input and no other output, or
+  /// nothing to have the executor allocate it. This is also how callers supply outputs that they allocated beforehand.
+  std::function<std::optional<Tensor>(int output, DType dtype, const Shape& shape)> allocate_output;
+};
+
+/// What one step cost in one run. A step inside a loop gives its total over all trips.
+struct StepProfile {
+  StepInfo info;
+  std::string tactic;
+  int64_t calls = 0;
+  double milliseconds = 0;
+  double bytes = 0;  ///< Read and written, counting each element once.
+  double flops = 0;  ///< Of products, convolutions and attention, a multiply-add being two.
+};
+
+/// Runs a program on one stream, and owns the memory for that. One thread uses it at a time. It remains usable after
+/// any error.
+class Executor {
+ public:
+  explicit Executor(std::shared_ptr<const Program> program);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  ~Executor();
+
+  /// Takes one tensor for each of the graph's parameters, on the host or the device, and gives one for each result.
+  /// Host inputs may be reused on return. If every output is on the device, the work may only have been enqueued: then
+  /// device inputs must last until it ends, and a bad index is reported by a later run or by synchronize().
+  /// An output's memory returns to the executor with its last Tensor, on any thread, even after the executor has gone.
+  /// It is reused in stream order, so work on another stream that reads it must have ended by then.
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const RunOptions& options = {});
+
+  /// Runs once, timing each kernel `repeats` times. Views and steps that did not run are left out.
+  std::vector<StepProfile> profile(std::span<const Tensor> inputs, int repeats);
+
+  /// Waits for all enqueued work, and throws if it met a bad index.
+  void synchronize();
+  /// For attach(), release_to() and time().
+  Stream& stream();
+  /// The most device memory held at once for activations, workspaces and outputs. Weights are not counted.
+  size_t peak_memory_bytes() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace camshaft
