@@ -1,0 +1,7 @@
+#include "onnx/registry.h"
+
+namespace camshaft {
+
+OperatorTable signal_operators() { return {}; }
+
+}  // namespace camshaft
