@@ -1,0 +1,47 @@
+# libcamshaft.so: all of src/ but the CUDA back end.
+
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+# What our own targets see, and users of the library do not.
+add_library(camshaft_internal INTERFACE)
+target_include_directories(camshaft_internal INTERFACE include src ${GENERATED_DIR})
+target_link_libraries(camshaft_internal INTERFACE camshaft_headers Threads::Threads ${CMAKE_DL_LIBS})
+
+function(export_only_our_symbols target)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script} LINKER:-Bsymbolic-functions)
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
+endfunction()
+
+# The Dev build type compiles at -O1, which is too slow for the folders that do arithmetic.
+function(optimize_in_dev_builds folder level)
+  file(GLOB_RECURSE sources ${folder}/*.cpp)
+  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Dev>:${level}>)
+endfunction()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/backends/cuda/")
+
+file(GLOB_RECURSE schemas CONFIGURE_DEPENDS src/*.fbs)
+foreach(schema IN LISTS schemas)
+  cmake_path(GET schema STEM name)
+  set(header ${GENERATED_DIR}/schemas/${name}_generated.h)
+  add_custom_command(OUTPUT ${header} DEPENDS ${schema}
+                     COMMAND ${FLATC} --cpp --scoped-enums -o ${GENERATED_DIR}/schemas ${schema})
+  list(APPEND sources ${header})
+endforeach()
+
+add_library(camshaft SHARED ${sources})
+add_library(camshaft::camshaft ALIAS camshaft)
+target_include_directories(camshaft PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                           $<INSTALL_INTERFACE:include>)
+target_compile_features(camshaft PUBLIC cxx_std_20)
+target_link_libraries(camshaft PRIVATE camshaft_internal OpenMP::OpenMP_CXX)
+link_libraries_of_core(camshaft)
+export_only_our_symbols(camshaft)
+optimize_in_dev_builds(src/backends/cpu -O3)
+optimize_in_dev_builds(src/reference -O2)
+set_property(SOURCE src/base/hash.cpp APPEND PROPERTY COMPILE_OPTIONS -O3)
+set_property(SOURCE src/engine/version.cpp APPEND PROPERTY COMPILE_DEFINITIONS CAMSHAFT_VERSION="${PROJECT_VERSION}")
+install(TARGETS camshaft EXPORT camshaft LIBRARY DESTINATION lib)

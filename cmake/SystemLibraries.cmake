@@ -1,0 +1,17 @@
+# For packagers: the libraries as find_package finds them. VendoredLibraries.cmake says what this file must define.
+
+foreach(package Protobuf ONNX dnnl hwy flatbuffers CLI11 fmt nlohmann_json miniz)
+  find_package(${package} CONFIG REQUIRED)
+endforeach()
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_program(FLATC flatc REQUIRED)
+
+add_library(camshaft_headers INTERFACE)
+target_include_directories(camshaft_headers SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR})
+target_compile_definitions(camshaft_headers INTERFACE XXH_INLINE_ALL)
+target_link_libraries(camshaft_headers INTERFACE fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+function(link_libraries_of_core target)
+  target_link_libraries(${target} PRIVATE ONNX::onnx protobuf::libprotobuf DNNL::dnnl hwy::hwy miniz::miniz
+                                          $<IF:$<TARGET_EXISTS:flatbuffers::flatbuffers>,flatbuffers::flatbuffers,flatbuffers::flatbuffers_shared>)
+endfunction()

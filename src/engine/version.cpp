@@ -1,0 +1,7 @@
+#include <camshaft/version.h>
+
+namespace camshaft {
+
+std::string_view version() { return CAMSHAFT_VERSION; }
+
+}  // namespace camshaft
