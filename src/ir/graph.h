@@ -139,6 +139,8 @@ class Graph {
   std::vector<Node*> ordered_nodes() const;
   /// Every node not erased, needed or not, oldest first.
   std::vector<Node*> all_nodes() const;
+  /// Those of them whose id is at least `first_id`, in time proportional to their number.
+  std::vector<Node*> nodes_since(int first_id) const;
   /// Above every node's id, for tables indexed by it.
   int id_limit() const { return next_id_; }
   /// The node of this graph that binds `symbol`, if any does.

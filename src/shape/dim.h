@@ -110,6 +110,8 @@ Dim clamp(const Dim& x, const Dim& low, const Dim& high);
 /// The extent that a and b broadcast to, given that they are equal or one is 1.
 Dim broadcast_extent(const Dim& a, const Dim& b);
 Dim product(std::span<const Dim> dims);
+/// Rewrites each x / n * n + x % n in a sum as x.
+Dim recombine_digits(const Dim& sum);
 
 // Conditions.
 Dim at_least_zero(const Dim& x);

@@ -1,0 +1,98 @@
+#include "base/files.h"
+
+#include <camshaft/error.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <system_error>
+#include <utility>
+
+#include "base/text.h"
+
+namespace camshaft {
+namespace {
+
+[[noreturn]] void fail_on(std::string_view action, const std::string& path, int code = errno) {
+  throw Error(fmt::format("cannot {} \"{}\": {}", action, path, std::generic_category().message(code)));
+}
+
+struct OpenFile {
+  int descriptor;
+  ~OpenFile() {
+    if (descriptor >= 0) close(descriptor);
+  }
+};
+
+/// For pipes, which cannot be mapped.
+SharedBytes read_to_end(int descriptor, const std::string& path) {
+  auto contents = std::make_shared<std::string>();
+  char block[1 << 16];
+  while (const ssize_t count = read(descriptor, block, sizeof(block))) {
+    if (count < 0 && errno != EINTR) fail_on("read", path);
+    if (count > 0) contents->append(block, count);
+  }
+  return {*contents, contents};
+}
+
+}  // namespace
+
+SharedBytes map_file(const std::string& path) {
+  const OpenFile file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  struct stat status {};
+  if (file.descriptor < 0 || fstat(file.descriptor, &status) != 0) fail_on("read", path);
+  if (S_ISFIFO(status.st_mode)) return read_to_end(file.descriptor, path);
+  if (!S_ISREG(status.st_mode)) fail_on("read", path, S_ISDIR(status.st_mode) ? EISDIR : ENODEV);
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return {};
+  void* memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
+  if (memory == MAP_FAILED) fail_on("map", path);
+  return {{static_cast<const char*>(memory), size}, {memory, [size](void* start) { munmap(start, size); }}};
+}
+
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
+  static std::atomic<int> counter;
+  struct stat status {};
+  const bool exists = stat(path_.c_str(), &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) {
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+  } else {
+    // Renaming onto a link would replace the link instead of the file that it names.
+    const std::unique_ptr<char, void (*)(void*)> target(realpath(path_.c_str(), nullptr), std::free);
+    if (target) path_ = target.get();
+    do {
+      temporary_path_ = fmt::format("{}.{}-{}.partial", path_, getpid(), counter++);
+      descriptor_ =
+          open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? status.st_mode & 0777 : 0666);
+    } while (descriptor_ < 0 && errno == EEXIST);
+  }
+  if (descriptor_ < 0) fail_on("write", path_);
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!temporary_path_.empty()) unlink(temporary_path_.c_str());
+}
+
+void AtomicFile::write(std::string_view bytes) {
+  bytes_written_ += bytes.size();
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) fail_on("write", path_);
+    if (count > 0) bytes.remove_prefix(count);
+  }
+}
+
+void AtomicFile::commit(bool durable) {
+  if (durable && !temporary_path_.empty() && fsync(descriptor_) != 0) fail_on("write", path_);
+  if (close(std::exchange(descriptor_, -1)) != 0) fail_on("write", path_);
+  if (!temporary_path_.empty() && rename(temporary_path_.c_str(), path_.c_str()) != 0) fail_on("write", path_);
+  temporary_path_.clear();
+}
+
+}  // namespace camshaft

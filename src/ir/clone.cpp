@@ -1,0 +1,86 @@
+#include "ir/clone.h"
+
+#include "base/check.h"
+
+namespace camshaft {
+namespace {
+
+Dims rewritten(Dims dims, const DimRewrite& rewrite) {
+  for (Dim& dim : dims) {
+    if (rewrite && !dim.is_constant()) dim = rewrite(dim);
+  }
+  return dims;
+}
+
+Type rewritten(const Type& type, const DimRewrite& rewrite) { return {type.dtype, rewritten(type.dims, rewrite)}; }
+
+/// A region may never run, so a guard of its own that is now known to fail must wait for it to.
+Dim deferred_failure() {
+  return dim_of(
+      std::make_shared<const Atom>(Atom{.kind = Atom::Kind::kAtLeastZero, .operands = {-1}, .range = {0, 1}}));
+}
+
+Values copy_body(const Graph& graph, Graph& into, const Values& arguments, const DimRewrite& rewrite, bool is_region) {
+  check(arguments.size() == graph.parameters().size(), "there is an argument for each parameter");
+  for (const Guard& guard : graph.guards()) {
+    const Dim condition = rewrite ? rewrite(guard.condition) : guard.condition;
+    into.add_guard({is_region && condition == 0 ? deferred_failure() : condition, guard.problem, guard.origin});
+  }
+  std::vector<Values> copies(graph.id_limit());
+  for (size_t i = 0; i < arguments.size(); ++i) copies[graph.parameters()[i].node().id()] = {arguments[i]};
+  const auto copies_of = [&](const Values& values) {
+    Values found;
+    for (const Value value : values) found.push_back(copies[value.node().id()][value.index()]);
+    return found;
+  };
+  for (const Node* node : graph.ordered_nodes()) {
+    if (node->op() != Op::kParameter)
+      copies[node->id()] = clone_node(*node, into, copies_of(node->operands()), rewrite).results();
+  }
+  return copies_of(graph.results());
+}
+
+std::unique_ptr<Graph> copy_graph(const Graph& graph, const DimRewrite& rewrite, bool is_region) {
+  auto copy = std::make_unique<Graph>();
+  for (const Value parameter : graph.parameters()) copy->add_parameter(rewritten(parameter.type(), rewrite));
+  copy->set_results(copy_body(graph, *copy, copy->parameters(), rewrite, is_region));
+  return copy;
+}
+
+}  // namespace
+
+Node& clone_node(const Node& node, Graph& into, Values operands, const DimRewrite& rewrite) {
+  Attributes attributes = node.attributes();
+  for (const auto& [name, value] : node.attributes()) {
+    if (const Dims* dims = std::get_if<Dims>(&value)) attributes.set(name, rewritten(*dims, rewrite));
+  }
+  Types types;
+  for (const Type& type : node.result_types()) types.push_back(rewritten(type, rewrite));
+  Regions regions;
+  for (const auto& region : node.regions()) regions.push_back(copy_graph(*region, rewrite, true));
+  Node& copy = into.add(node.op(), std::move(operands), std::move(attributes), std::move(types), std::move(regions));
+  copy.add_origins(node.origins());
+  return copy;
+}
+
+Values inline_graph(const Graph& graph, Graph& into, const Values& arguments, const DimRewrite& rewrite) {
+  std::unordered_map<Dim, Dim, DimHash> fresh;
+  for (const Node* node : graph.all_nodes()) {
+    for (const Dim& symbol : node->defined_symbols())
+      fresh[symbol] = Dim::symbol(symbol.as_atom()->name, symbol.bounds());
+  }
+  const auto rename = [&](const Dim& dim) {
+    const Dim renamed = substitute(dim, [&](const Dim& symbol) {
+      const auto found = fresh.find(symbol);
+      return found == fresh.end() ? std::nullopt : std::optional(found->second);
+    });
+    return rewrite ? rewrite(renamed) : renamed;
+  };
+  return copy_body(graph, into, arguments, fresh.empty() ? rewrite : rename, false);
+}
+
+std::unique_ptr<Graph> clone_graph(const Graph& graph, const DimRewrite& rewrite) {
+  return copy_graph(graph, rewrite, false);
+}
+
+}  // namespace camshaft
