@@ -21,6 +21,8 @@ struct RunOptions {
   /// tensor of that type and element count, on the host or the device, that overlaps no input and no other output, or
   /// nothing to have the executor allocate it. This is also how callers supply outputs that they allocated beforehand.
   std::function<std::optional<Tensor>(int output, DType dtype, const Shape& shape)> allocate_output;
+  /// May be empty. It is called before each trip of a loop, and may throw to interrupt the run.
+  std::function<void()> poll;
 };
 
 /// What one step cost in one run. A step inside a loop gives its total over all trips.

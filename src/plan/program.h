@@ -9,7 +9,7 @@
 
 namespace camshaft {
 
-struct GraphPlan;
+struct Plan;
 
 /// One piece of a program's work, for people.
 struct StepInfo {
@@ -45,7 +45,7 @@ class Program {
   Backend& backend() const { return *backend_; }
   /// The graph as the back end lowered it. Its parameters and results have the types of the original's.
   const Graph& graph() const { return *graph_; }
-  const GraphPlan& plan() const { return *plan_; }
+  const Plan& plan() const { return *plan_; }
 
   /// In the order of running.
   std::vector<StepInfo> steps() const;
@@ -55,7 +55,8 @@ class Program {
  private:
   std::shared_ptr<Backend> backend_;
   std::unique_ptr<Graph> graph_;
-  std::unique_ptr<GraphPlan> plan_;
+  PlanOptions options_;
+  std::unique_ptr<Plan> plan_;
 };
 
 }  // namespace camshaft

@@ -1,0 +1,455 @@
+#include "plan/executor.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <utility>
+
+#include "base/check.h"
+#include "plan/held_value.h"
+#include "plan/segment.h"
+#include "plan/step_report.h"
+#include "plan/symbol_values.h"
+#include "reference/binding.h"
+#include "reference/interpreter.h"
+
+namespace camshaft {
+namespace {
+
+/// What a ShapeTask gave, having passed its guards.
+struct ShapeOutcome {
+  Ints defined;
+  std::vector<HeldValue> exported;
+};
+
+/// Where the caller wants an output.
+struct Destination {
+  bool is_asked = false;
+  std::optional<Tensor> tensor;
+};
+
+struct Profiling {
+  int repeats = 1;
+  std::vector<StepProfile> steps;  ///< One for each of the plan's.
+};
+
+}  // namespace
+
+class Executor::State {
+ public:
+  explicit State(std::shared_ptr<const Program> program)
+      : program_(std::move(program)),
+        plan_(program_->plan()),
+        device_(program_->backend().device()),
+        stream_(program_->backend().make_stream()),
+        memory_(program_->backend(), *stream_),
+        transfers_(device_, *stream_, memory_),
+        symbols_(plan_.symbols),
+        slots_(plan_.slots.size()),
+        shape_outcomes_(plan_.shape_task_count),
+        instances_(plan_.segment_count),
+        destinations_(plan_.main.results.size()) {
+    for (size_t slot = 0; slot < slots_.size(); ++slot) {
+      if (const Tensor* constant = plan_.slots[slot].constant) slots_[slot].borrow(*constant);
+    }
+  }
+
+  Tensors run(std::span<const Tensor> inputs, const RunOptions& options, Profiling* profiling) {
+    stream_->check_faults();
+    accept_inputs(inputs);
+    options_ = &options;
+    profiling_ = profiling;
+    try {
+      memory_.begin_run();
+      run_tasks(plan_.main);
+      Tensors outputs = deliver_outputs();
+      release(plan_.main.expired);
+      return outputs;
+    } catch (...) {
+      abandon_run();
+      throw;
+    }
+  }
+
+  std::vector<StepProfile> profile(std::span<const Tensor> inputs, int repeats) {
+    Profiling profiling{std::max(repeats, 1), std::vector<StepProfile>(plan_.steps.size())};
+    run(inputs, {}, &profiling);
+    synchronize();
+    for (size_t step = 0; step < plan_.steps.size(); ++step) {
+      if (profiling.steps[step].calls > 0) profiling.steps[step].info = describe_step(plan_.steps[step]);
+    }
+    std::erase_if(profiling.steps, [](const StepProfile& step) { return step.calls == 0; });
+    return std::move(profiling.steps);
+  }
+
+  void synchronize() {
+    stream_->synchronize();
+    stream_->check_faults();
+  }
+
+  Stream& stream() { return *stream_; }
+  size_t peak_memory_bytes() const { return memory_.peak_bytes(); }
+
+ private:
+  // Inputs and outputs.
+
+  void accept_inputs(std::span<const Tensor> inputs) {
+    const Values& parameters = program_->graph().parameters();
+    if (inputs.size() != parameters.size()) {
+      throw Error(fmt::format("{} inputs were given, but the model takes {}", inputs.size(), parameters.size()));
+    }
+    const auto refuse = [&](size_t position) {
+      return Error(fmt::format("input {} is {}, but the model takes {}", position,
+                               describe(inputs[position].dtype(), inputs[position].shape()),
+                               to_string(parameters[position].type())));
+    };
+    for (size_t position = 0; position < inputs.size(); ++position) {
+      const Tensor& input = inputs[position];
+      const Type& type = parameters[position].type();
+      if (input.dtype() != type.dtype || input.rank() != type.rank()) throw refuse(position);
+      if (!is_within_reach(input)) {
+        throw Error(fmt::format("input {} is on another device than the engine", position),
+                    "pass it in host memory, or on the engine's device");
+      }
+    }
+    for (const auto [position, axis, symbol] : plan_.main.parameter_symbols) {
+      if (!symbols_.allows(symbol, inputs[position].shape()[axis])) throw refuse(position);
+      symbols_.set(symbol, inputs[position].shape()[axis]);
+    }
+    // Shapes that were accepted last time need no second look.
+    const auto is_as_before = [&](const Tensor& input, Slot slot) { return input.shape() == slots_[slot].shape; };
+    if (!has_accepted_inputs_ || !std::ranges::equal(inputs, plan_.main.parameters, is_as_before)) {
+      for (size_t position = 0; position < inputs.size(); ++position) {
+        if (symbols_.bindings().evaluate(parameters[position].dims()) != inputs[position].shape()) {
+          throw refuse(position);
+        }
+      }
+    }
+    for (size_t position = 0; position < inputs.size(); ++position) {
+      slots_[plan_.main.parameters[position]].borrow(inputs[position]);
+    }
+    has_accepted_inputs_ = true;
+  }
+
+  bool is_within_reach(const Tensor& tensor) const {
+    return tensor.device().is_cpu() || (tensor.device() == device_ && tensor.dtype() != DType::kString);
+  }
+
+  /// Asks the caller, the first time.
+  const std::optional<Tensor>& destination_of(int output, DType dtype, const Shape& shape) {
+    Destination& destination = destinations_[output];
+    if (destination.is_asked || !options_->allocate_output) return destination.tensor;
+    destination = {true, options_->allocate_output(output, dtype, shape)};
+    if (!destination.tensor) return destination.tensor;
+    Tensor& given = *destination.tensor;
+    if (given.dtype() != dtype || given.element_count() != element_count(shape)) {
+      throw Error(fmt::format("output {} is {}, but the memory given for it is {}", output, describe(dtype, shape),
+                              describe(given.dtype(), given.shape())));
+    }
+    if (!is_within_reach(given)) {
+      throw Error(fmt::format("the memory given for output {} is on another device than the engine", output));
+    }
+    if (given.shape() != shape) given = given.reshaped(shape);
+    return destination.tensor;
+  }
+
+  Tensors deliver_outputs() {
+    Tensors outputs;
+    outputs.reserve(destinations_.size());
+    bool must_wait = device_.is_cpu() || options_->outputs_on_host;
+    for (int output = 0; output < std::ssize(destinations_); ++output) {
+      outputs.push_back(deliver_output(output));
+      must_wait = must_wait || outputs.back().device().is_cpu();
+    }
+    if (must_wait) synchronize();
+    return outputs;
+  }
+
+  Tensor deliver_output(int output) {
+    const Slot slot = plan_.main.results[output];
+    HeldValue& value = slots_[slot];
+    destination_of(output, value.dtype, value.shape);
+    if (std::optional<Tensor> given = std::exchange(destinations_[output], {}).tensor) {
+      if (!value.device || value.device->data != given->data()) transfers_.copy(*given, value);
+      return std::move(*given);
+    }
+    if (plan_.slots[slot].constant == nullptr) return transfers_.give_away(value, options_->outputs_on_host);
+    HeldValue shared = value;  // A second owner, so that the constant's memory stays ours.
+    return transfers_.give_away(shared, options_->outputs_on_host);
+  }
+
+  /// Leaves no work in flight on the caller's memory. A bad index is reported in place of whatever it led to.
+  void abandon_run() {
+    for (size_t slot = 0; slot < slots_.size(); ++slot) {
+      if (plan_.slots[slot].constant == nullptr) slots_[slot].release();
+    }
+    blocks_held_.clear();
+    std::ranges::fill(destinations_, Destination());
+    synchronize();
+  }
+
+  // Tasks.
+
+  void release(const Slots& slots) {
+    for (const Slot slot : slots) slots_[slot].release();
+  }
+
+  void run_tasks(const GraphPlan& graph) {
+    for (const Task& task : graph.tasks) {
+      std::visit([this](const auto& work) { perform(work); }, task.work);
+      release(task.expired);
+    }
+  }
+
+  void bind_extents(const std::vector<ExtentSymbol>& extents, const Slots& tensors) {
+    for (const auto [tensor, axis, symbol] : extents) symbols_.set(symbol, slots_[tensors[tensor]].shape[axis]);
+  }
+
+  void perform(const ShapeTask& task) {
+    ShapeCache<ShapeOutcome>& cache = shape_outcomes_[task.cache];
+    if (const ShapeOutcome* known = cache.find(task.key, symbols_)) {
+      for (size_t i = 0; i < task.defined.size(); ++i) symbols_.set(task.defined[i], known->defined[i]);
+      for (size_t i = 0; i < task.exported.size(); ++i) slots_[task.exported[i]] = known->exported[i];
+      return;
+    }
+    for (const auto& item : task.items) {
+      if (const auto* guard = std::get_if<const Guard*>(&item)) {
+        enforce(**guard, symbols_.bindings());
+      } else {
+        evaluate_on_host(std::get<NodeTask>(item));
+      }
+    }
+    ShapeOutcome outcome{symbols_.values_of(task.defined), {}};
+    for (const Slot slot : task.exported) outcome.exported.push_back(slots_[slot]);
+    cache.insert(task.key, symbols_, std::move(outcome));
+  }
+
+  void perform(const NodeTask& task) {
+    if (profiling_ == nullptr) {
+      evaluate_on_host(task);
+      return;
+    }
+    stream_->synchronize();
+    const auto start = std::chrono::steady_clock::now();
+    evaluate_on_host(task);
+    StepProfile& step = profiling_->steps[task.step];
+    step.milliseconds += std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+    step.tactic = "host";
+    ++step.calls;
+  }
+
+  void evaluate_on_host(const NodeTask& task) {
+    Tensors operands;
+    operands.reserve(task.operands.size());
+    for (const Slot slot : task.operands) operands.push_back(transfers_.host_tensor(slots_[slot]));
+    Bindings& bindings = symbols_.bindings();
+    const Tensors results = evaluate(*task.node, operands, bindings);
+    for (size_t i = 0; i < results.size(); ++i) slots_[task.results[i]].hold(results[i]);
+    for (const int symbol : task.defined) symbols_.set(symbol, bindings.evaluate(plan_.symbols[symbol]));
+  }
+
+  // Segments.
+
+  void perform(const Segment& segment) {
+    ShapeCache<SegmentInstance>& cache = instances_[segment.cache];
+    SegmentInstance* instance = cache.find(segment.key, symbols_);
+    if (instance == nullptr) {
+      instance = &cache.insert(segment.key, symbols_, instantiate(segment, *program_, symbols_.bindings(), *stream_));
+    }
+    gather_blocks(segment, *instance);
+    if (instance->schedule && profiling_ != nullptr) {
+      profile_segment(*instance);
+    } else if (instance->schedule) {
+      instance->schedule->run(blocks_);
+    }
+    publish_exports(segment, *instance);
+    blocks_held_.clear();
+  }
+
+  void gather_blocks(const Segment& segment, const SegmentInstance& instance) {
+    blocks_held_.push_back({memory_.arena(instance.arena_bytes), nullptr});
+    for (size_t i = 0; i < segment.imports.size(); ++i) {
+      HeldValue& value = slots_[segment.imports[i].slot];
+      check(value.bytes == instance.import_bytes[i], "a value has the size that its type says");
+      blocks_held_.push_back(transfers_.on_device(value));
+    }
+    for (size_t i = 0; i < segment.lasting.size(); ++i) {
+      void* given = callers_memory(segment, instance, segment.lasting[i]);
+      blocks_held_.push_back(given != nullptr ? Memory{given, nullptr} : memory_.take(instance.lasting_bytes[i]));
+    }
+    blocks_.clear();
+    for (const Memory& block : blocks_held_) blocks_.push_back(block.data);
+  }
+
+  /// Null unless the buffer is an output for which the caller has memory that kernels can write.
+  void* callers_memory(const Segment& segment, const SegmentInstance& instance, const Segment::Lasting& lasting) {
+    if (lasting.output < 0) return nullptr;
+    const std::optional<Tensor>& given =
+        destination_of(lasting.output, segment.exports[lasting.output_export].value.dtype(),
+                       instance.exports[lasting.output_export].shape);
+    return given && given->device() == device_ && is_aligned_for_kernels(given->data()) ? given->data() : nullptr;
+  }
+
+  void publish_exports(const Segment& segment, const SegmentInstance& instance) {
+    for (size_t i = 0; i < segment.exports.size(); ++i) {
+      const auto& [shape, bytes, address] = instance.exports[i];
+      const Memory& block = blocks_held_[address.block];
+      HeldValue& value = slots_[segment.exports[i].slot];
+      value.dtype = segment.exports[i].value.dtype();
+      value.shape = shape;
+      value.bytes = bytes;
+      value.is_part = segment.exports[i].is_part;
+      value.device = Memory{static_cast<std::byte*>(block.data) + address.offset_bytes, block.owner};
+    }
+  }
+
+  void profile_segment(const SegmentInstance& instance) {
+    const std::vector<double> milliseconds = instance.schedule->profile(blocks_, profiling_->repeats);
+    for (size_t i = 0; i < instance.launched.size(); ++i) {
+      const auto& [call, launch] = instance.launched[i];
+      StepProfile& step = profiling_->steps[call->step];
+      step.tactic = launch->description();
+      step.milliseconds += milliseconds[i];
+      step.bytes += bytes_moved(*call->group, symbols_.bindings());
+      step.flops += flops_of(*call->group, symbols_.bindings());
+      ++step.calls;
+    }
+  }
+
+  // Control flow. A region's parameter i is the node's operand i + 1, except that a loop's first is the iteration.
+
+  void perform(const ControlTask& task) {
+    if (task.node->op() == Op::kIf) {
+      run_branch(task);
+    } else {
+      run_loop(task);
+    }
+    bind_extents(task.result_symbols, task.results);
+  }
+
+  template <class T>
+  T read_scalar(Slot slot) {
+    T scalar;
+    std::memcpy(&scalar, transfers_.on_host(slots_[slot]).data, sizeof(T));
+    return scalar;
+  }
+
+  bool read_condition(Slot slot) { return read_scalar<uint8_t>(slot) != 0; }
+
+  /// An operand, on the sides where the region reads it. Transfers made here last beyond one trip, and those of
+  /// constants beyond one run.
+  const HeldValue& argument(const ControlTask& task, const GraphPlan& region, size_t parameter) {
+    HeldValue& value = slots_[task.operands[parameter + 1]];
+    const SlotInfo& needs = plan_.slots[region.parameters[parameter]];
+    if (needs.read_on_host) transfers_.on_host(value);
+    if (needs.read_on_device) transfers_.on_device(value);
+    return value;
+  }
+
+  void run_region(const GraphPlan& region) {
+    bind_extents(region.parameter_symbols, region.parameters);
+    run_tasks(region);
+  }
+
+  void run_branch(const ControlTask& task) {
+    const GraphPlan& branch = task.regions[read_condition(task.operands[0]) ? 0 : 1];
+    for (size_t i = 0; i < branch.parameters.size(); ++i) slots_[branch.parameters[i]] = argument(task, branch, i);
+    run_region(branch);
+    for (size_t i = 0; i < task.results.size(); ++i) slots_[task.results[i]] = slots_[branch.results[i]];
+    release(branch.expired);
+  }
+
+  void run_loop(const ControlTask& task) {
+    const GraphPlan& body = task.regions[0];
+    const auto carried_count = static_cast<size_t>(task.node->attributes().integer("carried_count"));
+    const auto limit = read_scalar<int64_t>(task.operands[0]);
+    // Between trips, the carried values wait in the loop's own results.
+    for (size_t i = 0; i < carried_count; ++i) slots_[task.results[i]] = argument(task, body, i + 1);
+    std::vector<Stack> stacks(task.results.size() - carried_count);
+
+    int64_t trips = 0;
+    for (bool go_on = read_condition(task.operands[1]); go_on && trips < limit; ++trips) {
+      if (options_->poll) options_->poll();
+      start_trip(task, carried_count, trips);
+      run_region(body);
+      for (size_t i = 0; i < carried_count; ++i) slots_[task.results[i]] = slots_[body.results[i + 1]];
+      for (size_t i = 0; i < stacks.size(); ++i) {
+        push(stacks[i], slots_[body.results[carried_count + 1 + i]], limit, *task.node);
+      }
+      go_on = trips + 1 < limit && read_condition(body.results[0]);
+      release(body.expired);
+    }
+    for (size_t i = 0; i < stacks.size(); ++i) {
+      const auto result = static_cast<int>(carried_count + i);
+      if (trips > 0) {
+        stacks[i].finish(slots_[task.results[result]]);
+      } else {
+        const Shape shape = shape_after_no_trips(*task.node, result, symbols_.bindings());
+        slots_[task.results[result]].hold(Tensor(task.node->result(result).dtype(), shape));
+      }
+    }
+  }
+
+  void start_trip(const ControlTask& task, size_t carried_count, int64_t iteration) {
+    const GraphPlan& body = task.regions[0];
+    slots_[body.parameters[0]].hold(tensor_of_ints(DType::kInt64, {}, {&iteration, 1}));
+    for (size_t i = 1; i <= carried_count; ++i) {
+      slots_[body.parameters[i]] = slots_[task.results[i - 1]];
+      slots_[task.results[i - 1]].release();
+    }
+    for (size_t i = carried_count + 1; i < body.parameters.size(); ++i) {
+      slots_[body.parameters[i]] = argument(task, body, i);
+    }
+  }
+
+  void push(Stack& stack, HeldValue& value, int64_t limit, const Node& loop) {
+    if (!stack.accepts(value)) {
+      const Problem problem{fmt::format("a scan output is {} in one iteration and {} in another",
+                                        describe(value.dtype, stack.item_shape()), describe(value.dtype, value.shape)),
+                            "give it the same shape in every iteration, or collect it in a sequence"};
+      throw Error(diagnose(loop.origin(), problem, symbols_.bindings()));
+    }
+    stack.push(value, limit, transfers_);
+  }
+
+  std::shared_ptr<const Program> program_;
+  const Plan& plan_;
+  Device device_;
+  std::unique_ptr<Stream> stream_;
+  DeviceMemory memory_;
+  Transfers transfers_;
+  SymbolValues symbols_;
+  std::vector<HeldValue> slots_;
+  std::vector<ShapeCache<ShapeOutcome>> shape_outcomes_;
+  std::vector<ShapeCache<SegmentInstance>> instances_;
+  bool has_accepted_inputs_ = false;
+
+  // The current run. The vectors keep their capacity between runs.
+  const RunOptions* options_ = nullptr;
+  Profiling* profiling_ = nullptr;
+  std::vector<Destination> destinations_;
+  std::vector<Memory> blocks_held_;
+  std::vector<void*> blocks_;
+};
+
+Executor::Executor(std::shared_ptr<const Program> program) : state_(std::make_unique<State>(std::move(program))) {}
+
+Executor::~Executor() = default;
+
+std::vector<Tensor> Executor::run(std::span<const Tensor> inputs, const RunOptions& options) {
+  return state_->run(inputs, options, nullptr);
+}
+
+std::vector<StepProfile> Executor::profile(std::span<const Tensor> inputs, int repeats) {
+  return state_->profile(inputs, repeats);
+}
+
+void Executor::synchronize() { state_->synchronize(); }
+
+Stream& Executor::stream() { return state_->stream(); }
+
+size_t Executor::peak_memory_bytes() const { return state_->peak_memory_bytes(); }
+
+}  // namespace camshaft

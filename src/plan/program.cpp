@@ -1,0 +1,44 @@
+#include "plan/program.h"
+
+#include "base/check.h"
+#include "ir/clone.h"
+#include "plan/step_report.h"
+#include "plan/tasks.h"
+
+namespace camshaft {
+
+std::string_view name_of(StepInfo::Kind kind) {
+  switch (kind) {
+    case StepInfo::Kind::kKernel: return "kernel";
+    case StepInfo::Kind::kView: return "view";
+    case StepInfo::Kind::kShape: return "shape";
+    case StepInfo::Kind::kHost: return "host";
+    case StepInfo::Kind::kControl: return "control";
+    case StepInfo::Kind::kReadDim: return "read_dim";
+  }
+  fail_internal("every kind of step has a name");
+}
+
+Program::Program(const Graph& graph, std::shared_ptr<Backend> backend, const PlanOptions& options)
+    : backend_(std::move(backend)), graph_(clone_graph(graph)), options_(options), plan_(std::make_unique<Plan>()) {
+  backend_->lower(*graph_, options_);
+  // Grouping counts uses, so dead nodes would hold back fusion.
+  for_each_graph(*graph_, [](Graph& each) { each.remove_dead_nodes(); });
+  plan_tasks(*graph_, backend_->fusion_rules(), stage_host_arithmetic(*graph_), *plan_);
+  plan_->kernels = backend_->compile(plan_->kernel_groups, options_);
+  check(plan_->kernels.size() == plan_->kernel_groups.size(), "the back end gives one kernel for each group");
+  options_.progress = nullptr;
+}
+
+Program::~Program() = default;
+
+std::vector<StepInfo> Program::steps() const {
+  std::vector<StepInfo> steps;
+  steps.reserve(plan_->steps.size());
+  for (const PlannedStep& step : plan_->steps) steps.push_back(describe_step(step));
+  return steps;
+}
+
+bool Program::reads_on_host(int input) const { return plan_->slots[plan_->main.parameters.at(input)].read_on_host; }
+
+}  // namespace camshaft
