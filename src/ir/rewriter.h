@@ -73,7 +73,4 @@ Value rebuild(const Node& original, Values operands, Dims dims, Attributes attri
 /// The same, with its attributes too.
 Value rebuild(const Node& original, Values operands, Dims dims);
 
-/// Adds to a node's origins, up to a limit that keeps a long chain of merges from taking quadratic time.
-void merge_origins(Node& node, const Origins& origins);
-
 }  // namespace camshaft

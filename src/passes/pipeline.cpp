@@ -1,0 +1,30 @@
+#include "passes/pipeline.h"
+
+#include "passes/passes.h"
+
+namespace camshaft {
+
+void optimize(Graph& graph, const OptimizeOptions& options) {
+  canonicalize(graph);
+
+  recover_activations(graph);
+  recover_norms(graph);
+  recover_attention(graph);
+  canonicalize(graph);
+
+  hoist_slices(graph);
+  propagate_transposes(graph);
+  sink_reshapes(graph);
+  fold_into_products(graph);
+  merge_sibling_matmuls(graph);
+  convert_pointwise_convs(graph);
+  sink_reshapes(graph);
+  canonicalize(graph);
+
+  assign_precision(graph, options.storage);
+  canonicalize(graph);
+}
+
+void simplify(Graph& graph) { canonicalize(graph); }
+
+}  // namespace camshaft

@@ -1,0 +1,98 @@
+#include "passes/queries.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/dtypes.h"
+
+namespace camshaft {
+namespace {
+
+/// How many nodes a query may visit.
+constexpr int kSearchBudget = 64;
+
+bool is_constant_expression(Value value, int& budget) {
+  if (value.op() == Op::kConstant) return true;
+  if (--budget < 0 || (value.op() != Op::kMap && !moves_elements(value.op()))) return false;
+  return std::ranges::all_of(value.node().operands(), [&](Value x) { return is_constant_expression(x, budget); });
+}
+
+bool is_epilogue(Value value, int maps_allowed) {
+  if (is_product(value)) return true;
+  return value.op() == Op::kMap && maps_allowed > 0 &&
+         std::ranges::any_of(value.node().operands(), [&](Value x) { return is_epilogue(x, maps_allowed - 1); });
+}
+
+/// What a node does with a rounding error in its operand.
+enum class Effect : uint8_t { kPassesOn, kAddsItsOwn, kAmplifies };
+
+Effect effect_of(const Node& user) {
+  if (user.op() == Op::kReturn || is_composite(user.op())) return Effect::kAddsItsOwn;
+  if (user.result_count() != 1 || !user.regions().empty() || !is_float(user.result().dtype())) {
+    return Effect::kAmplifies;
+  }
+  if (user.op() != Op::kMap) return is_product(user.result()) ? Effect::kAddsItsOwn : Effect::kPassesOn;
+  switch (function_of(user)) {
+    using enum ScalarFunction;
+    case kFloor:
+    case kCeil:
+    case kRound:
+    case kSign:
+    case kRem:
+    case kMod:
+    case kAsin:
+    case kAcos:
+    case kAcosh:
+    case kAtanh: return Effect::kAmplifies;
+    case kExp:
+    case kErf:
+    case kTanh:
+    case kSigmoid:
+    case kGelu:
+    case kGeluTanh: return Effect::kAddsItsOwn;
+    default: return Effect::kPassesOn;
+  }
+}
+
+bool tolerates_rounding(Value value, int& budget) {
+  return std::ranges::all_of(value.uses(), [&](const Use& use) {
+    const Effect effect = effect_of(*use.user);
+    if (--budget < 0 || effect == Effect::kAmplifies) return false;
+    return effect == Effect::kAddsItsOwn || tolerates_rounding(use.user->result(), budget);
+  });
+}
+
+}  // namespace
+
+bool moves_elements(Op op) {
+  return op == Op::kReshape || op == Op::kTranspose || op == Op::kBroadcast || op == Op::kSlice || op == Op::kPad ||
+         op == Op::kConcat || op == Op::kGather;
+}
+
+bool is_constant_expression(Value value) {
+  int budget = kSearchBudget;
+  return is_constant_expression(value, budget);
+}
+
+bool is_epilogue(Value value) { return is_epilogue(value, 6); }
+
+bool tolerates_rounding(Value value) {
+  int budget = kSearchBudget;
+  return tolerates_rounding(value, budget);
+}
+
+double largest_magnitude(const Tensor& tensor) {
+  return visit_arithmetic(tensor.dtype(), [&]<class T>(T) {
+    double largest = 0;
+    for (const T element : tensor.elements<T>()) {
+      const double magnitude = std::abs(static_cast<double>(static_cast<ComputeType<T>>(element)));
+      if (magnitude <= largest) continue;
+      if (std::isnan(magnitude)) return std::numeric_limits<double>::infinity();
+      largest = magnitude;
+    }
+    return largest;
+  });
+}
+
+}  // namespace camshaft
