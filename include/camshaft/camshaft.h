@@ -1,0 +1,13 @@
+// The whole public API. docs/cpp.md introduces it.
+#pragma once
+
+#include <camshaft/context.h>
+#include <camshaft/dtype.h>
+#include <camshaft/engine.h>
+#include <camshaft/error.h>
+#include <camshaft/io.h>
+#include <camshaft/options.h>
+#include <camshaft/report.h>
+#include <camshaft/system.h>
+#include <camshaft/tensor.h>
+#include <camshaft/version.h>

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <camshaft/io.h>
+#include <camshaft/options.h>
+#include <camshaft/report.h>
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace camshaft {
+
+class PlannedEngine;
+
+/// A model compiled for a device. It is immutable: copies share one engine, which any number of threads may use, each
+/// through a Context of its own. Every failure is an Error.
+class Engine {
+ public:
+  static Engine build(const std::string& onnx_path, const BuildOptions& build = {}, const RuntimeOptions& runtime = {});
+  /// Builds from a serialized ModelProto. Its external data, if any, is looked for in `data_folder`.
+  static Engine build_from_bytes(std::string_view onnx, const BuildOptions& build = {},
+                                 const RuntimeOptions& runtime = {}, const std::string& data_folder = {});
+  /// Opens an engine file, whichever device it was built on. The file is mapped, so while the engine lives it may be
+  /// deleted or replaced, as save() does, but not overwritten in place.
+  static Engine load(const std::string& path, const RuntimeOptions& runtime = {});
+  /// Copies what it needs of the bytes.
+  static Engine load_from_bytes(std::string_view bytes, const RuntimeOptions& runtime = {});
+
+  /// A failure leaves no partial file, and does not harm an existing one.
+  void save(const std::string& path) const;
+  std::string to_bytes() const;
+
+  /// In the graph's order.
+  const std::vector<IoSpec>& inputs() const;
+  const std::vector<IoSpec>& outputs() const;
+  /// Fails with the names that there are.
+  int input_index(std::string_view name) const;
+  int output_index(std::string_view name) const;
+  /// The outputs' shapes, given a shape for each input. One that is a sequence or depends on data is absent.
+  std::vector<std::optional<Shape>> output_shapes(std::span<const Shape> input_shapes) const;
+
+  const BuildOptions& build_options() const;
+  Device device() const;
+  std::string device_description() const;
+  /// The work of a run at any shape, in order.
+  std::vector<StepReport> steps() const;
+
+  /// Waits until the repeated shapes that were being tuned in the background have their kernels.
+  void wait_for_tuning() const;
+
+ private:
+  friend class Context;
+  explicit Engine(std::shared_ptr<PlannedEngine> planned) : planned_(std::move(planned)) {}
+
+  std::shared_ptr<PlannedEngine> planned_;
+};
+
+}  // namespace camshaft

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <camshaft/tensor.h>
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace camshaft {
+
+/// How far an engine may depart from the model's float32 arithmetic. Inputs and outputs always keep their types.
+enum class Precision : uint8_t {
+  kFp32,  ///< Not at all: IEEE single precision.
+  kTf32,  ///< Convolutions and matrix products on the GPU may round their operands to TF32.
+  kFp16,  ///< Weights and activations are stored as float16 where that is safe. Sums are taken in float32.
+  kBf16,  ///< The same, with bfloat16.
+};
+
+/// "fp32", "tf32", "fp16" or "bf16".
+std::string_view name_of(Precision precision);
+/// Fails with the valid names.
+Precision parse_precision(std::string_view name);
+
+/// Shapes to tune for, by input name. Other shapes still run.
+using ShapeHint = std::map<std::string, Shape>;
+
+/// Hears of a build's progress, on the thread that builds. `total` is 0 if a stage's length is unknown. It may throw to
+/// interrupt the build, and the exception reaches the caller.
+using ProgressCallback = std::function<void(std::string_view stage, int64_t done, int64_t total)>;
+
+/// Where an engine runs. None of this is stored in its file.
+struct RuntimeOptions {
+  /// If absent, the first GPU when it is usable, and otherwise the CPU. A GPU that is named is used, or it is an error.
+  std::optional<Device> device;
+  /// The most threads that a run on the CPU uses. 0 stands for every processor that the process may use.
+  int threads = 0;
+  /// Whether input shapes that keep coming get kernels of their own, made on a background thread. GPU only.
+  bool specialize_repeated_shapes = true;
+  ProgressCallback progress;
+};
+
+/// What goes into an engine. Its file records all of this.
+struct BuildOptions {
+  Precision precision = Precision::kFp32;
+  std::vector<ShapeHint> shapes;
+  /// 0 takes the likeliest tactic for each kernel, untimed. Levels 1 to 3 time more and more candidates.
+  int effort = 2;
+  /// Kernels that have not been timed after this long take their likeliest tactic.
+  double tuning_limit_seconds = 20;
+};
+
+}  // namespace camshaft

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <memory>
+#include <vector>
+
+#include "context_pool.h"
+#include "python.h"
+
+namespace camshaft::python {
+
+/// An output offered through Python's DLPack protocol.
+struct DeviceArray {
+  Tensor tensor;
+  void* stream = nullptr;  ///< On which its elements become ready.
+  std::shared_ptr<ContextPool> pool;
+};
+
+/// What one run has taken from its caller.
+struct Borrowings {
+  StreamChoice stream;
+  std::vector<nb::object> owners;
+  /// Whether an input's memory belongs to another stream than the one that will read it.
+  bool crosses_streams = false;
+};
+
+/// A library, other than NumPy, whose arrays speak DLPack. Where it has DLPack's C exchange API, as PyTorch does, the
+/// usual case runs no Python code. Its adapter in camshaft/_dlpack.py does the rest.
+class ArrayLibrary {
+ public:
+  /// Null if `value` does not speak DLPack.
+  static const ArrayLibrary* of(nb::handle value);
+
+  /// The array's elements, ready on the run's stream. If no stream has been chosen, a GPU array chooses its own.
+  Tensor borrow(nb::handle array, Borrowings& borrowings) const;
+  nb::object wrap(DeviceArray output) const;
+
+ private:
+  ArrayLibrary(nb::handle adapter, const DLPackExchangeAPI* api) : adapter_(adapter), api_(api) {}
+  std::optional<Tensor> borrow_directly(nb::handle array, StreamChoice& stream) const;
+
+  nb::handle adapter_;
+  const DLPackExchangeAPI* api_;
+};
+
+}  // namespace camshaft::python

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <camshaft/context.h>
+#include <camshaft/error.h>
+
+#include <list>
+#include <optional>
+#include <vector>
+
+#include "python.h"
+
+namespace camshaft::python {
+
+/// A cudaStream_t, where null is the default stream, or nothing for a stream of the context's own.
+using StreamChoice = std::optional<void*>;
+
+/// Lends an engine's contexts to Python threads. A context stays with one stream, so that the outputs which it recycles
+/// are always reused in the order of the stream that read them. The GIL guards the pool.
+class ContextPool {
+  struct Slot {
+    Slot(const Engine& engine, StreamChoice stream);
+    ~Slot();
+    /// Waits for the stream, without the GIL, after which no input is in use.
+    void synchronize();
+
+    Context context;
+    const StreamChoice stream;
+    std::vector<std::vector<nb::object>> inputs_in_use;
+  };
+
+ public:
+  class Lease {
+   public:
+    Lease(ContextPool& pool, StreamChoice stream);
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease();
+
+    Context& context() { return slot_.front().context; }
+    /// Holds inputs whose library would reuse their memory without waiting for this stream.
+    void keep_until_work_ends(std::vector<nb::object> inputs);
+
+   private:
+    ContextPool& pool_;
+    std::list<Slot> slot_;  ///< One node, spliced in and out, so that a run allocates nothing here.
+  };
+
+  explicit ContextPool(Engine engine) : engine_(std::move(engine)) {}
+
+  const Engine& engine() const { return engine_; }
+  /// Waits for the work of every run that has returned.
+  void synchronize();
+
+ private:
+  const Engine engine_;
+  std::list<Slot> idle_;  ///< The latest used first.
+};
+
+}  // namespace camshaft::python

@@ -1,0 +1,157 @@
+// camshaft._core.Engine, which camshaft.Engine wraps.
+#include <camshaft/camshaft.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "exchange.h"
+#include "numpy_arrays.h"
+
+namespace camshaft::python {
+namespace {
+
+template <class Work>
+auto without_gil(const Work& work) {
+  const nb::gil_scoped_release unlocked;
+  return work();
+}
+
+StreamChoice to_stream(std::optional<uintptr_t> handle) {
+  return handle ? StreamChoice(reinterpret_cast<void*>(*handle)) : std::nullopt;
+}
+
+nb::list describe(const std::vector<IoSpec>& specs) {
+  const nb::object spec_type = package_attribute("_records", "IoSpec");
+  nb::list described;
+  for (const IoSpec& spec : specs) {
+    nb::list extents;
+    for (const Extent& extent : spec.shape.value_or(std::vector<Extent>{})) {
+      extents.append(extent.size < 0 ? nb::object(to_python(extent.name)) : nb::int_(extent.size));
+    }
+    described.append(spec_type(to_python(spec.name), numpy_dtype(spec.dtype),
+                               spec.shape ? nb::object(nb::tuple(extents)) : nb::none(), spec.is_sequence,
+                               spec.is_optional, spec.is_read_on_host));
+  }
+  return described;
+}
+
+nb::list describe(const std::vector<StepReport>& steps) {
+  const nb::object step_type = package_attribute("_records", "Step");
+  nb::list described;
+  for (const StepReport& step : steps) {
+    nb::list nodes;
+    for (const auto& [name, op_type] : step.nodes) nodes.append(nb::make_tuple(to_python(name), to_python(op_type)));
+    described.append(step_type(step.kind, step.depth, to_python(step.operation), to_python(step.results),
+                               nb::tuple(nodes), to_python(step.tactic), step.calls, step.milliseconds, step.bytes,
+                               step.flops));
+  }
+  return described;
+}
+
+class PythonEngine {
+ public:
+  explicit PythonEngine(const Engine& engine)
+      : pool_(std::make_shared<ContextPool>(engine)), inputs_(engine.inputs()), outputs_(engine.outputs()) {}
+
+  const Engine& engine() const { return pool_->engine(); }
+  void synchronize() { pool_->synchronize(); }
+
+  nb::dict run(nb::handle given, std::optional<uintptr_t> stream) {
+    Exchange exchange(to_stream(stream));
+    const auto outputs =
+        call(exchange, given, [](Context& context, const auto& inputs) { return context.run(inputs); });
+    return exchange.give_outputs(outputs, outputs_, pool_);
+  }
+
+  nb::list profile(nb::handle given, int repeats) {
+    Exchange exchange;
+    return describe(
+        call(exchange, given, [&](Context& context, const auto& inputs) { return context.profile(inputs, repeats); }));
+  }
+
+ private:
+  /// Calls `work(context, inputs)` without the GIL, on the stream that the inputs belong to.
+  template <class Work>
+  auto call(Exchange& exchange, nb::handle given, const Work& work)
+      -> std::invoke_result_t<Work, Context&, const std::vector<IoValue>&> {
+    const std::vector<IoValue> inputs = exchange.take_inputs(given, inputs_);
+    Borrowings& borrowings = exchange.borrowings();
+    ContextPool::Lease lease(*pool_, borrowings.stream);
+    auto result = without_gil([&] { return work(lease.context(), inputs); });
+    if (borrowings.crosses_streams) lease.keep_until_work_ends(std::move(borrowings.owners));
+    return result;
+  }
+
+  std::shared_ptr<ContextPool> pool_;
+  NamedPorts inputs_;
+  NamedPorts outputs_;
+};
+
+/// `progress`, a callable or None, outlives the options.
+RuntimeOptions runtime_options(std::string_view device, int threads, bool specialize, nb::handle progress) {
+  const auto report = [progress](std::string_view stage, int64_t done, int64_t total) {
+    const nb::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();  // This is how Ctrl-C ends a build.
+    if (!progress.is_none()) progress(stage, done, total);
+  };
+  return {parse_device(device), threads, specialize, report};
+}
+
+BuildOptions build_options(std::string_view precision, const nb::list& hints, int effort, double tuning_limit) {
+  BuildOptions options{.precision = parse_precision(precision), .effort = effort, .tuning_limit_seconds = tuning_limit};
+  for (const nb::handle given : hints) {
+    ShapeHint& hint = options.shapes.emplace_back();
+    for (const auto [name, shape] : nb::cast<nb::dict>(given)) hint[to_text(name)] = nb::cast<Shape>(shape);
+  }
+  return options;
+}
+
+void bind_factories(nb::module_& module) {
+  nb::class_<RuntimeOptions>(module, "RuntimeOptions")
+      .def(nb::new_(&runtime_options), nb::arg("device"), nb::arg("threads"), nb::arg("specialize"),
+           nb::arg("progress").none());
+  nb::class_<BuildOptions>(module, "BuildOptions").def(nb::new_(&build_options));
+
+  module.def("build", [](const nb::bytes& path, const BuildOptions& build, const RuntimeOptions& runtime) {
+    return PythonEngine(without_gil([&, name = to_text(path)] { return Engine::build(name, build, runtime); }));
+  });
+  module.def("build_from_bytes", [](const nb::bytes& onnx, const BuildOptions& build, const RuntimeOptions& runtime,
+                                    const nb::bytes& data_folder) {
+    return PythonEngine(without_gil([&, bytes = view_of(onnx), folder = to_text(data_folder)] {
+      return Engine::build_from_bytes(bytes, build, runtime, folder);
+    }));
+  });
+  module.def("load", [](const nb::bytes& path, const RuntimeOptions& runtime) {
+    return PythonEngine(without_gil([&, name = to_text(path)] { return Engine::load(name, runtime); }));
+  });
+  module.def("load_from_bytes", [](const nb::bytes& file, const RuntimeOptions& runtime) {
+    return PythonEngine(without_gil([&, bytes = view_of(file)] { return Engine::load_from_bytes(bytes, runtime); }));
+  });
+}
+
+}  // namespace
+
+void bind_engine(nb::module_& module) {
+  using Self = const PythonEngine&;
+  nb::class_<PythonEngine>(module, "Engine")
+      .def("run", &PythonEngine::run, nb::arg("inputs").none(), nb::arg("stream").none())
+      .def("profile", &PythonEngine::profile)
+      .def("synchronize", &PythonEngine::synchronize)
+      .def("wait_for_tuning", [](Self self) { without_gil([&] { self.engine().wait_for_tuning(); }); })
+      .def("save", [](Self self,
+                      const nb::bytes& path) { without_gil([&, name = to_text(path)] { self.engine().save(name); }); })
+      .def("to_bytes",
+           [](Self self) {
+             const std::string bytes = without_gil([&] { return self.engine().to_bytes(); });
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("inputs", [](Self self) { return describe(self.engine().inputs()); })
+      .def("outputs", [](Self self) { return describe(self.engine().outputs()); })
+      .def("steps", [](Self self) { return describe(self.engine().steps()); })
+      .def("precision", [](Self self) { return name_of(self.engine().build_options().precision); })
+      .def("device", [](Self self) { return to_string(self.engine().device()); });
+  bind_factories(module);
+}
+
+}  // namespace camshaft::python

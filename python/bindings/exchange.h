@@ -1,0 +1,48 @@
+#pragma once
+
+#include <camshaft/io.h>
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "array_library.h"
+#include "python.h"
+
+namespace camshaft::python {
+
+/// A model's inputs or outputs, with their names as Python objects.
+struct NamedPorts {
+  explicit NamedPorts(std::vector<IoSpec> all);
+
+  std::vector<IoSpec> specs;
+  std::vector<nb::str> names;
+};
+
+/// Carries one run's values from Python and back. Outputs come back in the library that the inputs came in.
+class Exchange {
+ public:
+  explicit Exchange(StreamChoice stream = std::nullopt) : borrowings_{.stream = stream} {}
+
+  /// `given` is a dict by name, or a list or tuple in the graph's order. The values live as long as the exchange.
+  std::vector<IoValue> take_inputs(nb::handle given, const NamedPorts& inputs);
+  /// `pool` may be null if every output is on the host.
+  nb::dict give_outputs(std::span<const IoValue> values, const NamedPorts& outputs,
+                        const std::shared_ptr<ContextPool>& pool) const;
+
+  Borrowings& borrowings() { return borrowings_; }
+
+ private:
+  std::vector<IoValue> take_by_name(const nb::dict& given, const NamedPorts& inputs);
+  IoValue take_value(nb::handle value, const IoSpec& input);
+  Tensor take_tensor(nb::handle value, const IoSpec& input);
+  nb::object give_value(const IoValue& value, const std::shared_ptr<ContextPool>& pool) const;
+  nb::object give_tensor(const Tensor& tensor, const std::shared_ptr<ContextPool>& pool) const;
+
+  Borrowings borrowings_;
+  // Of the first DLPack input on each side.
+  const ArrayLibrary* host_library_ = nullptr;
+  const ArrayLibrary* device_library_ = nullptr;
+};
+
+}  // namespace camshaft::python

@@ -1,0 +1,38 @@
+// What all the bindings share.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+#include <string_view>
+
+namespace camshaft::python {
+
+namespace nb = nanobind;
+
+/// A model's names and strings need not be UTF-8. Bytes that are not become surrogates, and survive the way back.
+inline nb::str to_python(std::string_view text) {
+  PyObject* result = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(result);
+}
+
+inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+/// The bytes of a str or bytes object.
+inline std::string to_text(nb::handle text) {
+  if (nb::isinstance<nb::bytes>(text)) return std::string(view_of(nb::borrow<nb::bytes>(text)));
+  return std::string(view_of(nb::bytes(nb::str(text).attr("encode")("utf-8", "surrogateescape"))));
+}
+
+/// A function or class of one of the package's Python modules, such as "_arrays".
+inline nb::object package_attribute(const std::string& module, const char* name) {
+  return nb::module_::import_(("camshaft." + module).c_str()).attr(name);
+}
+
+void bind_numpy_support(nb::module_& module);
+void bind_device_array(nb::module_& module);
+void bind_engine(nb::module_& module);
+void bind_test_hooks(nb::module_& module);
+
+}  // namespace camshaft::python

@@ -1,0 +1,16 @@
+"""Starts the `camshaft` command, which is a native program inside the package."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the program would inherit that.
+    os.execv(Path(__file__).parent / "bin" / "camshaft", ["camshaft", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

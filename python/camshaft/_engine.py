@@ -1,0 +1,143 @@
+"""Building, loading and running engines."""
+
+import operator
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Protocol
+
+from camshaft import _core
+from camshaft._dlpack import stream_handle
+from camshaft._records import DeviceInfo, IoSpec, Step
+
+Path = str | os.PathLike[str]
+Bytes = bytes | bytearray | memoryview
+Inputs = Mapping[str, Any] | Sequence[Any]
+ShapeHint = Mapping[str, Sequence[int]]
+Progress = Callable[[str, int, int], object]
+
+
+class ModelProto(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+class Engine:
+    """A model compiled for a device, as build() and load() give it. Any number of threads may use it at once."""
+
+    __module__ = "camshaft"
+
+    def __init__(self, core: _core.Engine) -> None:
+        self._core = core
+        self.inputs: list[IoSpec] = core.inputs()
+        self.outputs: list[IoSpec] = core.outputs()
+        self.device: str = core.device()
+        self.precision: str = core.precision()
+
+    def __repr__(self) -> str:
+        inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
+        return f"<camshaft.Engine {inputs} -> {outputs}, {self.precision} on {self.device}>"
+
+    def run(self, inputs: Inputs, *, stream: Any = None) -> dict[str, Any]:
+        """Runs the model on inputs by name, or in the graph's order, and gives the outputs by name, in order.
+
+        A sequence is a list, and an empty optional is None. NumPy arrays give NumPy arrays. GPU tensors give tensors of
+        their own library, with no copy to the host and no waiting: the work goes to `stream`, which defaults to that
+        library's current one.
+        """
+        return self._core.run(inputs, None if stream is None else stream_handle(stream))
+
+    def synchronize(self) -> None:
+        """Waits for the GPU work of earlier runs, and raises Error if it met an index out of range."""
+        self._core.synchronize()
+
+    def wait_for_tuning(self) -> None:
+        """Waits until the repeated shapes that were being tuned in the background have their kernels."""
+        self._core.wait_for_tuning()
+
+    def profile(self, inputs: Inputs, *, repeats: int = 20) -> list[Step]:
+        """The steps of one run, each with its tactic and its time over `repeats` launches."""
+        return self._core.profile(inputs, repeats)
+
+    def steps(self) -> list[Step]:
+        """The steps of a run at any shape, without running it."""
+        return self._core.steps()
+
+    def save(self, path: Path) -> None:
+        """Writes the engine file. A failure leaves no partial file, and does not harm an existing one."""
+        self._core.save(_encode(path))
+
+    def to_bytes(self) -> bytes:
+        """The contents of the engine file, which load() also takes."""
+        return self._core.to_bytes()
+
+
+def build(
+    model: Path | Bytes | ModelProto,
+    *,
+    device: str = "auto",
+    precision: Literal["fp32", "tf32", "fp16", "bf16"] = "fp32",
+    shapes: ShapeHint | Sequence[ShapeHint] | None = None,
+    threads: int | None = None,
+    effort: int = 2,
+    tuning_limit_seconds: float = 20,
+    specialize_repeated_shapes: bool = True,
+    data_folder: Path | None = None,
+    progress: Progress | None = None,
+) -> Engine:
+    """Compiles an ONNX model, given as a path, its bytes or a ModelProto.
+
+    Args:
+        device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if one is usable and otherwise the CPU.
+        precision: How far the arithmetic may depart from float32. Inputs and outputs keep the model's types.
+        shapes: Input shapes to tune for, by name, or a list of such sets. Other shapes still run.
+        threads: The most that a run on the CPU uses. By default, one for each processor.
+        effort: 0 takes the likeliest tactic for each kernel, untimed. 1 to 3 time more and more candidates.
+        tuning_limit_seconds: Kernels not timed after this long take their likeliest tactic.
+        specialize_repeated_shapes: Whether, on a GPU, shapes that keep coming are tuned in the background.
+        data_folder: Where the external data is, for a model that is not given as a path.
+        progress: Called with a stage's name, the work done, and the total or 0. An exception from it ends the build.
+    """
+    options = _core.BuildOptions(precision, _hints(shapes), effort, tuning_limit_seconds)
+    runtime = _core.RuntimeOptions(str(device), threads or 0, specialize_repeated_shapes, progress)
+    if isinstance(model, str | os.PathLike):
+        return Engine(_core.build(_encode(model), options, runtime))
+    if isinstance(model, Bytes):
+        serialized = bytes(model)
+    elif hasattr(model, "SerializeToString"):
+        serialized = model.SerializeToString()
+    else:
+        raise TypeError(f"model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
+    return Engine(_core.build_from_bytes(serialized, options, runtime, _encode(data_folder or "")))
+
+
+def load(
+    engine: Path | Bytes,
+    *,
+    device: str = "auto",
+    threads: int | None = None,
+    specialize_repeated_shapes: bool = True,
+    progress: Progress | None = None,
+) -> Engine:
+    """Opens an engine file, or its bytes, whichever device it was built on. The options are those of build()."""
+    runtime = _core.RuntimeOptions(str(device), threads or 0, specialize_repeated_shapes, progress)
+    if isinstance(engine, Bytes):
+        return Engine(_core.load_from_bytes(bytes(engine), runtime))
+    return Engine(_core.load(_encode(engine), runtime))
+
+
+def devices() -> list[DeviceInfo]:
+    """The devices that engines can run on here: the CPU, then each usable GPU."""
+    return _core.devices()
+
+
+def _encode(path: Path) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ValueError("a path cannot hold a null byte")
+    return encoded
+
+
+def _hints(shapes: ShapeHint | Sequence[ShapeHint] | None) -> list[dict[str, list[int]]]:
+    hints = [shapes] if isinstance(shapes, Mapping) else list(shapes or ())
+    if not all(isinstance(hint, Mapping) for hint in hints):
+        raise TypeError('shapes must give each shape by its input\'s name, as in {"image": (8, 3, 224, 224)}')
+    return [{name: [operator.index(size) for size in shape] for name, shape in hint.items()} for hint in hints]

@@ -1,0 +1,69 @@
+"""The plain data that the API gives out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One obstacle. Only `cause` is always filled in; `node` and `op_type` are the ONNX node's."""
+
+    node: str
+    op_type: str
+    opset: int
+    cause: str
+    details: tuple[str, ...]
+    remedy: str
+
+
+class Error(RuntimeError):
+    """Every failure that Camshaft reports. The message shows all of `diagnostics`."""
+
+    __module__ = "camshaft"
+
+    def __init__(self, message: str, diagnostics: Sequence[Diagnostic] = ()) -> None:
+        super().__init__(message)
+        self.diagnostics = tuple(diagnostics)
+
+
+@dataclass(frozen=True)
+class IoSpec:
+    """An input or output. In `shape`, a size that varies is a name or formula. A sequence's shape is None."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...] | None
+    is_sequence: bool
+    is_optional: bool
+    is_read_on_host: bool
+    """Passing this input in GPU memory makes the run wait for the GPU."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One piece of an engine's work. The fields from `tactic` on are filled in only by a profile."""
+
+    kind: str
+    """One of kernel, view, shape, host, control and read_dim."""
+    depth: int
+    """How many Ifs and Loops enclose it."""
+    operation: str
+    results: str
+    nodes: tuple[tuple[str, str], ...]
+    """The name and operator of each ONNX node that it does the work of."""
+    tactic: str
+    calls: int
+    milliseconds: float
+    bytes: float
+    flops: float
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """A usable device. `name` is what build() and load() take, such as "cuda:0"."""
+
+    name: str
+    description: str

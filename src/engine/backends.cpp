@@ -1,0 +1,65 @@
+#include "engine/backends.h"
+
+#include <camshaft/system.h>
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "backends/cpu/backend.h"
+#include "base/log.h"
+
+namespace camshaft {
+namespace {
+
+std::string folder_of_this_library() {
+  Dl_info info{};
+  const bool found = dladdr(reinterpret_cast<const void*>(&folder_of_this_library), &info) != 0;
+  const std::string path = found ? info.dli_fname : "";
+  return path.substr(0, path.rfind('/') + 1);
+}
+
+const CudaModule* load_cuda_module() {
+  const std::string path = folder_of_this_library() + "libcamshaft_cuda.so";
+  // Never closed: memory and kernels that the module made may be released as late as the process's exit.
+  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  void* entry = library != nullptr ? dlsym(library, "camshaft_cuda_module") : nullptr;
+  if (entry == nullptr) {
+    throw Error(fmt::format("the CUDA back end cannot be opened: {}", dlerror()),
+                "build Camshaft with CAMSHAFT_CUDA on, or use the device \"cpu\"");
+  }
+  return reinterpret_cast<const CudaModule* (*)()>(entry)();
+}
+
+bool machine_has_gpu() { return access("/dev/nvidiactl", F_OK) == 0; }
+
+std::shared_ptr<Backend> open_best_backend(int threads) {
+  try {
+    return cuda_module().open(0);
+  } catch (const Error& error) {
+    // Having no GPU is ordinary. Having one and not using it is worth a warning.
+    log_message(machine_has_gpu() ? LogLevel::kWarning : LogLevel::kDebug,
+                fmt::format("using the CPU, because no GPU is usable: {}", error.what()));
+    return make_cpu_backend(threads);
+  }
+}
+
+}  // namespace
+
+const CudaModule& cuda_module() {
+  static const CudaModule* const module = load_cuda_module();
+  return *module;
+}
+
+std::shared_ptr<Backend> open_backend(const RuntimeOptions& options) {
+  if (options.threads < 0) {
+    throw Error(fmt::format("the number of threads is {}", options.threads), "give 1 or more, or 0 for all processors");
+  }
+  if (options.device) {
+    return options.device->is_cpu() ? make_cpu_backend(options.threads) : cuda_module().open(options.device->index);
+  }
+  std::shared_ptr<Backend> backend = open_best_backend(options.threads);
+  log_message(LogLevel::kInfo, fmt::format("using {} ({})", to_string(backend->device()), backend->device_name()));
+  return backend;
+}
+
+}  // namespace camshaft

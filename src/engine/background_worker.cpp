@@ -1,0 +1,84 @@
+#include "engine/background_worker.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <unordered_set>
+
+namespace camshaft {
+namespace {
+
+/// The workers that have ever had a job.
+struct Registry {
+  std::mutex mutex;
+  std::unordered_set<BackgroundWorker*> workers;
+};
+
+Registry& registry() {
+  // Never destroyed, since an engine in a static variable could outlive it.
+  static auto* const instance = new Registry;
+  return *instance;
+}
+
+void enroll(BackgroundWorker* worker) {
+  const std::lock_guard lock(registry().mutex);
+  // Exit handlers run in reverse order, so this one runs before those of the libraries that the engine has loaded.
+  if (registry().workers.empty()) std::atexit(BackgroundWorker::stop_all);
+  registry().workers.insert(worker);
+}
+
+}  // namespace
+
+BackgroundWorker::~BackgroundWorker() {
+  stop();
+  const std::lock_guard lock(registry().mutex);
+  registry().workers.erase(this);
+}
+
+void BackgroundWorker::submit(std::function<void()> job) {
+  enroll(this);
+  const std::lock_guard lock(mutex_);
+  if (stopping_) return;
+  jobs_.push_back(std::move(job));
+  if (busy_) return;
+  if (thread_.joinable()) thread_.join();
+  thread_ = std::thread([this] { work(); });
+  busy_ = true;
+}
+
+void BackgroundWorker::wait_until_idle() {
+  std::unique_lock lock(mutex_);
+  became_idle_.wait(lock, [this] { return !busy_; });
+}
+
+void BackgroundWorker::stop_all() {
+  const std::lock_guard lock(registry().mutex);
+  for (BackgroundWorker* worker : registry().workers) worker->stop();
+}
+
+void BackgroundWorker::work() {
+  std::unique_lock lock(mutex_);
+  while (!jobs_.empty() && !stopping_) {
+    const std::function<void()> job = std::move(jobs_.front());
+    jobs_.pop_front();
+    lock.unlock();
+    job();
+    lock.lock();
+  }
+  busy_ = false;
+  became_idle_.notify_all();
+}
+
+void BackgroundWorker::stop() {
+  stopping_ = true;
+  if (getpid() != process_) {
+    // A child of fork() has the record of the thread, but not the thread.
+    if (thread_.joinable()) thread_.detach();
+    return;
+  }
+  std::unique_lock lock(mutex_);
+  became_idle_.wait(lock, [this] { return !busy_; });
+  if (thread_.joinable()) thread_.join();
+}
+
+}  // namespace camshaft

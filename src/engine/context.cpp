@@ -1,0 +1,228 @@
+#include <camshaft/context.h>
+#include <camshaft/system.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/check.h"
+#include "base/text.h"
+#include "engine/executor_set.h"
+#include "engine/planned_engine.h"
+#include "engine/ports.h"
+
+namespace camshaft {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+bool any_on_device(std::span<const IoValue> values) {
+  return std::any_of(values.begin(), values.end(),
+                     [](const IoValue& value) { return value.is_tensor() && !value.tensor().device().is_cpu(); });
+}
+
+void check_repeats(int repeats) {
+  if (repeats < 1) throw Error(fmt::format("the number of repeats is {}", repeats), "give 1 or more");
+}
+
+Tensor start_of(const Tensor& buffer, const IoSpec& output, const Shape& shape) {
+  if (buffer.dtype() != output.dtype || buffer.element_count() < element_count(shape)) {
+    throw Error(Diagnostic{.cause = fmt::format("the buffer for output \"{}\" does not hold it", output.name),
+                           .details = {fmt::format("expected: {}[{}]", name_of(output.dtype), join(shape)),
+                                       fmt::format("given:    {}[{}]", name_of(buffer.dtype()), join(buffer.shape()))},
+                           .remedy = "pass a buffer of that type, with at least that many elements"});
+  }
+  return {output.dtype, shape, buffer.data(), buffer.owner(), buffer.device()};
+}
+
+StepReport report_of(const StepProfile& step) {
+  StepReport report = report_of(step.info);
+  report.tactic = step.tactic;
+  report.calls = step.calls;
+  report.milliseconds = step.milliseconds;
+  report.bytes = step.bytes;
+  report.flops = step.flops;
+  return report;
+}
+
+}  // namespace
+
+class Context::State {
+ public:
+  explicit State(std::shared_ptr<PlannedEngine> engine) : engine_(std::move(engine)), executors_(engine_->backend()) {
+    for (size_t i = 0; i < engine_->outputs().size(); ++i) {
+      const Port& output = engine_->model().outputs[i];
+      output_of_result_.insert(output_of_result_.end(), result_count_of(output),
+                               is_plain_output(output) ? static_cast<int>(i) : -1);
+    }
+  }
+
+  const PlannedEngine& engine() const { return *engine_; }
+  ExecutorSet& executors() { return executors_; }
+
+  std::vector<IoValue> run(std::span<const IoValue> inputs, const OutputOptions& options) {
+    using Placement = OutputOptions::Placement;
+    RunOptions run_options{.outputs_on_host = options.placement == Placement::kLikeInputs
+                                                  ? !any_on_device(inputs)
+                                                  : options.placement == Placement::kHost};
+    if (options.allocate) {
+      run_options.allocate_output = [&](int result, DType dtype, const Shape& shape) -> std::optional<Tensor> {
+        const int output = output_of_result_.at(result);
+        return output < 0 ? std::nullopt : options.allocate(output, dtype, shape);
+      };
+    }
+    const auto [executor, arguments] = reach_last_stage(inputs, nullptr);
+    return outputs_from(executor.run(arguments, run_options));
+  }
+
+  std::vector<StepReport> profile(std::span<const IoValue> inputs, int repeats) {
+    std::vector<StepReport> reports;
+    const Visitor add_reports = [&](Executor& executor, const Tensors& arguments) {
+      for (const StepProfile& step : executor.profile(arguments, repeats)) reports.push_back(report_of(step));
+    };
+    const auto [executor, arguments] = reach_last_stage(inputs, add_reports);
+    add_reports(executor, arguments);
+    return reports;
+  }
+
+  Tensor to_host(const Tensor& tensor) {
+    if (tensor.device().is_cpu()) return tensor;
+    require_our_device(tensor);
+    Tensor copy(tensor.dtype(), tensor.shape());
+    if (copy.element_count() != 0) executors_.stream().download(copy.data(), tensor.data(), tensor.size_bytes());
+    return copy;
+  }
+
+  Tensor to_device(const Tensor& tensor) {
+    Backend& backend = engine_->backend();
+    if (!tensor.device().is_cpu()) require_our_device(tensor);
+    if (tensor.device() == backend.device() || tensor.dtype() == DType::kString) return tensor;
+    const std::shared_ptr<void> memory = backend.allocate(std::max<size_t>(tensor.size_bytes(), 1));
+    if (tensor.element_count() != 0) executors_.stream().upload(memory.get(), tensor.data(), tensor.size_bytes());
+    return {tensor.dtype(), tensor.shape(), memory.get(), memory, backend.device()};
+  }
+
+ private:
+  using Visitor = std::function<void(Executor&, const Tensors& arguments)>;
+  struct Call {
+    Executor& executor;
+    Tensors arguments;
+  };
+
+  /// Checks the inputs and runs every stage but the last, showing each to `visit` if there is one.
+  Call reach_last_stage(std::span<const IoValue> inputs, const Visitor& visit) {
+    engine_->checker().check(inputs, symbol_values_);
+    Tensors arguments = arguments_from(inputs);
+    Executor* executor = &executors_.executor_for(engine_->specializer().program_for(symbol_values_));
+    for (std::shared_ptr<Stage> stage = engine_->first_stage(); stage->model().deferred;) {
+      if (visit) visit(*executor, arguments);
+      arguments = executor->run(arguments);
+      const std::vector<Deferred::Need>& needs = stage->model().deferred->needs;
+      for (size_t i = 0; i < needs.size(); ++i) {
+        if (needs[i] == Deferred::Need::kValue) arguments.at(i) = to_host(arguments.at(i));
+      }
+      stage = stage->next(arguments);
+      executor = &executors_.executor_for(stage->program());
+    }
+    return {*executor, std::move(arguments)};
+  }
+
+  Tensors arguments_from(std::span<const IoValue> inputs) {
+    Tensors arguments;
+    arguments.reserve(inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Port& port = engine_->model().inputs[i];
+      if (is_plain_input(port)) {
+        arguments.push_back(inputs[i].tensor());
+        continue;
+      }
+      PortValue value = to_port_value(inputs[i]);
+      if (value) move_to_host(*value);
+      append_arguments(port, value, arguments);
+    }
+    return arguments;
+  }
+
+  std::vector<IoValue> outputs_from(Tensors results) {
+    check(results.size() == output_of_result_.size(), "the last stage gives a result for each part of each output");
+    std::vector<IoValue> outputs;
+    outputs.reserve(engine_->outputs().size());
+    std::span<Tensor> rest = results;
+    for (const Port& port : engine_->model().outputs) {
+      const std::span<Tensor> parts = rest.first(result_count_of(port));
+      rest = rest.subspan(parts.size());
+      if (is_plain_output(port)) {
+        outputs.emplace_back(std::move(parts[0]));
+      } else {
+        move_to_host(parts);
+        outputs.push_back(to_io_value(port, output_value(port, parts)));
+      }
+    }
+    return outputs;
+  }
+
+  void move_to_host(std::span<Tensor> tensors) {
+    for (Tensor& tensor : tensors) tensor = to_host(tensor);
+  }
+
+  void require_our_device(const Tensor& tensor) const {
+    const Device ours = engine_->backend().device();
+    if (tensor.device() == ours) return;
+    throw Error(fmt::format("the tensor is on {}, and the engine on {}", to_string(tensor.device()), to_string(ours)));
+  }
+
+  const std::shared_ptr<PlannedEngine> engine_;
+  ExecutorSet executors_;
+  std::vector<int> output_of_result_;  ///< -1 for a result that is only part of an output.
+  SymbolValues symbol_values_;
+};
+
+Context::Context(const Engine& engine) : state_(std::make_unique<State>(engine.planned_)) {}
+Context::Context(Context&&) noexcept = default;
+Context& Context::operator=(Context&&) noexcept = default;
+Context::~Context() = default;
+
+std::vector<IoValue> Context::run(std::span<const IoValue> inputs, const OutputOptions& options) {
+  return state_->run(inputs, options);
+}
+
+NamedValues Context::run(const NamedValues& inputs, const OutputOptions& options) {
+  const PlannedEngine& engine = state_->engine();
+  std::vector<IoValue> outputs = run(in_input_order(engine.inputs(), inputs), options);
+  NamedValues named;
+  for (size_t i = 0; i < outputs.size(); ++i) named[engine.outputs()[i].name] = std::move(outputs[i]);
+  return named;
+}
+
+std::vector<IoValue> Context::run_into(std::span<const IoValue> inputs, std::span<const Tensor> buffers) {
+  const std::vector<IoSpec>& outputs = state_->engine().outputs();
+  if (buffers.size() != outputs.size()) {
+    throw Error(fmt::format("the model has {} outputs, and {} buffers were given", outputs.size(), buffers.size()));
+  }
+  const auto use_buffer = [&](int output, DType, const Shape& shape) {
+    return start_of(buffers[output], outputs[output], shape);
+  };
+  return run(inputs, {.allocate = use_buffer});
+}
+
+void Context::set_stream(void* stream) { state_->executors().stream().attach(stream); }
+void* Context::stream() const { return state_->executors().stream().native_handle(); }
+void Context::release_to(void* stream) { state_->executors().stream().release_to(stream); }
+void Context::synchronize() { state_->executors().synchronize(); }
+Tensor Context::to_device(const Tensor& tensor) { return state_->to_device(tensor); }
+Tensor Context::to_host(const Tensor& tensor) { return state_->to_host(tensor); }
+size_t Context::peak_memory_bytes() const { return state_->executors().peak_memory_bytes(); }
+
+std::vector<double> Context::time(std::span<const IoValue> inputs, int repeats) {
+  check_repeats(repeats);
+  const OutputOptions options{.placement = OutputOptions::Placement::kDevice};
+  std::vector<double> milliseconds = state_->executors().stream().time([&] { run(inputs, options); }, repeats);
+  synchronize();
+  return milliseconds;
+}
+
+std::vector<StepReport> Context::profile(std::span<const IoValue> inputs, int repeats) {
+  check_repeats(repeats);
+  return state_->profile(inputs, repeats);
+}
+
+}  // namespace camshaft

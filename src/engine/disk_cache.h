@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace camshaft {
+
+/// Bytes kept by key, a file each, between processes. It never fails: an entry that is damaged counts as absent, and
+/// one that cannot be written is dropped. Any number of threads and processes may share a folder.
+class DiskCache {
+ public:
+  /// With no folder, it keeps nothing.
+  explicit DiskCache(std::string folder) : folder_(std::move(folder)) {}
+  /// In CAMSHAFT_CACHE_DIR, or else in camshaft/ under XDG_CACHE_HOME or ~/.cache.
+  static DiskCache of_user();
+
+  const std::string& folder() const { return folder_; }
+  bool is_writable() const;
+
+  std::optional<std::string> find(std::string_view key) const;
+  void store(std::string_view key, std::string_view bytes) const;
+
+ private:
+  std::string path_of(std::string_view key) const;
+
+  std::string folder_;
+};
+
+}  // namespace camshaft

@@ -1,0 +1,117 @@
+#include <camshaft/engine.h>
+
+#include <cstring>
+
+#include "engine/backends.h"
+#include "engine/engine_file.h"
+#include "engine/planned_engine.h"
+#include "engine/ports.h"
+#include "onnx/import.h"
+
+namespace camshaft {
+namespace {
+
+void report(const RuntimeOptions& runtime, std::string_view stage) {
+  if (runtime.progress) runtime.progress(stage, 0, 0);
+}
+
+std::shared_ptr<PlannedEngine> build_engine(const std::function<Model()>& import, const BuildOptions& build,
+                                            const RuntimeOptions& runtime) {
+  check_options(build);
+  std::shared_ptr<Backend> backend = open_backend(runtime);
+  report(runtime, "importing");
+  Model model = import();
+  report(runtime, "optimizing");
+  optimize_model(model, build.precision);
+  return std::make_shared<PlannedEngine>(std::move(model), EngineRecord{.options = build}, std::move(backend), runtime);
+}
+
+std::shared_ptr<PlannedEngine> load_engine(const SharedBytes& bytes, std::string_view name,
+                                           const RuntimeOptions& runtime) {
+  report(runtime, "reading");
+  auto [model, record] = read_engine_file(bytes, name);
+  return std::make_shared<PlannedEngine>(std::move(model), std::move(record), open_backend(runtime), runtime);
+}
+
+/// Weights are used where they lie, so the copy is aligned as a tensor is.
+SharedBytes aligned_copy(std::string_view bytes) {
+  const Tensor copy(DType::kUInt8, {std::ssize(bytes)});
+  bytes.copy(static_cast<char*>(copy.data()), bytes.size());
+  return {{static_cast<const char*>(copy.data()), bytes.size()}, copy.owner()};
+}
+
+std::optional<Shape> known_shape(const Port& output, const Bindings& bindings) {
+  if (!output.dims) return std::nullopt;
+  for (const Dim& dim : *output.dims) {
+    if (!bindings.can_evaluate(dim)) return std::nullopt;
+  }
+  return bindings.evaluate(*output.dims);
+}
+
+}  // namespace
+
+Engine Engine::build(const std::string& onnx_path, const BuildOptions& build, const RuntimeOptions& runtime) {
+  const auto import = [&] {
+    if (is_engine_file(onnx_path)) {
+      throw Error(onnx_path + " is an engine already, not an ONNX model", "load it, or build from the .onnx file");
+    }
+    return import_onnx_file(onnx_path);
+  };
+  return Engine(build_engine(import, build, runtime));
+}
+
+Engine Engine::build_from_bytes(std::string_view onnx, const BuildOptions& build, const RuntimeOptions& runtime,
+                                const std::string& data_folder) {
+  return Engine(build_engine([&] { return import_onnx_bytes(onnx, data_folder); }, build, runtime));
+}
+
+Engine Engine::load(const std::string& path, const RuntimeOptions& runtime) {
+  return Engine(load_engine(map_file(path), path, runtime));
+}
+
+Engine Engine::load_from_bytes(std::string_view bytes, const RuntimeOptions& runtime) {
+  return Engine(load_engine(aligned_copy(bytes), "the data", runtime));
+}
+
+void Engine::save(const std::string& path) const {
+  AtomicFile file(path);
+  write_engine_file(planned_->model(), planned_->record(), [&](std::string_view bytes) { file.write(bytes); });
+  file.commit();
+}
+
+std::string Engine::to_bytes() const {
+  std::string all;
+  write_engine_file(planned_->model(), planned_->record(), [&](std::string_view bytes) { all += bytes; });
+  return all;
+}
+
+const std::vector<IoSpec>& Engine::inputs() const { return planned_->inputs(); }
+const std::vector<IoSpec>& Engine::outputs() const { return planned_->outputs(); }
+int Engine::input_index(std::string_view name) const { return index_of(inputs(), name, "input"); }
+int Engine::output_index(std::string_view name) const { return index_of(outputs(), name, "output"); }
+const BuildOptions& Engine::build_options() const { return planned_->options(); }
+Device Engine::device() const { return planned_->backend().device(); }
+std::string Engine::device_description() const { return planned_->backend().device_name(); }
+void Engine::wait_for_tuning() const { planned_->specializer().wait_until_idle(); }
+
+std::vector<std::optional<Shape>> Engine::output_shapes(std::span<const Shape> input_shapes) const {
+  const InputChecker& checker = planned_->checker();
+  const Bindings bindings = checker.bindings_of(checker.check_shapes(input_shapes));
+  for (const Guard& guard : planned_->model().graph->guards()) {
+    if (bindings.can_evaluate(guard.condition)) enforce(guard, bindings);
+  }
+  std::vector<std::optional<Shape>> shapes;
+  for (const Port& output : planned_->model().outputs) shapes.push_back(known_shape(output, bindings));
+  return shapes;
+}
+
+std::vector<StepReport> Engine::steps() const {
+  std::vector<StepReport> reports;
+  for (const StepInfo& step : planned_->first_stage()->program()->steps()) reports.push_back(report_of(step));
+  if (planned_->model().deferred) {
+    reports.push_back({.kind = "control", .operation = "the rest, planned once the values that decide it are known"});
+  }
+  return reports;
+}
+
+}  // namespace camshaft

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <camshaft/options.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/files.h"
+#include "engine/plan_store.h"
+#include "ir/model.h"
+
+namespace camshaft {
+
+/// What plans were made for. It serves messages only: each plan's key says where it is valid.
+struct Target {
+  std::string release;
+  bool is_gpu = false;
+  std::string device;
+};
+
+/// What an engine file holds beside its model.
+struct EngineRecord {
+  BuildOptions options;
+  std::optional<Target> planned_for;
+  Plans plans;
+};
+
+struct EngineFile {
+  Model model;
+  EngineRecord record;
+};
+
+/// Whether `path` is a regular file that starts as an engine file does.
+bool is_engine_file(const std::string& path);
+
+void write_engine_file(const Model& model, const EngineRecord& record,
+                       const std::function<void(std::string_view)>& write);
+/// Checks every checksum and verifies the graph. The weights stay in `file`, which is aligned to 64 bytes. Errors call
+/// it `name`.
+EngineFile read_engine_file(const SharedBytes& file, std::string_view name);
+
+}  // namespace camshaft

@@ -1,0 +1,83 @@
+#include "engine/planned_engine.h"
+
+#include <camshaft/version.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "engine/ports.h"
+
+namespace camshaft {
+namespace {
+
+Target target_of(const Backend& backend) {
+  return {.release = std::string(version()), .is_gpu = !backend.device().is_cpu(), .device = backend.device_name()};
+}
+
+std::string why_plans_differ(const Target& then, const Target& now) {
+  if (then.device != now.device) return fmt::format("it was built for {}, and this is {}", then.device, now.device);
+  if (then.release != now.release) {
+    return fmt::format("it was built by Camshaft {}, and this is {}", then.release, now.release);
+  }
+  return "its plans were made with other versions of the device's libraries";
+}
+
+/// Says, once, that a loaded engine's plans do not serve here. Plans from the disk cache spare both work and message.
+void announce_replanning(const Target& then, Planner& planner) {
+  const Target now = target_of(planner.backend());
+  const auto announce = [message = "planning the engine again: " + why_plans_differ(then, now)] {
+    log_message(LogLevel::kWarning, message);
+  };
+  if (then.is_gpu && !now.is_gpu) {
+    announce();
+  } else {
+    planner.plans().on_first_new_plan(announce);
+  }
+}
+
+}  // namespace
+
+PlannedEngine::PlannedEngine(Model model, EngineRecord record, std::shared_ptr<Backend> backend,
+                             const RuntimeOptions& runtime)
+    : planner_(std::move(backend), std::move(record.options), std::move(record.plans)),
+      checker_(model.inputs, planner_.backend().device()),
+      inputs_(specs_of(model.inputs)),
+      outputs_(specs_of(model.outputs)) {
+  std::vector<SymbolValues> hints;
+  for (const ShapeHint& hint : options().shapes) hints.push_back(checker_.check_hint(hint));
+  if (record.planned_for) announce_replanning(*record.planned_for, planner_);
+
+  stage_ = std::make_shared<Stage>(std::move(model), planner_, runtime.progress);
+  const bool follows_use = runtime.specialize_repeated_shapes && !planner_.backend().device().is_cpu();
+  specializer_ = std::make_unique<Specializer>(*stage_, planner_, checker_, follows_use);
+  for (const SymbolValues& hint : hints) specializer_->add(hint, runtime.progress);
+  planner_.plans().finish_build();
+  mark_host_inputs();
+}
+
+EngineRecord PlannedEngine::record() {
+  return {.options = options(), .planned_for = target_of(backend()), .plans = planner_.plans().snapshot()};
+}
+
+void PlannedEngine::mark_host_inputs() {
+  int parameter = 0;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Port& port = model().inputs[i];
+    inputs_[i].is_read_on_host =
+        !is_plain_input(port) || port.dtype == DType::kString || stage_->program()->reads_on_host(parameter);
+    parameter += parameter_count_of(port);
+  }
+}
+
+StepReport report_of(const StepInfo& step) {
+  StepReport report{.kind = std::string(name_of(step.kind)),
+                    .depth = step.depth,
+                    .operation = step.operation,
+                    .results = join(step.results, ", ", [](const Type& type) { return to_string(type); })};
+  for (const OriginRef& origin : step.origins) report.nodes.push_back({origin->name, origin->op_type});
+  return report;
+}
+
+}  // namespace camshaft

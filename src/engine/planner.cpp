@@ -1,0 +1,54 @@
+#include "engine/planner.h"
+
+#include <fmt/format.h>
+
+#include "ir/clone.h"
+#include "passes/pipeline.h"
+
+namespace camshaft {
+namespace {
+
+constexpr int kMaxEffort = 3;
+
+DType storage_type(Precision precision) {
+  switch (precision) {
+    case Precision::kFp16: return DType::kFloat16;
+    case Precision::kBf16: return DType::kBFloat16;
+    default: return DType::kFloat32;
+  }
+}
+
+}  // namespace
+
+void check_options(const BuildOptions& options) {
+  if (options.effort < 0 || options.effort > kMaxEffort) {
+    throw Error(fmt::format("the tuning effort is {}", options.effort), fmt::format("give 0 to {}", kMaxEffort));
+  }
+  if (!(options.tuning_limit_seconds >= 0)) {
+    throw Error(fmt::format("the tuning limit is {} seconds", options.tuning_limit_seconds), "give 0 or more");
+  }
+}
+
+void optimize_model(Model& model, Precision precision) { optimize(*model.graph, {.storage = storage_type(precision)}); }
+
+Planner::Planner(std::shared_ptr<Backend> backend, BuildOptions options, Plans plans)
+    : backend_(std::move(backend)), options_(std::move(options)), plans_(std::move(plans), DiskCache::of_user()) {}
+
+std::shared_ptr<const Program> Planner::plan(const Graph& graph, const ProgressCallback& progress) {
+  if (progress) progress("planning", 0, 0);
+  const PlanOptions options{.allow_tf32 = options_.precision == Precision::kTf32,
+                            .effort = options_.effort,
+                            .tuning_limit_seconds = options_.tuning_limit_seconds,
+                            .cache = &plans_,
+                            .progress = progress};
+  return std::make_shared<const Program>(graph, backend_, options);
+}
+
+std::shared_ptr<const Program> Planner::plan_specialized(const Graph& graph, const Bindings& bindings,
+                                                         const ProgressCallback& progress) {
+  const std::unique_ptr<Graph> specialized = clone_graph(graph, [&](const Dim& dim) { return bindings.apply_to(dim); });
+  simplify(*specialized);
+  return plan(*specialized, progress);
+}
+
+}  // namespace camshaft
