@@ -1,8 +1,10 @@
 # For packagers: the libraries as find_package finds them. VendoredLibraries.cmake says what this file must define.
 
-foreach(package Protobuf ONNX dnnl hwy flatbuffers CLI11 fmt nlohmann_json miniz)
+foreach(package Protobuf ONNX dnnl hwy flatbuffers CLI11 fmt nlohmann_json miniz re2 libjpeg-turbo)
   find_package(${package} CONFIG REQUIRED)
 endforeach()
+find_package(PNG REQUIRED)
+find_library(WEBP_DECODER webpdecoder REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_program(FLATC flatc REQUIRED)
 
@@ -13,5 +15,6 @@ target_link_libraries(camshaft_headers INTERFACE fmt::fmt CLI11::CLI11 nlohmann_
 
 function(link_libraries_of_core target)
   target_link_libraries(${target} PRIVATE ONNX::onnx protobuf::libprotobuf DNNL::dnnl hwy::hwy miniz::miniz
+                                          re2::re2 libjpeg-turbo::turbojpeg PNG::PNG ${WEBP_DECODER}
                                           $<IF:$<TARGET_EXISTS:flatbuffers::flatbuffers>,flatbuffers::flatbuffers,flatbuffers::flatbuffers_shared>)
 endfunction()

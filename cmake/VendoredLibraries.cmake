@@ -54,15 +54,20 @@ function(make_private_copies)
   copy_privately(libhwy.so.1)
   copy_privately(libfmt.so.12)
   copy_privately(libminiz.so.3)
+  copy_privately(libturbojpeg.so.0)
+  copy_privately(libpng16.so.16)
+  copy_privately(libwebpdecoder.so.3)
+  copy_privately(libre2.so.11 --replace-needed libstdc++.so.6 libcamshaft_cxxabi.so)
   copy_privately(libdnnl.so.3 --replace-needed libstdc++.so.6 libcamshaft_cxxabi.so)
   file(TOUCH ${PRIVATE_COPIES}/.complete)
 endfunction()
 
-# conda-forge's oneDNN asks for a newer libstdc++ than Debian 12 has, for the sake of one symbol. It is given this
+# conda-forge's oneDNN and RE2 ask for a newer libstdc++ than Debian 12 has, for the sake of one symbol. They get this
 # stand-in, which defines that symbol and every version name, and leaves the rest to the system's libstdc++.
 function(add_cxxabi_shim)
-  run_command(${CMAKE_OBJDUMP} -p ${DEPS}/lib/libdnnl.so.3)
+  run_command(${CMAKE_OBJDUMP} -p ${DEPS}/lib/libdnnl.so.3 ${DEPS}/lib/libre2.so.11)
   string(REGEX MATCHALL "(GLIBCXX|CXXABI)_[0-9.]+" versions "${output}")
+  list(REMOVE_DUPLICATES versions)
   list(JOIN versions " {};\n" versions)
   string(REPLACE "1.3.15 {}" "1.3.15 { __cxa_call_terminate; }" versions "${versions} {};")
   file(CONFIGURE OUTPUT ${GENERATED_DIR}/cxxabi.map CONTENT "${versions}")
