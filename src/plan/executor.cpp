@@ -11,7 +11,7 @@
 #include "plan/held_value.h"
 #include "plan/segment.h"
 #include "plan/step_report.h"
-#include "plan/symbol_values.h"
+#include "plan/symbol_table.h"
 #include "reference/binding.h"
 #include "reference/interpreter.h"
 
@@ -420,7 +420,7 @@ class Executor::State {
   std::unique_ptr<Stream> stream_;
   DeviceMemory memory_;
   Transfers transfers_;
-  SymbolValues symbols_;
+  SymbolTable symbols_;
   std::vector<HeldValue> slots_;
   std::vector<ShapeCache<ShapeOutcome>> shape_outcomes_;
   std::vector<ShapeCache<SegmentInstance>> instances_;

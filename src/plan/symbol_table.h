@@ -9,9 +9,9 @@
 namespace camshaft {
 
 /// The values of a program's symbols during a run. Setting and comparing them allocates nothing.
-class SymbolValues {
+class SymbolTable {
  public:
-  explicit SymbolValues(const Dims& symbols) : symbols_(symbols), entries_(symbols.size()) {
+  explicit SymbolTable(const Dims& symbols) : symbols_(symbols), entries_(symbols.size()) {
     for (size_t id = 0; id < symbols.size(); ++id) entries_[id].range = symbols[id].bounds();
   }
 
@@ -66,7 +66,7 @@ class ShapeCache {
  public:
   static constexpr size_t kCapacity = 64;
 
-  T* find(const SymbolIds& key, const SymbolValues& symbols) {
+  T* find(const SymbolIds& key, const SymbolTable& symbols) {
     const auto found =
         std::ranges::find_if(entries_, [&](const Entry& entry) { return symbols.match(key, entry.key); });
     if (found == entries_.end()) return nullptr;
@@ -74,7 +74,7 @@ class ShapeCache {
     return &found->value;
   }
 
-  T& insert(const SymbolIds& key, const SymbolValues& symbols, T value) {
+  T& insert(const SymbolIds& key, const SymbolTable& symbols, T value) {
     if (entries_.size() == kCapacity) entries_.pop_back();
     entries_.push_front({symbols.values_of(key), std::move(value)});
     return entries_.front().value;
