@@ -121,8 +121,7 @@ void* DeviceMemory::arena(size_t bytes) {
   if (arena_ && bytes <= arena_bytes_) return arena_.get();
   const size_t needed = std::max(bytes, kArenaAlignment);
   size_t size = std::max(needed, arena_bytes_ + arena_bytes_ / 2);
-  arena_.reset();
-  arena_bytes_ = 0;
+  free_arena();
   try {
     arena_ = allocate(size);
   } catch (const std::exception&) {
@@ -140,7 +139,12 @@ Memory DeviceMemory::take(size_t bytes) {
   std::optional<Buffer> buffer = cache_->take(stream, size);
   if (!buffer) {
     cache_->trim(/*everything=*/false);
-    buffer = Buffer{.stream = stream, .bytes = size, .memory = allocate(size)};
+    try {
+      buffer = Buffer{.stream = stream, .bytes = size, .memory = allocate(size)};
+    } catch (const std::exception&) {
+      free_arena();  // It may have grown for this run, and would crowd out smaller ones.
+      throw;
+    }
     cache_->add_lent(size);
   }
   void* data = buffer->memory.get();
@@ -150,6 +154,11 @@ Memory DeviceMemory::take(size_t bytes) {
 void DeviceMemory::begin_run() {
   cache_->begin_run();
   cache_->trim(/*everything=*/false);
+}
+
+void DeviceMemory::free_arena() {
+  arena_.reset();
+  arena_bytes_ = 0;
 }
 
 std::shared_ptr<void> DeviceMemory::allocate(size_t bytes) {

@@ -34,6 +34,7 @@ class DeviceMemory {
  private:
   class Cache;
   struct Lease;
+  void free_arena();
   std::shared_ptr<void> allocate(size_t bytes);
 
   Backend& backend_;
