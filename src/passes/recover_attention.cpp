@@ -172,6 +172,7 @@ Outcome recover(Rewriter& rewriter, Value root) {
   if (!weights) return Outcome::no_match();
   const std::optional<Scores> scores = find_scores(weights->softmax.operand(0), {}, kMaxSteps);
   if (!scores) return Outcome::declined("the softmax is not of a scaled and masked product that only it reads");
+  if (is_constant_expression(scores->k)) return Outcome::declined("the keys are weights, as in a classifier");
   const Dims& dims = scores->dims;
   if (weights->softmax.dim(-1) != dims[3] || root.operand(0).dim(-1) != dims[3] || root.dim(-2) != dims[2] ||
       product(std::span(root.dims()).first(root.rank() - 2)) != dims[0] * dims[1]) {

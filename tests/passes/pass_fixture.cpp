@@ -32,6 +32,7 @@ double relative_error(const Tensor& actual, const Tensor& expected) {
 Dim PassTest::symbolic(int64_t value) {
   const Dim symbol = Dim::symbol("size");
   sizes_.bind(symbol, value);
+  input({symbol});  // A symbol needs a parameter to bind it.
   return symbol;
 }
 

@@ -74,7 +74,7 @@ TEST_F(Norms, NormsOfChannelsFirstImagesRunChannelsLast) {
 TEST_F(Norms, GroupNormFromReshapedInstanceNorm) {
   const Value x = input({symbolic(2), 8, symbolic(3), symbolic(5)});
   const Value grouped = reshape(x, {x.dim(0), 4, x.dim(2) * x.dim(3) * 2});
-  optimize_and_compare({reshape(group_norm(grouped, 1, 4, 1e-5) * 1.0 + 0.0, x.dims()),
+  optimize_and_compare({reshape(group_norm(grouped, 1, 4, 1e-5F) * 1.0 + 0.0, x.dims()),
                         reshape(spelled_layer_norm(grouped, {2}), x.dims())});
   EXPECT_EQ(only(Op::kGroupNorm).operand(0), x);
   EXPECT_EQ(count(Op::kReshape), 0);
