@@ -10,6 +10,7 @@ namespace camshaft {
 // Each family is a file in operators/.
 OperatorTable attention_operators();
 OperatorTable cast_operators();
+OperatorTable classical_operators();
 OperatorTable control_flow_operators();
 OperatorTable convolution_operators();
 OperatorTable detection_operators();
@@ -18,8 +19,10 @@ OperatorTable host_operators();
 OperatorTable indexing_operators();
 OperatorTable loss_operators();
 OperatorTable matrix_operators();
+OperatorTable microsoft_attention_operators();
 OperatorTable microsoft_operators();
 OperatorTable normalization_operators();
+OperatorTable patch_operators();
 OperatorTable pooling_operators();
 OperatorTable quantization_operators();
 OperatorTable random_operators();
@@ -33,6 +36,7 @@ OperatorTable shape_operators();
 OperatorTable signal_operators();
 OperatorTable slicing_operators();
 OperatorTable source_operators();
+OperatorTable training_operators();
 
 /// Every row of every family, sorted by domain, name and opset.
 const std::vector<OnnxOperator>& all_operators();

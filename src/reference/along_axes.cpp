@@ -36,7 +36,7 @@ void for_each_row(const Tensor& x, int row_rank, const Body& body) {
 
 /// A total order, in which NaN is largest.
 template <class T>
-bool sorts_below(T a, T b) {
+bool sorts_below(const T& a, const T& b) {
   return a < b || (is_not_a_number(b) && !is_not_a_number(a));
 }
 
@@ -100,19 +100,26 @@ std::vector<Tensor> sort(const Tensor& x, int axis, bool descending, int64_t cou
   shape.back() = count;
   const Tensor values(x.dtype(), shape);
   const Tensor positions(DType::kInt64, shape);
-  visit_accumulator(x.dtype(), [&]<class T>(T) {
-    for_each_row<T>(rows, 1, [&](int64_t number, std::span<T> row) {
-      Ints order(row.size());
-      std::iota(order.begin(), order.end(), 0);
-      std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
-        return descending ? sorts_below(row[b], row[a]) : sorts_below(row[a], row[b]);
-      });
-      std::vector<T> sorted(count);
-      for (int64_t i = 0; i < count; ++i) sorted[i] = row[order[i]];
-      store_into(values, number * count, sorted);
-      std::copy_n(order.begin(), count, positions.elements<int64_t>().begin() + number * count);
+  const auto sort_row = [&]<class T>(int64_t number, std::span<T> row) {
+    Ints order(row.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
+      return descending ? sorts_below(row[b], row[a]) : sorts_below(row[a], row[b]);
     });
-  });
+    std::copy_n(order.begin(), count, positions.elements<int64_t>().begin() + number * count);
+    visit_storage(x.dtype(), [&]<class Stored>(const Stored&) {
+      const std::span<Stored> source = rows.elements<Stored>().subspan(number * row.size());
+      for (int64_t i = 0; i < count; ++i) values.elements<Stored>()[number * count + i] = source[order[i]];
+    });
+  };
+  if (x.dtype() == DType::kString) {
+    const int64_t length = rows.shape().back();
+    for (int64_t number = 0; number * length < rows.element_count(); ++number) {
+      sort_row(number, rows.elements<std::string>().subspan(number * length, length));
+    }
+  } else {
+    visit_accumulator(x.dtype(), [&]<class T>(T) { for_each_row<T>(rows, 1, sort_row); });
+  }
   return {move_last_axis_to(values, axis), move_last_axis_to(positions, axis)};
 }
 

@@ -113,7 +113,7 @@ T wrapping_multiply(T a, T b) {
   return static_cast<T>(static_cast<Wrapping<T>>(a) * static_cast<Wrapping<T>>(b));
 }
 template <class T>
-bool is_not_a_number(T x) {
+bool is_not_a_number(const T& x) {
   if constexpr (std::is_floating_point_v<T>) return std::isnan(x);
   return false;
 }

@@ -6,12 +6,21 @@
 #include <map>
 #include <mutex>
 
+#include "base/check.h"
+#include "reference/calls/builtin.h"
+
 namespace camshaft {
 namespace {
 
 struct Registry {
   std::mutex mutex;
-  std::map<std::string, HostFunction> functions;
+  std::map<std::string, HostFunction> functions{
+      {"count_ngrams", calls::count_ngrams},     {"decode_image", calls::decode_image},
+      {"determinant", calls::determinant},       {"find_keys", calls::find_keys},
+      {"format_numbers", calls::format_numbers}, {"join_strings", calls::join_strings},
+      {"match_regex", calls::match_regex},       {"normalize_strings", calls::normalize_strings},
+      {"parse_numbers", calls::parse_numbers},   {"split_strings", calls::split_strings},
+  };
 };
 
 Registry& registry() {
@@ -20,6 +29,11 @@ Registry& registry() {
 }
 
 }  // namespace
+
+void calls::expect_operands(Operands operands, size_t count, std::optional<DType> dtype) {
+  check(operands.size() == count, "a call has the operands that its function takes");
+  for (const Tensor& operand : operands) check(!dtype || operand.dtype() == dtype, "a call's operands have its types");
+}
 
 void register_host_function(const std::string& callee, HostFunction function) {
   const std::scoped_lock lock(registry().mutex);

@@ -1,0 +1,47 @@
+#include "onnx/operators/counted_loop.h"
+
+#include "base/check.h"
+
+namespace camshaft {
+
+CountedLoop::CountedLoop(const OnnxNode& node, const Dim& trips, const Values& initial_state)
+    : node_(node),
+      trips_(trips),
+      operands_{dim_value(node.graph(), trips), scalar(node.graph(), DType::kBool, 1)},
+      body_(std::make_unique<Graph>()),
+      origins_(*body_, operands_.front().node().origins()) {
+  body_->add_parameter({DType::kInt64, {}});
+  for (const Value& initial : initial_state) {
+    operands_.push_back(initial);
+    body_->add_parameter(initial.type());
+  }
+}
+
+Value CountedLoop::capture(Value outer) {
+  if (std::optional<Tensor> known = node_.try_constant(outer)) return constant(*body_, *std::move(known));
+  operands_.push_back(outer);
+  return body_->add_parameter(outer.type());
+}
+
+Values CountedLoop::finish(const Values& next_state, const Values& to_stack) {
+  Values results{scalar(*body_, DType::kBool, 1)};
+  Types types;
+  for (const Value& next : next_state) {
+    const Type type = state(static_cast<int>(types.size())).type();
+    check(next.dtype() == type.dtype, "a counted loop's state keeps its type");
+    results.push_back(reshape(next, type.dims));
+    types.push_back(type);
+  }
+  for (const Value& row : to_stack) {
+    results.push_back(row);
+    Type& stacked = types.emplace_back(row.type());
+    stacked.dims.insert(stacked.dims.begin(), trips_);
+  }
+  body_->set_results(std::move(results));
+  Regions regions;
+  regions.push_back(std::move(body_));
+  const Attributes attributes{{"carried_count", static_cast<int64_t>(next_state.size())}, {"defines", Dims{}}};
+  return node_.graph().add(Op::kLoop, operands_, attributes, std::move(types), std::move(regions)).results();
+}
+
+}  // namespace camshaft

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "onnx/onnx_node.h"
+
+namespace camshaft {
+
+/// Builds a loop of a known number of trips, whose state keeps its types. Its body is made of formulas over
+/// iteration(), state() and capture().
+class CountedLoop {
+ public:
+  CountedLoop(const OnnxNode& node, const Dim& trips, const Values& initial_state);
+
+  Graph& body() const { return *body_; }
+  Value iteration() const { return body_->parameters()[0]; }
+  Value state(int position) const { return body_->parameters()[1 + position]; }
+  /// A value of the outer graph, as the body sees it. A constant stays one, so that back ends can pack it.
+  Value capture(Value outer);
+
+  /// Adds the loop to the outer graph. It gives the final state, then each of `to_stack` along a new first axis.
+  Values finish(const Values& next_state, const Values& to_stack = {});
+
+ private:
+  const OnnxNode& node_;
+  Dim trips_;
+  Values operands_;
+  std::unique_ptr<Graph> body_;
+  Graph::OriginScope origins_;
+};
+
+}  // namespace camshaft

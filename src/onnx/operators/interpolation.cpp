@@ -1,0 +1,88 @@
+#include "onnx/operators/interpolation.h"
+
+#include "onnx/operators/lowering.h"
+
+namespace camshaft {
+namespace {
+
+/// Above this, a sample's formula would be too long to compile.
+constexpr size_t kMostPixelsPerSample = 4096;
+
+/// A choice of one tap on each of the first few axes.
+struct Corner {
+  Values indices;
+  Value weight;
+  Value counts;
+
+  Corner extended(Value index, const Tap& tap) const {
+    Corner longer = *this;
+    longer.indices.push_back(index);
+    if (tap.weight) longer.weight = weight ? weight * tap.weight : tap.weight;
+    if (tap.counts) longer.counts = counts ? counts & tap.counts : tap.counts;
+    return longer;
+  }
+};
+
+Value last_position(Value like, const Dim& extent) { return number_of(like.graph(), extent - 1, like.dtype()); }
+
+}  // namespace
+
+Taps nearest_taps(Value coordinate) { return {{.position = round(coordinate)}}; }
+
+Taps linear_taps(Value coordinate) {
+  const Value below = floor(coordinate);
+  const Value fraction = coordinate - below;
+  return {{.position = below, .weight = 1.0 - fraction}, {.position = below + 1.0, .weight = fraction}};
+}
+
+Taps cubic_taps(Value coordinate) {
+  constexpr double kA = -0.75;
+  const auto near = [](Value distance) { return (distance * (kA + 2) - (kA + 3)) * distance * distance + 1.0; };
+  const auto far = [](Value distance) { return (((distance - 5.0) * distance + 8.0) * distance - 4.0) * kA; };
+  const Value below = floor(coordinate);
+  const Value fraction = coordinate - below;
+  return {{.position = below - 1.0, .weight = far(fraction + 1.0)},
+          {.position = below, .weight = near(fraction)},
+          {.position = below + 1.0, .weight = near(1.0 - fraction)},
+          {.position = below + 2.0, .weight = far(2.0 - fraction)}};
+}
+
+Taps zero_outside(Taps taps, const Dim& extent) {
+  for (Tap& tap : taps) {
+    tap.counts = less_equal(0.0, tap.position) & less_equal(tap.position, last_position(tap.position, extent));
+  }
+  return taps;
+}
+
+Values weighted_pixels(Value image, const Values& leading, const std::vector<Taps>& taps) {
+  std::vector<Corner> corners{{.indices = leading}};
+  for (const Taps& along_axis : taps) {
+    if (corners.size() * along_axis.size() > kMostPixelsPerSample) {
+      image.graph().fail({.cause = fmt::format("each sample would draw on over {} pixels", kMostPixelsPerSample),
+                          .remedy = "interpolate over fewer axes at a time"});
+    }
+    const Dim& extent = image.dim(static_cast<int>(corners.front().indices.size()));
+    std::vector<Corner> longer;
+    for (const Tap& tap : along_axis) {
+      const Value index = cast(clamp(tap.position, 0.0, last_position(tap.position, extent)), DType::kInt64);
+      for (const Corner& corner : corners) longer.push_back(corner.extended(index, tap));
+    }
+    corners = std::move(longer);
+  }
+
+  Values pixels;
+  for (const Corner& corner : corners) {
+    Value pixel = gather(image, 0, corner.indices);
+    if (corner.weight) pixel = pixel * unsqueeze(corner.weight, -1);
+    pixels.push_back(corner.counts ? select(unsqueeze(corner.counts, -1), pixel, 0) : pixel);
+  }
+  return pixels;
+}
+
+Value interpolate(Value image, const Values& leading, const std::vector<Taps>& taps) {
+  Value sum;
+  for (const Value& pixel : weighted_pixels(image, leading, taps)) sum = sum ? sum + pixel : pixel;
+  return sum;
+}
+
+}  // namespace camshaft

@@ -1,0 +1,31 @@
+// Reading an image between its pixels.
+#pragma once
+
+#include <vector>
+
+#include "ir/builder.h"
+
+namespace camshaft {
+
+/// One pixel along one axis that a sample draws on.
+struct Tap {
+  Value position;  ///< A whole number, as a float. It may lie outside the image.
+  Value weight;    ///< Null stands for 1.
+  Value counts;    ///< A bool. Where it is false the pixel reads as zero. Null stands for true.
+};
+using Taps = std::vector<Tap>;
+
+Taps nearest_taps(Value coordinate);
+Taps linear_taps(Value coordinate);
+/// Keys' cubic convolution, with a = -0.75.
+Taps cubic_taps(Value coordinate);
+/// Makes the taps that lie outside [0, extent) read as zero.
+Taps zero_outside(Taps taps, const Dim& extent);
+
+/// One weighted pixel for each way to choose a tap on every axis: their sum is the sample. `image` is
+/// [leading..., spatial..., channels], and `leading` holds indices for its leading axes. Positions are clamped to the
+/// image. The results have the shape that the indices and taps broadcast to, and then the channels.
+Values weighted_pixels(Value image, const Values& leading, const std::vector<Taps>& taps);
+Value interpolate(Value image, const Values& leading, const std::vector<Taps>& taps);
+
+}  // namespace camshaft

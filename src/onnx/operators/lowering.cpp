@@ -1,0 +1,69 @@
+#include "onnx/operators/lowering.h"
+
+#include <numeric>
+
+namespace camshaft {
+
+Value input_with_dims(const OnnxNode& node, int position, const Dims& dims) {
+  return with_dims(node.input_of_rank(position, static_cast<int>(dims.size())), dims,
+                   {.cause = fmt::format("input {} should have shape {}", position, to_string(dims)),
+                    .remedy = "make its shape agree with the node's other inputs and attributes"});
+}
+
+Value float_input(const OnnxNode& node, int position) {
+  const Value x = node.input(position);
+  if (!is_float(x.dtype())) {
+    node.fail({.cause = fmt::format("input {} is {}, not a float type", position, name_of(x.dtype()))});
+  }
+  return x;
+}
+
+Value number_of(Graph& graph, const Dim& dim, DType dtype) {
+  if (dim.is_constant()) return integer_scalar(graph, dtype, dim.value());
+  return cast(dim_value(graph, dim), dtype);
+}
+
+Value along_axis(Value vector, int axis, int rank) {
+  Dims dims(rank, 1);
+  dims[axis] = vector.element_count();
+  return reshape(vector, dims);
+}
+
+Value positions_along(Graph& graph, const Dim& count, int axis, int rank, DType dtype) {
+  return along_axis(cast(iota(graph, count), dtype), axis, rank);
+}
+
+Value pick(Value x, int64_t axis, const Dim& position) { return squeeze(slice_axis(x, axis, position, 1), axis); }
+
+Value resize_axis(Value x, int axis, const Dim& extent, Operand fill) {
+  const Dim kept = min(x.dim(axis), extent);
+  Dims after(x.rank(), 0);
+  after[axis] = extent - kept;
+  return pad(slice_axis(x, axis, 0, kept), Dims(x.rank(), 0), after, fill);
+}
+
+Value stack(const Values& parts, int64_t axis) {
+  Values rows;
+  for (const Value& part : parts) rows.push_back(unsqueeze(part, axis));
+  return concat(rows, axis);
+}
+
+Ints all_axes(int rank) {
+  Ints axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+Tensor string_vector(const std::vector<std::string>& strings) {
+  Tensor tensor(DType::kString, {std::ssize(strings)});
+  std::ranges::copy(strings, tensor.elements<std::string>().begin());
+  return tensor;
+}
+
+Values call_host(std::string_view callee, const Values& operands, Attributes attributes, Types types, Dims defines) {
+  attributes.set("callee", std::string(callee));
+  attributes.set("defines", std::move(defines));
+  return operands.front().graph().add(Op::kCall, operands, std::move(attributes), std::move(types)).results();
+}
+
+}  // namespace camshaft

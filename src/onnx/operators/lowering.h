@@ -1,0 +1,34 @@
+// Small pieces that many lowerings need.
+#pragma once
+
+#include <string_view>
+
+#include "onnx/onnx_node.h"
+
+namespace camshaft {
+
+/// An input that is required to have exactly these extents.
+Value input_with_dims(const OnnxNode& node, int position, const Dims& dims);
+/// An input that is required to be of a float type.
+Value float_input(const OnnxNode& node, int position);
+
+/// A Dim as a scalar of any arithmetic type.
+Value number_of(Graph& graph, const Dim& dim, DType dtype);
+/// A vector laid along one axis of a tensor of rank `rank`, whose other extents are 1.
+Value along_axis(Value vector, int axis, int rank);
+/// 0, 1, ... count - 1, laid out in the same way.
+Value positions_along(Graph& graph, const Dim& count, int axis, int rank, DType dtype = DType::kInt64);
+/// Entry `position` of `axis`, without that axis. The caller guarantees that it exists.
+Value pick(Value x, int64_t axis, const Dim& position);
+/// `x`, cut or filled out at the end of `axis` to `extent`.
+Value resize_axis(Value x, int axis, const Dim& extent, Operand fill);
+/// The parts, which have one shape, along a new axis.
+Value stack(const Values& parts, int64_t axis);
+Ints all_axes(int rank);
+Tensor string_vector(const std::vector<std::string>& strings);
+
+/// Runs a function of reference/host_calls.h. `defines` are the symbols in `types` that only its results decide.
+Values call_host(std::string_view callee, const Values& operands, Attributes attributes, Types types,
+                 Dims defines = {});
+
+}  // namespace camshaft

@@ -1,0 +1,102 @@
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <unordered_map>
+
+#include "base/check.h"
+#include "base/dtypes.h"
+#include "reference/calls/builtin.h"
+
+namespace camshaft::calls {
+namespace {
+
+template <class Key>
+Ints last_positions(std::span<const Key> wanted, std::span<const Key> keys) {
+  std::unordered_map<Key, int64_t> table;
+  for (int64_t i = 0; i < std::ssize(keys); ++i) table[keys[i]] = i;
+  Ints positions;
+  for (const Key& key : wanted) {
+    const auto found = table.find(key);
+    positions.push_back(found == table.end() ? std::ssize(keys) : found->second);
+  }
+  return positions;
+}
+
+/// Integers that are equal where the numbers are, or are both NaN.
+Ints identities_of(const Tensor& numbers) {
+  if (!is_float(numbers.dtype())) return to_ints(numbers);
+  Ints identities;
+  for (const double number : to_doubles(numbers)) {
+    identities.push_back(std::isnan(number) ? -1 : number == 0 ? 0 : std::bit_cast<int64_t>(number));
+  }
+  return identities;
+}
+
+Ints positions_among(const Tensor& x, const Tensor& keys) {
+  check(x.dtype() == keys.dtype(), "keys have the type of what is looked up");
+  if (x.dtype() != DType::kString) return last_positions<int64_t>(identities_of(x), identities_of(keys));
+  return last_positions<std::string>(x.elements<std::string>(), keys.elements<std::string>());
+}
+
+/// The column of each n-gram in the pool, whose n-grams of length i + 1 begin at starts[i].
+std::map<Ints, int64_t> columns_by_ngram(const Ints& pool, const Ints& starts, const Ints& columns) {
+  std::map<Ints, int64_t> table;
+  auto column = columns.begin();
+  for (int64_t length = 1; length <= std::ssize(starts); ++length) {
+    const int64_t begin = starts[length - 1];
+    const int64_t end = length < std::ssize(starts) ? starts[length] : std::ssize(pool);
+    if (begin < 0 || end < begin || end > std::ssize(pool) || (end - begin) / length > columns.end() - column) {
+      throw Error("ngram_counts and ngram_indexes do not describe the pool", "export the model again");
+    }
+    for (int64_t at = begin; at + length <= end; at += length) {
+      table[Ints(pool.begin() + at, pool.begin() + at + length)] = *column++;
+    }
+  }
+  return table;
+}
+
+void count_in_row(const Attributes& attributes, const std::map<Ints, int64_t>& table, std::span<const int64_t> tokens,
+                  float* counts) {
+  const int64_t shortest = attributes.integer("shortest");
+  const int64_t longest = std::min(attributes.integer("longest"), std::ssize(attributes.ints("starts")));
+  const int64_t most_skips = std::min(attributes.integer("most_skips"), std::ssize(tokens));
+  for (int64_t skips = 0; skips <= most_skips; ++skips) {
+    for (int64_t start = 0; start < std::ssize(tokens); ++start) {
+      Ints ngram;
+      for (int64_t at = start; at < std::ssize(tokens) && std::ssize(ngram) < longest; at += skips + 1) {
+        ngram.push_back(tokens[at]);
+        // A single token is the same at every skip distance, and counts once.
+        if (std::ssize(ngram) < shortest || (ngram.size() == 1 && skips > 0)) continue;
+        if (const auto found = table.find(ngram); found != table.end()) ++counts[found->second];
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Results find_keys(const Attributes& /*attributes*/, Operands operands) {
+  expect_operands(operands, 2);
+  return {tensor_of_ints(DType::kInt64, operands[0].shape(), positions_among(operands[0], operands[1]))};
+}
+
+Results count_ngrams(const Attributes& attributes, Operands operands) {
+  expect_operands(operands, 2);
+  const Ints& columns = attributes.ints("columns");
+  check(operands[0].rank() == 2 && !columns.empty() && std::ranges::min(columns) >= 0, "n-grams have rows and columns");
+  // Positions in the pool stand for the tokens, whether those are strings or numbers.
+  const auto table = columns_by_ngram(positions_among(operands[1], operands[1]), attributes.ints("starts"), columns);
+  const Ints tokens = positions_among(operands[0], operands[1]);
+  const int64_t length = operands[0].shape()[1];
+  const int64_t width = std::ranges::max(columns) + 1;
+  const Tensor counts = zero_tensor(DType::kFloat32, {operands[0].shape()[0], width});
+  for (int64_t row = 0; row < counts.shape()[0]; ++row) {
+    count_in_row(attributes, table, std::span(tokens).subspan(row * length, length),
+                 &counts.elements<float>()[row * width]);
+  }
+  return {counts};
+}
+
+}  // namespace camshaft::calls
