@@ -1,0 +1,151 @@
+#include "backends/cpu/backend.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/simd/targets.h"
+#include "backends/cpu/stream.h"
+#include "backends/cpu/threads.h"
+#include "base/check.h"
+#include "base/parallel.h"
+#include "ir/builder.h"
+#include "passes/pipeline.h"
+
+namespace camshaft::cpu {
+namespace {
+
+bool is_claimed(const Node& composite) {
+  if (compute_type(composite.result().dtype()) != DType::kFloat32) return false;
+  switch (composite.op()) {
+    case Op::kSoftmax: return axis_of(composite) == composite.result().rank() - 1;
+    case Op::kNormalize:
+    case Op::kGroupNorm: return true;
+    default: return false;
+  }
+}
+
+/// The first tactic that applies.
+TacticPtr choose_tactic(Site& site) {
+  if (site.group().anchor == nullptr) return make_loop(site);
+  switch (site.anchor().op()) {
+    case Op::kReduce: return make_reduce(site);
+    case Op::kPrefix: return make_prefix(site);
+    case Op::kSort: return make_sort(site);
+    case Op::kScatter: return make_scatter(site);
+    case Op::kPool: return make_pool(site);
+    case Op::kNonZero: return make_nonzero(site);
+    case Op::kNms: return make_nms(site);
+    case Op::kSoftmax:
+    case Op::kNormalize:
+    case Op::kGroupNorm: return make_normalization(site);
+    case Op::kMatmul:
+      if (TacticPtr tactic = try_onednn_matmul(site)) return tactic;
+      return make_general_matmul(site);
+    case Op::kConv:
+      if (TacticPtr tactic = try_onednn_conv(site)) return tactic;
+      return make_general_conv(site);
+    default: fail_internal(fmt::format("the CPU back end was given a {} node", name_of(site.anchor().op())));
+  }
+}
+
+class CpuFusionRules final : public FusionRules {
+ public:
+  bool computes_operand(const Node& anchor, int /*operand*/) const override {
+    // The others read an element more than once, so they would only copy the operand into their workspace.
+    const Op op = anchor.op();
+    return op == Op::kReduce || op == Op::kSoftmax || op == Op::kNormalize || op == Op::kScatter;
+  }
+
+  bool reads_strided(const Node& anchor, int /*operand*/, const StridedView& /*view*/) const override {
+    return anchor.op() == Op::kMatmul || anchor.op() == Op::kAttention;
+  }
+
+  bool takes_epilogue(const Node& anchor) const override {
+    const Op op = anchor.op();
+    return op != Op::kSort && op != Op::kNonZero && op != Op::kNms && op != Op::kScatter;
+  }
+};
+
+class CpuKernel final : public Kernel {
+ public:
+  CpuKernel(const KernelGroup& group, int threads, std::shared_ptr<PackedWeights> weights)
+      : group_(group), threads_(threads), weights_(std::move(weights)) {}
+
+  std::shared_ptr<const Launch> prepare(const Bindings& bindings) const override {
+    Site site(group_, bindings, threads_, *weights_);
+    auto launch = std::make_shared<CpuLaunch>();
+    launch->tactic = choose_tactic(site);
+    launch->workspace = site.workspace_bytes();
+    for (const Value input : group_.inputs) launch->constants.push_back(constant_of(input));
+
+    const std::scoped_lock lock(mutex_);
+    for (const std::shared_ptr<const void>& packed : site.packed_weights()) {
+      if (std::find(packed_.begin(), packed_.end(), packed) == packed_.end()) packed_.push_back(packed);
+    }
+    return launch;
+  }
+
+ private:
+  const KernelGroup& group_;
+  int threads_;
+  std::shared_ptr<PackedWeights> weights_;
+  mutable std::mutex mutex_;
+  /// Launches come and go with their shapes, so the kernel keeps the weights that they have packed.
+  mutable std::vector<std::shared_ptr<const void>> packed_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(int threads) : threads_(threads) { limit_instruction_set(); }
+
+  Device device() const override { return {}; }
+
+  std::string device_name() const override {
+    std::ifstream processors("/proc/cpuinfo");
+    for (std::string line; std::getline(processors, line);) {
+      const size_t colon = line.find(": ");
+      if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+    }
+    return "CPU";
+  }
+
+  void lower(Graph& graph, const PlanOptions& /*options*/) const override {
+    expand_composites(graph, is_claimed);
+    simplify(graph);
+  }
+
+  const FusionRules& fusion_rules() const override { return rules_; }
+
+  std::vector<std::unique_ptr<Kernel>> compile(std::span<const KernelGroup* const> groups,
+                                               const PlanOptions& /*options*/) override {
+    std::vector<std::unique_ptr<Kernel>> kernels;
+    for (const KernelGroup* group : groups) kernels.push_back(std::make_unique<CpuKernel>(*group, threads_, weights_));
+    return kernels;
+  }
+
+  std::shared_ptr<void> allocate(size_t bytes) override { return allocate_memory(bytes); }
+  std::unique_ptr<Stream> make_stream() override { return cpu::make_stream(); }
+
+ private:
+  int threads_;
+  CpuFusionRules rules_;
+  std::shared_ptr<PackedWeights> weights_ = std::make_shared<PackedWeights>();
+};
+
+}  // namespace
+}  // namespace camshaft::cpu
+
+namespace camshaft {
+
+std::shared_ptr<Backend> make_cpu_backend(int threads) {
+  if (threads < 0) {
+    throw Error(fmt::format("the number of threads is {}", threads),
+                "give a positive number, or 0 for every processor");
+  }
+  return std::make_shared<cpu::CpuBackend>(std::min(threads == 0 ? available_processors() : threads, cpu::kMaxThreads));
+}
+
+}  // namespace camshaft

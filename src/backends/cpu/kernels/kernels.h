@@ -1,0 +1,32 @@
+// The tactics, by the anchor that they serve. Those named try_ give null where they do not apply.
+#pragma once
+
+#include <memory>
+
+#include "backends/cpu/tactic.h"
+
+namespace camshaft::cpu {
+
+using TacticPtr = std::unique_ptr<const Tactic>;
+
+/// For a group with no anchor.
+TacticPtr make_loop(Site& site);
+
+TacticPtr make_reduce(Site& site);
+TacticPtr make_prefix(Site& site);
+TacticPtr make_sort(Site& site);
+TacticPtr make_scatter(Site& site);
+TacticPtr make_pool(Site& site);
+TacticPtr make_nonzero(Site& site);
+TacticPtr make_nms(Site& site);
+
+/// Softmax over the last axis, and the norms, in float32.
+TacticPtr make_normalization(Site& site);
+
+TacticPtr try_onednn_matmul(Site& site);
+TacticPtr try_onednn_conv(Site& site);
+/// Any type and any shape, empty operands included.
+TacticPtr make_general_matmul(Site& site);
+TacticPtr make_general_conv(Site& site);
+
+}  // namespace camshaft::cpu

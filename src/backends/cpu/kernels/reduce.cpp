@@ -1,0 +1,228 @@
+#include <algorithm>
+#include <numeric>
+
+#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/operands.h"
+#include "reference/elements.h"
+
+namespace camshaft::cpu {
+namespace {
+
+/// What one task reads.
+constexpr int64_t kTaskElements = 8 << 10;
+/// Wider results are cut into slabs, so that a task still merges several rows.
+constexpr int64_t kSlabColumns = 1024;
+
+/// The operand as [outer, reduced, inner], under a permutation that makes the reduced axes adjacent.
+struct ReductionLayout {
+  Ints permutation;
+  AxisSplit split;
+};
+
+ReductionLayout layout_of(const Site& site, bool reduces_last) {
+  const Ints& axes = site.anchor().attributes().ints("axes");
+  const Ints shape = site.shape_of(site.anchor().operand(0));
+  Ints order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto is_kept = [&](int64_t axis) { return std::find(axes.begin(), axes.end(), axis) == axes.end(); };
+  const auto end = reduces_last || axes.empty() ? order.end() : order.begin() + axes.back() + 1;
+  const auto first = std::stable_partition(order.begin(), end, is_kept) - order.begin();
+  Ints permuted;
+  for (const int64_t axis : order) permuted.push_back(shape[axis]);
+  return {order, split_at(permuted, static_cast<int>(first), static_cast<int>(axes.size()))};
+}
+
+/// Merges by halves, which keeps float sums accurate and makes every step a vector operation on a tile. An axis too
+/// long for one task takes several passes, whose shapes do not depend on the number of threads.
+class Reduce final : public Tactic {
+ public:
+  Reduce(Site& site, const ReductionLayout& layout)
+      : combiner_(combiner_of(site.anchor())),
+        dtype_(working_type(site.anchor())),
+        element_bytes_(static_cast<int64_t>(size_of(dtype_))),
+        split_(layout.split),
+        reader_(site, site.anchor().operand(0), dtype_, layout.permutation),
+        result_(site, dtype_),
+        combine_(combining_function(combiner_, dtype_)),
+        copy_(copy_function(element_bytes_)),
+        divide_(map_function(ScalarFunction::kDiv, dtype_)),
+        identity_(identity_bits(combiner_, dtype_)),
+        threads_(threads_for(site.count_of(site.anchor().operand(0)), site.threads())),
+        columns_(Partition::even(split_.inner, kSlabColumns)),
+        task_rows_(kTaskElements / columns_.size) {
+    convert_elements({DType::kInt64, &split_.extent}, {dtype_, &divisor_}, 1);
+    buffer_ = site.reserve(std::min(kTaskElements, split_.outer * split_.extent * split_.inner), dtype_, threads_);
+    for (int64_t extent = split_.extent; extent > task_rows_;) {
+      extent = divide_up(extent, task_rows_);
+      partials_.push_back(site.reserve(split_.outer * extent * split_.inner, dtype_));
+    }
+  }
+
+  void run(const Frame& frame) const override {
+    const TileTarget totals{result_.target(frame), 0, 1, split_.outer * split_.inner};
+    if (split_.extent == 0) {
+      fill_tile(totals, &identity_, element_bytes_);
+    } else {
+      Pass pass{nullptr, split_.extent, nullptr};
+      for (const Scratch& partial : partials_) {
+        run_pass(frame, {pass.source, pass.extent, partial.in(frame)});
+        pass = {partial.in(frame), divide_up(pass.extent, task_rows_), nullptr};
+      }
+      run_pass(frame, {pass.source, pass.extent, totals.data});
+    }
+    if (combiner_ == Combiner::kMean) {
+      const TileView operands[] = {{totals.data}, {&divisor_, 0, 0}};
+      divide_(totals, operands);
+    }
+    result_.finish(frame);
+  }
+
+  std::string description() const override { return split_.inner == 1 ? "row reduction" : "column reduction"; }
+
+ private:
+  /// From [outer, extent, inner] to [outer, extent / task rows, inner]. A null source is the operand.
+  struct Pass {
+    const void* source;
+    int64_t extent;
+    void* target;
+  };
+
+  static DType working_type(const Node& node) {
+    const DType dtype = node.operand(0).dtype();
+    // The mean of narrow integers fits their type even when the sum does not.
+    if (combiner_of(node) == Combiner::kMean && is_integer(dtype) && dtype != DType::kUInt64) return DType::kInt64;
+    return compute_type(dtype);
+  }
+
+  void run_pass(const Frame& frame, const Pass& pass) const {
+    const Partition rows{pass.extent, task_rows_};
+    const bool takes_whole_slices = rows.count() == 1 && columns_.count() == 1;
+    const Partition outers{split_.outer, takes_whole_slices ? task_rows_ / pass.extent : 1};
+    const int64_t tasks = outers.count() * rows.count() * columns_.count();
+    run_tasks(pass.source == nullptr ? threads_ : 1, tasks, [&](int64_t task, int thread) {
+      const Range columns = columns_[task % columns_.count()];
+      const int64_t piece = task / columns_.count() % rows.count();
+      const Range slices = outers[task / columns_.count() / rows.count()];
+      const int64_t first = (slices.first * pass.extent + rows[piece].first) * split_.inner + columns.first;
+      void* const buffer = buffer_.in(frame, thread);
+      const void* const block = read(frame, pass, first, slices.count * rows[piece].count, columns.count, buffer);
+      const int64_t position = (slices.first * rows.count() + piece) * split_.inner + columns.first;
+      fold(block, {slices.count, rows[piece].count, columns.count}, buffer, element(pass.target, position));
+    });
+  }
+
+  /// Dense rows of `columns` elements.
+  const void* read(const Frame& frame, const Pass& pass, int64_t first, int64_t rows, int64_t columns,
+                   void* buffer) const {
+    const auto read_range = [&](Range range, void* into) {
+      return pass.source != nullptr ? element(pass.source, range.first) : reader_.read(frame, range, into);
+    };
+    if (columns == split_.inner) return read_range({first, rows * columns}, buffer);
+    for (int64_t row = 0; row < rows; ++row) {
+      void* const into = element(buffer, row * columns);
+      const void* const values = read_range({first + row * split_.inner, columns}, into);
+      if (values != into) map_row(copy_, into, columns, values);
+    }
+    return buffer;
+  }
+
+  /// `buffer` has the block's size, and may be the block.
+  void fold(const void* block, AxisSplit shape, void* buffer, void* totals) const {
+    const int64_t pitch = shape.extent * shape.inner;
+    for (int64_t rows = shape.extent; rows > 1; block = buffer) {
+      const int64_t pairs = rows / 2;
+      rows -= pairs;
+      const TileView halves[] = {{block, pitch}, {element(block, rows * shape.inner), pitch}};
+      combine_({buffer, pitch, shape.outer, pairs * shape.inner}, halves);
+      if (rows > pairs && block != buffer) {
+        const TileView middle{element(block, pairs * shape.inner), pitch};
+        copy_({element(buffer, pairs * shape.inner), pitch, shape.outer, shape.inner}, &middle);
+      }
+    }
+    const TileView firsts{block, pitch};
+    copy_({totals, shape.inner, shape.outer, shape.inner}, &firsts);
+  }
+
+  template <class Pointer>
+  Pointer element(Pointer data, int64_t position) const {
+    return advance(data, position * element_bytes_);
+  }
+
+  Combiner combiner_;
+  DType dtype_;
+  int64_t element_bytes_;
+  AxisSplit split_;
+  Reader reader_;
+  DenseResult result_;
+  MapFunction combine_;
+  MapFunction copy_;
+  MapFunction divide_;
+  uint64_t identity_;
+  uint64_t divisor_ = 0;
+  int threads_;
+  Partition columns_;
+  int64_t task_rows_;
+  Scratch buffer_;
+  std::vector<Scratch> partials_;
+};
+
+/// The position of each row's first extreme. T holds every value of the operand's type.
+template <class T>
+class FindExtreme final : public Tactic {
+ public:
+  FindExtreme(Site& site, const ReductionLayout& layout)
+      : finds_largest_(combiner_of(site.anchor()) == Combiner::kArgMax),
+        length_(layout.split.extent),
+        rows_{layout.split.outer, std::max<int64_t>(kTaskElements / std::max<int64_t>(length_, 1), 1)},
+        reader_(site, site.anchor().operand(0), kDTypeOf<T>, layout.permutation),
+        result_(site, DType::kInt64),
+        threads_(threads_for(2 * rows_.total * length_, site.threads())),
+        buffer_(site.reserve(reader_.is_in_place() ? 0 : rows_[0].count * length_, kDTypeOf<T>, threads_)) {}
+
+  void run(const Frame& frame) const override {
+    auto* const positions = result_.target<int64_t>(frame);
+    run_tasks(threads_, rows_.count(), [&](int64_t task, int thread) {
+      const Range rows = rows_[task];
+      const auto* const values = static_cast<const T*>(
+          reader_.read(frame, {rows.first * length_, rows.count * length_}, buffer_.in(frame, thread)));
+      for (int64_t row = 0; row < rows.count; ++row) positions[rows.first + row] = find(values + row * length_);
+    });
+    result_.finish(frame);
+  }
+
+  std::string description() const override { return "search for extremes"; }
+
+ private:
+  int64_t find(const T* row) const {
+    int64_t best = 0;
+    for (int64_t i = 0; i < length_; ++i) {
+      if (is_not_a_number(row[i])) return i;
+      if (finds_largest_ ? row[i] > row[best] : row[i] < row[best]) best = i;
+    }
+    return best;
+  }
+
+  bool finds_largest_;
+  int64_t length_;
+  Partition rows_;
+  Reader reader_;
+  DenseResult result_;
+  int threads_;
+  Scratch buffer_;
+};
+
+}  // namespace
+
+TacticPtr make_reduce(Site& site) {
+  const Combiner combiner = combiner_of(site.anchor());
+  if (combiner != Combiner::kArgMin && combiner != Combiner::kArgMax) {
+    return std::make_unique<Reduce>(site, layout_of(site, false));
+  }
+  const auto make = [&]<class T>(T) -> TacticPtr {
+    return std::make_unique<FindExtreme<T>>(site, layout_of(site, true));
+  };
+  const DType dtype = site.anchor().operand(0).dtype();
+  return compute_type(dtype) == DType::kFloat32 ? make(float{}) : visit_accumulator(dtype, make);
+}
+
+}  // namespace camshaft::cpu

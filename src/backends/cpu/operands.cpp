@@ -1,0 +1,137 @@
+#include "backends/cpu/operands.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/tiles/compiler.h"
+
+namespace camshaft::cpu {
+namespace {
+
+/// Row-major strides, but 0 for axes of extent 1, as a StridedView has them.
+Ints dense_strides(const Ints& shape) {
+  Ints strides = strides_of(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) strides[axis] = 0;
+  }
+  return strides;
+}
+
+/// An operand as one of the group's inputs, seen through strides.
+struct InputView {
+  int slot;
+  int64_t offset;
+  Ints strides;
+};
+
+std::optional<InputView> input_view(const Site& site, Value operand, DType dtype) {
+  const std::optional<StridedView> view = strided_view(operand, site.group());
+  if (!view || view->base.dtype() != dtype) return std::nullopt;
+  InputView result{*site.slot_of(view->base), site.bindings().evaluate(view->offset),
+                   site.bindings().evaluate(view->strides)};
+  const Ints shape = site.shape_of(operand);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) result.strides[axis] = 0;
+  }
+  return result;
+}
+
+std::optional<TileProgram> epilogue_of(const Site& site, DType dtype, int result, const Dims& dims,
+                                       bool keeps_columns) {
+  const Value computed = site.anchor().result(result);
+  const Value stored = site.group().outputs[result];
+  Value source = stored;
+  while (source != computed && source.op() == Op::kReshape) source = source.operand(0);
+  if ((source == computed && stored.dtype() == dtype) || site.count_of(stored) == 0) return std::nullopt;
+  return compile_tiles(site, loops_over(site.group(), site.bindings(), stored, dims, computed),
+                       {.stored = stored.dtype(), .argument = dtype, .keeps_columns = keeps_columns});
+}
+
+}  // namespace
+
+Reader::Reader(const Site& site, Value operand, DType dtype, const Ints& permutation)
+    : element_bytes_(static_cast<int64_t>(size_of(dtype))) {
+  if (site.count_of(operand) == 0) {
+    slot_ = -1;
+    return;
+  }
+  if (!std::is_sorted(permutation.begin(), permutation.end())) {
+    program_ = compile_tiles(site, loops_over_transpose(site.group(), site.bindings(), operand, permutation), {dtype});
+    return;
+  }
+  const std::optional<InputView> view = input_view(site, operand, dtype);
+  if (view && view->strides == dense_strides(site.shape_of(operand))) {
+    slot_ = view->slot;
+    offset_ = view->offset;
+    return;
+  }
+  program_ = compile_tiles(site, loops_over(site.group(), site.bindings(), operand, operand.dims(), {}), {dtype});
+}
+
+const void* Reader::read(const Frame& frame, Range range, void* buffer) const {
+  if (slot_ < 0) return buffer;
+  if (!program_) return advance(frame.inputs[slot_], (offset_ + range.first) * element_bytes_);
+  program_->run_range(frame, range, nullptr, buffer, range.first);
+  return buffer;
+}
+
+const void* Reader::read_all(const Frame& frame, int threads, void* buffer) const {
+  if (!program_) return read(frame, {}, buffer);
+  program_->run_all(frame, threads, nullptr, buffer);
+  return buffer;
+}
+
+DenseOperand::DenseOperand(Site& site, Value operand, DType dtype)
+    : reader_(site, operand, dtype),
+      buffer_(site.reserve(reader_.is_in_place() ? 0 : site.count_of(operand), dtype)),
+      threads_(site.threads()) {}
+
+StridedOperand::StridedOperand(Site& site, Value operand, DType dtype) {
+  if (std::optional<InputView> view = input_view(site, operand, dtype)) {
+    slot_ = view->slot;
+    offset_bytes_ = view->offset * static_cast<int64_t>(size_of(dtype));
+    strides_ = std::move(view->strides);
+  } else {
+    dense_.emplace(site, operand, dtype);
+    strides_ = dense_strides(site.shape_of(operand));
+  }
+}
+
+Writer::Writer(const Site& site, DType dtype, int result)
+    : program_(epilogue_of(site, dtype, result, site.group().outputs[result].dims(), false)),
+      result_(result),
+      element_bytes_(static_cast<int64_t>(size_of(dtype))) {}
+
+Writer::Writer(const Site& site, DType dtype, const Dims& dims)
+    : program_(epilogue_of(site, dtype, 0, dims, true)),
+      element_bytes_(static_cast<int64_t>(size_of(dtype))),
+      columns_(site.bindings().evaluate(dims.back())) {}
+
+void* Writer::target(const Frame& frame, int64_t first, void* buffer) const {
+  return program_ ? buffer : advance(frame.outputs[result_], first * element_bytes_);
+}
+
+void Writer::write(const Frame& frame, Range range, const void* values) const {
+  if (program_) return program_->run_range(frame, range, values, frame.outputs[result_]);
+  void* const output = target(frame, range.first, nullptr);
+  if (output != values) std::memcpy(output, values, range.count * element_bytes_);
+}
+
+void Writer::write_block(const Frame& frame, Range rows, Range columns, TileView values) const {
+  if (program_) return program_->run_block(frame, rows, columns, values, frame.outputs[result_]);
+  void* const output = target(frame, rows.first * columns_ + columns.first, nullptr);
+  if (output != values.data) copy_function(element_bytes_)({output, columns_, rows.count, columns.count}, &values);
+}
+
+void Writer::write_all(const Frame& frame, int threads, const void* values) const {
+  if (program_) program_->run_all(frame, threads, values, frame.outputs[result_]);
+}
+
+DenseResult::DenseResult(Site& site, DType dtype, int result)
+    : writer_(site, dtype, result), result_(result), threads_(site.threads()) {
+  // An epilogue can work in place if it keeps the type.
+  const Value stored = site.group().outputs[result];
+  if (stored.dtype() != dtype) buffer_ = site.reserve(site.count_of(stored), dtype);
+}
+
+}  // namespace camshaft::cpu

@@ -1,0 +1,158 @@
+// Float vectors and their transcendental functions. NaN, infinities and subnormal results behave as in <cmath>.
+// The polynomials are minimax fits. Highway includes this file once for each target.
+#if defined(CAMSHAFT_SIMD_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef CAMSHAFT_SIMD_MATH_INL_H
+#undef CAMSHAFT_SIMD_MATH_INL_H
+#else
+#define CAMSHAFT_SIMD_MATH_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <limits>
+#include <numbers>
+
+HWY_BEFORE_NAMESPACE();
+namespace camshaft::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using FloatTag = hn::ScalableTag<float>;
+using Floats = hn::Vec<FloatTag>;
+inline constexpr FloatTag kFloats;
+inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+HWY_INLINE Floats splat(float x) { return hn::Set(kFloats, x); }
+
+/// A whole vector's worth of a row.
+struct Whole {
+  template <class Tag, class T>
+  HWY_INLINE auto load(Tag tag, const T* from) const {
+    return hn::LoadU(tag, from);
+  }
+  template <class Vector, class T>
+  HWY_INLINE void store(Vector value, T* to) const {
+    hn::StoreU(value, hn::DFromV<Vector>(), to);
+  }
+  HWY_INLINE Floats load(const float* from) const { return load(kFloats, from); }
+  HWY_INLINE Floats kept(Floats value, Floats /*otherwise*/) const { return value; }
+};
+
+/// The end of a row. The other lanes load as zero, and their memory is not touched.
+struct Part {
+  size_t count;
+
+  template <class Tag, class T>
+  HWY_INLINE auto load(Tag tag, const T* from) const {
+    return hn::LoadN(tag, from, count);
+  }
+  template <class Vector, class T>
+  HWY_INLINE void store(Vector value, T* to) const {
+    hn::StoreN(value, hn::DFromV<Vector>(), to, count);
+  }
+  HWY_INLINE Floats load(const float* from) const { return load(kFloats, from); }
+  HWY_INLINE Floats kept(Floats value, Floats otherwise) const {
+    return hn::IfThenElse(hn::FirstN(kFloats, count), value, otherwise);
+  }
+};
+
+/// Calls `body(position, Whole or Part)` for each vector of a row.
+template <class Body>
+HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
+  int64_t position = 0;
+  for (; position + kLanes <= count; position += kLanes) body(position, Whole{});
+  if (position < count) body(position, Part{static_cast<size_t>(count - position)});
+}
+
+/// The coefficients come highest power first.
+template <class... Rest>
+HWY_INLINE Floats polynomial(Floats x, float highest, Rest... rest) {
+  Floats sum = splat(highest);
+  ((sum = hn::MulAdd(sum, x, splat(rest))), ...);
+  return sum;
+}
+
+// x86 returns the second operand of a minimum or maximum if either is NaN.
+#if HWY_ARCH_X86
+HWY_INLINE Floats at_least(float bound, Floats x) { return hn::Max(splat(bound), x); }
+HWY_INLINE Floats at_most(float bound, Floats x) { return hn::Min(splat(bound), x); }
+#else
+HWY_INLINE Floats at_least(float bound, Floats x) { return hn::IfThenElse(x < splat(bound), splat(bound), x); }
+HWY_INLINE Floats at_most(float bound, Floats x) { return hn::IfThenElse(x > splat(bound), splat(bound), x); }
+#endif
+
+/// x * 2^n, for a whole number n in [-252, 252].
+HWY_INLINE Floats scale_by_power(Floats x, Floats n) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  return hn::MulByFloorPow2(x, n);
+#else
+  // In two steps, since 2^n itself may be out of range.
+  const hn::RebindToSigned<FloatTag> integers;
+  const auto whole = hn::ConvertInRangeTo(integers, n);
+  const auto half = hn::ShiftRight<1>(whole);
+  const auto bias = hn::Set(integers, 127);
+  return x * hn::BitCast(kFloats, hn::ShiftLeft<23>(half + bias)) *
+         hn::BitCast(kFloats, hn::ShiftLeft<23>(whole - half + bias));
+#endif
+}
+
+/// For x that is at most 89, or NaN.
+HWY_INLINE Floats exp_below_overflow(Floats x) {
+  x = at_least(-104.0F, x);
+  const Floats n = hn::Round(x * splat(std::numbers::log2e_v<float>));
+  // ln 2 in two parts, of which the first multiplies exactly.
+  const Floats r = hn::NegMulAdd(n, splat(-2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), x));
+  return scale_by_power(
+      polynomial(r, 0.00138436258F, 0.00837418437F, 0.0416680053F, 0.166664302F, 0.49999994F, 1.0F, 1.0F), n);
+}
+
+HWY_INLINE Floats exp(Floats x) { return exp_below_overflow(at_most(89.0F, x)); }
+
+HWY_INLINE Floats sigmoid(Floats x) {
+  const Floats small = exp_below_overflow(hn::Or(x, hn::SignBit(kFloats)));
+  return hn::IfThenElse(x < splat(0), small, splat(1)) / (splat(1) + small);
+}
+
+HWY_INLINE Floats tanh(Floats x) {
+  const Floats size = hn::Abs(x);
+  const Floats near_zero =
+      size * polynomial(x * x, -0.0057170433F, 0.0206505861F, -0.0537434965F, 0.133314908F, -0.333332837F, 1.0F);
+  const Floats far = splat(1) - splat(2) / (exp(size + size) + splat(1));
+  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.625F), near_zero, far), x);
+}
+
+/// The chance that a standard normal number exceeds `a`, which is not negative. Beyond 6, where it is under 1e-9, it is
+/// given as 0.
+HWY_INLINE Floats normal_tail(Floats a) {
+  const Floats log2 = polynomial(a, 1.99974508e-07F, -4.82311862e-06F, 4.61563031e-05F, -0.000193704458F,
+                                 -0.000143584883F, 0.00708580157F, -0.0525144972F, -0.459202498F, -1.15110576F, -1.0F);
+  const Floats n = hn::Round(log2);
+  const Floats fraction =
+      polynomial(log2 - n, 0.00132647343F, 0.00967151299F, 0.0555073358F, 0.240222424F, 0.693147004F, 1.0F);
+  return hn::IfThenZeroElse(a > splat(6), scale_by_power(fraction, n));
+}
+
+HWY_INLINE Floats erf(Floats x) {
+  const Floats size = hn::Abs(x);
+  const Floats near_zero = size * polynomial(x * x, -0.000676109456F, 0.00511598168F, -0.0268354341F, 0.112833932F,
+                                             -0.3761262F, 1.12837911F);
+  const Floats far = hn::NegMulAdd(splat(2), normal_tail(size * splat(std::numbers::sqrt2_v<float>)), splat(1));
+  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.75F), near_zero, far), x);
+}
+
+HWY_INLINE Floats gelu(Floats x) {
+  const Floats tail = normal_tail(hn::Abs(x));
+  return x * hn::IfThenElse(x < splat(0), tail, splat(1) - tail);
+}
+
+HWY_INLINE Floats gelu_tanh(Floats x) {
+  // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
+  constexpr float kSlope = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
+  return x * sigmoid(x * polynomial(x * x, kSlope * 0.044715F, kSlope));
+}
+
+}  // namespace camshaft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

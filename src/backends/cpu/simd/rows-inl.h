@@ -1,0 +1,122 @@
+// The RowKernels. Highway includes this file once for each target.
+#if defined(CAMSHAFT_SIMD_ROWS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef CAMSHAFT_SIMD_ROWS_INL_H
+#undef CAMSHAFT_SIMD_ROWS_INL_H
+#else
+#define CAMSHAFT_SIMD_ROWS_INL_H
+#endif
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/cpu/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace camshaft::cpu::HWY_NAMESPACE {
+
+/// The sum of `term(position, lanes)` over a row. Runs of floats are added up as doubles, so a long row is as accurate
+/// as a short one.
+template <class Term>
+HWY_INLINE double sum_over(int64_t count, const Term& term) {
+  constexpr int64_t kRun = 64 * kLanes;
+  double total = 0;
+  for (int64_t first = 0; first < count; first += kRun) {
+    Floats sum = splat(0);
+    for_each_vector(std::min(kRun, count - first),
+                    [&](int64_t i, auto lanes) HWY_ATTR { sum += lanes.kept(term(first + i, lanes), splat(0)); });
+    total += hn::ReduceSum(kFloats, sum);
+  }
+  return total;
+}
+
+/// A NaN may be passed over.
+HWY_INLINE float largest_of(const float* in, int64_t count) {
+  Floats largest = splat(-kInfinity);
+  for_each_vector(count, [&](int64_t i, auto lanes)
+                             HWY_ATTR { largest = hn::Max(lanes.kept(lanes.load(in + i), largest), largest); });
+  return hn::ReduceMax(kFloats, largest);
+}
+
+/// Stores exp(in - shift), and returns its sum.
+HWY_INLINE double exponentiate(const float* in, float* out, int64_t count, float shift) {
+  return sum_over(count, [&](int64_t i, auto lanes) HWY_ATTR {
+    const Floats weight = exp_below_overflow(lanes.load(in + i) - splat(shift));
+    lanes.store(weight, out + i);
+    return weight;
+  });
+}
+
+inline void softmax_rows(const float* in, float* out, int64_t rows, int64_t columns, bool logarithmic) {
+  for (int64_t row = 0; row < rows; ++row, in += columns, out += columns) {
+    const float largest = largest_of(in, columns);
+    if (!logarithmic) {
+      const Floats scale = splat(static_cast<float>(1 / exponentiate(in, out, columns, largest)));
+      for_each_vector(columns,
+                      [&](int64_t i, auto lanes) HWY_ATTR { lanes.store(lanes.load(out + i) * scale, out + i); });
+      continue;
+    }
+    const auto shifted = [&](int64_t i, auto lanes) HWY_ATTR { return lanes.load(in + i) - splat(largest); };
+    const double total =
+        sum_over(columns, [&](int64_t i, auto lanes) HWY_ATTR { return exp_below_overflow(shifted(i, lanes)); });
+    const Floats log_total = splat(static_cast<float>(std::log(total)));
+    for_each_vector(columns,
+                    [&](int64_t i, auto lanes) HWY_ATTR { lanes.store(shifted(i, lanes) - log_total, out + i); });
+  }
+}
+
+inline void normalize_rows(const float* in, float* out, int64_t rows, int64_t columns, double epsilon, bool centered) {
+  const double share = 1 / static_cast<double>(columns);
+  for (int64_t row = 0; row < rows; ++row, in += columns, out += columns) {
+    Floats mean = splat(0);
+    const auto deviation = [&](int64_t i, auto lanes) HWY_ATTR { return lanes.load(in + i) - mean; };
+    if (centered) {
+      // Relative to the first element, a large offset that the whole row shares costs no precision.
+      const float center = std::isfinite(in[0]) ? in[0] : 0;
+      mean = splat(center);
+      mean = splat(static_cast<float>(center + sum_over(columns, deviation) * share));
+    }
+    const double squares =
+        sum_over(columns, [&](int64_t i, auto lanes) HWY_ATTR { return deviation(i, lanes) * deviation(i, lanes); });
+    const Floats scale = splat(static_cast<float>(1 / std::sqrt(squares * share + epsilon)));
+    for_each_vector(columns,
+                    [&](int64_t i, auto lanes) HWY_ATTR { lanes.store(deviation(i, lanes) * scale, out + i); });
+  }
+}
+
+inline void column_moments(const float* in, int64_t rows, int64_t columns, float* centers, float* sums,
+                           float* squares) {
+  // Rows go outermost in the first pass, which reads from memory and so should read in order.
+  std::fill_n(centers, columns, 0.0F);
+  const Floats share = splat(1 / static_cast<float>(rows));
+  for (const float* row = in; row != in + rows * columns; row += columns) {
+    for_each_vector(columns, [&](int64_t i, auto lanes) HWY_ATTR {
+      lanes.store(hn::MulAdd(lanes.load(row + i), share, lanes.load(centers + i)), centers + i);
+    });
+  }
+  for_each_vector(columns, [&](int64_t i, auto lanes) HWY_ATTR {
+    const Floats center = lanes.load(centers + i);
+    Floats sum = splat(0);
+    Floats square = splat(0);
+    for (int64_t row = 0; row < rows; ++row) {
+      const Floats difference = lanes.load(in + row * columns + i) - center;
+      sum += difference;
+      square = hn::MulAdd(difference, difference, square);
+    }
+    lanes.store(sum, sums + i);
+    lanes.store(square, squares + i);
+  });
+}
+
+inline void standardize_columns(const float* in, float* out, int64_t rows, int64_t columns, const float* means,
+                                const float* scales) {
+  for (int64_t row = 0; row < rows; ++row, in += columns, out += columns) {
+    for_each_vector(columns, [&](int64_t i, auto lanes) HWY_ATTR {
+      lanes.store((lanes.load(in + i) - lanes.load(means + i)) * lanes.load(scales + i), out + i);
+    });
+  }
+}
+
+}  // namespace camshaft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

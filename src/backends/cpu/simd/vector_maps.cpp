@@ -1,0 +1,243 @@
+#include "backends/cpu/simd/vector_maps.h"
+
+#include "backends/cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/vector_maps.cpp"
+#include <hwy/foreach_target.h>  // Before every other Highway header.
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#include "backends/cpu/simd/math-inl.h"
+#include "backends/cpu/simd/rows-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace camshaft::cpu::HWY_NAMESPACE {
+namespace {
+
+using Fn = ScalarFunction;
+using FloatMask = hn::Mask<FloatTag>;
+/// As many lanes as a float vector has, of another type.
+template <class T>
+using Lanes = hn::Vec<hn::Rebind<T, FloatTag>>;
+using Bools = Lanes<uint8_t>;
+constexpr hn::Rebind<uint8_t, FloatTag> kBools;
+constexpr hn::RebindToSigned<FloatTag> kIntegers;
+constexpr hn::RebindToUnsigned<FloatTag> kBits;
+
+/// One row of an operand whose vectors are of type Vector.
+template <class Vector>
+class Row {
+  using T = hn::TFromV<Vector>;
+
+ public:
+  explicit HWY_INLINE Row(const TileView& view)
+      : data_(static_cast<const T*>(view.data)), pitch_(view.pitch), repeats_(view.step == 0) {}
+
+  template <class Span>
+  HWY_INLINE Vector at(int64_t row, int64_t column, Span lanes) const {
+    const hn::DFromV<Vector> tag;
+    return repeats_ ? hn::Set(tag, data_[row * pitch_]) : lanes.load(tag, data_ + row * pitch_ + column);
+  }
+
+ private:
+  const T* data_;
+  int64_t pitch_;
+  bool repeats_;
+};
+
+template <auto kFunction, class Result, class... Rows>
+HWY_INLINE void apply_to_rows(const TileTarget target, const Rows... operands) {
+  for (int64_t row = 0; row < target.rows; ++row) {
+    auto* const out = static_cast<hn::TFromV<Result>*>(target.data) + row * target.pitch;
+    for_each_vector(target.columns, [&](int64_t column, auto lanes) HWY_ATTR {
+      lanes.store(kFunction(operands.at(row, column, lanes)...), out + column);
+    });
+  }
+}
+
+template <auto kFunction, class Result, class... Operands, size_t... kPositions>
+HWY_INLINE void apply_to_views(const TileTarget& target, const TileView* views, std::index_sequence<kPositions...>) {
+  apply_to_rows<kFunction, Result>(target, Row<Operands>(views[kPositions])...);
+}
+
+template <auto kFunction, class Result, class... Operands>
+void tile_loop(const TileTarget& target, const TileView* views) {
+  apply_to_views<kFunction, Result, Operands...>(target, views, std::index_sequence_for<Operands...>());
+}
+
+template <auto kFunction, class Result, class... Operands>
+TileLoop loop_with_signature(Result (*)(Operands...)) {
+  return tile_loop<kFunction, Result, Operands...>;
+}
+
+/// The loop that applies a function of vectors to tiles. The function's signature gives the element types.
+template <auto kFunction>
+TileLoop loop_of() {
+  return loop_with_signature<kFunction>(kFunction);
+}
+
+HWY_INLINE Bools to_bools(FloatMask mask) {
+  return hn::DemoteTo(kBools, hn::IfThenElseZero(hn::RebindMask(kIntegers, mask), hn::Set(kIntegers, 1)));
+}
+HWY_INLINE FloatMask to_mask(Bools x) {
+  return hn::RebindMask(kFloats, hn::PromoteTo(kIntegers, x) != hn::Zero(kIntegers));
+}
+
+HWY_INLINE Floats negate(Floats x) { return hn::Neg(x); }
+HWY_INLINE Floats absolute(Floats x) { return hn::Abs(x); }
+HWY_INLINE Floats floor(Floats x) { return hn::Floor(x); }
+HWY_INLINE Floats ceil(Floats x) { return hn::Ceil(x); }
+HWY_INLINE Floats round(Floats x) { return hn::Round(x); }
+HWY_INLINE Floats sqrt(Floats x) { return hn::Sqrt(x); }
+HWY_INLINE Floats rsqrt(Floats x) { return splat(1) / hn::Sqrt(x); }
+HWY_INLINE Floats add(Floats a, Floats b) { return a + b; }
+HWY_INLINE Floats subtract(Floats a, Floats b) { return a - b; }
+HWY_INLINE Floats multiply(Floats a, Floats b) { return a * b; }
+HWY_INLINE Floats divide(Floats a, Floats b) { return a / b; }
+HWY_INLINE Floats minimum(Floats a, Floats b) { return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(a)), a, b); }
+HWY_INLINE Floats maximum(Floats a, Floats b) { return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b); }
+HWY_INLINE Bools equal(Floats a, Floats b) { return to_bools(a == b); }
+HWY_INLINE Bools less(Floats a, Floats b) { return to_bools(a < b); }
+HWY_INLINE Bools less_equal(Floats a, Floats b) { return to_bools(a <= b); }
+HWY_INLINE Bools is_nan(Floats x) { return to_bools(hn::IsNaN(x)); }
+HWY_INLINE Floats select(Bools condition, Floats a, Floats b) { return hn::IfThenElse(to_mask(condition), a, b); }
+
+/// Highway's logarithms take only positive finite numbers. `argument` is the number whose logarithm `result` is.
+HWY_INLINE Floats with_special_logs(Floats argument, Floats result) {
+  const Floats special = hn::IfThenElse(argument == splat(0), splat(-kInfinity), hn::Sqrt(argument));
+  return hn::IfThenElse(hn::And(argument > splat(0), argument < splat(kInfinity)), result, special);
+}
+HWY_INLINE Floats log(Floats x) { return with_special_logs(x, hn::Log(kFloats, x)); }
+HWY_INLINE Floats log1p(Floats x) { return with_special_logs(x + splat(1), hn::Log1p(kFloats, x)); }
+
+HWY_INLINE Bools bool_not(Bools x) { return hn::Xor(x, hn::Set(kBools, 1)); }
+HWY_INLINE Bools bool_and(Bools a, Bools b) { return hn::And(a, b); }
+HWY_INLINE Bools bool_or(Bools a, Bools b) { return hn::Or(a, b); }
+
+HWY_INLINE Floats from_float16(Lanes<uint16_t> x) {
+  return hn::PromoteTo(kFloats, hn::BitCast(hn::Rebind<hwy::float16_t, FloatTag>(), x));
+}
+HWY_INLINE Lanes<uint16_t> to_float16(Floats x) {
+  return hn::BitCast(hn::Rebind<uint16_t, FloatTag>(), hn::DemoteTo(hn::Rebind<hwy::float16_t, FloatTag>(), x));
+}
+HWY_INLINE Floats from_bfloat16(Lanes<uint16_t> x) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kBits, x)));
+}
+HWY_INLINE Lanes<uint16_t> to_bfloat16(Floats x) {
+  const auto bits = hn::BitCast(kBits, x);
+  const auto rounded = bits + hn::Set(kBits, 0x7fff) + hn::And(hn::ShiftRight<16>(bits), hn::Set(kBits, 1));
+  const auto quiet = hn::Or(bits, hn::Set(kBits, 0x400000));
+  return hn::TruncateTo(hn::Rebind<uint16_t, FloatTag>(),
+                        hn::ShiftRight<16>(hn::IfThenElse(hn::RebindMask(kBits, hn::IsNaN(x)), quiet, rounded)));
+}
+HWY_INLINE Floats from_int32(Lanes<int32_t> x) { return hn::ConvertTo(kFloats, x); }
+template <class T>
+HWY_INLINE Floats from_byte(Lanes<T> x) {
+  return from_int32(hn::PromoteTo(kIntegers, x));
+}
+HWY_INLINE Lanes<uint8_t> to_byte(Floats x) {
+  return hn::TruncateTo(kBools, hn::BitCast(kBits, hn::ConvertTo(kIntegers, hn::IfThenZeroElse(hn::IsNaN(x), x))));
+}
+
+TileLoop float_loop(Fn function) {
+  switch (function) {
+    case Fn::kNeg: return loop_of<negate>();
+    case Fn::kAbs: return loop_of<absolute>();
+    case Fn::kFloor: return loop_of<floor>();
+    case Fn::kCeil: return loop_of<ceil>();
+    case Fn::kRound: return loop_of<round>();
+    case Fn::kSqrt: return loop_of<sqrt>();
+    case Fn::kRsqrt: return loop_of<rsqrt>();
+    case Fn::kExp: return loop_of<exp>();
+    case Fn::kLog: return loop_of<log>();
+    case Fn::kLog1p: return loop_of<log1p>();
+    case Fn::kTanh: return loop_of<tanh>();
+    case Fn::kErf: return loop_of<erf>();
+    case Fn::kSigmoid: return loop_of<sigmoid>();
+    case Fn::kGelu: return loop_of<gelu>();
+    case Fn::kGeluTanh: return loop_of<gelu_tanh>();
+    case Fn::kIsNan: return loop_of<is_nan>();
+    case Fn::kAdd: return loop_of<add>();
+    case Fn::kSub: return loop_of<subtract>();
+    case Fn::kMul: return loop_of<multiply>();
+    case Fn::kDiv: return loop_of<divide>();
+    case Fn::kMin: return loop_of<minimum>();
+    case Fn::kMax: return loop_of<maximum>();
+    case Fn::kEqual: return loop_of<equal>();
+    case Fn::kLess: return loop_of<less>();
+    case Fn::kLessEqual: return loop_of<less_equal>();
+    case Fn::kSelect: return loop_of<select>();
+    default: return nullptr;
+  }
+}
+
+TileLoop bool_loop(Fn function) {
+  switch (function) {
+    case Fn::kNot: return loop_of<bool_not>();
+    case Fn::kAnd:
+    case Fn::kMin: return loop_of<bool_and>();
+    case Fn::kOr:
+    case Fn::kMax: return loop_of<bool_or>();
+    default: return nullptr;
+  }
+}
+
+/// Without F16C, Highway's emulation handles neither infinities nor NaN.
+constexpr bool kConvertsFloat16 = HWY_TARGET != HWY_SSE2 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR;
+
+TileLoop loop_to_float(DType from) {
+  switch (from) {
+    case DType::kFloat16: return kConvertsFloat16 ? loop_of<from_float16>() : nullptr;
+    case DType::kBFloat16: return loop_of<from_bfloat16>();
+    case DType::kInt32: return loop_of<from_int32>();
+    case DType::kInt8: return loop_of<from_byte<int8_t>>();
+    case DType::kBool:
+    case DType::kUInt8: return loop_of<from_byte<uint8_t>>();
+    default: return nullptr;
+  }
+}
+
+TileLoop loop_from_float(DType to) {
+  switch (to) {
+    case DType::kFloat16: return kConvertsFloat16 ? loop_of<to_float16>() : nullptr;
+    case DType::kBFloat16: return loop_of<to_bfloat16>();
+    case DType::kInt8:
+    case DType::kUInt8: return loop_of<to_byte>();
+    default: return nullptr;
+  }
+}
+
+TileLoop find_map(Fn function, DType dtype) {
+  return dtype == DType::kFloat32 ? float_loop(function) : dtype == DType::kBool ? bool_loop(function) : nullptr;
+}
+
+TileLoop find_conversion(DType from, DType to) {
+  return to == DType::kFloat32 ? loop_to_float(from) : from == DType::kFloat32 ? loop_from_float(to) : nullptr;
+}
+
+RowKernels find_row_kernels() { return {softmax_rows, normalize_rows, column_moments, standardize_columns}; }
+
+}  // namespace
+}  // namespace camshaft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace camshaft::cpu {
+
+HWY_EXPORT(find_map);
+HWY_EXPORT(find_conversion);
+HWY_EXPORT(find_row_kernels);
+
+TileLoop vector_map(ScalarFunction function, DType dtype) { return HWY_DYNAMIC_DISPATCH(find_map)(function, dtype); }
+
+TileLoop vector_conversion(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_conversion)(from, to); }
+
+const RowKernels& row_kernels() {
+  static const RowKernels kernels = HWY_DYNAMIC_DISPATCH(find_row_kernels)();
+  return kernels;
+}
+
+}  // namespace camshaft::cpu
+#endif

@@ -1,0 +1,24 @@
+// Vector loops for tiles and rows, in the best instruction set that the processor has.
+#pragma once
+
+#include "backends/cpu/tiles/maps.h"
+
+namespace camshaft::cpu {
+
+/// Null where there is no vector loop.
+TileLoop vector_map(ScalarFunction function, DType dtype);
+TileLoop vector_conversion(DType from, DType to);
+
+/// Each works on `rows` dense rows of `columns` floats. `out` may be `in`.
+struct RowKernels {
+  void (*softmax)(const float* in, float* out, int64_t rows, int64_t columns, bool logarithmic);
+  void (*normalize)(const float* in, float* out, int64_t rows, int64_t columns, double epsilon, bool centered);
+  /// For each column, a number near its mean, and the sums of the differences from that number and of their squares.
+  void (*column_moments)(const float* in, int64_t rows, int64_t columns, float* centers, float* sums, float* squares);
+  /// out = (in - means) * scales, with one mean and one scale for each column.
+  void (*standardize)(const float* in, float* out, int64_t rows, int64_t columns, const float* means,
+                      const float* scales);
+};
+const RowKernels& row_kernels();
+
+}  // namespace camshaft::cpu

@@ -1,0 +1,70 @@
+// The back end's only parallelism. It uses OpenMP's pool, which oneDNN shares.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace camshaft::cpu {
+
+inline constexpr int kMaxThreads = 256;
+
+constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
+
+/// A stretch of positions.
+struct Range {
+  int64_t first = 0;
+  int64_t count = 0;
+
+  int64_t end() const { return first + count; }
+};
+
+/// [0, total) cut into pieces of one size, but for a shorter last one.
+struct Partition {
+  int64_t total = 0;
+  int64_t size = 1;
+
+  /// Pieces of at most about `limit`, as equal as being multiples of `unit` allows.
+  static Partition even(int64_t total, int64_t limit, int64_t unit = 1) {
+    const int64_t pieces = std::max<int64_t>(divide_up(total, std::max(limit, unit)), 1);
+    return {total, std::max(round_up(divide_up(total, pieces), unit), unit)};
+  }
+  int64_t count() const { return divide_up(total, size); }
+  Range operator[](int64_t piece) const { return {piece * size, std::min(size, total - piece * size)}; }
+};
+
+/// How many of `threads` are worth waking for work that costs about as much as copying `elements` floats.
+int threads_for(int64_t elements, int threads);
+
+/// `threads`, but 1 in the child of a fork(), where OpenMP would wait for ever for its parent's threads.
+int usable_threads(int threads);
+
+void run_tasks_on_pool(int threads, int64_t count, void (*call)(const void*, int64_t, int), const void* body);
+
+/// Calls `body(task, thread)` for each task in [0, count), with `thread` below `threads`. Each thread begins with a
+/// contiguous share, so successive layers tend to find their rows in its cache, and then helps the others.
+template <class Body>
+void run_tasks(int threads, int64_t count, const Body& body) {
+  if (threads <= 1 || count <= 1) {
+    for (int64_t task = 0; task < count; ++task) body(task, 0);
+    return;
+  }
+  const auto call = [](const void* erased, int64_t task, int thread) {
+    (*static_cast<const Body*>(erased))(task, thread);
+  };
+  run_tasks_on_pool(threads, count, call, &body);
+}
+
+/// While it lives, oneDNN plans for and uses this many threads when called from this one.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(int threads);
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+  ~ThreadLimit();
+
+ private:
+  int outer_;
+};
+
+}  // namespace camshaft::cpu

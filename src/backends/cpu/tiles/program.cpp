@@ -1,0 +1,293 @@
+#include "backends/cpu/tiles/program.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace camshaft::cpu {
+namespace {
+
+using Kind = TileOperation::Kind;
+
+/// A few live tiles of floats fit in the first-level cache.
+constexpr int64_t kTileElements = 1024;
+/// The odd cache lines keep tiles from competing for the same cache sets.
+constexpr int64_t kTileBytes = kTileElements * sizeof(int64_t) + 5 * 64;
+/// A transposing tile is this wide, so that it is tall enough to use each cache line that it reads whole.
+constexpr int64_t kTransposingColumns = kTileElements / 16;
+constexpr int64_t kTaskElements = 16 << 10;
+
+/// Each thread's tiles. They grow to the largest program that it has run.
+struct Registers {
+  std::shared_ptr<void> storage;
+  int64_t storage_bytes = 0;
+  std::vector<TileView> views;
+  Ints coordinates;
+
+  static Registers& of_this_thread(int64_t storage_bytes, size_t operations, size_t loops) {
+    thread_local Registers registers;
+    if (registers.storage_bytes < storage_bytes) {
+      registers.storage = allocate_memory(storage_bytes);
+      registers.storage_bytes = storage_bytes;
+    }
+    if (registers.views.size() < operations) registers.views.resize(operations);
+    if (registers.coordinates.size() < loops) registers.coordinates.resize(loops);
+    return registers;
+  }
+};
+
+int64_t evaluate(const LinearIndex& index, const Ints& coordinates) {
+  int64_t value = index.constant;
+  for (size_t loop = 0; loop < index.strides.size(); ++loop) value += index.strides[loop] * coordinates[loop];
+  return value;
+}
+
+int64_t integer_at(const TileView& view, int64_t row, int64_t column) {
+  return static_cast<const int64_t*>(view.data)[row * view.pitch + column * view.step];
+}
+
+/// Runs the tile as one long row where its operands allow, since short rows waste most of each vector.
+void run_map(const MapFunction& function, TileTarget target, std::span<TileView> operands) {
+  if (target.rows > 1 && target.pitch == target.columns) {
+    const auto is_dense = [&](const TileView& view) {
+      return target.columns == 1 ? view.pitch == 0 || view.pitch == 1 : view.pitch == target.columns * view.step;
+    };
+    if (std::all_of(operands.begin(), operands.end(), is_dense)) {
+      for (TileView& view : operands) view.step = view.pitch / target.columns;
+      target = {target.data, 0, 1, target.rows * target.columns};
+    }
+  }
+  function(target, operands.data());
+}
+
+void run_ramp(const TileTarget& target, int64_t start, const LinearIndex& index) {
+  const int64_t step = index.column_stride();
+  for (int64_t row = 0; row < target.rows; ++row) {
+    int64_t* const out = static_cast<int64_t*>(target.data) + row * target.pitch;
+    const int64_t first = start + row * index.row_stride();
+    for (int64_t column = 0; column < target.columns; ++column) out[column] = first + column * step;
+  }
+}
+
+template <class T>
+void gather_tile(const TileTarget& target, const void* input, int64_t start, const LinearIndex& index,
+                 const TileView& offsets, const TileView& wanted) {
+  const T* const source = static_cast<const T*>(input);
+  const int64_t step = index.column_stride();
+  const bool copies_rows = offsets.step == 0 && wanted.step == 0 && step == 1 && target.columns >= 8;
+  for (int64_t row = 0; row < target.rows; ++row) {
+    T* const out = static_cast<T*>(target.data) + row * target.pitch;
+    const int64_t first = start + row * index.row_stride();
+    if (!copies_rows) {
+      for (int64_t column = 0; column < target.columns; ++column) {
+        const bool is_wanted = integer_at(wanted, row, column) != 0;
+        out[column] = is_wanted ? source[first + column * step + integer_at(offsets, row, column)] : T{};
+      }
+    } else if (integer_at(wanted, row, 0) != 0) {
+      std::memcpy(out, source + (first + integer_at(offsets, row, 0)), target.columns * sizeof(T));
+    } else {
+      std::memset(out, 0, target.columns * sizeof(T));
+    }
+  }
+}
+
+void wrap_indices(const TileTarget& target, const TileOperation& operation, const TileView* operands, Faults& faults) {
+  for (int64_t row = 0; row < target.rows; ++row) {
+    int64_t* const out = static_cast<int64_t*>(target.data) + row * target.pitch;
+    for (int64_t column = 0; column < target.columns; ++column) {
+      const int64_t given = integer_at(operands[0], row, column);
+      const int64_t index = given < 0 ? given + operation.extent : given;
+      const bool is_valid = index >= 0 && index < operation.extent;
+      if (!is_valid && integer_at(operands[1], row, column) != 0) {
+        faults.report(*operation.node, given, operation.extent);
+      }
+      out[column] = is_valid ? index : 0;
+    }
+  }
+}
+
+}  // namespace
+
+struct TileProgram::Tile {
+  const Frame& frame;
+  Registers& registers;
+  TileView argument;
+  TileTarget output;
+};
+
+TileProgram::TileProgram(std::vector<TileOperation> operations, Ints extents, LinearIndex destination,
+                         bool keeps_columns)
+    : operations_(std::move(operations)), extents_(std::move(extents)), destination_(std::move(destination)) {
+  merge_loops(keeps_columns);
+  find_variation();
+  assign_storage();
+  rows_ = element_count(std::span(extents_).first(extents_.size() - 1));
+  const bool transposes = std::any_of(operations_.begin(), operations_.end(), [](const TileOperation& operation) {
+    return operation.kind == Kind::kView && std::abs(operation.index.column_stride()) > 4 &&
+           operation.index.row_stride() == 1;
+  });
+  tile_columns_ = transposes ? kTransposingColumns : kTileElements;
+}
+
+void TileProgram::merge_loops(bool keeps_columns) {
+  std::vector<Ints*> all_strides = {&destination_.strides};
+  for (TileOperation& operation : operations_) {
+    operation.index.strides.resize(extents_.size());
+    all_strides.push_back(&operation.index.strides);
+  }
+  const auto erase_loop = [&](int loop) {
+    extents_.erase(extents_.begin() + loop);
+    for (Ints* strides : all_strides) strides->erase(strides->begin() + loop);
+  };
+  const auto insert_unit_loop = [&](size_t loop) {
+    extents_.insert(extents_.begin() + static_cast<int>(loop), 1);
+    for (Ints* strides : all_strides) strides->insert(strides->begin() + static_cast<int>(loop), 0);
+  };
+
+  const int kept = keeps_columns ? 1 : 0;
+  for (int loop = static_cast<int>(extents_.size()) - 1 - kept; loop >= 0; --loop) {
+    if (extents_[loop] == 1) erase_loop(loop);
+  }
+  for (int loop = static_cast<int>(extents_.size()) - 2 - kept; loop >= 0; --loop) {
+    const auto continues = [&](const Ints* strides) {
+      return (*strides)[loop] == (*strides)[loop + 1] * extents_[loop + 1];
+    };
+    if (!std::all_of(all_strides.begin(), all_strides.end(), continues)) continue;
+    extents_[loop + 1] *= extents_[loop];
+    erase_loop(loop);
+  }
+  // Tiles are stored a row at a time.
+  if (extents_.empty() || (extents_.back() > 1 && destination_.column_stride() != 1)) insert_unit_loop(extents_.size());
+  if (extents_.size() == 1) insert_unit_loop(0);
+}
+
+void TileProgram::find_variation() {
+  for (TileOperation& operation : operations_) {
+    operation.element_bytes = static_cast<int64_t>(size_of(operation.dtype));
+    if (operation.kind == Kind::kArgument) argument_bytes_ = operation.element_bytes;
+    const bool is_whole = operation.kind == Kind::kArgument || &operation == &operations_.back();
+    operation.varies_by_row = is_whole || operation.index.row_stride() != 0;
+    operation.varies_by_column = is_whole || operation.index.column_stride() != 0;
+    for (const int operand : operation.operands) {
+      operation.varies_by_row |= operations_[operand].varies_by_row;
+      operation.varies_by_column |= operations_[operand].varies_by_column;
+    }
+  }
+}
+
+void TileProgram::assign_storage() {
+  std::vector<int> uses_left(operations_.size());
+  for (const TileOperation& operation : operations_) {
+    for (const int operand : operation.operands) ++uses_left[operand];
+  }
+  Ints free_offsets;
+  for (TileOperation& operation : std::span(operations_).first(operations_.size() - 1)) {
+    if (!operation.needs_storage()) continue;
+    if (free_offsets.empty()) free_offsets.push_back(std::exchange(storage_bytes_, storage_bytes_ + kTileBytes));
+    operation.storage_offset_bytes = free_offsets.back();
+    free_offsets.pop_back();
+    for (const int operand : operation.operands) {
+      const TileOperation& source = operations_[operand];
+      if (--uses_left[operand] == 0 && source.needs_storage()) free_offsets.push_back(source.storage_offset_bytes);
+    }
+  }
+}
+
+void TileProgram::run_tile(const Tile& tile) const {
+  TileView* const views = tile.registers.views.data();
+  for (size_t i = 0; i < operations_.size(); ++i) {
+    const TileOperation& operation = operations_[i];
+    const auto start = [&] { return evaluate(operation.index, tile.registers.coordinates); };
+    const auto input = [&] { return tile.frame.inputs[operation.slot]; };
+
+    TileView operands[3];
+    for (size_t j = 0; j < operation.operands.size(); ++j) operands[j] = views[operation.operands[j]];
+    TileTarget target = tile.output;
+    if (operation.needs_storage() && i + 1 < operations_.size()) {
+      const int64_t columns = operation.varies_by_column ? target.columns : 1;
+      target = {advance(tile.registers.storage.get(), operation.storage_offset_bytes), columns,
+                operation.varies_by_row ? target.rows : 1, columns};
+      views[i] = {target.data, operation.varies_by_row ? columns : 0, operation.varies_by_column ? 1 : 0};
+    }
+
+    switch (operation.kind) {
+      case Kind::kArgument: views[i] = tile.argument; break;
+      case Kind::kLiteral: views[i] = {&operation.literal, 0, 0}; break;
+      case Kind::kView:
+        views[i] = {advance(input(), start() * operation.element_bytes), operation.index.row_stride(),
+                    operation.index.column_stride()};
+        break;
+      case Kind::kGather:
+        visit_bytes(operation.element_bytes, [&]<class T>(T) {
+          gather_tile<T>(target, input(), start(), operation.index, operands[0], operands[1]);
+        });
+        break;
+      case Kind::kRamp: run_ramp(target, start(), operation.index); break;
+      case Kind::kMap: run_map(operation.function, target, {operands, operation.operands.size()}); break;
+      case Kind::kWrapIndex: wrap_indices(target, operation, operands, *tile.frame.faults); break;
+    }
+  }
+}
+
+TileView TileProgram::argument_at(TileView argument, int64_t row, int64_t column) const {
+  return {advance(argument.data, (row * argument.pitch + column) * argument_bytes_), argument.pitch};
+}
+
+void TileProgram::run_block(const Frame& frame, Range rows, Range columns, TileView argument, void* output,
+                            int64_t origin) const {
+  if (columns.count == 0) return;
+  Registers& registers = Registers::of_this_thread(storage_bytes_, operations_.size(), extents_.size());
+  Ints& coordinates = registers.coordinates;
+  const int row_loop = static_cast<int>(extents_.size()) - 2;
+  const int64_t width = std::min(columns.count, tile_columns_);
+
+  for (int64_t row = 0, height = 0; row < rows.count; row += height) {
+    int64_t rest = rows.first + row;
+    for (int loop = row_loop; loop > 0; --loop) {
+      coordinates[loop] = rest % extents_[loop];
+      rest /= extents_[loop];
+    }
+    coordinates[0] = rest;
+    height = std::min({rows.count - row, extents_[row_loop] - coordinates[row_loop], kTileElements / width});
+
+    for (int64_t column = 0; column < columns.count; column += width) {
+      coordinates[row_loop + 1] = columns.first + column;
+      const int64_t offset_bytes = (evaluate(destination_, coordinates) - origin) * operations_.back().element_bytes;
+      const TileTarget target{advance(output, offset_bytes), destination_.row_stride(), height,
+                              std::min(width, columns.count - column)};
+      run_tile({frame, registers, argument_at(argument, row, column), target});
+    }
+  }
+}
+
+void TileProgram::run_range(const Frame& frame, Range range, const void* argument, void* output, int64_t origin) const {
+  const int64_t width = extents_.back();
+  for (int64_t position = range.first; position < range.end();) {
+    const int64_t column = position % width;
+    const int64_t left = range.end() - position;
+    const Range rows{position / width, column == 0 ? std::max<int64_t>(left / width, 1) : 1};
+    const Range columns{column, std::min(left, width - column)};
+    run_block(frame, rows, columns, argument_at({argument, width}, 0, position - range.first), output, origin);
+    position += rows.count * columns.count;
+  }
+}
+
+void TileProgram::run_all(const Frame& frame, int threads, const void* argument, void* output) const {
+  const int64_t width = extents_.back();
+  const int64_t work = rows_ * width * static_cast<int64_t>(operations_.size()) / 2;
+  threads = threads_for(work, threads);
+  if (threads == 1) return run_block(frame, {0, rows_}, {0, width}, {argument, width}, output);
+
+  const int64_t task_elements = std::clamp(rows_ * width / threads, kTileElements, kTaskElements);
+  const int64_t least_rows = kTileElements / tile_columns_;
+  const Partition columns = Partition::even(width, task_elements / least_rows, 64);
+  const Partition rows = Partition::even(rows_, task_elements / std::min(width, columns.size), least_rows);
+  run_tasks(threads, rows.count() * columns.count(), [&](int64_t task, int) {
+    const Range task_rows = rows[task / columns.count()];
+    const Range task_columns = columns[task % columns.count()];
+    const TileView part = argument_at({argument, width}, task_rows.first, task_columns.first);
+    run_block(frame, task_rows, task_columns, part, output);
+  });
+}
+
+}  // namespace camshaft::cpu

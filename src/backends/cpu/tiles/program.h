@@ -1,0 +1,84 @@
+// Elemental code at one shape, as a short list of operations that each cover a whole cache-sized tile.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "backends/cpu/tactic.h"
+#include "backends/cpu/threads.h"
+#include "backends/cpu/tiles/maps.h"
+
+namespace camshaft::cpu {
+
+/// constant + the sum of each loop index times its stride.
+struct LinearIndex {
+  int64_t constant = 0;
+  Ints strides;
+
+  int64_t row_stride() const { return strides[strides.size() - 2]; }
+  int64_t column_stride() const { return strides.back(); }
+};
+
+struct TileOperation {
+  /// Those up to kView compute nothing, and only point at memory.
+  enum class Kind : uint8_t {
+    kArgument,   ///< What the kernel supplies.
+    kLiteral,    ///< The low bytes of `literal`.
+    kView,       ///< Input `slot` at `index`.
+    kGather,     ///< Input `slot` at `index` + operands[0], or zero where operands[1] is.
+    kRamp,       ///< `index`, as int64.
+    kMap,        ///< `function` of the operands.
+    kWrapIndex,  ///< operands[0] brought into [0, extent). A bad one is reported at `node`, unless operands[1] is zero.
+  };
+  Kind kind = Kind::kLiteral;
+  DType dtype = DType::kInt64;
+  std::vector<int> operands;
+  MapFunction function;
+  int slot = 0;
+  LinearIndex index;
+  uint64_t literal = 0;
+  int64_t extent = 0;
+  const Node* node = nullptr;
+
+  // Set by TileProgram. A result that is the same in every row or column of a tile is computed once.
+  bool varies_by_row = false;
+  bool varies_by_column = false;
+  int64_t element_bytes = 0;
+  int64_t storage_offset_bytes = 0;
+
+  bool needs_storage() const { return kind > Kind::kView; }
+};
+
+/// The loops form a matrix: its columns are the innermost loop, and its rows are all the others.
+class TileProgram {
+ public:
+  /// The last operation's result is stored at `destination`. Loops are merged where the indices allow, except that
+  /// with `keeps_columns` the last of `extents` stays the number of columns.
+  TileProgram(std::vector<TileOperation> operations, Ints extents, LinearIndex destination, bool keeps_columns);
+
+  /// `argument` holds the block alone. Element p of the destination is at output[p - origin].
+  void run_block(const Frame& frame, Range rows, Range columns, TileView argument, void* output,
+                 int64_t origin = 0) const;
+  /// The same for consecutive positions, which `argument` holds densely.
+  void run_range(const Frame& frame, Range range, const void* argument, void* output, int64_t origin = 0) const;
+  /// Everything, on as many of `threads` as the work is worth.
+  void run_all(const Frame& frame, int threads, const void* argument, void* output) const;
+
+ private:
+  struct Tile;
+  void merge_loops(bool keeps_columns);
+  void find_variation();
+  void assign_storage();
+  void run_tile(const Tile& tile) const;
+  TileView argument_at(TileView argument, int64_t row, int64_t column) const;
+
+  std::vector<TileOperation> operations_;
+  Ints extents_;
+  LinearIndex destination_;
+  int64_t rows_ = 0;
+  int64_t argument_bytes_ = 0;
+  int64_t storage_bytes_ = 0;
+  int64_t tile_columns_ = 0;
+};
+
+}  // namespace camshaft::cpu
