@@ -58,6 +58,9 @@ class Context {
   /// Waits for all enqueued work, and throws if it met an index out of range.
   void synchronize();
 
+  /// `check` is called before each trip of a model's loops. It may throw to end a run that would take too long.
+  void set_interrupt_check(std::function<void()> check);
+
   /// A tensor in the engine's device memory, or in the host's. One that is there already is returned as it is.
   Tensor to_device(const Tensor& tensor);
   Tensor to_host(const Tensor& tensor);

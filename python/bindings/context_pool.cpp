@@ -1,6 +1,7 @@
 #include "context_pool.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "base/log.h"
 
@@ -11,9 +12,19 @@ namespace {
 constexpr size_t kMaxIdleContexts = 64;
 constexpr size_t kMaxRunsWithInputsKept = 16;
 
+/// Lets Ctrl-C end a long loop. Taking the GIL can mean a wait, so it is done seldom.
+void check_signals_now_and_then() {
+  using Clock = std::chrono::steady_clock;
+  thread_local Clock::time_point last_check;
+  if (Clock::now() - last_check < std::chrono::milliseconds(100)) return;
+  check_signals();
+  last_check = Clock::now();
+}
+
 }  // namespace
 
 ContextPool::Slot::Slot(const Engine& engine, StreamChoice stream) : context(engine), stream(stream) {
+  context.set_interrupt_check(check_signals_now_and_then);
   if (stream) context.set_stream(*stream);
 }
 

@@ -91,8 +91,8 @@ class PythonEngine {
 /// `progress`, a callable or None, outlives the options.
 RuntimeOptions runtime_options(std::string_view device, int threads, bool specialize, nb::handle progress) {
   const auto report = [progress](std::string_view stage, int64_t done, int64_t total) {
+    check_signals();
     const nb::gil_scoped_acquire locked;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();  // This is how Ctrl-C ends a build.
     if (!progress.is_none()) progress(stage, done, total);
   };
   return {parse_device(device), threads, specialize, report};

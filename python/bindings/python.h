@@ -30,6 +30,12 @@ inline nb::object package_attribute(const std::string& module, const char* name)
   return nb::module_::import_(("camshaft." + module).c_str()).attr(name);
 }
 
+/// Runs Python's signal handlers, and throws what they raise, such as KeyboardInterrupt. It takes the GIL itself.
+inline void check_signals() {
+  const nb::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 void bind_numpy_support(nb::module_& module);
 void bind_device_array(nb::module_& module);
 void bind_engine(nb::module_& module);

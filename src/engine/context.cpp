@@ -58,12 +58,14 @@ class Context::State {
 
   const PlannedEngine& engine() const { return *engine_; }
   ExecutorSet& executors() { return executors_; }
+  void set_poll(std::function<void()> poll) { poll_ = std::move(poll); }
 
   std::vector<IoValue> run(std::span<const IoValue> inputs, const OutputOptions& options) {
     using Placement = OutputOptions::Placement;
     RunOptions run_options{.outputs_on_host = options.placement == Placement::kLikeInputs
                                                   ? !any_on_device(inputs)
-                                                  : options.placement == Placement::kHost};
+                                                  : options.placement == Placement::kHost,
+                           .poll = poll_};
     if (options.allocate) {
       run_options.allocate_output = [&](int result, DType dtype, const Shape& shape) -> std::optional<Tensor> {
         const int output = output_of_result_.at(result);
@@ -115,7 +117,7 @@ class Context::State {
     Executor* executor = &executors_.executor_for(engine_->specializer().program_for(symbol_values_));
     for (std::shared_ptr<Stage> stage = engine_->first_stage(); stage->model().deferred;) {
       if (visit) visit(*executor, arguments);
-      arguments = executor->run(arguments);
+      arguments = executor->run(arguments, {.poll = poll_});
       const std::vector<Deferred::Need>& needs = stage->model().deferred->needs;
       for (size_t i = 0; i < needs.size(); ++i) {
         if (needs[i] == Deferred::Need::kValue) arguments.at(i) = to_host(arguments.at(i));
@@ -174,6 +176,7 @@ class Context::State {
   ExecutorSet executors_;
   std::vector<int> output_of_result_;  ///< -1 for a result that is only part of an output.
   SymbolValues symbol_values_;
+  std::function<void()> poll_;
 };
 
 Context::Context(const Engine& engine) : state_(std::make_unique<State>(engine.planned_)) {}
@@ -208,6 +211,7 @@ void Context::set_stream(void* stream) { state_->executors().stream().attach(str
 void* Context::stream() const { return state_->executors().stream().native_handle(); }
 void Context::release_to(void* stream) { state_->executors().stream().release_to(stream); }
 void Context::synchronize() { state_->executors().synchronize(); }
+void Context::set_interrupt_check(std::function<void()> check) { state_->set_poll(std::move(check)); }
 Tensor Context::to_device(const Tensor& tensor) { return state_->to_device(tensor); }
 Tensor Context::to_host(const Tensor& tensor) { return state_->to_host(tensor); }
 size_t Context::peak_memory_bytes() const { return state_->executors().peak_memory_bytes(); }

@@ -1,0 +1,67 @@
+#include "engine_source.h"
+
+#include <camshaft/system.h>
+#include <fmt/format.h>
+
+#include "engine/engine_file.h"
+#include "engine/planner.h"
+#include "terminal.h"
+#include "tools/shape_text.h"
+
+namespace camshaft::cli {
+namespace {
+
+template <class Parse>
+auto as_usage(const Parse& parse) {
+  try {
+    return parse();
+  } catch (const Error& error) {
+    throw UsageError(error.diagnostics());
+  }
+}
+
+}  // namespace
+
+void EngineSource::declare(Options& options, const std::string& model_help) {
+  options.insert(
+      options.end(),
+      {{"model", &path_, "FILE", model_help},
+       {"--device", &device_, "auto|cpu|cuda[:N]", "Where to run. auto takes a GPU if one is usable"},
+       {"--precision", &precision_, "fp32|tf32|fp16|bf16", "How far the arithmetic may depart from fp32, the default"},
+       {"--shape", &shapes_, "NAME=1x3x224x224", "An input's shape to tune for. Other shapes still run"},
+       {"--threads", &threads_, "N", "The most threads that a run on the CPU uses. By default, one a processor"},
+       {"--effort", &build_.effort, "0..3", "How many candidates to time for each kernel. 0 times none"},
+       {"--tuning-limit", &build_.tuning_limit_seconds, "SECONDS", "When to stop timing candidates"}});
+}
+
+std::vector<ShapeHint> EngineSource::shapes() const {
+  return as_usage([&] { return parse_shape_hints(shapes_); });
+}
+
+Engine EngineSource::build_or_load() const { return open(path_.ends_with(".engine") || is_engine_file(path_)); }
+
+Engine EngineSource::open(bool is_engine) const {
+  BuildOptions build = build_;
+  build.shapes = shapes();
+  RuntimeOptions runtime{.threads = threads_};
+  as_usage([&] {
+    if (!precision_.empty()) build.precision = parse_precision(precision_);
+    runtime.device = parse_device(device_);
+    check_options(build);
+    if (threads_ < 0) throw Error("--threads cannot be negative");
+  });
+
+  ProgressDisplay display;
+  runtime.progress = [&](std::string_view stage, int64_t done, int64_t total) { display.update(stage, done, total); };
+  Engine engine = is_engine ? Engine::load(path_, runtime) : Engine::build(path_, build, runtime);
+  const std::string_view precision = name_of(engine.build_options().precision);
+  if (!precision_.empty() && precision_ != precision) {
+    throw Error(fmt::format("{} was built in {}, not {}", path_, precision, precision_),
+                "leave --precision out, or build again from the ONNX model");
+  }
+  note(fmt::format("{} {} in {:.2f} s: {} on {} ({})", is_engine ? "loaded" : "built", path_, display.elapsed_seconds(),
+                   precision, to_string(engine.device()), engine.device_description()));
+  return engine;
+}
+
+}  // namespace camshaft::cli

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <camshaft/engine.h>
+
+#include <string>
+#include <vector>
+
+#include "command.h"
+
+namespace camshaft::cli {
+
+/// The model argument, with the device and build options that mean the same in every command.
+class EngineSource {
+ public:
+  explicit EngineSource(int default_effort = BuildOptions{}.effort) { build_.effort = default_effort; }
+
+  void declare(Options& options, const std::string& model_help = "An ONNX model or an engine file");
+
+  const std::string& path() const { return path_; }
+  std::vector<ShapeHint> shapes() const;
+  /// Both show progress, and say which device they took.
+  Engine build() const { return open(/*is_engine=*/false); }
+  Engine build_or_load() const;
+
+ private:
+  Engine open(bool is_engine) const;
+
+  std::string path_;
+  std::string device_ = "auto";
+  std::string precision_;
+  std::vector<std::string> shapes_;
+  BuildOptions build_;
+  int threads_ = 0;
+};
+
+}  // namespace camshaft::cli

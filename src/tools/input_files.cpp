@@ -1,0 +1,76 @@
+#include "tools/input_files.h"
+
+#include <camshaft/error.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/files.h"
+#include "onnx/tensor_file.h"
+#include "tools/npy.h"
+#include "tools/npz.h"
+
+namespace camshaft {
+namespace {
+
+NamedTensor read_tensor(const std::string& path) {
+  if (path.ends_with(".pb")) return read_tensor_file(path);
+  if (path.ends_with(".npz")) throw Error(path + " holds several arrays", "pass it with --inputs");
+  return {"", decode_npy(map_file(path).bytes, path)};
+}
+
+bool has_input(std::span<const IoSpec> inputs, std::string_view name) {
+  return std::any_of(inputs.begin(), inputs.end(), [&](const IoSpec& input) { return input.name == name; });
+}
+
+/// Both a name and a path may hold '=', so the model's names decide where an option splits.
+size_t find_separator(const std::string& option, std::span<const IoSpec> inputs) {
+  for (size_t at = option.find('='); at != std::string::npos; at = option.find('=', at + 1)) {
+    if (has_input(inputs, option.substr(0, at))) return at;
+  }
+  return option.find('=');
+}
+
+NamedValues read_folder(const std::filesystem::path& folder, std::span<const IoSpec> inputs) {
+  NamedValues values;
+  std::error_code ignored;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::string by_name = fmt::format("{}/{}.npy", folder.string(), inputs[i].name);
+    const std::string by_position = folder / fmt::format("input_{}.pb", i);
+    if (std::filesystem::exists(by_name, ignored)) {
+      values[inputs[i].name] = read_tensor(by_name).tensor;
+    } else if (std::filesystem::exists(by_position, ignored)) {
+      const auto [name, tensor] = read_tensor(by_position);
+      values[has_input(inputs, name) ? name : inputs[i].name] = tensor;
+    }
+  }
+  if (values.empty() && !inputs.empty()) {
+    throw Error(fmt::format("the folder {} holds none of the model's inputs", folder.string()),
+                fmt::format("name the files as {}.npy or input_0.pb", inputs[0].name));
+  }
+  return values;
+}
+
+}  // namespace
+
+void read_input_option(const std::string& option, std::span<const IoSpec> inputs, NamedValues& values) {
+  const size_t separator = find_separator(option, inputs);
+  auto [name, tensor] = read_tensor(separator == std::string::npos ? option : option.substr(separator + 1));
+  if (separator != std::string::npos) {
+    name = option.substr(0, separator);
+  } else if (inputs.size() == 1) {
+    name = inputs[0].name;
+  } else if (name.empty()) {
+    throw Error(fmt::format("the model has {} inputs, and {} is not given a name", inputs.size(), option),
+                "write NAME=FILE");
+  }
+  values[name] = std::move(tensor);
+}
+
+NamedValues read_input_set(const std::string& path, std::span<const IoSpec> inputs) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored) ? read_folder(path, inputs) : read_npz(path);
+}
+
+}  // namespace camshaft

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <camshaft/io.h>
+
+#include <span>
+#include <string>
+
+namespace camshaft {
+
+/// Adds the tensor of an option NAME=FILE, where the file is .npy or .pb. NAME= may be left out if the model has one
+/// input, or the .pb file holds a name.
+void read_input_option(const std::string& option, std::span<const IoSpec> inputs, NamedValues& values);
+
+/// Reads a .npz file, or a folder of NAME.npy files and ONNX's input_N.pb files.
+NamedValues read_input_set(const std::string& path, std::span<const IoSpec> inputs);
+
+}  // namespace camshaft
