@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "ir/builder.h"
+#include "ir/model.h"
 
 namespace camshaft {
 
@@ -77,6 +78,8 @@ class OnnxNode {
   /// One extent of an input, as a number.
   int64_t needed_extent(int position, int axis) const;
   Shape needed_shape(int position) const;
+  /// `reasons`, if there are any, are what to report should no deferral be able to meet the need.
+  [[noreturn]] void defer(int position, Deferred::Need need, std::vector<Diagnostic> reasons = {}) const;
 
   // Attributes. Those without a fallback are required.
 

@@ -1,0 +1,370 @@
+#include <camshaft/error.h>
+#include <fmt/format.h>
+#include <onnx/onnx_pb.h>
+#include <onnx/version_converter/convert.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+#include <limits>
+
+#include "base/dtypes.h"
+#include "base/log.h"
+#include "onnx/protobuf.h"
+#include "onnx/wrong_files.h"
+
+namespace camshaft {
+namespace {
+
+constexpr int kOldestOpset = 7;
+
+[[noreturn]] void fail_tensor(const onnx::TensorProto& proto, std::string_view fault) {
+  throw Error(fmt::format("tensor \"{}\" {}", proto.name(), fault), "the file is damaged: export or download it again");
+}
+
+std::string type_name(int number) {
+  return onnx::TensorProto::DataType_IsValid(number) ? std::string(onnx::TensorProto::DataType_Name(number))
+                                                     : fmt::format("number {}", number);
+}
+
+DType dtype_of(const onnx::TensorProto& proto) {
+  if (const std::optional<DType> dtype = dtype_numbered(proto.data_type())) return *dtype;
+  throw Error(
+      fmt::format("tensor \"{}\" has the unsupported element type {}", proto.name(), type_name(proto.data_type())),
+      "store it as a real type; a complex number can be a last axis of two");
+}
+
+/// Bounded so that its size in bits cannot overflow.
+uint64_t count_elements(const Shape& shape, const onnx::TensorProto& proto) {
+  constexpr int64_t kLimit = int64_t{1} << 56;
+  int64_t nonzero_product = 1;
+  for (const int64_t extent : shape) {
+    if (extent < 0 || extent > kLimit / nonzero_product) fail_tensor(proto, "has an impossible shape");
+    nonzero_product *= std::max<int64_t>(extent, 1);
+  }
+  return std::ranges::count(shape, 0) > 0 ? 0 : nonzero_product;
+}
+
+/// Bits an element in the file, where types of under eight are packed.
+uint64_t stored_bits(DType dtype) { return is_opaque(dtype) ? bit_width(dtype) : size_of(dtype) * 8; }
+
+Tensor tensor_of_bytes(DType dtype, const Shape& shape, const SharedBytes& stored) {
+  const uint64_t bits = stored_bits(dtype);
+  const bool is_aligned = reinterpret_cast<uintptr_t>(stored.bytes.data()) % size_of(dtype) == 0;
+  if (bits >= 8 && dtype != DType::kBool && is_aligned && !stored.bytes.empty()) {
+    return {dtype, shape, const_cast<char*>(stored.bytes.data()), stored.owner};
+  }
+  const Tensor tensor(dtype, shape);
+  const std::span<uint8_t> bytes(static_cast<uint8_t*>(tensor.data()), tensor.size_bytes());
+  if (bits < 8) {
+    for (size_t i = 0; i < bytes.size(); ++i) {
+      bytes[i] = static_cast<uint8_t>(stored.bytes[i * bits / 8]) >> (i * bits % 8) & ((1U << bits) - 1);
+    }
+  } else if (dtype == DType::kBool) {
+    std::ranges::transform(stored.bytes, bytes.begin(), [](char byte) { return byte != 0; });
+  } else {
+    std::ranges::copy(stored.bytes, reinterpret_cast<char*>(bytes.data()));
+  }
+  return tensor;
+}
+
+/// The low `width` bytes of each number of a typed field.
+template <class Field>
+std::string low_bytes(const Field& field, size_t width) {
+  std::string bytes(field.size() * width, '\0');
+  for (int i = 0; i < field.size(); ++i) std::memcpy(&bytes[i * width], &field[i], width);
+  return bytes;
+}
+
+/// Moves the elements out of `proto`, so that a large model is not held twice.
+SharedBytes take_bytes(onnx::TensorProto& proto, DType dtype) {
+  const auto take = [&]() -> std::string {
+    if (proto.has_raw_data()) return std::move(*proto.mutable_raw_data());
+    switch (dtype) {
+      case DType::kFloat32: return low_bytes(proto.float_data(), 4);
+      case DType::kFloat64: return low_bytes(proto.double_data(), 8);
+      case DType::kInt64: return low_bytes(proto.int64_data(), 8);
+      case DType::kUInt32:
+      case DType::kUInt64: return low_bytes(proto.uint64_data(), size_of(dtype));
+      default: return low_bytes(proto.int32_data(), size_of(dtype));
+    }
+  };
+  const auto owner = std::make_shared<const std::string>(take());
+  return {*owner, owner};
+}
+
+Tensor read_strings(const onnx::TensorProto& proto, const Shape& shape, uint64_t count) {
+  if (count != static_cast<uint64_t>(proto.string_data_size())) {
+    fail_tensor(proto, fmt::format("declares {} strings but holds {}", count, proto.string_data_size()));
+  }
+  const Tensor tensor(DType::kString, shape);
+  std::ranges::copy(proto.string_data(), tensor.elements<std::string>().begin());
+  return tensor;
+}
+
+void read_tensor_type(const onnx::TypeProto::Tensor& proto, TypeSyntax& type) {
+  type.dtype = dtype_numbered(proto.elem_type());
+  if (!type.dtype && proto.elem_type() != 0)
+    type.unsupported = "a tensor of element type " + type_name(proto.elem_type());
+  if (!proto.has_shape()) return;
+  type.shape.emplace();
+  for (const auto& dim : proto.shape().dim()) {
+    // Some exporters write -1 or "?" for an extent that they know nothing about.
+    const bool is_number = dim.has_dim_value() && dim.dim_value() >= 0;
+    const bool is_named = dim.dim_param() != "?" && dim.dim_param() != "-1" && dim.dim_param() != "None";
+    type.shape->push_back({is_number ? std::optional(dim.dim_value()) : std::nullopt, is_named ? dim.dim_param() : ""});
+  }
+}
+
+TypeSyntax read_type(const onnx::TypeProto& proto) {
+  TypeSyntax type;
+  type.is_optional = proto.has_optional_type();
+  const onnx::TypeProto& content = type.is_optional ? proto.optional_type().elem_type() : proto;
+  type.is_sequence = content.has_sequence_type();
+  const onnx::TypeProto& element = type.is_sequence ? content.sequence_type().elem_type() : content;
+  if (element.has_tensor_type()) {
+    read_tensor_type(element.tensor_type(), type);
+  } else if (element.value_case() != onnx::TypeProto::VALUE_NOT_SET) {
+    type.unsupported = "a map, a sparse tensor or a nested sequence";
+  }
+  return type;
+}
+
+std::string domain_name(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+template <class Field>
+Opsets read_opsets(const Field& imports) {
+  Opsets opsets;
+  for (const auto& entry : imports) {
+    opsets[domain_name(entry.domain())] = static_cast<int>(std::clamp<int64_t>(entry.version(), 0, 1 << 20));
+  }
+  return opsets;
+}
+
+/// Takes the tensors out of the messages that it reads.
+class Reader {
+ public:
+  explicit Reader(ExternalData external_data = {}) : external_data_(std::move(external_data)) {}
+
+  Tensor read_tensor(onnx::TensorProto& proto) {
+    const DType dtype = dtype_of(proto);
+    const Shape shape(proto.dims().begin(), proto.dims().end());
+    const uint64_t count = count_elements(shape, proto);
+    if (dtype == DType::kString) return read_strings(proto, shape, count);
+    const uint64_t size = (count * stored_bits(dtype) + 7) / 8;
+    const bool is_external = proto.data_location() == onnx::TensorProto::EXTERNAL;
+    const SharedBytes stored = is_external ? external_bytes(proto, size) : take_bytes(proto, dtype);
+    if (stored.bytes.size() != size) {
+      fail_tensor(proto, fmt::format("is declared as {}, which takes {} bytes, but holds {}", describe(dtype, shape),
+                                     size, stored.bytes.size()));
+    }
+    return tensor_of_bytes(dtype, shape, stored);
+  }
+
+  GraphSyntax read_graph(onnx::GraphProto& proto) {
+    GraphSyntax graph;
+    for (const auto& input : proto.input()) graph.inputs.push_back({input.name(), read_type(input.type())});
+    for (const auto& output : proto.output()) graph.outputs.push_back({output.name(), read_type(output.type())});
+    for (auto& tensor : *proto.mutable_initializer()) {
+      noting_faults([&] { graph.initializers.push_back({tensor.name(), read_tensor(tensor)}); });
+    }
+    for (auto& sparse : *proto.mutable_sparse_initializer()) {
+      noting_faults([&] { graph.initializers.push_back({sparse.values().name(), read_sparse(sparse)}); });
+    }
+    for (auto& node : *proto.mutable_node()) graph.nodes.push_back(read_node(node));
+    noting_faults([&] { order_nodes(graph); });
+    return graph;
+  }
+
+  FunctionSyntax read_function(onnx::FunctionProto& proto) {
+    FunctionSyntax function{.domain = domain_name(proto.domain()),
+                            .name = proto.name(),
+                            .overload = proto.overload(),
+                            .opsets = read_opsets(proto.opset_import())};
+    for (const std::string& name : proto.input()) function.body.inputs.push_back({.name = name});
+    for (const std::string& name : proto.output()) function.body.outputs.push_back({.name = name});
+    for (auto& attribute : *proto.mutable_attribute_proto()) function.defaults.push_back(read_attribute(attribute));
+    for (auto& node : *proto.mutable_node()) function.body.nodes.push_back(read_node(node));
+    noting_faults([&] { order_nodes(function.body); });
+    return function;
+  }
+
+  void throw_faults() const {
+    if (!faults_.empty()) throw Error(faults_);
+  }
+
+ private:
+  /// Reading goes on, so that one attempt lists every damaged tensor and absent file.
+  template <class Action>
+  void noting_faults(const Action& action) {
+    constexpr size_t kMostFaults = 20;
+    try {
+      action();
+    } catch (const Error& error) {
+      const Diagnostic& fault = error.diagnostics().front();
+      const bool is_new = std::ranges::find(faults_, fault.cause, &Diagnostic::cause) == faults_.end();
+      if (is_new && faults_.size() < kMostFaults) faults_.push_back(fault);
+    }
+  }
+
+  SharedBytes external_bytes(const onnx::TensorProto& proto, uint64_t size) {
+    std::string location;
+    uint64_t offset = 0;
+    for (const auto& entry : proto.external_data()) {
+      const std::string& text = entry.value();
+      if (entry.key() == "location") location = text;
+      if (entry.key() != "offset" && entry.key() != "length") continue;
+      const auto [end, error] =
+          std::from_chars(text.data(), text.data() + text.size(), entry.key() == "offset" ? offset : size);
+      if (error != std::errc() || end != text.data() + text.size()) {
+        fail_tensor(proto, fmt::format("has the external {} \"{}\"", entry.key(), text));
+      }
+    }
+    if (location.empty()) fail_tensor(proto, "is marked as external, but names no file");
+    return external_data_.read(proto.name(), location, offset, size);
+  }
+
+  Tensor read_sparse(onnx::SparseTensorProto& proto) {
+    const Shape shape(proto.dims().begin(), proto.dims().end());
+    const uint64_t count = count_elements(shape, proto.values());
+    const Tensor values = read_tensor(*proto.mutable_values());
+    const Tensor indices = read_tensor(*proto.mutable_indices());
+    const bool has_coordinates = indices.rank() == 2;
+    const Shape extents = has_coordinates ? shape : Shape{static_cast<int64_t>(count)};
+    const size_t width = size_of(values.dtype());
+    if (values.dtype() == DType::kString || indices.dtype() != DType::kInt64 ||
+        indices.element_count() != values.element_count() * std::ssize(extents) ||
+        count > std::numeric_limits<int32_t>::max() / width) {
+      fail_tensor(proto.values(), "is not a sparse tensor of numbers that takes under 2 GB when it is dense");
+    }
+    const Tensor dense = zero_tensor(values.dtype(), shape);
+    const int64_t* index = indices.elements<int64_t>().data();
+    for (int64_t i = 0; i < values.element_count(); ++i) {
+      int64_t offset = 0;
+      for (const int64_t extent : extents) {
+        if (*index < 0 || *index >= extent) fail_tensor(proto.values(), "has a sparse index outside its shape");
+        offset = offset * extent + *index++;
+      }
+      std::memcpy(static_cast<char*>(dense.data()) + offset * width, static_cast<char*>(values.data()) + i * width,
+                  width);
+    }
+    return dense;
+  }
+
+  /// Files older than IR version 2 do not say which field is set.
+  static onnx::AttributeProto::AttributeType kind_of(const onnx::AttributeProto& proto) {
+    using Proto = onnx::AttributeProto;
+    if (proto.type() != Proto::UNDEFINED) return proto.type();
+    if (proto.has_i()) return Proto::INT;
+    if (proto.has_f()) return Proto::FLOAT;
+    if (proto.has_s()) return Proto::STRING;
+    if (proto.has_t()) return Proto::TENSOR;
+    if (proto.has_g()) return Proto::GRAPH;
+    if (proto.floats_size() > 0) return Proto::FLOATS;
+    return proto.strings_size() > 0 ? Proto::STRINGS : Proto::INTS;
+  }
+
+  decltype(AttributeSyntax::value) read_attribute_value(onnx::AttributeProto& proto) {
+    using Proto = onnx::AttributeProto;
+    if (!proto.ref_attr_name().empty()) return AttributeReference{proto.ref_attr_name()};
+    switch (kind_of(proto)) {
+      case Proto::INT: return int64_t{proto.i()};
+      case Proto::FLOAT: return double{proto.f()};
+      case Proto::STRING: return proto.s();
+      case Proto::INTS: return Ints(proto.ints().begin(), proto.ints().end());
+      case Proto::FLOATS: return std::vector<double>(proto.floats().begin(), proto.floats().end());
+      case Proto::STRINGS: return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
+      case Proto::TENSOR: return read_tensor(*proto.mutable_t());
+      case Proto::SPARSE_TENSOR: return read_sparse(*proto.mutable_sparse_tensor());
+      case Proto::GRAPH: return std::make_shared<const GraphSyntax>(read_graph(*proto.mutable_g()));
+      case Proto::TYPE_PROTO: return read_type(proto.tp());
+      default: return std::monostate();
+    }
+  }
+
+  AttributeSyntax read_attribute(onnx::AttributeProto& proto) {
+    AttributeSyntax attribute{.name = proto.name()};
+    noting_faults([&] { attribute.value = read_attribute_value(proto); });
+    return attribute;
+  }
+
+  NodeSyntax read_node(onnx::NodeProto& proto) {
+    NodeSyntax node{.name = proto.name().empty() && proto.output_size() > 0 ? proto.output(0) : proto.name(),
+                    .domain = domain_name(proto.domain()),
+                    .op_type = proto.op_type(),
+                    .overload = proto.overload(),
+                    .inputs = {proto.input().begin(), proto.input().end()},
+                    .outputs = {proto.output().begin(), proto.output().end()}};
+    for (auto& attribute : *proto.mutable_attribute()) node.attributes.push_back(read_attribute(attribute));
+    return node;
+  }
+
+  ExternalData external_data_;
+  std::vector<Diagnostic> faults_;
+};
+
+bool parse(std::string_view bytes, google::protobuf::MessageLite& message) {
+  return bytes.size() <= std::numeric_limits<int32_t>::max() &&
+         message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
+}
+
+void settle_opset(onnx::ModelProto& proto, std::string_view source) {
+  if (proto.opset_import_size() == 0) {
+    if (proto.ir_version() >= 3) {
+      throw Error(fmt::format("{} imports no opset, so it is truncated or incomplete", source),
+                  "download or export the model again");
+    }
+    proto.add_opset_import()->set_version(1);
+  }
+  const Opsets opsets = read_opsets(proto.opset_import());
+  const auto own = opsets.find("");
+  if (own == opsets.end()) return;
+  if (own->second > kNewestOpset) {
+    log_message(LogLevel::kWarning, fmt::format("{} uses opset {}; its operators are read as opset {} defines them",
+                                                source, own->second, kNewestOpset));
+  }
+  if (own->second >= kOldestOpset) return;
+  try {
+    proto = onnx::version_conversion::ConvertVersion(proto, kOldestOpset);
+  } catch (const std::exception& error) {
+    throw Error(fmt::format("{} uses opset {}, and ONNX's version converter could not bring it to opset {}: {}", source,
+                            own->second, kOldestOpset, error.what()),
+                "export the model again with a newer opset");
+  }
+}
+
+}  // namespace
+
+ModelSyntax read_model(std::string_view bytes, std::string_view source, ExternalData external_data) {
+  onnx::ModelProto proto;
+  if (!parse(bytes, proto) || !proto.has_graph()) throw explain_wrong_file(bytes, source);
+  settle_opset(proto, source);
+  Reader reader(std::move(external_data));
+  ModelSyntax model{.opsets = read_opsets(proto.opset_import()), .graph = reader.read_graph(*proto.mutable_graph())};
+  for (auto& function_proto : *proto.mutable_functions()) {
+    FunctionSyntax function = reader.read_function(function_proto);
+    function.opsets.insert(model.opsets.begin(), model.opsets.end());
+    const std::string key = function_key(function.domain, function.name, function.overload);
+    model.functions[key] = std::move(function);
+  }
+  reader.throw_faults();
+  return model;
+}
+
+FunctionSyntax read_function(onnx::FunctionProto& proto) {
+  Reader reader;
+  FunctionSyntax function = reader.read_function(proto);
+  reader.throw_faults();
+  return function;
+}
+
+NamedTensor read_tensor_file(const std::string& path) {
+  onnx::TensorProto proto;
+  if (!parse(map_file(path).bytes, proto) || proto.data_type() == 0) {
+    throw Error(fmt::format("\"{}\" is not a serialized ONNX tensor", path),
+                "write it with onnx.save_tensor, or pass a .npy file");
+  }
+  return {proto.name(), Reader(ExternalData::beside(path)).read_tensor(proto)};
+}
+
+}  // namespace camshaft
