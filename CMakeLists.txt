@@ -26,3 +26,11 @@ if(CAMSHAFT_TESTS)
   include(cmake/Tests.cmake)
 endif()
 include(cmake/Package.cmake)
+
+# All that a user runs, without the tests.
+add_custom_target(product)
+foreach(target camshaft_cli camshaft_cuda camshaft_python)
+  if(TARGET ${target})
+    add_dependencies(product ${target})
+  endif()
+endforeach()

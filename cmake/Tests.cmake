@@ -1,6 +1,12 @@
 # Each folder under tests/ that holds *_test.cpp files becomes one executable: tests/ir gives ir_tests.
 
-find_package(GTest CONFIG REQUIRED)
+find_package(GTest CONFIG QUIET)
+if(NOT GTest_FOUND)
+  include(cmake/Provision.cmake)
+  provision(prefix ${PROJECT_SOURCE_DIR}/cmake/gtest.txt NO_DEPENDENCIES)
+  find_package(GTest CONFIG REQUIRED HINTS ${prefix})
+  list(APPEND CMAKE_INSTALL_RPATH ${prefix}/lib)
+endif()
 
 file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests tests/*_test.cpp)
 list(TRANSFORM test_files REPLACE "/[^/]+$" "" OUTPUT_VARIABLE folders)
@@ -22,3 +28,16 @@ foreach(folder IN LISTS folders)
   endif()
   add_test(NAME ${target} COMMAND ${target} --gtest_brief=1)
 endforeach()
+
+set(example_model ${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx)
+target_compile_definitions(engine_tests PRIVATE EXAMPLE_MODEL="${example_model}")
+
+# The example is built as a user builds it: outside the tree, against an installation.
+set(installed ${PROJECT_BINARY_DIR}/installed)
+add_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${installed})
+add_test(NAME cpp_example
+         COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${PROJECT_SOURCE_DIR}/examples/cpp ${PROJECT_BINARY_DIR}/example
+                 --build-generator ${CMAKE_GENERATOR} --build-options -DCMAKE_PREFIX_PATH=${installed}
+                 --test-command classify ${example_model})
+set_tests_properties(install PROPERTIES FIXTURES_SETUP installation)
+set_tests_properties(cpp_example PROPERTIES FIXTURES_REQUIRED installation PASS_REGULAR_EXPRESSION "a 7, with")

@@ -1,0 +1,102 @@
+"""Inputs as users have them: each gives the clean result, or a message with what was expected and given."""
+
+import types
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import camshaft
+from small_models import ARITHMETIC, identity
+
+A = np.arange(12, dtype=np.float32).reshape(4, 3)
+
+
+@pytest.fixture(scope="module")
+def engine():
+    return camshaft.build(ARITHMETIC, device="cpu")
+
+
+LAYOUTS = {
+    "fortran": np.asfortranarray(A),
+    "big_endian": A.astype(">f4"),
+    "strided": np.repeat(A, 2, axis=1)[:, ::2],
+    "reversed": A[::-1].copy()[::-1],
+    "read_only": np.frombuffer(A.tobytes(), np.float32).reshape(4, 3),
+    "unaligned": np.frombuffer(b"x" + A.tobytes(), np.float32, offset=1).reshape(4, 3),
+    "offset": np.concatenate([np.float32([0]), A.ravel()])[1:].reshape(4, 3),
+    "subclass": A.view(np.recarray),
+    "list": A.astype(int).tolist(),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_layout(engine, layout):
+    outputs = engine.run({"a": LAYOUTS[layout], "b": np.broadcast_to(np.float32(1), (4, 3))})
+    np.testing.assert_array_equal(outputs["difference"], A - 1)
+
+
+@pytest.mark.parametrize("inputs", [[A, 2 * A], {"b": 2 * A, "a": A}, types.MappingProxyType({"a": A, "b": 2 * A})])
+def test_by_position_or_name(engine, inputs):
+    np.testing.assert_array_equal(engine.run(inputs)["difference"], -A)
+
+
+@pytest.mark.parametrize(
+    ("onnx_type", "dtype"),
+    [
+        ("bool", np.bool_),
+        ("uint8", np.uint8),
+        ("int64", np.int64),
+        ("float16", np.float16),
+        ("double", np.float64),
+        ("bfloat16", ml_dtypes.bfloat16),
+        ("float8e4m3fn", ml_dtypes.float8_e4m3fn),
+        ("int4", ml_dtypes.int4),
+    ],
+)
+@pytest.mark.parametrize("values", [-3, [-3, 0, 5], []], ids=["scalar", "vector", "empty"])
+def test_element_types(onnx_type, dtype, values, device):
+    x = np.array(values).astype(dtype)
+    y = camshaft.build(identity(onnx_type + "[n]" * x.ndim), device=device).run({"x": x})["y"]
+    assert (y.dtype, y.shape, y.tolist()) == (x.dtype, x.shape, x.tolist())
+
+
+@pytest.mark.parametrize("convert", [list, np.array, lambda x: np.array(x, object), lambda x: np.char.encode(x)])
+def test_strings(convert, device):
+    words = [["naïve", ""], ["b", "日本"]]
+    assert camshaft.build(identity("string[2, 2]"), device=device).run({"x": convert(words)})["y"].tolist() == words
+
+
+@pytest.mark.parametrize(
+    ("inputs", "mentions"),
+    [
+        ({"a": A, "B": A}, ['no input named "B"', 'expected: "b" float32[n, 3]']),
+        ({"a": A}, ['input "b" is missing', "expected: float32[n, 3]"]),
+        ([A], ["takes 2 inputs, and 1 were given", '"a", "b"']),
+        (A, ["not a dict or a list"]),
+        ({"a": A.astype(float), "b": A}, ["is float64, not float32", "given:    float64[4, 3]", 'astype("float32")']),
+        ({"a": A[0], "b": A}, ["has rank 1, not 2", "given:    float32[3]", "batch axis"]),
+        ({"a": A, "b": A.T}, ['"b" has size 4 on axis 1, not 3', "expected: float32[n, 3]"]),
+        ({"a": A, "b": A[:2]}, ["n = 2 on axis 0, but it is 4", 'axis 0 of "a", axis 0 of "b"']),
+        ({"a": A.astype(int), "b": A[0]}, ["2 problems", '"a" is int64', '"b" has rank 1']),
+        ({"a": A * 1j, "b": A}, ['input "a"', "complex64"]),
+        ({"a": [[1], [2, 3]], "b": A}, ['input "a" is not an array', "list"]),
+        ({"a": "image.png", "b": A}, ["is string, not float32"]),
+    ],
+)
+def test_mismatch_shows_expected_and_given(engine, inputs, mentions):
+    with pytest.raises(camshaft.Error) as caught:
+        engine.run(inputs)
+    for text in mentions:
+        assert text in str(caught.value)
+
+
+def test_channels_last_image_names_the_fix():
+    with pytest.raises(camshaft.Error, match=r"NHWC.*transpose\(0, 3, 1, 2\)"):
+        camshaft.build(identity("float[n, 3, h, w]"), device="cpu").run([np.zeros((1, 8, 8, 3), np.float32)])
+
+
+@pytest.mark.parametrize("values", [[1.5], [300]])
+def test_a_list_is_not_silently_truncated(values):
+    with pytest.raises(camshaft.Error, match="not uint8"):
+        camshaft.build(identity("uint8[1]"), device="cpu").run({"x": values})
