@@ -13,13 +13,16 @@ auto sort_key(const OnnxOperator& row) { return std::tuple(row.domain, row.name,
 std::vector<OnnxOperator> gather_operators() {
   std::vector<OnnxOperator> rows;
   for (const OperatorTable family : {
-           attention_operators(),   cast_operators(),          classical_operators(),   control_flow_operators(),
-           convolution_operators(), detection_operators(),     elementwise_operators(), host_operators(),
-           indexing_operators(),    loss_operators(),          matrix_operators(),      microsoft_attention_operators(),
-           microsoft_operators(),   normalization_operators(), pooling_operators(),     quantization_operators(),
-           random_operators(),      recurrent_operators(),     reduction_operators(),   resize_operators(),
-           sampling_operators(),    selection_operators(),     sequence_operators(),    shape_operators(),
-           signal_operators(),      slicing_operators(),       source_operators(),      training_operators(),
+           attention_operators(),    cast_operators(),          classical_operators(),
+           control_flow_operators(), convolution_operators(),   detection_operators(),
+           elementwise_operators(),  host_operators(),          indexing_operators(),
+           loss_operators(),         matrix_operators(),        microsoft_attention_operators(),
+           microsoft_operators(),    normalization_operators(), patch_operators(),
+           pooling_operators(),      quantization_operators(),  random_operators(),
+           recurrent_operators(),    reduction_operators(),     resize_operators(),
+           sampling_operators(),     selection_operators(),     sequence_operators(),
+           shape_operators(),        signal_operators(),        slicing_operators(),
+           source_operators(),       training_operators(),
        }) {
     rows.insert(rows.end(), family.begin(), family.end());
   }

@@ -1,0 +1,152 @@
+// Operators that move between an image and the patches under a sliding window.
+#include "onnx/operators/axes.h"
+#include "onnx/operators/interpolation.h"
+#include "onnx/operators/lowering.h"
+#include "onnx/operators/windows.h"
+#include "onnx/registry.h"
+
+namespace camshaft {
+namespace {
+
+/// The node's strides, dilations and pads. The window's size is kept apart, since it may not be known until the run.
+Window read_steps(const OnnxNode& node, int rank) { return read_explicit_window(node, Ints(rank, 1)); }
+
+Dim padding_of(const Window& steps, int axis) { return steps.pads_before[axis] + steps.pads_after[axis]; }
+
+/// The number of places that a window takes along each axis of an image.
+Dims count_places(const OnnxNode& node, const Window& steps, const Dims& image, const Dims& window) {
+  Dims places;
+  for (int axis = 0; axis < steps.rank(); ++axis) {
+    const Dim slack = image[axis] + padding_of(steps, axis) - ((window[axis] - 1) * steps.dilations[axis] + 1);
+    node.require(at_least_zero(slack), {.cause = "the window is larger than the padded image",
+                                        .remedy = "use a larger image, or more padding"});
+    places.push_back(slack / steps.strides[axis] + 1);
+  }
+  return places;
+}
+
+Dims spatial_dims(Value x) { return dims_between(x, 2, x.rank()); }
+
+Dims joined(std::initializer_list<Dims> parts) {
+  Dims dims;
+  for (const Dims& part : parts) dims.insert(dims.end(), part.begin(), part.end());
+  return dims;
+}
+
+/// The coordinate along `axis` of each element of a tensor of shape `dims`, as a vector.
+Value flat_coordinates(Graph& graph, const Dims& dims, int axis) {
+  return reshape(iota(graph, dims, axis), {product(dims)});
+}
+
+/// Where each window position, moved by its offset, meets the image: [batch, places, offset group, window, channels
+/// of that group].
+Value deformed_patches(const OnnxNode& node, const Window& steps, const Dims& window, const Dims& places) {
+  Graph& graph = node.graph();
+  const Value x = widened(float_input(node, 0));
+  const int rank = x.rank() - 2;
+  const int64_t groups = node.positive_integer("offset_group", 1);
+  node.require(is_multiple_of(x.dim(1), groups), {.cause = "offset_group does not divide the input's channels"});
+  const auto per_tap = [&](int position, int count) {  // [batch, places, group, window, count]
+    const Value given = input_with_dims(node, position, joined({{x.dim(0), product(window) * groups * count}, places}));
+    return move_axis(reshape(widened(given), {x.dim(0), groups, product(window), count, product(places)}), -1, 1);
+  };
+
+  const Value offsets = per_tap(2, rank);
+  std::vector<Taps> taps;
+  for (int axis = 0; axis < rank; ++axis) {
+    const Value regular = along_axis(flat_coordinates(graph, places, axis), 1, 4) * steps.strides[axis] +
+                          flat_coordinates(graph, window, axis) * steps.dilations[axis] -
+                          steps.pads_before[axis].value();
+    taps.push_back(zero_outside(linear_taps(cast(regular, x.dtype()) + pick(offsets, -1, axis)), x.dim(2 + axis)));
+  }
+  const Value image = move_axis(reshape(x, joined({{x.dim(0), groups, x.dim(1) / groups}, spatial_dims(x)})), 2, -1);
+  const Value patches =
+      interpolate(image, {positions_along(graph, x.dim(0), 0, 4), positions_along(graph, groups, 2, 4)}, taps);
+  return node.has_input(4) ? patches * per_tap(4, 1) : patches;
+}
+
+Values import_deform_conv(const OnnxNode& node) {
+  const Value x = node.input_of_min_rank(0, 3);
+  const Value weights = node.input_of_rank(1, x.rank());
+  const int64_t groups = node.positive_integer("group", 1);
+  const Dim filters = weights.dim(0);
+  node.require(both(equal(x.dim(1), weights.dim(1) * groups), is_multiple_of(filters, groups)),
+               {.cause = "the channels of the input and the weights do not agree with the group attribute"});
+  const Window steps = read_steps(node, x.rank() - 2);
+  const Dims window = spatial_dims(weights);
+  const Dims places = count_places(node, steps, spatial_dims(x), window);
+
+  const Dim depth = weights.dim(1) * product(window);
+  const Value patches = transpose(stored_like(deformed_patches(node, steps, window, places), x), {0, 1, 2, 4, 3});
+  const Value rows = transpose(reshape(patches, {x.dim(0) * product(places), groups, depth}), {1, 0, 2});
+  const Value sums = matmul_transposed(rows, reshape(weights, {groups, filters / groups, depth}));
+  Value y = reshape(transpose(sums, {1, 0, 2}), joined({{x.dim(0)}, places, {filters}}));
+  if (node.has_input(3)) y = y + input_with_dims(node, 3, {filters});
+  return {channels_first(y)};
+}
+
+Values import_col2im(const OnnxNode& node) {
+  Graph& graph = node.graph();
+  const auto [batch, rows, columns] = node.input_dims<3>(0);
+  const Dims image = node.input_as_dims(1, {0, kMaxExtent});
+  const Dims window = node.input_as_dims(2, {1, kMaxExtent});
+  if (image.empty() || image.size() != window.size())
+    node.fail({.cause = "image_shape and block_shape differ in length, or are empty"});
+  const int rank = static_cast<int>(image.size());
+  const Window steps = read_steps(node, rank);
+
+  const Dims places = count_places(node, steps, image, window);
+  node.require(both(is_multiple_of(rows, product(window)), equal(columns, product(places))),
+               {.cause = "the input does not hold one whole block for each place in the image",
+                .remedy = "check image_shape, block_shape, pads, strides and dilations"});
+
+  const Dim channels = rows / product(window);
+  Dims padded{batch, channels};
+  Dims corner{0, 0};
+  Values indices;
+  for (int axis = 0; axis < rank; ++axis) {
+    padded.push_back(image[axis] + padding_of(steps, axis));
+    corner.push_back(steps.pads_before[axis]);
+    indices.push_back(unsqueeze(flat_coordinates(graph, window, axis), 1) * steps.dilations[axis] +
+                      flat_coordinates(graph, places, axis) * steps.strides[axis]);
+  }
+  const Value blocks = widened(reshape(node.input(0), {batch, channels, product(window), columns}));
+  const Value sums = scatter(full(graph, {blocks.dtype(), padded}, 0), 2, indices, blocks, Combiner::kSum);
+  return {stored_like(slice(sums, corner, joined({{batch, channels}, image}), Ints(rank + 2, 1)), node.input(0))};
+}
+
+Values import_max_unpool(const OnnxNode& node) {
+  const Value x = node.input_of_min_rank(0, 3);
+  const int rank = x.rank() - 2;
+  const Window steps = read_steps(node, rank);
+  const Ints window = node.ints("kernel_shape");
+  require_count(node, "kernel_shape", window.size(), rank);
+  Dims dims{x.dim(0), x.dim(1)};
+  for (int axis = 0; axis < rank; ++axis) {
+    dims.push_back((x.dim(2 + axis) - 1) * steps.strides[axis] + window[axis] - padding_of(steps, axis));
+    node.require(at_least_zero(dims.back()), {.cause = "the pads are larger than the unpooled image"});
+  }
+  const Value zeros = full(node.graph(), {x.dtype(), {product(dims)}}, 0);
+  Value y = reshape(scatter(zeros, 0, {input_with_dims(node, 1, x.dims())}, x, Combiner::kReplace), dims);
+  if (!node.has_input(2)) return {y};
+
+  const Dims wanted = node.input_as_dims(2, {0, kMaxExtent});
+  require_count(node, "output_shape", wanted.size(), dims.size());
+  for (int axis = 0; axis < x.rank(); ++axis) y = resize_axis(y, axis, wanted[axis], 0);
+  return {y};
+}
+
+constexpr OnnxOperator kOperators[] = {
+    {.name = "Col2Im", .since = 18, .lower = import_col2im},
+    {.name = "DeformConv", .since = 19, .lower = import_deform_conv},
+    {.name = "MaxUnpool",
+     .since = 9,
+     .lower = import_max_unpool,
+     .note = "output_shape pads the result and does not change what the indices mean, as in ONNX's reference"},
+};
+
+}  // namespace
+
+OperatorTable patch_operators() { return kOperators; }
+
+}  // namespace camshaft
