@@ -73,6 +73,7 @@ function(add_cxxabi_shim)
   file(CONFIGURE OUTPUT ${GENERATED_DIR}/cxxabi.map CONTENT "${versions}")
   add_library(camshaft_cxxabi SHARED cmake/cxxabi.cpp)
   target_link_options(camshaft_cxxabi PRIVATE LINKER:--version-script=${GENERATED_DIR}/cxxabi.map)
+  set_property(TARGET camshaft_cxxabi PROPERTY LINK_DEPENDS ${GENERATED_DIR}/cxxabi.map)
   install(TARGETS camshaft_cxxabi EXPORT camshaft LIBRARY DESTINATION lib)
 endfunction()
 
