@@ -1,0 +1,6 @@
+"""The cases that every back end must pass. case.py says how to write one."""
+
+from . import along_axes, control_flow, convolutions, elementwise, indexing, normalization, products, reindexing
+
+FAMILIES = (elementwise, reindexing, indexing, along_axes, products, convolutions, normalization, control_flow)
+CASES = [case for family in FAMILIES for case in family.CASES]
