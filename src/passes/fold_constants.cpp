@@ -41,19 +41,20 @@ bool is_affordable(Value value, int64_t elements) {
   return static_cast<double>(elements) * static_cast<double>(depth) <= kMaxMultiplications;
 }
 
-/// Nothing if the value is not known at build time.
-std::optional<Sources> sources_of(Value value, int& budget) {
+/// Nothing if the value is not known at build time. Each operand of the node being folded gets a budget of its own.
+std::optional<Sources> sources_of(Value value, int* budget = nullptr) {
   if (value.op() == Op::kParameter || value.op() == Op::kRandomKey || value.op() == Op::kCall) return std::nullopt;
   const std::optional<int64_t> count = fixed_element_count(value);
   if (!count) return std::nullopt;
   if (value.op() == Op::kConstant) {
     return Sources{*count, *count, size_of(value.dtype()) == 1 && value.dtype() != DType::kBool};
   }
-  if (--budget < 0) return std::nullopt;
+  if (budget != nullptr && --*budget < 0) return std::nullopt;
 
   Sources all{.peak_elements = *count};
   for (const Value operand : value.node().operands()) {
-    const std::optional<Sources> some = sources_of(operand, budget);
+    int own_budget = kMaxUnfoldedNodes;
+ const std::optional<Sources> some = sources_of(operand, budget != nullptr ? budget : &own_budget);
     if (!some) return std::nullopt;
     if (some->elements > all.elements) all.is_quantized = some->is_quantized;
     all.elements = value.op() == Op::kConcat ? all.elements + some->elements : std::max(all.elements, some->elements);
@@ -72,8 +73,7 @@ bool is_worth_storing(Value value, const Sources& sources) {
 
 Outcome fold(Rewriter& rewriter, Value root) {
   if (root.op() == Op::kConstant || root.op() == Op::kBroadcast) return Outcome::no_match();
-  int budget = kMaxUnfoldedNodes + root.node().operand_count();
-  const std::optional<Sources> sources = sources_of(root, budget);
+  const std::optional<Sources> sources = sources_of(root);
   if (!sources) return Outcome::no_match();
   if (!is_worth_storing(root, *sources)) return Outcome::declined("the result is much larger than its sources");
   std::optional<Tensor> folded = ConstantEvaluator().try_evaluate(root);
