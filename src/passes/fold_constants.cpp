@@ -54,7 +54,7 @@ std::optional<Sources> sources_of(Value value, int* budget = nullptr) {
   Sources all{.peak_elements = *count};
   for (const Value operand : value.node().operands()) {
     int own_budget = kMaxUnfoldedNodes;
- const std::optional<Sources> some = sources_of(operand, budget != nullptr ? budget : &own_budget);
+    const std::optional<Sources> some = sources_of(operand, budget != nullptr ? budget : &own_budget);
     if (!some) return std::nullopt;
     if (some->elements > all.elements) all.is_quantized = some->is_quantized;
     all.elements = value.op() == Op::kConcat ? all.elements + some->elements : std::max(all.elements, some->elements);

@@ -96,33 +96,72 @@ bool is_costly_transpose(Value value) {
   return value.op() == Op::kTranspose && value.operand(0).op() != Op::kBroadcast && !is_constant_expression(value);
 }
 
-/// Whether the new operands need no more transposes than the old did, counting the one that the result will need.
-bool is_no_worse(const Values& before, const Values& after) {
-  const auto removed = std::ranges::count_if(before, is_costly_transpose);
-  const auto added = std::ranges::count_if(after, is_costly_transpose);
-  if (added != removed) return added < removed;
-  // A tie moves on, since the transpose may yet cancel, unless that would part a product from its epilogue.
-  const auto follows_product = [](Value x) { return is_costly_transpose(x) && is_epilogue(x.operand(0)); };
-  return std::ranges::any_of(before, follows_product) || std::ranges::none_of(after, follows_product);
+/// Whether the value could be finished in the kernel of the product that it comes from.
+bool is_open_epilogue(Value value) { return value.has_one_use() && is_epilogue(value); }
+
+/// Whether to transpose a node's result and not its operands, where that takes as many transposes. The result's may
+/// yet cancel, so it is worth it unless the result is the graph's, or a product would be parted from its epilogue.
+bool wins_tie(Value root) {
+  const Values& operands = root.node().operands();
+  const auto is_returned = [](const Use& use) { return use.user->op() == Op::kReturn; };
+  const auto parts_product = [](Value x) {
+    return is_costly_transpose(x) && x.has_one_use() && is_open_epilogue(x.operand(0));
+  };
+  return std::ranges::none_of(root.uses(), is_returned) &&
+         (std::ranges::any_of(operands, parts_product) || std::ranges::none_of(operands, is_open_epilogue));
 }
 
 /// f(transpose(x), y)  ->  transpose(f(x, inverse_transpose(y)))
 Outcome sink_transpose(Rewriter& rewriter, Value root) {
   const Node& node = root.node();
-  const bool has_one_data_operand = root.op() != Op::kMap && root.op() != Op::kConcat;
-  const auto data =
-      std::span(node.operands()).first(has_one_data_operand ? std::min(1, node.operand_count()) : node.operand_count());
+  const bool joins_operands = root.op() == Op::kMap || root.op() == Op::kConcat;
+  const auto data = std::span(node.operands()).first(joins_operands || node.operands().empty() ? node.operand_count() : 1);
   const auto lead = std::ranges::find_if(data, is_costly_transpose);
   if (lead == data.end()) return Outcome::no_match();
+  const auto allowance = std::ranges::count_if(data, is_costly_transpose) - (wins_tie(root) ? 0 : 1);
   const std::optional<Reordered> reordered = reorder(node, inverse_permutation(permutation_of(*lead)));
   if (!reordered) return Outcome::no_match();
-  if (!has_one_data_operand && !is_no_worse(node.operands(), reordered->operands)) {
+  if (joins_operands && std::ranges::count_if(reordered->operands, is_costly_transpose) > allowance) {
     return Outcome::declined("the other operands would need more transposes");
   }
-  // A plain transpose, since one that went back before a broadcast would be lost to the nodes that follow.
+  // After a broadcast the transpose is left plain: moved back before it, it would be lost to the nodes that follow.
   const Value result = build(node, *reordered);
   const Ints back = inverse_permutation(reordered->order);
   return rewriter.replace(root, root.op() == Op::kBroadcast ? transpose(result, back) : permuted(result, back));
+}
+
+bool is_reshaped_transpose(Value value) { return value.op() == Op::kReshape && is_costly_transpose(value.operand(0)); }
+
+/// f(reshape(transpose(x)))  ->  reshape(transpose(f(x))), as for the activation after a pixel shuffle.
+Outcome sink_reshaped_transpose(Rewriter& rewriter, Value root) {
+  if (root.op() != Op::kMap) return Outcome::no_match();
+  Values operands = root.node().operands();
+  const auto lead = std::ranges::find_if(operands, is_reshaped_transpose);
+  if (lead == operands.end()) return Outcome::no_match();
+  const Value moved = lead->operand(0);
+  for (Value& operand : operands) {
+    operand = permuted(reshaped(operand, moved.dims()), inverse_permutation(permutation_of(moved)));
+    if (operand.op() == Op::kTranspose) return Outcome::declined("another operand would need a transpose");
+  }
+  const Value mapped = rebuild(root.node(), operands, moved.operand(0).dims());
+  return rewriter.replace(root, reshaped(permuted(mapped, permutation_of(moved)), root.dims()));
+}
+
+/// A matmul treats all rows alike, so an exchange of the batch and sequence axes can come after it. Sequence-first
+/// attention layers have one on each side.
+Outcome sink_through_matmul(Rewriter& rewriter, Value root) {
+  if (root.op() != Op::kMatmul || root.rank() != 2 || !is_reshaped_transpose(root.operand(0))) {
+    return Outcome::no_match();
+  }
+  const Value rows = root.operand(0);
+  const Value moved = rows.operand(0);
+  if (moved.rank() < 3) return Outcome::no_match();
+  Ints exchange = first_axes(moved.rank());
+  std::swap(exchange[0], exchange[1]);
+  if (permutation_of(moved) != exchange || moved.dim(0) * moved.dim(1) != rows.dim(0)) return Outcome::no_match();
+  const Value product = rebuild(root.node(), {reshaped(moved.operand(0), rows.dims()), root.operand(1)}, root.dims());
+  const Value unfolded = reshaped(product, {moved.dim(1), moved.dim(0), root.dim(1)});
+  return rewriter.replace(root, reshaped(permuted(unfolded, {1, 0, 2}), root.dims()));
 }
 
 /// A layer norm over the spatial axes of a channels-last image is an instance norm.
@@ -130,7 +169,7 @@ Outcome sink_through_instance_norm(Rewriter& rewriter, Value root) {
   if (root.op() != Op::kNormalize || root.operand(0).op() != Op::kTranspose) return Outcome::no_match();
   const Ints& permutation = permutation_of(root.operand(0));
   const Attributes& attributes = root.node().attributes();
-  if (!attributes.flag("centered") || axis_of(root.node()) != 2 || permutation[0] != 0 ||
+  if (!attributes.flag("centered") || axis_of(root.node()) != 2 || root.rank() < 4 || permutation[0] != 0 ||
       permutation[1] != root.rank() - 1 || !provably_le(1, root.dim(1))) {
     return Outcome::no_match();
   }
@@ -169,6 +208,9 @@ void propagate_transposes(Graph& graph) {
   // it gives to the other operands of a map would be carried back.
   apply_rules_once(graph, {{"simplify_rearrangement", simplify_rearrangement},
                            {"sink_transpose", sink_transpose},
+{"sink_reshaped_transpose", sink_reshaped_transpose},
+{"sink_through_matmul", sink_through_matmul},
+
                            {"sink_through_instance_norm", sink_through_instance_norm}});
   canonicalize(graph, {{"hoist_transpose", hoist_transpose}});
 }

@@ -19,6 +19,7 @@ bool is_constant_expression(Value value, int& budget) {
 }
 
 bool is_epilogue(Value value, int maps_allowed) {
+  if (value.op() == Op::kReshape) value = value.operand(0);
   if (is_product(value)) return true;
   return value.op() == Op::kMap && maps_allowed > 0 &&
          std::ranges::any_of(value.node().operands(), [&](Value x) { return is_epilogue(x, maps_allowed - 1); });

@@ -17,7 +17,7 @@ inline Value unbroadcast(Value value) { return value.op() == Op::kBroadcast ? va
 inline bool is_constant(Value value) { return unbroadcast(value).op() == Op::kConstant; }
 /// Whether `value` is a short formula of constants, such as a weight that is left quantized.
 bool is_constant_expression(Value value);
-/// Whether `value` is a product, or maps of one that its kernel could apply.
+/// Whether `value` is a product, or maps and reshapes of one that its kernel could apply.
 bool is_epilogue(Value value);
 /// False if a change in the last bit could reach a floor, a comparison or the like, and so change much more.
 bool tolerates_rounding(Value value);

@@ -192,6 +192,16 @@ std::optional<Dims> operand_dims_after_reshape(Value broadcast, const Dims& dims
   return run == runs.end() ? std::optional(operand_dims) : std::nullopt;
 }
 
+/// Whether `dims` are other expressions for the extents that `x` has, as a guard on them shows.
+bool renames_extents(Value x, const Dims& dims) {
+  return std::ranges::equal(x.dims(), dims, [&](const Dim& a, const Dim& b) {
+    if (a == b || provably_different(a, b)) return a == b;
+    const Dim same = equal(a, b);
+    const Dim mirrored = equal(b, a);
+    return provably(same) || std::ranges::any_of(x.graph().guards(), [&](const Guard& guard) { return guard.condition == same || guard.condition == mirrored; });
+  });
+}
+
 /// Something better than a new reshape of `x`, or null.
 Value simpler_reshape(Value x, const Dims& dims) {
   if (x.dims() == dims) return x;
@@ -202,9 +212,12 @@ Value simpler_reshape(Value x, const Dims& dims) {
   if (x.op() == Op::kReshape) return reshaped(x.operand(0), dims);
   if (x.op() != Op::kTranspose) return {};
   Rearrangement chain = Rearrangement::ending_in(x);
-  const bool is_simpler =
-      chain.reshape(dims) && (chain.keeps_order() || chain.has_whole_axes() || chain.transpose_count() > 1);
-  return is_simpler ? chain.build() : Value();
+  if (chain.reshape(dims)) {
+    return chain.keeps_order() || chain.has_whole_axes() || chain.transpose_count() > 1 ? chain.build() : Value();
+  }
+  if (!renames_extents(x, dims)) return {};
+  const Ints& permutation = permutation_of(x);
+  return plain_transpose(plain_reshape(x.operand(0), permute(dims, inverse_permutation(permutation))), permutation);
 }
 
 /// Something better than a new transpose of `x`, or null.

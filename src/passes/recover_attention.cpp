@@ -174,14 +174,14 @@ Outcome recover(Rewriter& rewriter, Value root) {
   if (!scores) return Outcome::declined("the softmax is not of a scaled and masked product that only it reads");
   if (is_constant_expression(scores->k)) return Outcome::declined("the keys are weights, as in a classifier");
   const Dims& dims = scores->dims;
-  if (weights->softmax.dim(-1) != dims[3] || root.operand(0).dim(-1) != dims[3] || root.dim(-2) != dims[2] ||
+  if (weights->softmax.dim(-1) != dims[3] || root.dim(-2) != dims[2] ||
       product(std::span(root.dims()).first(root.rank() - 2)) != dims[0] * dims[1]) {
     return Outcome::declined("the two products divide the scores into matrices differently");
   }
 
   Ints last_two_swapped = first_axes(root.rank());
   std::swap(last_two_swapped[root.rank() - 2], last_two_swapped.back());
-  Value v = reshaped(permuted(root.operand(1), last_two_swapped), {dims[0], dims[1], dims[3], root.dim(-1)});
+  Value v = reshaped(permuted(root.operand(1), last_two_swapped), {dims[0], dims[1], root.operand(1).dim(-1), root.dim(-1)});
   Value k = scores->k;
   if (const Value few_k = distinct_heads(k), few_v = distinct_heads(v); few_k.dim(1) == few_v.dim(1)) {
     k = few_k;

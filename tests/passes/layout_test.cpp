@@ -58,6 +58,39 @@ TEST_F(Layout, TokensAndDetectionHeadsNeedNoTranspose) {
   EXPECT_EQ(only(Op::kTranspose).operand(0), image_);
 }
 
+TEST_F(Layout, ExtentsThatOnlyAGuardEquates) {
+  const Value other = input({image_.dim(0), 2, symbolic(6), symbolic(5)});
+  expect_transposes_only_at_the_ends({conv2d(concat({conv2d(image_, 8, 3), relu(conv2d(other, 8, 3))}, 1), 4, 3)});
+}
+
+TEST_F(Layout, ExchangedSymbolicExtentsAreARealReshape) {
+  const Value x = conv2d(image_, 8, 3);
+  optimize_and_compare({conv2d(reshape(x, {x.dim(0), 8, x.dim(3), x.dim(2)}), 4, 3),
+                        conv2d(reshape(x, {x.dim(2), 8, x.dim(0), x.dim(3)}), 4, 3)});
+  EXPECT_GT(count(Op::kTranspose), 3);
+}
+
+TEST_F(Layout, AnActivationMovesBeforeAPixelShuffle) {
+  const Value x = conv2d(image_, 8, 3);
+  const Value tiles = transpose(reshape(x, {x.dim(0), 2, 2, 2, x.dim(2), x.dim(3)}), {0, 1, 4, 2, 5, 3});
+  optimize_and_compare({relu(reshape(tiles, {x.dim(0), 2, x.dim(2) * 2, x.dim(3) * 2}))});
+  EXPECT_EQ(all(Op::kMap).back().operand(0).operand(0), only(Op::kConv));
+}
+
+TEST_F(Layout, SequenceFirstLayersBetweenBatchFirstOnes) {
+  const Value x = input({symbolic(2), symbolic(3), 8});
+  const Value rows = reshape(transpose(x, {1, 0, 2}), {x.dim(1) * x.dim(0), 8});
+  const Value projected = reshape(relu(linear(rows, 8)), {x.dim(1), x.dim(0), 8});
+  optimize_and_compare({x + transpose(linear(projected, 8), {1, 0, 2})});
+  EXPECT_EQ(count(Op::kTranspose), 0);
+}
+
+TEST_F(Layout, ACacheIsAppendedToInItsOwnOrder) {
+  const Value past = input({2, 4, symbolic(5), 8});
+  optimize_and_compare({concat({past, transpose(input({2, 3, 4, 8}), {0, 2, 1, 3})}, 2)});
+  EXPECT_EQ(result().operand(0), past);
+}
+
 TEST_F(Layout, TheSmallerTensorIsTransposed) {
   const Value x = input({2, 3, 4, 4});
   const Value mirror = indices({1, 0, 1, 2, 3, 2});

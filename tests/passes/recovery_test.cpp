@@ -138,6 +138,12 @@ TEST_F(Attention, FiniteFillKeepsFullyMaskedRowsUniform) {
   expect_fused(mixed_by(softmax(select(key_mask(), -1e4, scores() * 0.3 + weights({4, 1, 1})), -1)));
 }
 
+TEST_F(Attention, KeysAndValuesWhoseLengthsAreDifferentSymbols) {
+  const Value keys = input({batch_, 4, 8, symbolic(5)});
+  optimize_and_compare({matmul(softmax(matmul(heads_of(4), keys), -1), input({batch_, 4, symbolic(5), 6}))});
+  EXPECT_EQ(count(Op::kAttention), 1);
+}
+
 TEST_F(Attention, BatchAndHeadsInOneAxis) {
   const auto flat = [&] { return reshape(heads_of(4), {batch_ * 4, length_, 8}); };
   const Value raw = matmul(flat(), transpose(flat(), {0, 2, 1}));
