@@ -169,10 +169,18 @@ auto InputChecker::match_shape(size_t input, const Shape& shape, SymbolValues& v
     if (size < 0 || size > kMaxExtent) {
       return Mismatch{fmt::format("has size {} on axis {}", size, axis), fmt::format("use 0 to {}", kMaxExtent)};
     }
+  }
+  return bind_symbols(input, shape, values);
+}
+
+auto InputChecker::bind_symbols(size_t input, const Shape& shape, SymbolValues& values) const
+    -> std::optional<Mismatch> {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
     const int symbol = symbol_at_[input][axis];
     if (symbol < 0) continue;
-    if (values[symbol] != kUnbound && values[symbol] != size) return conflict(input, axis, size, values[symbol]);
-    values[symbol] = size;
+    int64_t& value = values[symbol];
+    if (value != kUnbound && value != shape[axis]) return conflict(input, axis, shape[axis], value);
+    value = shape[axis];
   }
   return std::nullopt;
 }

@@ -43,6 +43,7 @@ class InputChecker {
   std::optional<Mismatch> match_value(size_t input, const IoValue& value, SymbolValues& values) const;
   std::optional<Mismatch> match_tensor(size_t input, const Tensor& tensor, SymbolValues& values) const;
   std::optional<Mismatch> match_shape(size_t input, const Shape& shape, SymbolValues& values) const;
+  std::optional<Mismatch> bind_symbols(size_t input, const Shape& shape, SymbolValues& values) const;
   Mismatch conflict(size_t input, size_t axis, int64_t given, int64_t bound) const;
   Diagnostic diagnose(size_t input, const Mismatch& mismatch, const std::string& given) const;
 
