@@ -14,7 +14,6 @@ namespace camshaft::cuda::hopper {
 struct Device {
   decltype(&cuTensorMapEncodeTiled) encode_tiled = nullptr;
   decltype(&cuTensorMapEncodeIm2col) encode_im2col = nullptr;
-  int driver_version = 0;  ///< From cuDriverGetVersion.
   int multiprocessor_count = 0;
 };
 

@@ -1,0 +1,101 @@
+#include "backends/cuda/hopper/layout.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "backends/cuda/kernels/hopper_parameters.cuh"
+
+namespace camshaft::cuda::hopper {
+namespace {
+
+constexpr int kSwizzleAlignmentBytes = 1024;
+
+bool entries_share_tiles(const Problem& problem) {
+  if (problem.statistics || problem.b_batch_stride != 0) return false;
+  return problem.convolution || problem.a_batch_stride == problem.m * problem.a_row_stride;
+}
+
+int64_t scratch_bytes(const Problem& problem, const Config& config) {
+  const int64_t team_warps = config.warpgroups * kWarpgroupWarps;
+  if (config.split > 1) {
+    const int64_t warp_sums = config.tile_rows * config.tile_columns / team_warps;
+    return divide_up(team_warps, config.split) * (config.split - 1) * warp_sums * int64_t{sizeof(float)};
+  }
+  if (!problem.statistics) return 0;
+  const int64_t warp_floats = 2 * config.tile_columns / unit_columns(problem) + 1;
+  return config.teams * team_warps * warp_floats * int64_t{sizeof(float)};
+}
+
+}  // namespace
+
+Convolution geometry(const Problem& problem) {
+  return problem.convolution.value_or(Convolution{.height = {}, .width = {.input = problem.m, .output = problem.m}});
+}
+
+int unit_columns(const Problem& problem) {
+  if (!problem.statistics) return 0;
+  return static_cast<int>(std::gcd(problem.statistics->channels / problem.statistics->groups, kPackColumns));
+}
+
+Schedule schedule(const Problem& problem, const Config& config) {
+  const Convolution filter = geometry(problem);
+  Schedule result{};
+  result.segments = entries_share_tiles(problem) ? 1 : problem.batch;
+  const int64_t lines = problem.batch / result.segments * filter.height.output;
+  result.line_positions = filter.width.output + config.fused_taps - 1;
+  result.segment_rows = lines * filter.width.output;
+  result.segment_positions = lines * result.line_positions;
+  // The positions after the last row need no tile.
+  result.row_tiles = divide_up(result.segment_positions - (config.fused_taps - 1), config.tile_rows);
+  result.row_items = divide_up(result.row_tiles, config.cluster_rows);
+  result.column_items = divide_up(problem.n, config.tile_columns * config.cluster_columns);
+  result.items = result.segments * result.row_items * result.column_items;
+  result.depth_steps = divide_up(problem.k, config.tile_depth);
+  result.steps = filter.height.taps * (filter.width.taps / config.fused_taps) * result.depth_steps;
+  return result;
+}
+
+int cluster_blocks(const Config& config) { return config.cluster_rows * config.cluster_columns * config.split; }
+
+int64_t cluster_count(const Schedule& schedule, const Config& config, int multiprocessor_count) {
+  if (config.split > 1) return schedule.items;
+  int64_t clusters = std::max(1, multiprocessor_count * config.occupancy / cluster_blocks(config));
+  // A block must meet the same columns in every tile.
+  if (config.resident_b) clusters = std::max<int64_t>(clusters / schedule.column_items, 1) * schedule.column_items;
+  return std::min(clusters, schedule.items);
+}
+
+Threads threads(const Config& config) {
+  constexpr int kLaneRegisters = 512;  // Each of the four schedulers has these for one lane of all its warps.
+  const auto usable = [](int registers) { return std::min(registers / 8 * 8, 248); };
+  const int consumers = config.teams * config.warpgroups;
+  const int warpgroup_size = kWarpgroupWarps * kWarpSize;
+  if (consumers == 1 || config.occupancy > 1) {
+    const int scheduler_warps = config.occupancy * consumers + 1;
+    return {consumers * warpgroup_size + kWarpSize, usable(kLaneRegisters / scheduler_warps), 0};
+  }
+  const int pool = usable(kLaneRegisters / (consumers + 1)) * (consumers + 1);
+  const int consumer_registers = usable((pool - 24) / consumers);
+  return {(consumers + 1) * warpgroup_size, consumer_registers, pool - consumers * consumer_registers};
+}
+
+SharedLayout shared_layout(const Problem& problem, const Config& config) {
+  const int64_t row_bytes = config.tile_depth * kElementBytes;
+  SharedLayout layout{};
+  layout.scratch_bytes = scratch_bytes(problem, config);
+  layout.a_stage_bytes = round_up((config.tile_rows + config.fused_taps - 1) * row_bytes, kSwizzleAlignmentBytes);
+  layout.b_stage_bytes = config.fused_taps * config.tile_columns * row_bytes;
+  layout.a_offset_bytes = round_up(kBarrierBytes + layout.scratch_bytes, kSwizzleAlignmentBytes);
+  layout.b_offset_bytes = layout.a_offset_bytes + config.stages * layout.a_stage_bytes;
+  const int64_t b_slots = config.resident_b ? schedule(problem, config).steps : config.stages;
+  layout.total_bytes = layout.b_offset_bytes + b_slots * layout.b_stage_bytes;
+  return layout;
+}
+
+int64_t shared_limit_bytes(int occupancy) {
+  constexpr int64_t kMultiprocessorBytes = 228 * 1024;
+  constexpr int64_t kReservedBytes = 1024;
+  return kMultiprocessorBytes / occupancy - kReservedBytes;
+}
+
+}  // namespace camshaft::cuda::hopper

@@ -1,0 +1,123 @@
+// How a product is cut into tiles, and where a block keeps them.
+#pragma once
+
+#include "hopper_ptx.cuh"
+#include "hopper_wgmma.cuh"
+
+namespace camshaft::cuda::hopper {
+
+constexpr int kPackColumns = 8;
+/// The four lanes that share a row hold one pack each of a column group.
+constexpr int kGroupColumns = 4 * kPackColumns;
+
+/// What follows from a generated Config, whose fields are those of the host's hopper::Config.
+template <class Config>
+struct Tiling : Config {
+  static constexpr int kTeamWarps = Config::kWarpgroups * kWarpgroupWarps;
+  static constexpr int kConsumerWarps = Config::kTeams * kTeamWarps;
+  static constexpr int kMulticastBlocks = Config::kClusterRows * Config::kClusterColumns;
+  static constexpr int kClusterBlocks = kMulticastBlocks * Config::kSplit;
+
+  static constexpr int kRowBlocks = Config::kTileRows / (Config::kWarpgroups * kInstructionRows);  ///< Per warpgroup.
+  static constexpr int kThreadRows = 2 * kRowBlocks;
+  static constexpr int kColumnGroups = Config::kTileColumns / kGroupColumns;
+  static constexpr int kBlockSums = Config::kTileColumns / 2;
+
+  static constexpr int kRowBytes = Config::kTileDepth * sizeof(typename Config::Element);
+  static constexpr int kABytes = (Config::kTileRows + Config::kFusedTaps - 1) * kRowBytes;
+  static constexpr int kAStageBytes = (kABytes + 1023) / 1024 * 1024;
+  static constexpr int kTapBytes = Config::kTileColumns * kRowBytes;
+  static constexpr int kBStageBytes = Config::kFusedTaps * kTapBytes;
+
+  static_assert(kMulticastBlocks <= 2 && (Config::kSplit == 1 || kMulticastBlocks * Config::kTeams == 1));
+  static_assert(Config::kFusedTaps == 1 || Config::kClusterColumns == 1);
+};
+
+/// A thread's share of a tile.
+template <class T>
+using Sums = float[T::kRowBlocks][T::kBlockSums];
+
+struct Barriers {
+  Barrier full[kMaxStages];   ///< The stage's bytes have come.
+  Barrier empty[kMaxStages];  ///< Every warp that reads the stage, in each block that shares its copies, is done.
+  Barrier turn[4];            ///< The team may run its main loop.
+  Barrier received[16];       ///< The other blocks' sums for this warp have come.
+};
+static_assert(sizeof(Barriers) <= kBarrierBytes);
+
+// Swizzled buffers must be aligned to 1024 bytes.
+extern __shared__ __align__(1024) unsigned char shared_memory[];
+
+INLINE Barriers& barriers() { return *reinterpret_cast<Barriers*>(shared_memory); }
+
+template <class Scratch>
+INLINE Scratch& scratch() {
+  return *reinterpret_cast<Scratch*>(shared_memory + kBarrierBytes);
+}
+
+INLINE uint32_t operator/(uint32_t n, const Divisor& by) { return (__umulhi(n, by.multiplier) + n) >> by.shift; }
+INLINE uint32_t operator%(uint32_t n, const Divisor& by) { return n - n / by * by.value; }
+
+/// A place in the ring of stages.
+struct RingCursor {
+  uint32_t stage = 0;
+  uint32_t parity = 0;
+
+  INLINE void advance(const Divisor& stages) {
+    if (++stage == stages.value) stage = 0, parity ^= 1;
+  }
+
+  INLINE void skip(uint32_t steps, const Divisor& stages) {
+    parity ^= (stage + steps) / stages & 1;
+    stage = (stage + steps) % stages;
+  }
+};
+
+template <class T>
+INLINE uint32_t cluster_rank() {
+  return blockIdx.x % T::kClusterBlocks;
+}
+template <class T>
+INLINE uint32_t cluster_index() {
+  return blockIdx.x / T::kClusterBlocks;
+}
+template <class T>
+INLINE uint32_t cluster_count() {
+  return gridDim.x / T::kClusterBlocks;
+}
+
+/// The second block of a cluster may get a tile that lies wholly outside the output.
+struct Tile {
+  uint32_t segment;
+  uint32_t row_tile;
+  uint32_t first_column;
+};
+
+template <class T>
+INLINE Tile tile_of(const ProductParameters& p, uint32_t item) {
+  const uint32_t row_item = item / p.column_items;
+  const uint32_t row_tile = row_item % p.row_items * T::kClusterRows + cluster_rank<T>() % T::kClusterRows;
+  const uint32_t column_tile = item % p.column_items * T::kClusterColumns + cluster_rank<T>() % T::kClusterColumns;
+  return {row_item / p.row_items, row_tile, column_tile * T::kTileColumns};
+}
+
+/// This block's part of a tile's steps.
+struct StepRange {
+  uint32_t first;
+  uint32_t count;
+};
+
+template <class T>
+INLINE StepRange step_range(const ProductParameters& p) {
+  const uint32_t part = cluster_rank<T>() % T::kSplit;
+  const uint32_t first = p.steps * part / T::kSplit;
+  return {first, p.steps * (part + 1) / T::kSplit - first};
+}
+
+/// How many of the positions before `position` are rows of the output.
+INLINE uint32_t rows_before(const Segment& segment, uint32_t position) {
+  const uint32_t lines = position / segment.line_positions;
+  return min(lines * segment.line_rows + min(position % segment.line_positions, segment.line_rows), segment.rows);
+}
+
+}  // namespace camshaft::cuda::hopper

@@ -1,0 +1,96 @@
+// The asynchronous matrix instruction that a warpgroup of four warps issues together.
+#pragma once
+
+#include "prelude.cuh"
+
+namespace camshaft::cuda::hopper {
+
+constexpr int kInstructionRows = 64;
+constexpr int kInstructionDepth = 16;
+
+/// Describes rows of kRowBytes each that the copy engine wrote with the swizzle of that width. The swizzle is a
+/// function of the address alone, so `address` may be any row of such a buffer, and any multiple of 32 bytes into the
+/// row.
+template <int kRowBytes>
+INLINE uint64_t matrix_descriptor(uint32_t address) {
+  constexpr uint64_t kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : 3;
+  constexpr uint64_t kEightRows = 8 * kRowBytes / 16;
+  // In a cluster, the high bits of an address hold the block's rank.
+  return kSwizzle << 62 | kEightRows << 32 | (address & 0x3ffff) / 16;
+}
+
+INLINE uint64_t advance_descriptor(uint64_t descriptor, uint32_t bytes) {
+  return (descriptor & 0xffffffff00000000) | (uint32_t(descriptor) + bytes / 16);
+}
+
+INLINE void begin_multiplies() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+INLINE void commit_multiplies() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+/// Waits until at most kPending committed groups are still running.
+template <int kPending>
+INLINE void wait_for_multiplies() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+/// Keeps the compiler, which takes the instruction for synchronous, from moving uses of `sum` across this point.
+INLINE void pin_register(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+
+// The instruction names each of its registers. The descriptors are marked as outputs so that they can come first, which
+// lets each list extend the one before.
+#define CAMSHAFT_REGISTERS_32 "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17"
+#define CAMSHAFT_REGISTERS_64 \
+  CAMSHAFT_REGISTERS_32 ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
+#define CAMSHAFT_REGISTERS_96 \
+  CAMSHAFT_REGISTERS_64 ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49"
+#define CAMSHAFT_REGISTERS_128 \
+  CAMSHAFT_REGISTERS_96 ", %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
+#define CAMSHAFT_REGISTERS_160 \
+  CAMSHAFT_REGISTERS_128 ", %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81"
+#define CAMSHAFT_REGISTERS_192 \
+  CAMSHAFT_REGISTERS_160 ", %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97"
+#define CAMSHAFT_REGISTERS_224 \
+  CAMSHAFT_REGISTERS_192       \
+      ", %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113"
+#define CAMSHAFT_REGISTERS_256 \
+  CAMSHAFT_REGISTERS_224       \
+      ", %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129"
+
+#define CAMSHAFT_4_OPERANDS(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
+#define CAMSHAFT_16_OPERANDS(i) \
+  CAMSHAFT_4_OPERANDS(i), CAMSHAFT_4_OPERANDS(i + 4), CAMSHAFT_4_OPERANDS(i + 8), CAMSHAFT_4_OPERANDS(i + 12)
+#define CAMSHAFT_OPERANDS_32 CAMSHAFT_16_OPERANDS(0)
+#define CAMSHAFT_OPERANDS_64 CAMSHAFT_OPERANDS_32, CAMSHAFT_16_OPERANDS(16)
+#define CAMSHAFT_OPERANDS_96 CAMSHAFT_OPERANDS_64, CAMSHAFT_16_OPERANDS(32)
+#define CAMSHAFT_OPERANDS_128 CAMSHAFT_OPERANDS_96, CAMSHAFT_16_OPERANDS(48)
+#define CAMSHAFT_OPERANDS_160 CAMSHAFT_OPERANDS_128, CAMSHAFT_16_OPERANDS(64)
+#define CAMSHAFT_OPERANDS_192 CAMSHAFT_OPERANDS_160, CAMSHAFT_16_OPERANDS(80)
+#define CAMSHAFT_OPERANDS_224 CAMSHAFT_OPERANDS_192, CAMSHAFT_16_OPERANDS(96)
+#define CAMSHAFT_OPERANDS_256 CAMSHAFT_OPERANDS_224, CAMSHAFT_16_OPERANDS(112)
+
+#define CAMSHAFT_WGMMA(columns, type)                                                                                  \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type " {" CAMSHAFT_REGISTERS_##columns \
+               "}, %0, %1, 1, 1, 1, 0, 0;"                                                                             \
+               : "+l"(a), "+l"(b), CAMSHAFT_OPERANDS_##columns)
+
+/// Defines multiply_add, which starts sums += A * transpose(B) for 64 rows of A and `columns` rows of B. Lane l of warp
+/// w holds, in sums[4 * j + 2 * h + e], row 16 * w + 8 * h + l / 4 and column 8 * j + 2 * (l % 4) + e.
+#define CAMSHAFT_DEFINE_MULTIPLY_ADD(columns)                                   \
+  template <class Element>                                                      \
+  INLINE void multiply_add(float(&sums)[columns / 2], uint64_t a, uint64_t b) { \
+    if constexpr (kSame<Element, Half>) {                                       \
+      CAMSHAFT_WGMMA(columns, "f16");                                           \
+    } else {                                                                    \
+      CAMSHAFT_WGMMA(columns, "bf16");                                          \
+    }                                                                           \
+  }
+
+CAMSHAFT_DEFINE_MULTIPLY_ADD(32)
+CAMSHAFT_DEFINE_MULTIPLY_ADD(64)
+CAMSHAFT_DEFINE_MULTIPLY_ADD(96)
+CAMSHAFT_DEFINE_MULTIPLY_ADD(128)
+CAMSHAFT_DEFINE_MULTIPLY_ADD(160)
+CAMSHAFT_DEFINE_MULTIPLY_ADD(192)
+CAMSHAFT_DEFINE_MULTIPLY_ADD(224)
+CAMSHAFT_DEFINE_MULTIPLY_ADD(256)
+
+}  // namespace camshaft::cuda::hopper
