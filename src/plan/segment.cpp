@@ -182,7 +182,7 @@ class Instantiation {
 
 }  // namespace
 
-Segment lay_out_segment(std::span<const KernelGroup* const> groups, const ValueSet& crossing, const Values& outputs) {
+Segment lay_out_segment(const Groups& groups, const ValueSet& crossing, const Values& outputs) {
   SegmentLayout layout;
   for (const KernelGroup* group : groups) layout.add(*group);
   for (const KernelGroup* group : groups) {

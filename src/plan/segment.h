@@ -2,19 +2,16 @@
 #pragma once
 
 #include <memory>
-#include <span>
-#include <unordered_set>
 #include <vector>
 
+#include "plan/rounds.h"
 #include "plan/tasks.h"
 
 namespace camshaft {
 
-using ValueSet = std::unordered_set<Value, ValueHash>;
-
 /// Resolves the views among `groups`, and decides which buffers outlast them: those that hold `crossing` values.
 /// It leaves the numbers that are the program's to give: slots, symbols, kernels and steps.
-Segment lay_out_segment(std::span<const KernelGroup* const> groups, const ValueSet& crossing, const Values& outputs);
+Segment lay_out_segment(const Groups& groups, const ValueSet& crossing, const Values& outputs);
 
 /// A segment at one value of its symbols.
 struct SegmentInstance {

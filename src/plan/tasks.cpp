@@ -10,7 +10,6 @@
 namespace camshaft {
 namespace {
 
-using Groups = std::vector<const KernelGroup*>;
 template <class T>
 using DimMap = std::unordered_map<Dim, T, DimHash>;
 
@@ -40,25 +39,19 @@ struct ProgramScope {
   }
 };
 
-/// Host work, and then the device work that it makes possible.
-struct Round {
-  Groups apart;
-  Groups on_device;
-};
-
 class GraphPlanner {
  public:
   GraphPlanner(const Graph& graph, ProgramScope& scope, int depth)
       : graph_(graph), scope_(scope), plan_(scope.plan), depth_(depth) {}
 
   GraphPlan run() && {
-    const std::vector<Round> rounds = always_fails(graph_) ? std::vector<Round>() : split_into_rounds();
+    const auto [rounds, crossing] = always_fails(graph_) ? Rounds() : group_into_rounds();
     for (const Value parameter : graph_.parameters()) result_.parameters.push_back(slot_of(parameter));
     result_.parameter_symbols = bind_extents(graph_.parameters(), [](const Dim&) { return true; });
     start_guards();
     for (const Round& round : rounds) {
       for (const KernelGroup* group : round.apart) add_apart(*group);
-      if (!round.on_device.empty()) add_segment(round.on_device);
+      if (!round.on_device.empty()) add_segment(round.on_device, crossing);
     }
     for (const Value value : graph_.results()) result_.results.push_back(read(value, kAfterAllTasks));
     finish_shape_tasks();
@@ -70,39 +63,13 @@ class GraphPlanner {
  private:
   static constexpr int kAfterAllTasks = -1;
 
-  /// Each group goes into the earliest round possible, so that independent waits for the device come together.
-  std::vector<Round> split_into_rounds() {
+  Rounds group_into_rounds() {
     const auto runs_apart = [&](const Node& node) { return scope_.runs_apart(node); };
-    std::vector<Round> rounds;
-    // Round r's host work is at time 2r, and its device work at 2r + 1.
-    ValueMap<size_t> time_of_value;
-    DimMap<size_t> time_of_symbol;
-    for (KernelGroup& made : group_kernels(graph_, scope_.rules, runs_apart)) {
-      const KernelGroup& group = plan_.groups.emplace_back(std::move(made));
-      const bool is_apart = group.anchor != nullptr && runs_apart(*group.anchor);
-      size_t time = 0;
-      for (const Value input : group.inputs) time = std::max(time, time_of_value[input]);
-      for (const Dim& symbol : symbols_read_by(group, is_apart)) time = std::max(time, time_of_symbol[symbol]);
-      if (time % 2 != (is_apart ? 0 : 1)) ++time;
-
-      for (const Value input : group.inputs) {
-        if (time_of_value[input] != time) crossing_.insert(input);
-      }
-      for (const Value output : group.outputs) time_of_value[output] = time;
-      if (is_apart) {
-        for (const Dim& symbol : group.anchor->defined_symbols()) time_of_symbol[symbol] = time;
-      }
-      rounds.resize(std::max(rounds.size(), time / 2 + 1));
-      (is_apart ? rounds[time / 2].apart : rounds[time / 2].on_device).push_back(&group);
+    Groups groups;
+    for (KernelGroup& group : group_kernels(graph_, scope_.rules, runs_apart)) {
+      groups.push_back(&plan_.groups.emplace_back(std::move(group)));
     }
-    crossing_.insert(graph_.results().begin(), graph_.results().end());
-    return rounds;
-  }
-
-  static Dims symbols_read_by(const KernelGroup& group, bool is_apart) {
-    Dims symbols = is_apart ? symbols_used_by(*group.anchor) : symbols_of(group);
-    if (group.view_offset) collect_symbols(*group.view_offset, symbols);
-    return symbols;
+    return split_into_rounds(groups, graph_.results(), runs_apart);
   }
 
   // Slots.
@@ -286,14 +253,14 @@ class GraphPlanner {
     task.result_symbols = bind_extents(node.results(), [&](const Dim& dim) { return graph_.definer_of(dim) == &node; });
   }
 
-  void add_segment(const Groups& groups) {
+  void add_segment(const Groups& groups, const ValueSet& crossing) {
     auto& segment = add_task<Segment>();
     // Only the outermost graph's results have final buffers to be written to.
-    segment = lay_out_segment(groups, crossing_, depth_ == 0 ? graph_.results() : Values());
+    segment = lay_out_segment(groups, crossing, depth_ == 0 ? graph_.results() : Values());
     segment.cache = plan_.segment_count++;
     auto call = segment.calls.begin();
     for (const KernelGroup* group : groups) {
-      scope_.append_ids(symbols_read_by(*group, /*is_apart=*/false), segment.key);
+      scope_.append_ids(symbols_of(*group), segment.key);
       const int step = add_step(group->view_offset ? StepInfo::Kind::kView : StepInfo::Kind::kKernel, *group);
       if (group->view_offset) continue;
       call->step = step;
@@ -315,7 +282,6 @@ class GraphPlanner {
   int depth_;
   GraphPlan result_;
 
-  ValueSet crossing_;  ///< Values that are read outside the segment that makes them.
   ValueMap<Slot> slots_;
   Slots owned_slots_;
   std::unordered_map<Slot, int> last_reader_;

@@ -224,6 +224,19 @@ TEST_F(ExecutorTest, IndependentCountsShareOneWait) {
   }
 }
 
+TEST_F(ExecutorTest, WorkOnWeightsWaitsUntilItIsNeeded) {
+  const Value x = input(kFloat32, {n});
+  Value y = reduce(gather(x, 0, {nonzero(less(x, 2.0))}), {0}, Combiner::kSum);
+  for (int layer = 0; layer < 3; ++layer) {
+    y = reduce(y + running_sum(-running_sum(constant(graph, ramp({8}, layer)))), {0}, Combiner::kMax);
+  }
+  build({y});
+  run({ramp({5})});
+  const std::vector<StepInfo> steps = program->steps();
+  const auto wait = std::ranges::find(steps, StepInfo::Kind::kReadDim, &StepInfo::kind);
+  EXPECT_EQ(std::ranges::find(steps.begin(), wait, "prefix", &StepInfo::operation), wait);
+}
+
 TEST_F(ExecutorTest, OnlyTheBranchTakenEnforcesItsGuards) {
   const Value x = input(kFloat32, {n});
   auto pairs = std::make_unique<Graph>();
