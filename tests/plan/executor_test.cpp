@@ -5,6 +5,7 @@
 
 #include <limits>
 #include <numeric>
+#include <random>
 
 #include "ir/builder.h"
 #include "ir/verify.h"
@@ -368,6 +369,37 @@ TEST_F(ExecutorTest, ProfilesCountTrafficAndArithmetic) {
   EXPECT_EQ(profile[0].flops, 2 * 3 * 4 * 8);
   EXPECT_EQ(profile[0].bytes, 4 * (3 * 8 + 4 * 8 + 3 * 4));
 }
+
+/// A vector made from two others by a kernel, a view, or a wait for the device.
+Value random_step(std::mt19937& random, Value a, Value b) {
+  const Dim shorter = min(a.dim(0), b.dim(0));
+  switch (random() % 8) {
+    case 0: return slice_axis(a, 0, a.dim(0) / 8 * 4, a.dim(0) - a.dim(0) / 8 * 4);
+    case 1: return reshape(running_sum(unsqueeze(a, 1)), a.dims());
+    case 2: return sort(concat({a, b}, 0), 0, true, shorter).values;
+    case 3: return gather(a, 0, {nonzero(less(mod(a, 7.0), 6.0))});
+    case 4: return running_sum(constant(a.graph(), ramp({64}, random() % 9)));
+    case 5: return a + reduce(running_sum(b), {0}, Combiner::kSum);
+    default: return mod(slice_axis(a, 0, 0, shorter) + slice_axis(b, 0, 0, shorter), 97.0);
+  }
+}
+
+class RandomGraphTest : public ExecutorTest, public testing::WithParamInterface<int> {};
+
+TEST_P(RandomGraphTest, MatchesTheInterpreter) {
+  std::mt19937 random(GetParam());
+  Values values{input(kFloat32, {n})};
+  const auto pick = [&] { return values[values.size() - 1 - random() % std::min<size_t>(values.size(), 10)]; };
+  for (int step = 0; step < 30; ++step) {
+    const Value first = pick();
+    values.push_back(random_step(random, first, pick()));
+  }
+  build({pick(), pick(), pick(), values.back(), values[15]});
+  Tensors held;
+  for (const int64_t extent : {100, 0, 9, 100}) held = run({on_gpu(ramp({extent}, random() % 9))});
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomGraphTest, testing::Range(0, 50));
 
 }  // namespace
 }  // namespace camshaft
