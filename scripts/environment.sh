@@ -28,6 +28,8 @@ prepare_environment() {
   fi
   export PATH=$venv/bin:$PATH
   require build
+  # CMake can read our presets only if it is recent enough.
+  { command -v ninja && cmake -S "$root" --list-presets; } &>/dev/null || require cmake
   if [[ -e /dev/nvidiactl ]]; then require cuda; fi
 }
 
