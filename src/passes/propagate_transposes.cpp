@@ -115,7 +115,8 @@ bool wins_tie(Value root) {
 Outcome sink_transpose(Rewriter& rewriter, Value root) {
   const Node& node = root.node();
   const bool joins_operands = root.op() == Op::kMap || root.op() == Op::kConcat;
-  const auto data = std::span(node.operands()).first(joins_operands || node.operands().empty() ? node.operand_count() : 1);
+  const auto data =
+      std::span(node.operands()).first(joins_operands || node.operands().empty() ? node.operand_count() : 1);
   const auto lead = std::ranges::find_if(data, is_costly_transpose);
   if (lead == data.end()) return Outcome::no_match();
   const auto allowance = std::ranges::count_if(data, is_costly_transpose) - (wins_tie(root) ? 0 : 1);
@@ -208,8 +209,8 @@ void propagate_transposes(Graph& graph) {
   // it gives to the other operands of a map would be carried back.
   apply_rules_once(graph, {{"simplify_rearrangement", simplify_rearrangement},
                            {"sink_transpose", sink_transpose},
-{"sink_reshaped_transpose", sink_reshaped_transpose},
-{"sink_through_matmul", sink_through_matmul},
+                           {"sink_reshaped_transpose", sink_reshaped_transpose},
+                           {"sink_through_matmul", sink_through_matmul},
 
                            {"sink_through_instance_norm", sink_through_instance_norm}});
   canonicalize(graph, {{"hoist_transpose", hoist_transpose}});

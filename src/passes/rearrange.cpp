@@ -81,7 +81,7 @@ class Rearrangement {
         if (next == factors_.size()) return false;
         if (const std::optional<Dim> rest = exact_quotient(missing, factors_[next].extent)) {
           missing = *rest;
-        } else if (split(next, missing)) {
+        } else if (split(next, missing) || rename(next, missing, std::span(dims).subspan(axis + 1))) {
           missing = 1;
         } else {
           return false;
@@ -142,6 +142,16 @@ class Rearrangement {
     return true;
   }
 
+  /// A reshape keeps the number of elements. So if the extents before and after a factor agree with the new ones, it
+  /// equals the new one that is left, however differently the model spells it.
+  bool rename(size_t i, const Dim& extent, std::span<const Dim> later_dims) {
+    Dim later = 1;
+    for (const Factor& factor : std::span(factors_).subspan(i + 1)) later *= factor.extent;
+    if (later != product(later_dims) || provably_different(factors_[i].extent, extent)) return false;
+    factors_[i].extent = extent;
+    return true;
+  }
+
   /// Extends a permutation of the factors to all the axes of an operand that has its unit axes where `layout` has.
   Ints with_unit_axes(const Ints& places, const Dims& layout) const {
     Ints unit_axes;
@@ -198,7 +208,9 @@ bool renames_extents(Value x, const Dims& dims) {
     if (a == b || provably_different(a, b)) return a == b;
     const Dim same = equal(a, b);
     const Dim mirrored = equal(b, a);
-    return provably(same) || std::ranges::any_of(x.graph().guards(), [&](const Guard& guard) { return guard.condition == same || guard.condition == mirrored; });
+    return provably(same) || std::ranges::any_of(x.graph().guards(), [&](const Guard& guard) {
+             return guard.condition == same || guard.condition == mirrored;
+           });
   });
 }
 

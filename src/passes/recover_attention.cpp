@@ -181,7 +181,8 @@ Outcome recover(Rewriter& rewriter, Value root) {
 
   Ints last_two_swapped = first_axes(root.rank());
   std::swap(last_two_swapped[root.rank() - 2], last_two_swapped.back());
-  Value v = reshaped(permuted(root.operand(1), last_two_swapped), {dims[0], dims[1], root.operand(1).dim(-1), root.dim(-1)});
+  Value v =
+      reshaped(permuted(root.operand(1), last_two_swapped), {dims[0], dims[1], root.operand(1).dim(-1), root.dim(-1)});
   Value k = scores->k;
   if (const Value few_k = distinct_heads(k), few_v = distinct_heads(v); few_k.dim(1) == few_v.dim(1)) {
     k = few_k;

@@ -14,7 +14,8 @@ Outcome sink_reshape(Rewriter& rewriter, Value root) {
   const auto lead =
       std::ranges::find_if(operands, [](Value x) { return x.op() == Op::kReshape && is_epilogue(x.operand(0)); });
   if (lead == operands.end()) return Outcome::no_match();
-  if (std::ranges::any_of(operands, [](Value x) { return x.op() != Op::kReshape && x.has_one_use() && is_epilogue(x); })) {
+  if (std::ranges::any_of(operands,
+                          [](Value x) { return x.op() != Op::kReshape && x.has_one_use() && is_epilogue(x); })) {
     return Outcome::declined("the map already follows another product");
   }
   const Dims dims = lead->operand(0).dims();

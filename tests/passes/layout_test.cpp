@@ -63,6 +63,12 @@ TEST_F(Layout, ExtentsThatOnlyAGuardEquates) {
   expect_transposes_only_at_the_ends({conv2d(concat({conv2d(image_, 8, 3), relu(conv2d(other, 8, 3))}, 1), 4, 3)});
 }
 
+TEST_F(Layout, AFlattenedExtentThatIsSpelledDifferently) {
+  const Value x = conv2d(image_, 8, 3);
+  optimize_and_compare({transpose(reshape(x, {x.dim(0), 8, symbolic(30)}), {0, 2, 1})});
+  EXPECT_EQ(only(Op::kTranspose).operand(0), image_);
+}
+
 TEST_F(Layout, ExchangedSymbolicExtentsAreARealReshape) {
   const Value x = conv2d(image_, 8, 3);
   optimize_and_compare({conv2d(reshape(x, {x.dim(0), 8, x.dim(3), x.dim(2)}), 4, 3),
