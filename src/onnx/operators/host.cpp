@@ -74,8 +74,10 @@ Value column_weights(const OnnxNode& node, const Ints& columns, int64_t width) {
   const std::vector<double> given = node.reals("weights", std::vector<double>(columns.size(), 1));
   if (given.size() != columns.size()) node.fail({.cause = "weights and ngram_indexes differ in length"});
   Graph& graph = node.graph();
-  // ONNX Runtime and ONNX's reference both give weight i to column i, whichever n-gram is counted there.
-  return resize_axis(constant(graph, tensor_of_doubles(DType::kFloat32, {std::ssize(given)}, given)), 0, width, 0.0);
+  const Shape shape{std::ssize(given)};
+  return scatter(full(graph, {DType::kFloat32, {width}}, 0), 0,
+                 {constant(graph, tensor_of_ints(DType::kInt64, shape, columns))},
+                 constant(graph, tensor_of_doubles(DType::kFloat32, shape, given)), Combiner::kReplace);
 }
 
 Values import_tf_idf_vectorizer(const OnnxNode& node) {

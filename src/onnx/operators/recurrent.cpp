@@ -148,6 +148,8 @@ class RecurrentLayer {
   Step step_at(CountedLoop& loop, Value time, int direction) const {
     Value projected = matmul_transposed(x_, part(kW, direction, {gate_columns(), x_.dim(2)}));
     if (node_.has_input(kBias)) projected = projected + bias(direction, 0);
+    // The body must be valid even if it never runs.
+    if (steps() == 0) projected = resize_axis(projected, 0, 1, 0.0);
     const size_t per_direction = cell_.default_activations.size();
     Step step{.node = node_,
               .hidden = hidden_,
