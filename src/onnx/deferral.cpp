@@ -86,9 +86,12 @@ void Deferral::pass_on_value(const std::string& name, const OnnxValue& value, Va
   const Values tensors = flatten(scope_.graph(), value, port_layout(value));
   results.insert(results.end(), tensors.begin(), tensors.end());
 
-  // Of a container, only the make-up is ever needed. Parts that are constant here cost nothing to pass on as such.
+  // Of a container, only the make-up is ever needed. What is known of it stays known, so that each round gains ground.
   const Need need = needs_[name];
-  const auto need_of = [&](Value part) { return scope_.contents().try_constant(part) ? Need::kValue : need; };
+  const auto need_of = [&](Value part) {
+    if (scope_.contents().try_constant(part)) return Need::kValue;
+    return has_open_shape(part) ? need : std::max(need, Need::kShape);
+  };
   if (value.is_present) deferred_.needs.push_back(need_of(value.is_present));
   if (value.is_sequence()) {
     deferred_.needs.insert(deferred_.needs.end(), {Need::kNothing, need_of(tensors.back())});

@@ -7,6 +7,8 @@
 
 namespace camshaft {
 
+inline constexpr Interval kExtents{0, kMaxExtent};
+
 /// first, first + 1, ... up to but not including `end`.
 Ints axis_range(int first, int end);
 /// Each as a position in [0, rank). Fails if one is named twice.

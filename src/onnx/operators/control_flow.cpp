@@ -284,9 +284,8 @@ Values scan_entry(const OnnxNode& node, Scope& scope, Value entry) {
   Values sequences = take_scanned(node, states);
   const Ints directions = one_for_each(node, "directions", sequences.size());
   const Dim full_length = node.input_of_min_rank(node.input_count() - 1, 2).dim(1);
-  const Dim length = node.has_input(0)
-                         ? scope.contents().as_dims(of_entry(node.input_of_rank(0, 1)), {0, kMaxExtent}).front()
-                         : full_length;
+  const Dim length =
+      node.has_input(0) ? scope.contents().as_dims(of_entry(node.input_of_rank(0, 1)), kExtents).front() : full_length;
   for (size_t i = 0; i < sequences.size(); ++i) {
     scope.graph().require(
         less_equal(length, sequences[i].dim(resolve_axis(scope.graph(), 0, sequences[i].rank()))),

@@ -81,7 +81,7 @@ Values import_scatter_nd(const OnnxNode& node) {
 Values import_one_hot(const OnnxNode& node) {
   Graph& graph = node.graph();
   const Value indices = cast(node.input(0), DType::kInt64);
-  const Dim depth = node.as_dims(cast(node.scalar_input(1), DType::kInt64), {0, kMaxExtent}).front();
+  const Dim depth = node.as_dims(cast(node.scalar_input(1), DType::kInt64), kExtents).front();
   const Value values =
       with_dims(node.input(2), {2}, {.cause = "\"values\" must be a vector of two", .remedy = "give [off, on]"});
   const int axis = node.axis("axis", -1, indices.rank() + 1);

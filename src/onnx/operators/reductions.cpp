@@ -71,7 +71,7 @@ Values import_cumulative(const OnnxNode& node) {
 
 Values import_top_k(const OnnxNode& node) {
   const Value x = node.input(0);
-  const Dim count = node.opset() < 10 ? Dim(node.integer("k")) : node.input_as_dim(1, {0, kMaxExtent});
+  const Dim count = node.opset() < 10 ? Dim(node.integer("k")) : node.input_as_dim(1, kExtents);
   const auto [values, positions] = sort(x, node.axis("axis", -1, x.rank()), node.flag("largest", true), count);
   return {values, positions};
 }

@@ -51,7 +51,7 @@ Settings settings_of(const OnnxNode& node) {
 Value real_of(Graph& graph, const Dim& dim) { return cast(dim_value(graph, dim), DType::kFloat32); }
 
 Dim floored(const OnnxNode& node, Value real) {
-  return node.as_dims(cast(floor(real), DType::kInt64), {0, kMaxExtent}).front();
+  return node.as_dims(cast(floor(real), DType::kInt64), kExtents).front();
 }
 
 std::optional<double> known_number(const OnnxNode& node, Value scalar) {
@@ -120,7 +120,7 @@ std::vector<ResizedAxis> resized_axes(const OnnxNode& node, const Settings& sett
   const Ints axes = resolve_axes(node, node.ints("axes", axis_range(0, rank)), rank);
   std::vector<ResizedAxis> resized;
   if (is_given(node, 3)) {
-    const Dims sizes = node.input_as_dims(3, {0, kMaxExtent});
+    const Dims sizes = node.input_as_dims(3, kExtents);
     require_count(node, "sizes", sizes.size(), axes.size());
     for (size_t i = 0; i < axes.size(); ++i) resized.push_back(resized_to(node, static_cast<int>(axes[i]), sizes[i]));
     keep_aspect_ratio(node, resized);

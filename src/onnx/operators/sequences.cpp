@@ -7,7 +7,6 @@
 namespace camshaft {
 namespace {
 
-constexpr Interval kExtents{0, kMaxExtent};
 /// A longer sequence is kept packed, so that the graph does not grow with it.
 constexpr int64_t kMostListed = 1 << 14;
 

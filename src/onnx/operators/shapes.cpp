@@ -25,12 +25,14 @@ Values import_size(const OnnxNode& node) {
   return {dim_value(node.graph(), size)};
 }
 
+constexpr Interval kShapeEntries{-1, kMaxExtent};
+
 /// Replaces each 0 that stands for the input's extent. An entry that is computed from extents is taken as it is.
 void copy_extents(const OnnxNode& node, Value x, Dims& dims) {
   for (int axis = 0; axis < std::ssize(dims); ++axis) {
     Dim& dim = dims[axis];
     if (axis < x.rank() && (dim == 0 || is_arbitrary(dim))) {
-      dim = select(equal(dim, 0), x.dim(axis), dim);
+      dim = node.scope().contents().named(dim + equal(dim, 0) * x.dim(axis), kShapeEntries);
     } else if (dim == 0) {
       node.fail({.cause = fmt::format("the shape's 0 at position {} copies an axis that the input lacks", axis)});
     }
@@ -39,38 +41,37 @@ void copy_extents(const OnnxNode& node, Value x, Dims& dims) {
 
 /// Replaces the -1 that stands for whatever the other extents leave.
 void infer_extent(const OnnxNode& node, Value x, Dims& dims) {
+  Contents& contents = node.scope().contents();
   Dims is_inferred;
   Dim inferred_count = 0;
   Dims own = x.dims();
   Dim others = 1;
   for (const Dim& dim : dims) {
-    is_inferred.push_back(dim.is_constant() || is_arbitrary(dim) ? equal(dim, -1) : 0);
+    is_inferred.push_back(dim.is_constant() || is_arbitrary(dim) ? less(dim, 0) : 0);
     inferred_count += is_inferred.back();
     // Extents that both shapes have cancel first, as they may be sums, or zero.
     if (const auto same = std::ranges::find(own, dim); same != own.end()) {
       own.erase(same);
     } else {
-      others *= select(is_inferred.back(), 1, dim);
+      others *= is_inferred.back() == 0 ? dim : contents.named(max(dim, -dim), kExtents);
     }
   }
   if (inferred_count == 0) return;
   node.require(less_equal(inferred_count, 1),
-               {.cause = "the shape holds -1 more than once", .remedy = "give all other extents"});
-  if (others == 0) node.fail({.cause = "the shape holds -1 beside 0, so it could stand for any extent"});
-  const Dim rest = product(own) / others;
-  for (size_t axis = 0; axis < dims.size(); ++axis) dims[axis] = select(is_inferred[axis], rest, dims[axis]);
+               {.cause = "the shape holds -1 more than once", .remedy = "give all the other extents"});
+  if (others == 0 && inferred_count == 1)
+    node.fail({.cause = "the shape holds -1 beside 0, so it could stand for any extent"});
+  const Dim rest = others == 0 ? 0 : product(own) / others;
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    dims[axis] = contents.named(select(is_inferred[axis], rest, dims[axis]), kExtents);
+  }
 }
 
 Values import_reshape(const OnnxNode& node) {
   const Value x = node.input(0);
-  Dims dims = node.input_as_dims(1);
+  Dims dims = node.input_as_dims(1, kShapeEntries);
   if (!node.flag("allowzero")) copy_extents(node, x, dims);
   infer_extent(node, x, dims);
-  for (Dim& dim : dims) {
-    if (!is_arbitrary(dim)) continue;
-    node.require(less_equal(0, dim), {.cause = "the shape holds a number below -1", .remedy = "give extents, 0 or -1"});
-    dim = node.scope().contents().named(dim, {0, kMaxExtent});
-  }
   return {reshape(x, dims)};
 }
 
@@ -112,12 +113,12 @@ Values import_transpose(const OnnxNode& node) {
 
 Values import_expand(const OnnxNode& node) {
   const Value x = node.input(0);
-  return {broadcast(x, broadcast_dims(node.graph(), x.dims(), node.input_as_dims(1, {0, kMaxExtent})))};
+  return {broadcast(x, broadcast_dims(node.graph(), x.dims(), node.input_as_dims(1, kExtents)))};
 }
 
 Values import_tile(const OnnxNode& node) {
   const Value x = node.input(0);
-  const Dims repeats = node.input_as_dims(1, {0, kMaxExtent});
+  const Dims repeats = node.input_as_dims(1, kExtents);
   require_count(node, "repeats", repeats.size(), x.rank());
   Dims once;
   Dims repeated;

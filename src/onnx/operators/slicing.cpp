@@ -8,8 +8,6 @@
 namespace camshaft {
 namespace {
 
-constexpr Interval kExtents{0, kMaxExtent};
-
 Dim positive_part(const OnnxNode& node, const Dim& dim) {
   return node.scope().contents().is_non_negative(dim) ? dim : max(dim, 0);
 }
@@ -26,10 +24,13 @@ Dim slice_bound(const OnnxNode& node, const Dim& given, const Dim& extent, int64
     }
     return given.value() > 0 ? highest : lowest < 0 || highest == extent ? Dim(lowest) : min(lowest, highest);
   }
-  if (node.scope().contents().is_non_negative(given)) return min(given, highest);
-  const Dim near = given.is_constant() || is_arbitrary(given) ? clamp(given, -kMaxExtent - 1, kMaxExtent) : given;
+  Contents& contents = node.scope().contents();
+  if (contents.is_non_negative(given)) return min(given, highest);
+  const Dim near =
+      given.is_constant() ? max(given, -kMaxExtent - 1) : contents.named(given, {-kMaxExtent - 1, kMaxExtent});
   const Dim from_front = max(select(less(near, 0), near + extent, near), lowest);
-  return provably_le(near, -1) && highest == extent ? from_front : min(from_front, highest);
+  return contents.named(provably_le(near, -1) && highest == extent ? from_front : min(from_front, highest),
+                        {lowest, kMaxExtent});
 }
 
 Value slice_along(const OnnxNode& node, Value x, int axis, const Dim& start, const Dim& end, int64_t step) {
@@ -42,7 +43,7 @@ Value slice_along(const OnnxNode& node, Value x, int axis, const Dim& start, con
   const Dim first = start == 0 && step > 0 ? 0 : slice_bound(node, start, extent, 0, highest);
   const Dim last = slice_bound(node, end, extent, step > 0 ? 0 : -1, highest);
   const Dim size = ceil_div(positive_part(node, step > 0 ? last - first : first - last), std::abs(step));
-  return slice_axis(x, axis, contents.named(first, kExtents), contents.named(size, kExtents), step);
+  return slice_axis(x, axis, first, contents.named(size, kExtents), step);
 }
 
 Values import_slice(const OnnxNode& node) {

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "onnx/operators/axes.h"
 #include "onnx/registry.h"
 #include "onnx/scope.h"
 
@@ -38,7 +39,7 @@ Values import_constant(const OnnxNode& node) { return {constant(node.graph(), co
 Values import_constant_of_shape(const OnnxNode& node) {
   const Tensor fill = node.has_attribute("value") ? node.tensor("value") : zero_tensor(DType::kFloat32, {});
   if (fill.element_count() != 1) node.fail({.cause = "the attribute \"value\" must hold exactly one element"});
-  return {broadcast(constant(node.graph(), fill.reshaped({})), node.input_as_dims(0, {0, kMaxExtent}))};
+  return {broadcast(constant(node.graph(), fill.reshaped({})), node.input_as_dims(0, kExtents))};
 }
 
 Values import_eye_like(const OnnxNode& node) {
@@ -71,7 +72,7 @@ Dim range_length(const OnnxNode& node, Value start, Value limit, Value delta) {
   const Value distance = cast(widened(limit) - start, DType::kFloat64);
   const Value length = cast(max(ceil(distance / cast(delta, DType::kFloat64)), 0.0), DType::kInt64);
   // A step of zero gives a length that as_dims() refuses.
-  return node.as_dims(select(equal(delta, 0), -1, length), {0, kMaxExtent}).front();
+  return node.as_dims(select(equal(delta, 0), -1, length), kExtents).front();
 }
 
 Values import_range(const OnnxNode& node) {
