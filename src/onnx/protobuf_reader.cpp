@@ -1,6 +1,7 @@
 #include <camshaft/error.h>
 #include <fmt/format.h>
 #include <onnx/onnx_pb.h>
+#include <onnx/shape_inference/implementation.h>
 #include <onnx/version_converter/convert.h>
 
 #include <algorithm>
@@ -308,6 +309,16 @@ bool parse(std::string_view bytes, google::protobuf::MessageLite& message) {
          message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
 }
 
+/// Before opset 7 a vector of slopes lies along the channels. The converter does not carry that over.
+void mark_channel_slopes(onnx::GraphProto& graph) {
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    if (node.op_type() != "PRelu") continue;
+    onnx::AttributeProto& mark = *node.add_attribute();
+    mark.set_name("channel_slopes");
+    mark.set_i(1);
+  }
+}
+
 void settle_opset(onnx::ModelProto& proto, std::string_view source) {
   if (proto.opset_import_size() == 0) {
     if (proto.ir_version() >= 3) {
@@ -325,7 +336,10 @@ void settle_opset(onnx::ModelProto& proto, std::string_view source) {
   }
   if (own->second >= kOldestOpset) return;
   try {
+    // The converter decides how to rewrite a broadcast from the shapes.
+    onnx::shape_inference::InferShapes(proto);
     proto = onnx::version_conversion::ConvertVersion(proto, kOldestOpset);
+    mark_channel_slopes(*proto.mutable_graph());
   } catch (const std::exception& error) {
     throw Error(fmt::format("{} uses opset {}, and ONNX's version converter could not bring it to opset {}: {}", source,
                             own->second, kOldestOpset, error.what()),

@@ -121,7 +121,11 @@ OnnxValues Scope::lower(const NodeSyntax& node, int opset, const OnnxValues& inp
   for (const OnnxValue& input : inputs) types.push_back(input.is_omitted() ? TypeSyntax() : type_syntax_of(input));
   std::optional<FunctionSyntax> function = standard_function(node, opset, types);
   if (!function) {
-    graph().fail(invalid_model("ONNX's definition of the operator does not cover these inputs and attributes"));
+    // Some definitions need extents as numbers, so a run's shapes may yet help.
+    const Problem problem =
+        invalid_model("ONNX's definition of the operator does not cover these inputs and attributes");
+    throw Undecided({.need = Deferred::Need::kShape, .follows_from_shapes = true},
+                    {diagnose(region_.origin(), problem)});
   }
   function->opsets.insert(opsets_.begin(), opsets_.end());
   return inline_call(*function, node, inputs);

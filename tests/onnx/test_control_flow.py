@@ -101,17 +101,18 @@ def test_sequence_grown_in_a_loop(element, joining, device):
 def test_sequence_read_and_reordered_in_a_loop(device):
     model = parse(f"""(seq(float[a,b]) items) => (seq(float[]) out, float[] sums) <{SCALARS}> {{
         count = SequenceLength(items)
-        out, sums = Loop(count, yes, items) <body = b (int64 i, bool c, seq(float[]) s) => (bool d, seq(float[]) t, float[] u) {{
+        out, sums = Loop(count, yes, items)
+        <body = b (int64 i, bool c, seq(float[]) s) => (bool d, seq(float[]) t, float[] u) {{
             d = Identity(c) e = SequenceAt(s, i) u = ReduceSum<keepdims=0>(e) f = Transpose(e)
             rest = SequenceErase(s, i) t = SequenceInsert(rest, f, zero) }}> }}""")
     assert_matches_onnxruntime(model, device, {"items": arrays((2, 3), (1, 4), (3, 3))}, {"items": arrays((2, 2))})
 
 
 def test_split_to_sequence_of_unknown_length(device):
-    model = parse(f"""(float[2,n] x) => (seq(float[]) columns, seq(float[]) pairs, float[] y) <int64 two = {{2}}> {{
+    model = parse("""(float[2,n] x) => (seq(float[]) columns, seq(float[]) pairs, float[] y) <int64 two = {2}> {
         columns = SplitToSequence<axis=1, keepdims=0>(x) pairs = SplitToSequence<axis=1>(x, two)
-        mapped = SequenceMap(columns) <body = b (float[2] e) => (float[2] r) {{ r = Relu(e) }}>
-        y = ConcatFromSequence<axis=0>(mapped) }}""")
+        mapped = SequenceMap(columns) <body = b (float[2] e) => (float[2] r) { r = Relu(e) }>
+        y = ConcatFromSequence<axis=0>(mapped) }""")
     assert_matches_onnxruntime(model, device, {"n": 5}, {"n": 2})
 
 
@@ -154,7 +155,8 @@ Pooled<slope>(x, axes) => (y) { leaked = local.Leaky<slope: float = @slope>(x) y
 
 
 def test_functions_with_defaults_references_and_a_run_time_attribute(device):
-    graph = "(float[2,3] x, int64[1] axes) => (float[] a, float[] b) { a = local.Leaky(x) b = local.Pooled<slope=0.5>(x, axes) }"
+    graph = """(float[2,3] x, int64[1] axes) => (float[] a, float[] b) {
+        a = local.Leaky(x) b = local.Pooled<slope=0.5>(x, axes) }"""
     engine = camshaft.load(camshaft.build(parse(graph, functions=FUNCTIONS), device=device).to_bytes(), device=device)
     x = -arrays((2, 3))[0]
     for axis in (0, 1):

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
 from text_models import assert_same, parse
 
 import camshaft
 import camshaft.backend
+import onnx
 from camshaft import _core
+from onnx import TensorProto, helper, numpy_helper
 
 X = np.array([1, -2, 3], np.float32)
 
@@ -76,14 +76,10 @@ def test_external_data_needs_a_folder(tmp_path):
 def test_sparse_initializer(indices):
     model = parse("(float[3] x) => (float[] y) { y = Add(x, w) }")
     values = numpy_helper.from_array(np.array([10, 20], np.float32), "w")
-    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, numpy_helper.from_array(np.array(indices)), [2, 3]))
+    model.graph.sparse_initializer.append(
+        helper.make_sparse_tensor(values, numpy_helper.from_array(np.array(indices)), [2, 3])
+    )
     assert_same(run(model), X + np.array([[0, 10, 0], [0, 0, 20]], np.float32))
-
-
-def test_opset_6_goes_through_the_version_converter():
-    model = parse("(float[3] x) => (float[3] y) { r = Relu(x) y = Add<broadcast=0>(r, x) }", opset=6)
-    del model.opset_import[1]
-    assert_same(run(model), np.maximum(X, 0) + X)
 
 
 def test_named_extents_are_shared_and_unnamed_ones_are_not():

@@ -124,7 +124,7 @@ def test_reshape_by_an_input(device):
         ("i,j->ji", ["h", "w"]),
         ("iij,jk,kl->li", ["h,h,3", "3,w", "w,n"]),
         ("ab,cb->", ["h,3", "w,3"]),
-        ("Ba", ["h,w"]),
+        ("ba", ["h,w"]),
     ],
 )
 def test_einsum(equation, shapes, device):
@@ -172,12 +172,15 @@ def test_shape_arithmetic_stays_symbolic():
                target = Where(open, one, shape) spread = Expand(half, target) sum = Add(pooled, spread)
                whole = Slice(sum, zero, far, axis) large = Resize(whole, "", scales) y = Reshape(large, flat)"""
     constants = f"""int64 minus = {{-1}}, int64 one = {{1}}, float half = {{0.5}}, int64[1] zero = {{0}},
-        int64[1] far = {{{INT64_MAX}}}, int64[1] axis = {{2}}, float[4] scales = {{1,1,2,2}}, int64[3] flat = {{0,4,-1}}"""
+        int64[1] far = {{{INT64_MAX}}}, int64[1] axis = {{2}}, float[4] scales = {{1,1,2,2}},
+        int64[3] flat = {{0,4,-1}}"""
     text = _core.graph_text(image_model(nodes, constants), optimize=False)
     for mark in ("read_dim", "slice", "broadcast(h", "max(h", "min(h"):
         assert mark not in text
 
 
 def test_float_shape_chains_that_are_alike_share_a_symbol():
-    model = image_model('a = Resize(x, "", s) b = Resize(x, "", t) y = Add(a, b)', "float[4] s = {1,1,1,0.7}, float[4] t = {1,1,1,0.7}")
+    model = image_model(
+        'a = Resize(x, "", s) b = Resize(x, "", t) y = Add(a, b)', "float[4] s = {1,1,1,0.7}, float[4] t = {1,1,1,0.7}"
+    )
     assert _core.graph_text(model, optimize=False).count("read_dim") == 1

@@ -1,3 +1,4 @@
+#include "onnx/operators/lowering.h"
 #include "onnx/operators/narrow_types.h"
 #include "onnx/registry.h"
 #include "onnx/scope.h"
@@ -115,7 +116,10 @@ Values import_relu(const OnnxNode& node) { return {max(node.input(0), 0)}; }
 
 Values import_prelu(const OnnxNode& node) {
   const Value x = node.input(0);
-  return {select(less(x, 0), x * broadcast(node.input(1), x.dims()), x)};
+  Value slopes = node.input(1);
+  // The loader sets this attribute in models that are older than opset 7.
+  if (node.flag("channel_slopes") && slopes.rank() == 1 && x.rank() > 2) slopes = along_axis(slopes, 1, x.rank());
+  return {select(less(x, 0), x * broadcast(slopes, x.dims()), x)};
 }
 
 Values import_gelu(const OnnxNode& node) {
