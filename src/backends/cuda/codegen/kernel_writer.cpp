@@ -1,0 +1,110 @@
+#include "backends/cuda/codegen/kernel_writer.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace camshaft::cuda {
+namespace {
+
+std::string parameters_for(const Dims& indices) {
+  return join(indices, ", ", [](const Dim& index) { return "Index " + index.as_atom()->name; });
+}
+
+}  // namespace
+
+KernelWriter::KernelWriter(const KernelGroup& group, const Target& target, std::string_view header)
+    : group_(group),
+      target_(target),
+      preamble_(fmt::format("using Index = {};\n#include \"indexing.cuh\"\n#include \"scalar_functions.cuh\"\n",
+                            target.wide_indices ? "long long" : "int")) {
+  if (!header.empty()) preamble_ += fmt::format("#include \"{}\"\n", header);
+  for (const Dim& symbol : symbols_of(group)) dims_.name(symbol, fmt::format("s{}", symbol_count_++));
+}
+
+std::string KernelWriter::input_name(Value input) const { return fmt::format("in{}", slot_of(group_, input)); }
+
+void KernelWriter::define(const Reader& reader) {
+  ElementalProgram program(group_);
+  const int result = reader.coordinates ? program.element_at(reader.value, *reader.coordinates)
+                                        : program.element_at_position(reader.value, reader.position);
+  ProgramPrinter printer(group_, program, dims_, reader.lanes);
+  const std::string pack = printer.print_pack(result);
+  body_ += fmt::format("  const auto {} = [&]({}) {{\n", reader.name, parameters_for(reader.indices));
+  if (reader.condition != 1) {
+    body_ += fmt::format("    if (!({})) return splat<{}>({}({}));\n", print(reader.condition), reader.lanes.width,
+                         register_type_name(reader.value.dtype()), reader.otherwise);
+  }
+  body_ += fmt::format("{}    return {};\n  }};\n", printer.statements(), pack);
+}
+
+void KernelWriter::define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position) {
+  ElementalProgram program(group_);
+  program.add_argument(group_.anchor->result());
+  const int result = program.element_at_position(group_.outputs.front(), position);
+
+  ProgramPrinter fetch(group_, program, dims_, lanes);
+  ProgramPrinter finish(group_, program, dims_, lanes);
+  std::string members;
+  std::vector<std::string> loads;
+  bool is_constant = true;
+  for (const int load : fetch.early_loads()) {
+    members += fmt::format(" {} v{};", fetch.raw_type(load), load);
+    loads.push_back(fetch.print_raw(load));
+    finish.provide(load, fmt::format("fetched.v{}", load));
+    is_constant &= group_.inputs[program.instructions()[load].slot].op() == Op::kConstant;
+  }
+  const std::string pack = finish.print_pack(result);
+  const std::string start = finish.print_dim(position - lanes.index);
+  const std::string parameters = parameters_for(indices);
+  body_ += fmt::format(
+      "  struct Fetched {{{} }};\n"
+      "  [[maybe_unused]] constexpr bool kFetchIsConstant = {};\n"
+      "  const auto fetch = [&]({}) {{\n{}    return Fetched{{{}}};\n  }};\n"
+      "  const auto finish = [&]({}, const auto& result, const Fetched& fetched) {{\n"
+      "{}    store(out0 + ({}), {});\n    return {};\n  }};\n",
+      members, is_constant && fault_sites_of(group_).empty(), parameters, fetch.statements(), join(loads), parameters,
+      finish.statements(), start, pack, pack);
+}
+
+std::shared_ptr<DeviceFunction> KernelWriter::finish(std::string_view kind, std::string_view attributes) const {
+  std::string parameters = extra_parameters_;
+  for (size_t slot = 0; slot < group_.inputs.size(); ++slot) {
+    // __restrict__ lets the compiler move a load above wait_for_predecessor(), which is safe only for constants.
+    const Value input = group_.inputs[slot];
+    parameters += fmt::format("const {}* {}in{}, ", storage_type_name(input.dtype()),
+                              input.op() == Op::kConstant ? "__restrict__ " : "", slot);
+  }
+  for (size_t slot = 0; slot < group_.outputs.size(); ++slot) {
+    parameters += fmt::format("{}* out{}, ", storage_type_name(group_.outputs[slot].dtype()), slot);
+  }
+  parameters += "void* workspace, Fault fault";
+  for (size_t symbol = 0; symbol < symbol_count_; ++symbol) parameters += fmt::format(", Index s{}", symbol);
+  const std::string name = "camshaft_" + std::string(kind);
+  return DeviceFunction::of(name,
+                            fmt::format("{}extern \"C\" __global__ void {} {}({}) {{\n{}}}\n", preamble_, attributes,
+                                        name, parameters, body_),
+                            target_.architecture);
+}
+
+void KernelArguments::launch(Queue& queue, CUfunction function, const LaunchShape& shape, const Buffers& buffers,
+                             std::vector<void*> extra) const {
+  std::vector<void*> arguments = std::move(extra);
+  const auto add = [&](const auto& value) { arguments.push_back(const_cast<void*>(static_cast<const void*>(&value))); };
+  std::for_each(buffers.inputs.begin(), buffers.inputs.end(), add);
+  std::for_each(buffers.outputs.begin(), buffers.outputs.end(), add);
+  add(buffers.workspace);
+  add(buffers.fault);
+  // A 32-bit Index takes the low half of each.
+  std::for_each(symbols_.begin(), symbols_.end(), add);
+  queue.launch(function, shape, arguments.data());
+}
+
+int pack_width(const Dim& count, int most) {
+  while (most > 1 && !provably_multiple_of(count, most)) most /= 2;
+  return most;
+}
+
+int full_width(DType dtype) { return static_cast<int>(std::min<size_t>(16 / size_of(dtype), 8)); }
+
+}  // namespace camshaft::cuda

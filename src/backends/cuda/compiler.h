@@ -1,0 +1,44 @@
+// NVRTC, and the kernels that it makes.
+#pragma once
+
+#include <mutex>
+#include <string>
+
+#include "backends/cuda/gpu.h"
+#include "plan/options.h"
+
+namespace camshaft::cuda {
+
+/// Such as "13.0 (/usr/local/cuda/lib64/libnvrtc.so.13)". Fails with what to install.
+std::string describe_nvrtc();
+
+/// One __global__ function: compiled, cached and loaded on demand. Thread-safe.
+class DeviceFunction {
+ public:
+  /// All functions of one source are one object, so that identical layers compile once.
+  static std::shared_ptr<DeviceFunction> of(std::string name, std::string source, int architecture);
+  DeviceFunction(std::string name, std::string source, int architecture);
+
+  /// Takes the code from `cache`, if one is given and has it, or else compiles it.
+  void compile(PlanCache* cache);
+  /// Has `cache` keep the code.
+  void save(PlanCache& cache);
+  /// Compiles if need be. The function is allowed as much dynamic shared memory as is asked for.
+  CUfunction load(const Gpu& gpu, unsigned shared_bytes);
+
+ private:
+  struct Loaded {
+    Owned<CUmodule> module;
+    CUfunction function = nullptr;
+    unsigned shared_bytes = 0;
+  };
+  std::string name_;
+  std::string source_;
+  int architecture_;
+  std::string key_;
+  std::mutex mutex_;
+  std::string cubin_;
+  std::unordered_map<CUcontext, Loaded> loaded_;
+};
+
+}  // namespace camshaft::cuda

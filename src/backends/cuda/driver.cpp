@@ -1,0 +1,44 @@
+#include "backends/cuda/driver.h"
+
+#include <camshaft/error.h>
+
+#include "base/text.h"
+
+namespace camshaft::cuda {
+namespace {
+
+std::string explain(const Driver& api, CUresult result) {
+  const char* text = nullptr;
+  api.cuGetErrorString(result, &text);
+  return fmt::format("{} (CUDA error {})", text != nullptr ? text : "unknown error", static_cast<int>(result));
+}
+
+const Driver* start_driver() {
+  auto api = std::make_unique<Driver>();
+  if (const CUresult result = api->cuInit(0); result != CUDA_SUCCESS) {
+    throw Error("cannot start CUDA: " + explain(*api, result),
+                result == CUDA_ERROR_NO_DEVICE ? "check CUDA_VISIBLE_DEVICES, or use the CPU" : kDriverRemedy);
+  }
+  int version = 0;
+  api->cuDriverGetVersion(&version);
+  if (version / 1000 < CUDA_VERSION / 1000) {
+    throw Error(fmt::format("the driver supports CUDA {}.{}, and this build needs CUDA {}", version / 1000,
+                            version % 1000 / 10, CUDA_VERSION / 1000),
+                kDriverRemedy);
+  }
+  return api.release();  // Never destroyed: engines may be released while the process ends.
+}
+
+}  // namespace
+
+const Driver& driver() {
+  static const Driver* const api = start_driver();
+  return *api;
+}
+
+void fail_driver(CUresult result, std::string_view action) {
+  throw Error(fmt::format("cannot {}: {}", action, explain(driver(), result)),
+              result == CUDA_ERROR_OUT_OF_MEMORY ? "use smaller inputs or fp16, or free some GPU memory" : "");
+}
+
+}  // namespace camshaft::cuda

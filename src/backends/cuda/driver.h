@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <memory>
+#include <string_view>
+#include <type_traits>
+
+#include "backends/cuda/shared_library.h"
+
+namespace camshaft::cuda {
+
+inline constexpr const char* kDriverRemedy = "install NVIDIA's driver, release 580 or later, or use the CPU";
+
+struct Driver {
+  SharedLibrary library{"libcuda.so.1", kDriverRemedy};
+  CAMSHAFT_IMPORT(cuInit);
+  CAMSHAFT_IMPORT(cuDriverGetVersion);
+  CAMSHAFT_IMPORT(cuGetErrorString);
+  CAMSHAFT_IMPORT(cuDeviceGet);
+  CAMSHAFT_IMPORT(cuDeviceGetCount);
+  CAMSHAFT_IMPORT(cuDeviceGetName);
+  CAMSHAFT_IMPORT(cuDeviceGetAttribute);
+  CAMSHAFT_IMPORT(cuDeviceTotalMem);
+  CAMSHAFT_IMPORT(cuDevicePrimaryCtxRetain);
+  CAMSHAFT_IMPORT(cuCtxGetCurrent);
+  CAMSHAFT_IMPORT(cuCtxGetDevice);
+  CAMSHAFT_IMPORT(cuCtxGetId);
+  CAMSHAFT_IMPORT(cuCtxPushCurrent);
+  CAMSHAFT_IMPORT(cuCtxPopCurrent);
+  CAMSHAFT_IMPORT(cuMemAlloc);
+  CAMSHAFT_IMPORT(cuMemFree);
+  CAMSHAFT_IMPORT(cuMemGetInfo);
+  CAMSHAFT_IMPORT(cuMemHostAlloc);
+  CAMSHAFT_IMPORT(cuMemFreeHost);
+  CAMSHAFT_IMPORT(cuMemcpyHtoDAsync);
+  CAMSHAFT_IMPORT(cuMemcpyDtoHAsync);
+  CAMSHAFT_IMPORT(cuMemcpyDtoDAsync);
+  CAMSHAFT_IMPORT(cuMemsetD8Async);
+  CAMSHAFT_IMPORT(cuPointerGetAttribute);
+  CAMSHAFT_IMPORT(cuModuleLoadData);
+  CAMSHAFT_IMPORT(cuModuleUnload);
+  CAMSHAFT_IMPORT(cuModuleGetFunction);
+  CAMSHAFT_IMPORT(cuFuncSetAttribute);
+  CAMSHAFT_IMPORT(cuLaunchKernelEx);
+  CAMSHAFT_IMPORT(cuStreamCreate);
+  CAMSHAFT_IMPORT(cuStreamDestroy);
+  CAMSHAFT_IMPORT(cuStreamSynchronize);
+  CAMSHAFT_IMPORT(cuStreamWaitEvent);
+  CAMSHAFT_IMPORT(cuStreamIsCapturing);
+  CAMSHAFT_IMPORT(cuStreamBeginCapture);
+  CAMSHAFT_IMPORT(cuStreamEndCapture);
+  CAMSHAFT_IMPORT(cuStreamGetCaptureInfo);
+  CAMSHAFT_IMPORT(cuStreamUpdateCaptureDependencies);
+  CAMSHAFT_IMPORT(cuEventCreate);
+  CAMSHAFT_IMPORT(cuEventDestroy);
+  CAMSHAFT_IMPORT(cuEventRecord);
+  CAMSHAFT_IMPORT(cuEventSynchronize);
+  CAMSHAFT_IMPORT(cuEventElapsedTime);
+  CAMSHAFT_IMPORT(cuGraphDestroy);
+  CAMSHAFT_IMPORT(cuGraphInstantiateWithFlags);
+  CAMSHAFT_IMPORT(cuGraphLaunch);
+  CAMSHAFT_IMPORT(cuGraphExecDestroy);
+  CAMSHAFT_IMPORT(cuGraphExecUpdate);
+  CAMSHAFT_IMPORT(cuGraphExecKernelNodeSetParams);
+  CAMSHAFT_IMPORT(cuGraphKernelNodeGetParams);
+  CAMSHAFT_IMPORT(cuGraphNodeGetType);
+  CAMSHAFT_IMPORT(cuGraphNodeGetDependencies);
+  CAMSHAFT_IMPORT(cuTensorMapEncodeTiled);
+  CAMSHAFT_IMPORT(cuTensorMapEncodeIm2col);
+};
+
+/// Loads and starts the driver, or fails with what to install.
+const Driver& driver();
+
+[[noreturn]] void fail_driver(CUresult result, std::string_view action);
+/// `action` completes "cannot ...".
+inline void expect(CUresult result, std::string_view action) {
+  if (result != CUDA_SUCCESS) fail_driver(result, action);
+}
+
+/// Owns a handle of one of NVIDIA's libraries.
+template <class Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+// NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's addresses are integers and the libraries' are pointers.
+inline void* pointer_to(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
+
+}  // namespace camshaft::cuda

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "backends/cuda/target.h"
+#include "plan/kernel_group.h"
+
+namespace camshaft::cuda {
+
+class CudaFusionRules : public FusionRules {
+ public:
+  explicit CudaFusionRules(const Target& target) : target_(target) {}
+
+  bool computes_operand(const Node& anchor, int operand) const override;
+  bool reads_strided(const Node& anchor, int operand, const StridedView& view) const override;
+  bool takes_epilogue(const Node& anchor) const override;
+  bool takes_summary(const Node& anchor, const Node& summary) const override;
+
+ private:
+  const Target& target_;
+};
+
+}  // namespace camshaft::cuda

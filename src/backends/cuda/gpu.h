@@ -1,0 +1,84 @@
+#pragma once
+
+#include <camshaft/tensor.h>
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+
+#include "backends/cuda/driver.h"
+#include "backends/cuda/target.h"
+#include "ir/origin.h"
+
+namespace camshaft::cuda {
+
+inline constexpr int kOldestArchitecture = 75;
+
+int count_gpus();
+Target describe_gpu(int index);
+
+/// Makes a context current for as long as it lives.
+class ContextScope {
+ public:
+  explicit ContextScope(CUcontext context);
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope();
+
+ private:
+  bool pushed_ = false;
+};
+
+/// One GPU, in one context. Thread-safe. What it hands out may outlive it.
+class Gpu {
+ public:
+  /// Uses the calling thread's context if that is on this GPU, and otherwise the primary one, as torch and CuPy do.
+  explicit Gpu(int index);
+
+  int index() const { return index_; }
+  const Target& target() const { return target_; }
+  CUcontext context() const { return context_; }
+
+  std::shared_ptr<void> allocate(size_t bytes) const;
+  Owned<CUstream> make_stream() const;
+  Owned<CUevent> make_event(bool timed) const;
+  /// A device copy of a constant, shared with all equal ones.
+  std::shared_ptr<void> upload(const Tensor& constant);
+
+  /// Numbers the nodes whose indices a kernel checks, and returns the first's number, which is above zero.
+  int register_fault_sites(const Origins& origins);
+  OriginRef fault_site(int number);
+
+  /// The context's one T, such as a library's handle, which `make` makes on first use. It is never destroyed, because
+  /// the libraries take long to start and may shut down before we do.
+  template <class T, class Make>
+  T& library_state(Make make) const {
+    static std::mutex mutex;
+    static auto* const states = new std::unordered_map<unsigned long long, T>;
+    const std::lock_guard lock(mutex);
+    const auto found = states->find(context_id_);
+    return found != states->end() ? found->second : states->emplace(context_id_, make()).first->second;
+  }
+
+  /// Destroys `handle` in this GPU's context.
+  template <class Handle, class Destroy>
+  Owned<Handle> own(Handle handle, Destroy destroy) const {
+    return {handle, [context = context_, destroy](Handle owned) {
+              const ContextScope scope(context);
+              destroy(owned);
+            }};
+  }
+
+ private:
+  int index_;
+  Target target_;
+  CUcontext context_ = nullptr;
+  unsigned long long context_id_ = 0;  ///< Unlike the handle, never reused.
+  std::mutex mutex_;
+  Owned<CUstream> upload_stream_;
+  std::unordered_map<std::string, std::weak_ptr<void>> constants_;
+  Origins fault_sites_;
+};
+
+}  // namespace camshaft::cuda

@@ -1,0 +1,174 @@
+#include "backends/cuda/kernel.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+#include "backends/cuda/tuner.h"
+#include "base/check.h"
+#include "base/log.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "ir/builder.h"
+
+namespace camshaft::cuda {
+namespace {
+
+using Choices = std::vector<std::shared_ptr<TacticChoice>>;
+
+class CudaKernel : public Kernel {
+ public:
+  CudaKernel(const KernelGroup& group, std::shared_ptr<Gpu> gpu, std::shared_ptr<TacticChoice> choice)
+      : gpu_(std::move(gpu)),
+        choice_(std::move(choice)),
+        symbols_(symbols_of(group)),
+        shared_symbols_(symbols_of(choice_->group())) {
+    if (!gpu_) return;
+    for (const Value input : group.inputs) {
+      const Tensor* constant = constant_of(input);
+      data_->constants.push_back(constant != nullptr ? gpu_->upload(*constant) : nullptr);
+    }
+    Origins sites;
+    for (const Node* node : fault_sites_of(group)) sites.push_back(node->origin());
+    data_->first_fault_site = gpu_->register_fault_sites(sites);
+  }
+
+  std::shared_ptr<const Launch> prepare(const Bindings& bindings) const override {
+    if (!gpu_) throw Error("these kernels were compiled with no GPU, and cannot be run");
+    Bindings shared;
+    for (size_t i = 0; i < symbols_.size(); ++i) shared.bind(shared_symbols_[i], bindings.evaluate(symbols_[i]));
+    auto launch = std::make_shared<CudaLaunch>();
+    launch->prepared = choice_->prepare(*gpu_, shared);
+    launch->choice = choice_;
+    launch->data = data_;
+    return launch;
+  }
+
+ private:
+  std::shared_ptr<Gpu> gpu_;
+  std::shared_ptr<TacticChoice> choice_;
+  Dims symbols_;
+  Dims shared_symbols_;  ///< Their counterparts in the group that the tactics were made for.
+  std::shared_ptr<GroupData> data_ = std::make_shared<GroupData>();
+};
+
+/// For a group whose outputs are empty at every shape, which is never prepared.
+class EmptyKernel : public Kernel {
+ public:
+  std::shared_ptr<const Launch> prepare(const Bindings& /*bindings*/) const override {
+    fail_internal("an empty group is not run");
+  }
+};
+
+void report(const PlanOptions& options, std::string_view stage, int64_t done, int64_t total) {
+  if (options.progress) options.progress(stage, done, total);
+}
+
+/// Compiles on all processors. A failure is left to show where the tactic is used, which may have another to try.
+void compile_all(const std::vector<const Tactic*>& tactics, const PlanOptions& options) {
+  DeviceFunctions functions;
+  std::unordered_set<const DeviceFunction*> seen;
+  for (const Tactic* tactic : tactics) {
+    for (auto& function : tactic->functions()) {
+      if (seen.insert(function.get()).second) functions.push_back(std::move(function));
+    }
+  }
+  std::atomic<int64_t> done = 0;
+  const auto builder = std::this_thread::get_id();
+  parallel_for(std::ssize(functions), 1, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      try {
+        functions[i]->compile(options.cache);
+      } catch (const Error& error) {
+        log_message(LogLevel::kDebug, error.what());
+      }
+      ++done;
+      if (std::this_thread::get_id() == builder) report(options, "compiling kernels", done, std::ssize(functions));
+    }
+  });
+}
+
+/// Those that are worth the most come first, in case time runs out.
+void tune(Choices choices, const std::unordered_map<const TacticChoice*, int64_t>& worth, Gpu& gpu,
+          const PlanOptions& options) {
+  using Clock = std::chrono::steady_clock;
+  std::stable_sort(choices.begin(), choices.end(),
+                   [&](const auto& a, const auto& b) { return worth.at(a.get()) > worth.at(b.get()); });
+  std::chrono::duration<double> spent{};
+  const size_t round_size = 2 * static_cast<size_t>(available_processors());
+  for (size_t begin = 0; begin < choices.size() && spent.count() < options.tuning_limit_seconds; begin += round_size) {
+    const auto round = std::span(choices).subspan(begin, std::min(round_size, choices.size() - begin));
+    std::vector<const Tactic*> tactics;
+    for (const auto& choice : round) {
+      for (const Tactic* tactic : choice->candidates(options.effort)) tactics.push_back(tactic);
+    }
+    Clock::time_point start = Clock::now();
+    compile_all(tactics, options);
+    spent += Clock::now() - start;
+
+    Tuner tuner(gpu, *options.cache);
+    start = Clock::now();
+    for (size_t i = 0; i < round.size(); ++i) {
+      report(options, "timing tactics", static_cast<int64_t>(begin + i), std::ssize(choices));
+      round[i]->choose(tuner.fastest(round[i]->group(), round[i]->candidates(options.effort)), options.effort);
+    }
+    spent += Clock::now() - start;
+  }
+}
+
+bool has_work(const KernelGroup& group) {
+  return std::any_of(group.outputs.begin(), group.outputs.end(),
+                     [](Value output) { return output.element_count() != 0; });
+}
+
+}  // namespace
+
+std::vector<std::unique_ptr<Kernel>> make_kernels(std::span<const KernelGroup* const> groups,
+                                                  const std::shared_ptr<Gpu>& gpu, const Target& target,
+                                                  const PlanOptions& options) {
+  std::unordered_map<std::string, std::shared_ptr<TacticChoice>> by_structure;
+  std::unordered_map<const TacticChoice*, int64_t> worth;
+  Choices choices;
+  std::vector<std::unique_ptr<Kernel>> kernels;
+  for (const KernelGroup* group : groups) {
+    if (!has_work(*group)) {
+      kernels.push_back(std::make_unique<EmptyKernel>());
+      continue;
+    }
+    const std::string structure = structure_of(*group);
+    auto& choice = by_structure[structure];
+    if (!choice)
+      choice = choices.emplace_back(std::make_shared<TacticChoice>(*group, structure, target, *options.cache));
+    for (const Value input : group->inputs) worth[choice.get()] += typical_value(input.element_count());
+    worth[choice.get()] += typical_value(group->outputs.front().element_count());
+    kernels.push_back(std::make_unique<CudaKernel>(*group, gpu, choice));
+  }
+
+  Choices untimed;
+  for (const auto& choice : choices) {
+    const bool has_rivals = &choice->preferred() != &choice->general();
+    if (gpu && has_rivals && can_time(choice->group()) && !choice->recall(options.effort) && options.effort > 0)
+      untimed.push_back(choice);
+  }
+  if (!untimed.empty()) tune(std::move(untimed), worth, *gpu, options);
+
+  std::vector<const Tactic*> needed;
+  for (const auto& choice : choices) {
+    needed.push_back(&choice->preferred());
+    if (!gpu) {
+      for (const Tactic* tactic : choice->candidates(options.effort < 3 ? 0 : 3)) needed.push_back(tactic);
+    }
+  }
+  compile_all(needed, options);
+  for (const Tactic* tactic : needed) {
+    for (const auto& function : tactic->functions()) function->save(*options.cache);
+  }
+  for (const auto& choice : choices) {
+    // So that the libraries' plans are saved with the engine.
+    if (gpu && symbols_of(choice->group()).empty()) choice->prepare(*gpu, {});
+  }
+  return kernels;
+}
+
+}  // namespace camshaft::cuda

@@ -1,0 +1,243 @@
+// Attention in one kernel, with a running softmax, so that the scores never leave registers.
+//
+// Config has:
+//  - kKeySize and kValueSize: of a head; multiples of 8;
+//  - kWarps: each takes 16 queries;
+//  - kKeys: in one tile; a multiple of 16;
+//  - kStages: tiles in shared memory;
+//  - kHasBias and kZeroMaskedRows.
+#pragma once
+
+#include "reducers.cuh"
+#include "warp_matrix.cuh"
+
+/// A [batch, sequence, head, size] operand. Strides count elements.
+template <class T>
+struct Heads {
+  T* data;
+  Index batch_stride, row_stride, head_stride;
+
+  INLINE T* at(Index batch, Index head) const { return data + batch * batch_stride + head * head_stride; }
+};
+
+struct AttentionSizes {
+  Index queries, keys, heads, heads_per_group;
+};
+
+/// Rows of kSize elements in shared memory, zero-filled to whole instructions and offset so that banks do not clash.
+template <class T, int kSize>
+struct SharedRows {
+  static constexpr int kSteps = (kSize + 15) / 16;
+  static constexpr int kPitch = kSteps * 16 + 8;
+  T* data;
+
+  INLINE T* at(int row, int column) const { return data + row * kPitch + column; }
+
+  /// Starts loading kRows rows, of which only the first `valid` exist.
+  template <int kRows, int kThreads>
+  INLINE void fill(const T* from, Index row_stride, Index valid) const {
+    constexpr int kPacks = kSteps * 2;
+#pragma unroll
+    for (int first = 0; first < kRows * kPacks; first += kThreads) {
+      const int row = (first + threadIdx.x) / kPacks;
+      const int column = (first + threadIdx.x) % kPacks * 8;
+      const bool exists = row < valid && column < kSize;
+      if (first + kThreads <= kRows * kPacks || row < kRows)
+        copy_async(at(row, column), from + (exists ? row * row_stride + column : 0), exists);
+    }
+  }
+};
+
+template <class Reducer>
+INLINE float across_quad(float value) {
+  value = Reducer::merge(value, __shfl_xor_sync(kAllLanes, value, 1));
+  return Reducer::merge(value, __shfl_xor_sync(kAllLanes, value, 2));
+}
+
+/// One warp's 16 queries. A thread holds parts of two rows: `half` 0 and 1, eight rows apart.
+template <class Config, class T>
+struct QueryTile {
+  using Keys = SharedRows<T, Config::kKeySize>;
+  using Values = SharedRows<T, Config::kValueSize>;
+  using Scores = Pack<float, 4>[Config::kKeys / 8];
+
+  const int lane = threadIdx.x % kWarpSize;
+  Pack<uint32_t, 4> queries[Keys::kSteps];
+  Pack<float, 4> sums[Values::kSteps * 2] = {};
+  float largest[2] = {lowest<float>(), lowest<float>()};
+  float totals[2] = {};
+
+  INLINE void load_queries(Keys rows) {
+#pragma unroll
+    for (int step = 0; step < Keys::kSteps; ++step)
+      queries[step] = load_matrices(rows.at(lane % 16, step * 16 + lane / 16 * 8));
+  }
+
+  INLINE void score(Keys keys, Scores& scores) const {
+#pragma unroll
+    for (int step = 0; step < Keys::kSteps; ++step) {
+#pragma unroll
+      for (int pair = 0; pair < Config::kKeys / 16; ++pair) {
+        const auto k = load_matrices(keys.at(pair * 16 + lane / 16 * 8 + lane % 8, step * 16 + lane / 8 % 2 * 8));
+        multiply_add<T>(scores[2 * pair], queries[step], k[0], k[1]);
+        multiply_add<T>(scores[2 * pair + 1], queries[step], k[2], k[3]);
+      }
+    }
+  }
+
+  /// Turns scores into weights, 2 ^ (factor * (score - the largest so far)), and rescales what came before.
+  INLINE void weigh(Scores& scores, float factor) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      float top = largest[half];
+#pragma unroll
+      for (auto& four : scores) top = map_max(top, map_max(four[2 * half], four[2 * half + 1]));
+      top = across_quad<Max<float>>(top);
+      const float base = top == lowest<float>() ? 0 : top;
+      const float rescale = fast_exp2((largest[half] - base) * factor);
+      largest[half] = top;
+      totals[half] *= rescale;
+#pragma unroll
+      for (int i = 2 * half; i < 2 * half + 2; ++i) {
+#pragma unroll
+        for (auto& four : sums) four[i] *= rescale;
+#pragma unroll
+        for (auto& four : scores) {
+          // A mask of float's minimum would overflow if it were scaled before the subtraction.
+          four[i] = fast_exp2(Config::kHasBias ? (four[i] - base) * factor : four[i] * factor - base * factor);
+          totals[half] += four[i];
+        }
+      }
+    }
+  }
+
+  INLINE void accumulate(const Scores& weights, Values values) {
+#pragma unroll
+    for (int pair = 0; pair < Config::kKeys / 16; ++pair) {
+      LANES(uint32_t, 4, a) =
+          narrow_pair<T>(weights[2 * pair + lane / 2][lane % 2 * 2], weights[2 * pair + lane / 2][lane % 2 * 2 + 1]);
+#pragma unroll
+      for (int step = 0; step < Values::kSteps; ++step) {
+        const auto v = load_transposed_matrices(values.at(pair * 16 + lane % 16, step * 16 + lane / 16 * 8));
+        multiply_add<T>(sums[2 * step], a, v[0], v[1]);
+        multiply_add<T>(sums[2 * step + 1], a, v[2], v[3]);
+      }
+    }
+  }
+
+  /// Writes the first `valid` rows. 16-bit results go through `staging`, to be stored in whole sectors.
+  template <class Out>
+  INLINE void write(Out* out, Index row_stride, Index valid, Values staging) const {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const float total = across_quad<Sum<float>>(totals[half]);
+      const float scale = Config::kZeroMaskedRows && total == 0 ? 0 : 1 / total;
+      const int row = lane / 4 + 8 * half;
+#pragma unroll
+      for (int i = 0; i < Config::kValueSize / 8; ++i) {
+        const Pack<float, 2> two{sums[i][2 * half] * scale, sums[i][2 * half + 1] * scale};
+        if constexpr (kSame<Out, T>) {
+          store(staging.at(row, i * 8 + lane % 4 * 2), two);
+        } else if (row < valid) {
+          store(out + row * row_stride + i * 8 + lane % 4 * 2, two);
+        }
+      }
+    }
+    if constexpr (kSame<Out, T>) {
+      constexpr int kPacks = Config::kValueSize / 8;
+      __syncwarp();
+#pragma unroll
+      for (int i = lane; i < 16 * kPacks; i += kWarpSize) {
+        if (i / kPacks < valid)
+          store(out + i / kPacks * row_stride + i % kPacks * 8, load<8>(staging.at(i / kPacks, i % kPacks * 8)));
+      }
+    }
+  }
+};
+
+/// `scale` is positive unless there is a bias, which read_bias(batch, head, query, key) gives.
+template <class Config, class T, class Out, class ReadBias>
+__device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, Out* out, AttentionSizes sizes,
+                          float scale, ReadBias read_bias) {
+  using Tile = QueryTile<Config, T>;
+  using Keys = typename Tile::Keys;
+  using Values = typename Tile::Values;
+  constexpr int kThreads = Config::kWarps * kWarpSize;
+  constexpr int kQueries = Config::kWarps * 16;
+  constexpr int kStageElements = Config::kKeys * (Keys::kPitch + Values::kPitch);
+  extern __shared__ uint4 shared_memory[];
+  T* const stages = reinterpret_cast<T*>(shared_memory);
+  const Keys query_rows{stages + Config::kStages * kStageElements};
+  const auto keys_in = [&](Index tile) { return Keys{stages + modulo(tile, Config::kStages) * kStageElements}; };
+  const auto values_in = [&](Index tile) { return Values{keys_in(tile).at(Config::kKeys, 0)}; };
+
+  const Index query_tiles = quotient(sizes.queries + kQueries - 1, kQueries);
+  const Index block_query = modulo(Index(blockIdx.x), query_tiles) * kQueries;
+  const Index head = modulo(quotient(Index(blockIdx.x), query_tiles), sizes.heads);
+  const Index batch = quotient(Index(blockIdx.x), query_tiles * sizes.heads);
+  const Index group = quotient(head, sizes.heads_per_group);
+  const int warp = threadIdx.x / kWarpSize;
+  const Index first_query = block_query + warp * 16;
+  const Index tiles = quotient(sizes.keys + Config::kKeys - 1, Config::kKeys);
+  const auto start_loading = [&](Index tile) {
+    if (const Index first = tile * Config::kKeys; tile < tiles) {
+      keys_in(tile).template fill<Config::kKeys, kThreads>(k.at(batch, group) + first * k.row_stride, k.row_stride,
+                                                           sizes.keys - first);
+      values_in(tile).template fill<Config::kKeys, kThreads>(v.at(batch, group) + first * v.row_stride, v.row_stride,
+                                                             sizes.keys - first);
+    }
+    commit_copies();
+  };
+
+  begin_kernel();
+  query_rows.template fill<kQueries, kThreads>(q.at(batch, head) + block_query * q.row_stride, q.row_stride,
+                                               sizes.queries - block_query);
+#pragma unroll
+  for (int stage = 0; stage < Config::kStages; ++stage) start_loading(stage);
+
+  Tile own;
+  for (Index tile = 0; tile < tiles; ++tile) {
+    const Index first_key = tile * Config::kKeys + own.lane % 4 * 2;
+    typename Tile::Scores scores = {};
+    [[maybe_unused]] typename Tile::Scores biases;
+    if constexpr (Config::kHasBias) {
+#pragma unroll
+      for (int i = 0; i < Config::kKeys / 2; ++i) {
+        const Index query = lesser(first_query + own.lane / 4 + i / 2 % 2 * 8, sizes.queries - 1);
+        biases[i / 4][i % 4] = read_bias(batch, head, query, lesser(first_key + i / 4 * 8 + i % 2, sizes.keys - 1))[0];
+      }
+    }
+    wait_for_copies<Config::kStages - 1>();
+    __syncthreads();
+    if (first_query < sizes.queries) {
+      if (tile == 0) own.load_queries(Keys{query_rows.at(warp * 16, 0)});
+      own.score(keys_in(tile), scores);
+      if constexpr (Config::kHasBias) {
+#pragma unroll
+        for (int i = 0; i < Config::kKeys / 2; ++i)
+          scores[i / 4][i % 4] = scores[i / 4][i % 4] * scale + biases[i / 4][i % 4];
+      }
+      if (sizes.keys % Config::kKeys != 0 && tile == tiles - 1) {
+#pragma unroll
+        for (int i = 0; i < Config::kKeys / 2; ++i) {
+          if (first_key + i / 4 * 8 + i % 2 >= sizes.keys) scores[i / 4][i % 4] = lowest<float>();
+        }
+      }
+      own.weigh(scores, Config::kHasBias ? kLog2E : kLog2E * scale);
+      own.accumulate(scores, values_in(tile));
+    }
+    if (tile + Config::kStages < tiles) __syncthreads();
+    start_loading(tile + Config::kStages);
+  }
+  if (tiles == 0) {
+    // A sum over no keys is zero. The queries are still on their way to where it will be staged.
+    own.totals[0] = own.totals[1] = 1;
+    wait_for_copies<0>();
+    __syncthreads();
+  }
+
+  if (first_query >= sizes.queries) return;
+  const Index out_stride = sizes.heads * Config::kValueSize;
+  own.write(out + (batch * sizes.queries + first_query) * out_stride + head * Config::kValueSize, out_stride,
+            sizes.queries - first_query, Values{query_rows.at(warp * 16, 0)});
+}

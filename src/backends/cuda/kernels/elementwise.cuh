@@ -1,0 +1,20 @@
+#pragma once
+
+#include "indexing.cuh"
+
+/// Fills `out`, seen as [bands, kRows, columns] packs, with compute(band, row, column). A thread takes one column of
+/// a band, so its loads are all in flight at once and whatever the rows share is loaded once.
+template <int kRows, int kWidth, class T, class Compute>
+__device__ void for_each_pack(T* out, Index bands, Index columns, Compute compute) {
+  const Index thread = Index(blockIdx.x) * blockDim.x + threadIdx.x;
+  const Index band = quotient(thread, columns);
+  const Index column = thread - band * columns;
+  begin_kernel();
+  if (band >= bands) return;
+
+  decltype(compute(0, 0, 0)) packs[kRows];
+#pragma unroll
+  for (int row = 0; row < kRows; ++row) packs[row] = compute(band, row, column);
+#pragma unroll
+  for (int row = 0; row < kRows; ++row) store(out + ((band * kRows + row) * columns + column) * kWidth, packs[row]);
+}

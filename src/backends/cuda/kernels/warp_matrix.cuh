@@ -1,0 +1,57 @@
+// The warp-wide matrix and copy instructions of sm_80 and later.
+#pragma once
+
+#include "prelude.cuh"
+
+INLINE uint32_t shared_address_of(const void* pointer) { return uint32_t(__cvta_generic_to_shared(pointer)); }
+
+/// Starts copying 16 bytes to shared memory, or zeros, with nothing read, unless `condition` holds.
+INLINE void copy_async(void* to, const void* from, bool condition) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address_of(to)), "l"(from),
+               "r"(condition ? 16 : 0)
+               : "memory");
+}
+
+INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Waits until at most kPending of this thread's committed groups are unfinished.
+template <int kPending>
+INLINE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+/// Four 8x8 matrices of 16-bit elements. Lane 8 * i + j points to row j of matrix i.
+INLINE Pack<uint32_t, 4> load_matrices(const void* row) {
+  Pack<uint32_t, 4> m;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
+               : "r"(shared_address_of(row))
+               : "memory");
+  return m;
+}
+
+INLINE Pack<uint32_t, 4> load_transposed_matrices(const void* row) {
+  Pack<uint32_t, 4> m;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])
+               : "r"(shared_address_of(row))
+               : "memory");
+  return m;
+}
+
+/// sum[16x8] += a[16x16] * b[16x8]. Lane 4 * g + t holds columns 2 * t and 2 * t + 1 of rows g and g + 8 of the sum.
+template <class T>
+INLINE void multiply_add(Pack<float, 4>& sum, const Pack<uint32_t, 4>& a, uint32_t b_low, uint32_t b_high) {
+#define MULTIPLY_ADD(type)                                              \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type            \
+      ".f32 "                                                           \
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])          \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_low), "r"(b_high))
+  if constexpr (kSame<T, Half>) {
+    MULTIPLY_ADD("f16");
+  } else {
+    MULTIPLY_ADD("bf16");
+  }
+#undef MULTIPLY_ADD
+}

@@ -1,0 +1,104 @@
+#include "backends/cuda/lowering/lowering.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/cuda/tactics/tactics.h"
+#include "ir/builder.h"
+
+#include "passes/pipeline.h"
+#include "reference/interpreter.h"
+
+namespace camshaft::cuda {
+namespace {
+
+/// Longer rows are better shared among blocks, as reductions are.
+constexpr int64_t kLongestRow = 1 << 16;
+constexpr int kMostConcatParts = 24;
+
+bool is_claimed(const Node& node, const Target& target) {
+  const Dims& dims = node.operand(0).dims();
+  const auto has_short_rows = [&] {
+    return product(std::span(dims).subspan(axis_of(node))).constant().value_or(0) <= kLongestRow;
+  };
+  switch (node.op()) {
+    case Op::kSoftmax: return product(std::span(dims).subspan(axis_of(node) + 1)) == 1 && has_short_rows();
+    case Op::kNormalize: return has_short_rows();
+    case Op::kMoments: return true;
+    case Op::kAttention: return can_fuse_attention(node, target);
+    default: return false;
+  }
+}
+
+/// One kernel takes only so many parameters, and tests each part in turn.
+Outcome split_long_concat(Rewriter& rewriter, Value root) {
+  const Values& parts = root.node().operands();
+  if (root.op() != Op::kConcat || parts.size() <= kMostConcatParts) return Outcome::no_match();
+  Values pieces;
+  for (auto begin = parts.begin(); begin != parts.end();) {
+    const auto end = begin + std::min<ptrdiff_t>(kMostConcatParts, parts.end() - begin);
+    pieces.push_back(concat(Values(begin, end), axis_of(root.node())));
+    begin = end;
+  }
+  return rewriter.replace(root, concat(pieces, axis_of(root.node())));
+}
+
+/// A small product whose sizes the tensor cores cannot take, as in squeeze-and-excite, runs best as one reduction.
+Outcome reduce_small_product(Rewriter& rewriter, Value root) {
+  constexpr int64_t kMostMultiplications = 1 << 21;
+  if (root.op() != Op::kMatmul || root.rank() != 2 || !is_half(root.operand(0).dtype())) return Outcome::no_match();
+  const Dim depth = root.operand(0).dim(-1);
+  if (provably_multiple_of(depth, 8) && provably_multiple_of(root.dim(-1), 8)) return Outcome::no_match();
+  if (!provably_le(root.element_count() * depth, kMostMultiplications)) return Outcome::no_match();
+  const Value products = stored_as(unsqueeze(root.operand(0), 1), DType::kFloat32) * unsqueeze(root.operand(1), 0);
+  return rewriter.replace(root, reduce(products, {2}, Combiner::kSum, false));
+}
+
+/// The libraries fuse a bias only if it has the result's type. That rounds it no more than the sum is rounded.
+Outcome narrow_bias(Rewriter& rewriter, Value root) {
+  if (!root.is_map(ScalarFunction::kAdd) || !is_half(root.dtype())) return Outcome::no_match();
+  for (int side = 0; side < 2; ++side) {
+    const Value addend = root.operand(side);
+    Value product = root.operand(1 - side);
+    while (product.op() == Op::kReshape) product = product.operand(0);
+    const Tensor* bias = constant_of(addend.op() == Op::kBroadcast ? addend.operand(0) : addend);
+    if ((product.op() != Op::kConv && product.op() != Op::kMatmul) || bias == nullptr ||
+        bias->dtype() != DType::kFloat32)
+      continue;
+    const std::vector<double> values = to_doubles(*bias);
+    if (!std::all_of(values.begin(), values.end(), [](double value) { return std::abs(value) < 6e4; }))
+      return Outcome::declined("the bias is too large for half");
+    return rewriter.replace(
+        root, root.operand(1 - side) + constant(root.graph(), tensor_of_doubles(root.dtype(), bias->shape(), values)));
+  }
+  return Outcome::no_match();
+}
+
+/// Stores a depthwise convolution's weights with the channels last, as its threads read them.
+Outcome lay_out_depthwise_weights(Rewriter& rewriter, Value root) {
+  if (root.op() != Op::kConv || !is_depthwise(root.node()) || root.operand(1).op() != Op::kConstant)
+    return Outcome::no_match();
+  const Value weights = root.operand(1);
+  const Tensor channels_last = ConstantEvaluator().try_evaluate(move_axis(weights, 0, -1)).value();
+  const Value view = move_axis(constant(root.graph(), channels_last), -1, 0);
+  return rewriter.replace(root, rebuild(root.node(), {root.operand(0), view}, root.dims()));
+}
+
+}  // namespace
+
+void lower_for_cuda(Graph& graph, const Target& target) {
+  expand_composites(graph, [&](const Node& node) { return is_claimed(node, target); });
+  apply_rules_once(graph, {{"fold_upsampling_into_conv", fold_upsampling_into_conv},
+                           {"widen_thin_input", widen_thin_input},
+                           {"widen_thin_output",
+                            [&](Rewriter& rewriter, Value root) { return widen_thin_output(rewriter, root, target); }},
+                           {"reduce_small_product", reduce_small_product}});
+  simplify(graph);
+  if (apply_rules(graph, {{"pad_channels", pad_channels}})) simplify(graph);
+  // Last, since simplifying would undo them.
+  apply_rules(graph, {{"split_long_concat", split_long_concat},
+                      {"narrow_bias", narrow_bias},
+                      {"lay_out_depthwise_weights", lay_out_depthwise_weights}});
+}
+
+}  // namespace camshaft::cuda

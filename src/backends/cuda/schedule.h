@@ -1,0 +1,11 @@
+#pragma once
+
+#include "backends/cuda/stream.h"
+
+namespace camshaft::cuda {
+
+/// Launches the steps one by one the first time, and from the second time on replays them as a CUDA graph, in which
+/// independent steps run side by side.
+std::unique_ptr<Schedule> make_cuda_schedule(CudaStream& stream, std::vector<Step> steps);
+
+}  // namespace camshaft::cuda

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/cuda/compiler.h"
+#include "backends/cuda/gpu.h"
+#include "plan/kernel_group.h"
+
+namespace camshaft::cuda {
+
+/// Where a kernel reports an index out of range. kernels/indexing.cuh has its twin.
+struct Fault {
+  CUdeviceptr word = 0;
+  int first_site = 0;
+};
+
+/// Device addresses for a group's inputs and outputs, in their order.
+struct Buffers {
+  std::vector<CUdeviceptr> inputs;
+  std::vector<CUdeviceptr> outputs;
+  CUdeviceptr workspace = 0;
+  Fault fault;
+};
+
+struct LaunchShape {
+  unsigned blocks_x = 1;
+  unsigned blocks_y = 1;
+  unsigned threads = 1;
+  unsigned shared_bytes = 0;
+};
+
+/// Where calls put their work. The GPU's context is current.
+class Queue {
+ public:
+  Queue(CUstream stream, bool overlaps_launches) : stream_(stream), overlaps_launches_(overlaps_launches) {}
+  virtual ~Queue() = default;
+
+  /// For libraries.
+  virtual CUstream stream() { return stream_; }
+  /// For our kernels, which all call wait_for_predecessor(), so that each may start while the one before it ends.
+  virtual void launch(CUfunction function, const LaunchShape& shape, void** arguments);
+
+ private:
+  CUstream stream_;
+  bool overlaps_launches_;
+};
+
+/// A tactic at one concrete shape. Immutable and thread-safe.
+class Call {
+ public:
+  virtual ~Call() = default;
+  virtual size_t workspace_bytes() const { return 0; }
+  virtual void enqueue(Queue& queue, const Buffers& buffers) const = 0;
+  /// Has `cache` keep whatever a library was slow to work out.
+  virtual void save(PlanCache& /*cache*/) const {}
+};
+
+using DeviceFunctions = std::vector<std::shared_ptr<DeviceFunction>>;
+
+/// One way to run a group. Making one is cheap, and touches neither the GPU nor any library.
+class Tactic {
+ public:
+  virtual ~Tactic() = default;
+  /// Unique among the group's tactics, and stable: the plan cache records the choice by it.
+  virtual std::string name() const = 0;
+  /// What it needs compiled.
+  virtual DeviceFunctions functions() const { return {}; }
+  /// Null if it cannot run this shape.
+  virtual std::unique_ptr<Call> prepare(const Gpu& gpu, const Bindings& bindings, PlanCache& cache) const = 0;
+};
+
+using Tactics = std::vector<std::unique_ptr<Tactic>>;
+
+/// The most tactics whose names begin with one word. Lower efforts time fewer of them.
+inline constexpr int kMostOfOneKind = 10;
+
+/// Appends `tactic`, unless it is null or has the name of an earlier one.
+void add_unique(Tactics& tactics, std::unique_ptr<Tactic> tactic);
+
+/// Says, once for each cause, that a tactic has been passed over: a library is missing, say.
+void log_unusable(const Tactic& tactic, const Error& error);
+/// The group's main node and shapes, for the log.
+std::string describe(const KernelGroup& group);
+
+/// The position of `input` among the group's inputs.
+int slot_of(const KernelGroup& group, Value input);
+
+/// The nodes of a group that check indices, in the order of their numbers from Fault::first_site.
+std::vector<const Node*> fault_sites_of(const KernelGroup& group);
+
+/// A stand-in for a size that is not known yet, to choose block shapes by.
+int64_t typical_value(const Dim& size);
+
+}  // namespace camshaft::cuda

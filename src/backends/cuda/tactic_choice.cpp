@@ -1,0 +1,108 @@
+#include "backends/cuda/tactic_choice.h"
+
+#include <algorithm>
+
+#include "backends/cuda/tactics/tactics.h"
+#include "base/hash.h"
+#include "base/text.h"
+
+namespace camshaft::cuda {
+namespace {
+
+constexpr size_t kMostPreparedShapes = 256;
+/// Leaves room below 2^31 for a block's overshoot, and for sums of two positions.
+constexpr int64_t kLargestNarrowIndex = int64_t{1} << 30;
+
+/// A tactic's kind is the first word of its name. One that runs as several kernels is a kind apart.
+std::string kind_of(const Tactic& tactic) {
+  const std::string name = tactic.name();
+  const size_t last_stage = name.rfind(" + ");
+  return name.substr(0, name.find(' ')) + (last_stage == std::string::npos ? "" : name.substr(last_stage));
+}
+
+}  // namespace
+
+TacticChoice::TacticChoice(const KernelGroup& group, std::string_view structure, Target target, PlanCache& cache)
+    : group_(group),
+      target_(std::move(target)),
+      wide_target_(target_),
+      cache_(cache),
+      key_(fmt::format("tactic {} tf32={} {}", target_.name, target_.allow_tf32, fingerprint(structure))),
+      symbols_(symbols_of(group)) {
+  wide_target_.wide_indices = true;
+  target_.wide_indices = symbols_.empty() && needs_wide_indices({}, {});
+  tactics_ = propose_tactics(group_, target_);
+  general_ = tactics_.back().get();
+}
+
+std::vector<const Tactic*> TacticChoice::candidates(int effort) const {
+  // The first kind is the likeliest to win, so it gets the most tries.
+  constexpr int kOfFirstKind[] = {1, 2, 6, kMostOfOneKind};
+  constexpr int kOfOtherKinds[] = {0, 1, 2, kMostOfOneKind};
+  effort = std::clamp(effort, 0, 3);
+  std::unordered_map<std::string, int> taken;
+  std::vector<const Tactic*> chosen;
+  for (const auto& tactic : tactics_) {
+    const std::string kind = kind_of(*tactic);
+    const int most = (kind == kind_of(preferred()) ? kOfFirstKind : kOfOtherKinds)[effort];
+    if (tactic.get() != general_ && taken[kind]++ < most) chosen.push_back(tactic.get());
+  }
+  chosen.push_back(general_);
+  return chosen;
+}
+
+void TacticChoice::prefer(const std::function<bool(const Tactic&)>& is_it) {
+  std::stable_partition(tactics_.begin(), tactics_.end(), [&](const auto& tactic) { return is_it(*tactic); });
+}
+
+bool TacticChoice::recall(int effort) {
+  const std::optional<std::string> record = cache_.find(key_);
+  if (!record || record->size() < 2 || record->front() - '0' < effort) return false;
+  const std::string name = record->substr(2);
+  prefer([&](const Tactic& tactic) { return tactic.name() == name; });
+  return preferred().name() == name;
+}
+
+void TacticChoice::choose(const Tactic& tactic, int effort) {
+  prefer([&](const Tactic& other) { return &other == &tactic; });
+  cache_.store(key_, fmt::format("{} {}", std::clamp(effort, 0, 3), tactic.name()));
+}
+
+bool TacticChoice::needs_wide_indices(const Bindings& bindings, const Ints& symbol_values) const {
+  const auto is_large = [](int64_t number) { return number > kLargestNarrowIndex || number < -kLargestNarrowIndex; };
+  const auto holds_large = [&](const Values& values) {
+    return std::any_of(values.begin(), values.end(),
+                       [&](Value value) { return is_large(bindings.evaluate(value.element_count())); });
+  };
+  return std::any_of(symbol_values.begin(), symbol_values.end(), is_large) || holds_large(group_.inputs) ||
+         std::any_of(group_.nodes.begin(), group_.nodes.end(),
+                     [&](const Node* node) { return holds_large(node->results()); });
+}
+
+TacticChoice::Prepared TacticChoice::prepare(const Gpu& gpu, const Bindings& bindings) {
+  Ints symbol_values = bindings.evaluate(symbols_);
+  const std::lock_guard lock(mutex_);
+  if (const auto found = prepared_.find(symbol_values); found != prepared_.end()) return found->second;
+
+  const ContextScope scope(gpu.context());
+  const bool is_wide = !target_.wide_indices && needs_wide_indices(bindings, symbol_values);
+  if (is_wide && wide_tactics_.empty()) wide_tactics_ = propose_tactics(group_, wide_target_);
+  for (const auto& tactic : is_wide ? wide_tactics_ : tactics_) {
+    try {
+      if (saved_.insert(tactic.get()).second) {
+        for (const auto& function : tactic->functions()) function->save(cache_);
+      }
+      std::shared_ptr<const Call> call = tactic->prepare(gpu, bindings, cache_);
+      if (!call) continue;
+      if (symbols_.empty()) call->save(cache_);
+      if (prepared_.size() == kMostPreparedShapes) prepared_.clear();
+      return prepared_[std::move(symbol_values)] = {std::move(call), tactic->name()};
+    } catch (const Error& error) {
+      if (tactic.get() == general_) throw;
+      log_unusable(*tactic, error);
+    }
+  }
+  throw Error(fmt::format("{} is too large for the GPU's kernels", describe(group_)), "use smaller inputs");
+}
+
+}  // namespace camshaft::cuda

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+
+#include "backends/cuda/tactic.h"
+
+namespace camshaft::cuda {
+
+/// The tactics for all the groups of one structure, in order of preference. Thread-safe once chosen.
+class TacticChoice {
+ public:
+  struct Prepared {
+    std::shared_ptr<const Call> call;
+    std::string tactic;
+  };
+
+  /// `group` stands for them all. It and `cache` outlive the choice.
+  TacticChoice(const KernelGroup& group, std::string_view structure, Target target, PlanCache& cache);
+
+  const KernelGroup& group() const { return group_; }
+  const Tactic& preferred() const { return *tactics_.front(); }
+  const Tactic& general() const { return *general_; }
+  /// The first few of each kind, and the general path last.
+  std::vector<const Tactic*> candidates(int effort) const;
+
+  /// Prefers what the cache recorded at this effort or a higher one, if it did.
+  bool recall(int effort);
+  /// Prefers a tactic that has been timed, and has the cache record it.
+  void choose(const Tactic& tactic, int effort);
+
+  /// The first tactic that runs at this shape. What that needs goes to the cache.
+  Prepared prepare(const Gpu& gpu, const Bindings& bindings);
+
+ private:
+  void prefer(const std::function<bool(const Tactic&)>& is_it);
+  bool needs_wide_indices(const Bindings& bindings, const Ints& symbol_values) const;
+
+  const KernelGroup& group_;
+  Target target_;
+  Target wide_target_;
+  PlanCache& cache_;
+  std::string key_;
+  Dims symbols_;
+  Tactics tactics_;
+  const Tactic* general_;
+  std::mutex mutex_;
+  Tactics wide_tactics_;
+  std::unordered_set<const Tactic*> saved_;
+  std::map<Ints, Prepared> prepared_;
+};
+
+}  // namespace camshaft::cuda

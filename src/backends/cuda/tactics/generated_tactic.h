@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/cuda/codegen/kernel_writer.h"
+#include "backends/cuda/tactic.h"
+
+namespace camshaft::cuda {
+
+/// One launch of a kernel that KernelWriter wrote. It is left out at shapes that give it no blocks.
+struct Pass {
+  std::shared_ptr<DeviceFunction> function;
+  Dim blocks_x = 1;
+  Dim blocks_y = 1;
+  int threads = 1;
+  int shared_bytes = 0;
+};
+
+/// A tactic that is a fixed list of passes.
+std::unique_ptr<Tactic> generated_tactic(std::string name, const KernelGroup& group, std::vector<Pass> passes,
+                                         Dim workspace_bytes = 0);
+
+inline std::string launch_bounds(int threads) { return "__launch_bounds__(" + std::to_string(threads) + ")"; }
+
+}  // namespace camshaft::cuda

@@ -1,0 +1,109 @@
+#include "backends/cuda/tactics/stages.h"
+
+#include <algorithm>
+
+#include "backends/cuda/tactics/tactics.h"
+
+namespace camshaft::cuda {
+namespace {
+
+constexpr size_t kWorkspaceAlignment = 256;
+
+class StagedCall : public Call {
+ public:
+  /// With no `between_bytes`, the first stage writes to outputs[0].
+  StagedCall(std::unique_ptr<Call> first, std::unique_ptr<Call> second, size_t between_bytes, bool second_is_summary)
+      : first_(std::move(first)),
+        second_(std::move(second)),
+        between_bytes_(between_bytes),
+        second_is_summary_(second_is_summary) {}
+
+  size_t workspace_bytes() const override {
+    return between_bytes_ + std::max(first_->workspace_bytes(), second_->workspace_bytes());
+  }
+
+  void enqueue(Queue& queue, const Buffers& buffers) const override {
+    const CUdeviceptr between = between_bytes_ > 0 ? buffers.workspace : buffers.outputs.front();
+    Buffers part{buffers.inputs, {between}, buffers.workspace + between_bytes_, buffers.fault};
+    first_->enqueue(queue, part);
+    if (second_is_summary_) part.inputs.clear();
+    part.inputs.push_back(between);
+    part.outputs.assign(buffers.outputs.begin() + (second_is_summary_ ? 1 : 0), buffers.outputs.end());
+    second_->enqueue(queue, part);
+  }
+
+  void save(PlanCache& cache) const override { first_->save(cache); }
+
+ private:
+  std::unique_ptr<Call> first_;
+  std::unique_ptr<Call> second_;
+  size_t between_bytes_;
+  bool second_is_summary_;
+};
+
+class StagedTactic : public Tactic {
+ public:
+  StagedTactic(const KernelGroup& group, Stage first, Stage second)
+      : group_(group), first_(std::move(first)), second_(std::move(second)) {}
+
+  std::string name() const override { return first_.tactic->name() + " + " + second_.tactic->name(); }
+
+  DeviceFunctions functions() const override {
+    DeviceFunctions functions = first_.tactic->functions();
+    for (auto& function : second_.tactic->functions()) functions.push_back(std::move(function));
+    return functions;
+  }
+
+  std::unique_ptr<Call> prepare(const Gpu& gpu, const Bindings& bindings, PlanCache& cache) const override {
+    auto first = first_.tactic->prepare(gpu, bindings, cache);
+    auto second = first ? second_.tactic->prepare(gpu, bindings, cache) : nullptr;
+    if (!second) return nullptr;
+    const Value between = first_.group->outputs.front();
+    size_t bytes = 0;
+    if (size_of(between.dtype()) != size_of(group_.outputs.front().dtype())) {
+      bytes = (bindings.evaluate(between.element_count()) * size_of(between.dtype()) / kWorkspaceAlignment + 1) *
+              kWorkspaceAlignment;
+    }
+    return std::make_unique<StagedCall>(std::move(first), std::move(second), bytes, second_.group->anchor != nullptr);
+  }
+
+ private:
+  const KernelGroup& group_;
+  Stage first_;
+  Stage second_;
+};
+
+Stage likeliest_stage(KernelGroup part, const Target& target) {
+  auto group = std::make_shared<const KernelGroup>(std::move(part));
+  return {group, std::move(propose_tactics(*group, target).front())};
+}
+
+}  // namespace
+
+// Each part keeps all the nodes, so that all number the symbols and fault sites alike. A kernel computes only those
+// that lie between its outputs and its inputs.
+
+std::shared_ptr<const KernelGroup> head_of(const KernelGroup& group, Value end) {
+  return std::make_shared<const KernelGroup>(
+      KernelGroup{.anchor = group.anchor, .nodes = group.nodes, .inputs = group.inputs, .outputs = {end}});
+}
+
+Stage epilogue_stage(const KernelGroup& group, Value end, const Target& target) {
+  KernelGroup part{.nodes = group.nodes, .inputs = group.inputs, .outputs = group.outputs};
+  part.inputs.push_back(end);
+  return likeliest_stage(std::move(part), target);
+}
+
+Stage summary_stage(const KernelGroup& group, const Target& target) {
+  return likeliest_stage({.anchor = group.summary,
+                          .nodes = group.nodes,
+                          .inputs = {group.outputs.front()},
+                          .outputs = group.summary->results()},
+                         target);
+}
+
+std::unique_ptr<Tactic> staged_tactic(const KernelGroup& group, Stage first, Stage second) {
+  return std::make_unique<StagedTactic>(group, std::move(first), std::move(second));
+}
+
+}  // namespace camshaft::cuda

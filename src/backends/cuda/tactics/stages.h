@@ -1,0 +1,28 @@
+// Tactics that run a group as several smaller ones.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backends/cuda/tactic.h"
+
+namespace camshaft::cuda {
+
+/// Part of a group, and the tactic that runs it.
+struct Stage {
+  std::shared_ptr<const KernelGroup> group;
+  std::shared_ptr<const Tactic> tactic;
+};
+
+/// The part of `group` that ends at `end`, a value of its epilogue. It has no summary.
+std::shared_ptr<const KernelGroup> head_of(const KernelGroup& group, Value end);
+/// The stage that goes on from `end` to outputs[0].
+Stage epilogue_stage(const KernelGroup& group, Value end, const Target& target);
+/// The stage that reads outputs[0] back and computes the summary.
+Stage summary_stage(const KernelGroup& group, const Target& target);
+
+/// Runs two stages in turn. The first's output is an input of the second, which either reads each of its elements at
+/// the position that it writes, or leaves it as the group's outputs[0].
+std::unique_ptr<Tactic> staged_tactic(const KernelGroup& group, Stage first, Stage second);
+
+}  // namespace camshaft::cuda

@@ -1,0 +1,45 @@
+#include "backends/cuda/tactics/tactics.h"
+
+#include "backends/cuda/tactics/stages.h"
+
+namespace camshaft::cuda {
+namespace {
+
+void propose_without_hopper(const KernelGroup& group, const Target& target, Tactics& tactics) {
+  if (group.anchor == nullptr) return propose_loops(group, target, tactics);
+  switch (group.anchor->op()) {
+    case Op::kReduce:
+    case Op::kMoments: return propose_reductions(group, target, tactics);
+    case Op::kSoftmax:
+    case Op::kNormalize: return propose_row_kernels(group, target, tactics);
+    case Op::kPool: return propose_windows(group, target, tactics);
+    case Op::kAttention: return propose_attention(group, target, tactics);
+    case Op::kMatmul: propose_cublas(group, target, tactics); return propose_tiled_product(group, target, tactics);
+    case Op::kConv:
+      if (is_depthwise(*group.anchor)) {
+        propose_depthwise(group, target, tactics);
+        return propose_windows(group, target, tactics);
+      }
+      propose_cudnn(group, target, tactics);
+      return propose_tiled_product(group, target, tactics);
+    default: return propose_irregular(group, target, tactics);
+  }
+}
+
+}  // namespace
+
+Tactics propose_tactics(const KernelGroup& group, const Target& target) {
+  Tactics tactics;
+  propose_hopper(group, target, tactics);
+  if (group.summary == nullptr) {
+    propose_without_hopper(group, target, tactics);
+    return tactics;
+  }
+  const auto head = head_of(group, group.outputs.front());
+  const Stage summary = summary_stage(group, target);
+  for (auto& tactic : propose_tactics(*head, target))
+    tactics.push_back(staged_tactic(group, {head, std::move(tactic)}, summary));
+  return tactics;
+}
+
+}  // namespace camshaft::cuda
