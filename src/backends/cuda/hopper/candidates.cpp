@@ -24,6 +24,10 @@ constexpr Shape kShapes[] = {
     {128, 192, 2},
     {128, 128, 2},
     {256, 96, 2},
+    {256, 128, 4},
+    {192, 128, 3},
+    {192, 64, 3},
+    {128, 128, 2, 2},
     // Teams hide each other's epilogues.
     {128, 192, 1, 2},
     {192, 128, 1, 2},
@@ -38,6 +42,9 @@ constexpr Shape kShapes[] = {
     {64, 64, 1, 4},
     {128, 32, 1, 4},
     // Small blocks leave room for the next kernel to start.
+    {128, 96, 1, 1, 2},
+    {128, 96, 2, 1, 2},
+    {64, 192, 1, 1, 2},
     {64, 32, 1, 1, 2},
     {64, 64, 1, 1, 2},
     {64, 96, 1, 1, 2},
@@ -55,7 +62,11 @@ void add_with_stages(const Problem& problem, Config config, int multiprocessor_c
   const int64_t block_steps = rounds * divide_up(tiles.steps, config.split);
   const int most = static_cast<int>(std::clamp<int64_t>(block_steps, 2, kUsefulStages));
   for (config.stages = most; config.stages >= std::min(most, 3); --config.stages) {
-    if (fits(problem, config)) return configs.push_back(config);
+    if (!fits(problem, config)) continue;
+    configs.push_back(config);
+    config.releases_early = true;
+    if (config.occupancy > 1 && rounds == 1) configs.push_back(config);
+    return;
   }
 }
 
@@ -73,7 +84,7 @@ void add_clusters(const Problem& problem, const Config& single, int multiprocess
     for (const int split : {2, 3, 4, 8}) {
       if (schedule(problem, single).items * split <= 2 * multiprocessor_count) add(&Config::split, split);
     }
-  } else if (single.tile_rows * single.tile_columns >= 128 * 128 && schedule(problem, single).steps >= 4) {
+  } else if (single.tile_rows * single.tile_columns >= 192 * 64 && schedule(problem, single).steps >= 4) {
     add(&Config::cluster_rows, 2);
     if (problem.n > single.tile_columns) add(&Config::cluster_columns, 2);
   }
@@ -115,7 +126,7 @@ std::vector<Config> candidates(const Problem& problem, int multiprocessor_count)
     }
   }
   std::ranges::stable_sort(
-      configs, {}, [&](const Config& config) { return estimate_cycles(problem, config, multiprocessor_count); });
+      configs, {}, [&](const Config& config) { return estimate_nanoseconds(problem, config, multiprocessor_count); });
   return configs;
 }
 

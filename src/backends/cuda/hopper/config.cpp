@@ -8,11 +8,11 @@
 namespace camshaft::cuda::hopper {
 namespace {
 
-constexpr char kNameFormat[] = "%3dx%3dx%2d_w%1d_t%1d_c%1dx%1d_k%1d_f%1d_o%1d_s%2d_r%1d";
+constexpr char kNameFormat[] = "%3dx%3dx%2d_w%1d_t%1d_c%1dx%1d_k%1d_f%1d_o%1d_s%2d_r%1d_e%1d";
 
 bool is_between(int value, int least, int most) { return value >= least && value <= most; }
 
-bool has_valid_tile(const Config& config) {
+bool has_valid_tile(const Problem& problem, const Config& config) {
   if (!is_between(config.warpgroups, 1, 4) || !is_between(config.teams, 1, 4 / config.warpgroups)) return false;
   if (!is_between(config.tile_rows, 1, 256) || config.tile_rows % (config.warpgroups * kInstructionRows) != 0)
     return false;
@@ -21,7 +21,7 @@ bool has_valid_tile(const Config& config) {
   if (!is_between(config.occupancy, 1, 4) || !is_between(config.stages, 2, kMaxStages)) return false;
   constexpr int kOtherRegisters = 32;
   const int sums = config.tile_rows * config.tile_columns / (config.warpgroups * kWarpgroupWarps * kWarpSize);
-  return sums + kOtherRegisters <= threads(config).consumer_registers;
+  return sums + kOtherRegisters <= threads(problem, config).consumer_registers;
 }
 
 bool has_valid_cluster(const Config& config) {
@@ -41,7 +41,7 @@ bool can_fuse_taps(const Axis& width, const Config& config) {
 }  // namespace
 
 bool fits(const Problem& problem, const Config& config) {
-  if (!has_valid_tile(config) || !has_valid_cluster(config) || !can_fuse_taps(geometry(problem).width, config))
+  if (!has_valid_tile(problem, config) || !has_valid_cluster(config) || !can_fuse_taps(geometry(problem).width, config))
     return false;
   if (config.split > 1 && (problem.statistics || schedule(problem, config).steps < config.split)) return false;
   if (config.resident_b && problem.b_batch_stride != 0) return false;
@@ -54,15 +54,17 @@ std::string name(const Config& config) {
          "_w" + to_string(config.warpgroups) + "_t" + to_string(config.teams) + "_c" + to_string(config.cluster_rows) +
          "x" + to_string(config.cluster_columns) + "_k" + to_string(config.split) + "_f" +
          to_string(config.fused_taps) + "_o" + to_string(config.occupancy) + "_s" + to_string(config.stages) + "_r" +
-         to_string(config.resident_b);
+         to_string(config.resident_b) + "_e" + to_string(config.releases_early);
 }
 
 std::optional<Config> parse_config(std::string_view text) {
   Config config;
   int resident_b = 0;
+  int releases_early = 0;
   std::sscanf(std::string(text).c_str(), kNameFormat, &config.tile_rows, &config.tile_columns, &config.tile_depth,
               &config.warpgroups, &config.teams, &config.cluster_rows, &config.cluster_columns, &config.split,
-              &config.fused_taps, &config.occupancy, &config.stages, &resident_b);
+              &config.fused_taps, &config.occupancy, &config.stages, &resident_b, &releases_early);
+  config.releases_early = releases_early != 0;
   config.resident_b = resident_b != 0;
   return name(config) == text ? std::optional(config) : std::nullopt;
 }

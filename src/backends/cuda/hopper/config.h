@@ -24,6 +24,9 @@ struct Config {
   int occupancy = 1;        ///< Blocks that fit on one multiprocessor.
   int stages = 4;
   bool resident_b = false;  ///< A block keeps to one tile of columns, and loads that part of B only once.
+  /// The next kernel may start before the preceding one has ended. That hides the launch of the very shortest kernels,
+  /// but lets blocks double up on some multiprocessors while others idle.
+  bool releases_early = false;
 
   bool operator==(const Config&) const = default;
 };
@@ -34,7 +37,7 @@ bool fits(const Problem& problem, const Config& config);
 /// Configurations that fit a supported `problem`, fastest first by estimate. There is at least one.
 std::vector<Config> candidates(const Problem& problem, int multiprocessor_count);
 
-/// A stable name, such as "128x192x64_w1_t2_c2x1_k1_f1_o1_s5_r0", that holds every field.
+/// A stable name, such as "128x192x64_w1_t2_c2x1_k1_f1_o1_s5_r0_e0", that holds every field.
 std::string name(const Config& config);
 std::optional<Config> parse_config(std::string_view name);
 

@@ -5,7 +5,7 @@
 
 namespace camshaft::cuda::hopper {
 
-/// Roughly how many clock cycles the product takes on an H100.
-double estimate_cycles(const Problem& problem, const Config& config, int multiprocessor_count);
+/// Roughly how long the product takes.
+double estimate_nanoseconds(const Problem& problem, const Config& config, int multiprocessor_count);
 
 }  // namespace camshaft::cuda::hopper

@@ -27,8 +27,8 @@ Segment segment(const Problem& problem, const Schedule& tiles) {
 }
 
 FilterAxis filter_axis(const Axis& axis) {
-  return {static_cast<int>(axis.taps), static_cast<int>(axis.stride), static_cast<int>(axis.dilation),
-          static_cast<int>(axis.pad_before)};
+  return {narrow(axis.input), static_cast<int>(axis.taps), static_cast<int>(axis.stride),
+          static_cast<int>(axis.dilation), static_cast<int>(axis.pad_before)};
 }
 
 /// A block that fills its multiprocessor starts only as the preceding kernel ends, when a long queue of weights would
@@ -83,6 +83,7 @@ Launch product_launch(const Device& device, const Problem& problem, const Config
       .b_offset_bytes = narrow(shared.b_offset_bytes),
       .early_steps = early_steps(problem, config),
       .prefetched_steps = prefetched_steps(problem, config),
+      .releases_early = config.releases_early,
       .b_is_batched = problem.b_batch_stride != 0,
       .b_is_resident = config.resident_b,
       .is_convolution = problem.convolution.has_value(),
@@ -95,9 +96,9 @@ Launch product_launch(const Device& device, const Problem& problem, const Config
       .partials = workspace,
   };
   return {.grid = narrow(cluster_count(tiles, config, device.multiprocessor_count) * cluster_blocks(config)),
-          .block = narrow(threads(config).count),
+          .block = narrow(threads(problem, config).count),
           .cluster = narrow(cluster_blocks(config)),
-          .shared_bytes = narrow(shared.total_bytes),
+          .shared_bytes = shared_bytes(problem, config),
           .parameter = bytes_of(parameters)};
 }
 

@@ -11,7 +11,7 @@ namespace {
 constexpr int kSwizzleAlignmentBytes = 1024;
 
 bool entries_share_tiles(const Problem& problem) {
-  if (problem.statistics || problem.b_batch_stride != 0) return false;
+  if (problem.statistics || problem.transforms_a || problem.b_batch_stride != 0) return false;
   return problem.convolution || problem.a_batch_stride == problem.m * problem.a_row_stride;
 }
 
@@ -65,18 +65,21 @@ int64_t cluster_count(const Schedule& schedule, const Config& config, int multip
   return std::min(clusters, schedule.items);
 }
 
-Threads threads(const Config& config) {
+Threads threads(const Problem& problem, const Config& config) {
   constexpr int kLaneRegisters = 512;  // Each of the four schedulers has these for one lane of all its warps.
+  constexpr int kWarpgroupSize = kWarpgroupWarps * kWarpSize;
   const auto usable = [](int registers) { return std::min(registers / 8 * 8, 248); };
   const int consumers = config.teams * config.warpgroups;
-  const int warpgroup_size = kWarpgroupWarps * kWarpSize;
-  if (consumers == 1 || config.occupancy > 1) {
-    const int scheduler_warps = config.occupancy * consumers + 1;
-    return {consumers * warpgroup_size + kWarpSize, usable(kLaneRegisters / scheduler_warps), 0};
+  if (!problem.transforms_a && (consumers == 1 || config.occupancy > 1)) {
+    const int registers = usable(kLaneRegisters / (config.occupancy * consumers + 1));
+    return {consumers * kWarpgroupSize + kWarpSize, registers, registers};
   }
-  const int pool = usable(kLaneRegisters / (consumers + 1)) * (consumers + 1);
-  const int consumer_registers = usable((pool - 24) / consumers);
-  return {(consumers + 1) * warpgroup_size, consumer_registers, pool - consumers * consumer_registers};
+  const int count = (consumers + 1) * kWarpgroupSize;
+  const int at_launch = usable(kLaneRegisters / (config.occupancy * (consumers + 1)));
+  if (consumers == 1 || config.occupancy > 1) return {count, at_launch, at_launch};
+  const int pool = at_launch * (consumers + 1);
+  const int consumer_registers = usable((pool - (problem.transforms_a ? 80 : 24)) / consumers);
+  return {count, consumer_registers, pool - consumers * consumer_registers};
 }
 
 SharedLayout shared_layout(const Problem& problem, const Config& config) {

@@ -41,9 +41,9 @@ int64_t cluster_count(const Schedule& schedule, const Config& config, int multip
 struct Threads {
   int count;
   int consumer_registers;
-  int producer_registers;  ///< 0 unless the producer's warpgroup gives its registers to the consumers.
+  int producer_registers;  ///< Fewer than a consumer's where the producer's warpgroup gives some of its own away.
 };
-Threads threads(const Config& config);
+Threads threads(const Problem& problem, const Config& config);
 
 struct SharedLayout {
   int64_t scratch_bytes;

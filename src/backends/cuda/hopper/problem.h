@@ -51,10 +51,11 @@ struct Problem {
   int64_t b_batch_stride = 0;  ///< 0 when the whole batch shares B.
   std::optional<Convolution> convolution;
   std::optional<Statistics> statistics;
+  bool transforms_a = false;   ///< A passes through a function of its batch entry and channel on the way in.
   bool b_is_constant = false;  ///< B may be read before the preceding kernel has ended.
 
   // Hints that only order the candidates, both for one element of D.
-  int epilogue_instructions = 2;  ///< About 2 for bias and ReLU, 8 for SiLU, 20 for exact GELU.
+  int epilogue_instructions = 2;  ///< About 2 for bias and ReLU, 8 for SiLU, 12 for a fast GELU.
   int epilogue_bytes = 2;         ///< Read and written: 2 for a 16-bit result, 4 with a residual.
 };
 

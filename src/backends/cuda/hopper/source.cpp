@@ -18,9 +18,10 @@ std::string config_struct(const Problem& problem, const Config& config) {
       {"kClusterColumns", config.cluster_columns},
       {"kSplit", config.split},
       {"kFusedTaps", config.fused_taps},
-      {"kRegisters", threads(config).consumer_registers},
-      {"kProducerRegisters", threads(config).producer_registers},
+      {"kRegisters", threads(problem, config).consumer_registers},
+      {"kProducerRegisters", threads(problem, config).producer_registers},
       {"kScratchBytes", shared_layout(problem, config).scratch_bytes},
+      {"kTransformsA", problem.transforms_a},
       {"kUnitColumns", unit_columns(problem)},
       {"kHasColumnTail", problem.n % (config.tile_columns * config.cluster_columns) != 0},
   };
@@ -32,21 +33,23 @@ std::string config_struct(const Problem& problem, const Config& config) {
   return text + "};\n";
 }
 
-std::string attributes(const Config& config) {
-  std::string text =
-      "__launch_bounds__(" + std::to_string(threads(config).count) + ", " + std::to_string(config.occupancy) + ")";
+std::string attributes(const Problem& problem, const Config& config) {
+  std::string text = "__launch_bounds__(" + std::to_string(threads(problem, config).count) + ", " +
+                     std::to_string(config.occupancy) + ")";
   if (cluster_blocks(config) > 1) text += " __cluster_dims__(" + std::to_string(cluster_blocks(config)) + ", 1, 1)";
   return text;
 }
 
 }  // namespace
 
-Source product_source(const Problem& problem, const Config& config, std::string_view fetch, std::string_view finish) {
+Source product_source(const Problem& problem, const Config& config, std::string_view fetch, std::string_view finish,
+                      std::string_view fetch_a, std::string_view transform_a) {
+  std::string lambdas = std::string(fetch) + ", " + std::string(finish);
+  if (problem.transforms_a) lambdas += ", " + std::string(fetch_a) + ", " + std::string(transform_a);
   return {.preamble = "#include \"hopper_product.cuh\"\n" + config_struct(problem, config),
-          .attributes = attributes(config),
+          .attributes = attributes(problem, config),
           .parameter = "const __grid_constant__ camshaft::cuda::hopper::ProductParameters product",
-          .call = "camshaft::cuda::hopper::product<HopperConfig>(product, " + std::string(fetch) + ", " +
-                  std::string(finish) + ");"};
+          .call = "camshaft::cuda::hopper::product<HopperConfig>(product, " + lambdas + ");"};
 }
 
 Source merge_source() {

@@ -24,9 +24,11 @@ struct Source {
   std::string call;
 };
 
-/// `fetch` and `finish` name the lambdas that kernels/hopper_epilogue.cuh describes. The text does not depend on
-/// `batch`, `m`, the strides or the image's size.
-Source product_source(const Problem& problem, const Config& config, std::string_view fetch, std::string_view finish);
+/// `fetch` and `finish` name the lambdas that kernels/hopper_epilogue.cuh describes, and the other two, which are used
+/// with Problem::transforms_a, those of kernels/hopper_transformer.cuh. The text does not depend on `batch`, `m`, the
+/// strides or the image's size.
+Source product_source(const Problem& problem, const Config& config, std::string_view fetch, std::string_view finish,
+                      std::string_view fetch_a = "fetch_a", std::string_view transform_a = "transform_a");
 
 /// The kernel that follows a product with statistics. It has no further parameters and serves every problem.
 Source merge_source();

@@ -30,6 +30,7 @@ struct Segment {
 };
 
 struct FilterAxis {
+  unsigned input;
   int taps;
   int stride;
   int dilation;
@@ -54,6 +55,7 @@ struct ProductParameters {
   unsigned b_offset_bytes;
   unsigned early_steps;       ///< Steps whose B is loaded before the preceding kernel has ended.
   unsigned prefetched_steps;  ///< Steps up to which B is then brought into the L2 cache.
+  bool releases_early;        ///< The next kernel may start even before the preceding one has ended.
   bool b_is_batched;
   bool b_is_resident;
   bool is_convolution;

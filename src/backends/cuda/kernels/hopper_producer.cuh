@@ -5,13 +5,6 @@
 
 namespace camshaft::cuda::hopper {
 
-/// The part of k that one stage holds. A plain product has a single tap.
-struct Step {
-  int channel;
-  int tap_x;
-  int tap_y;
-};
-
 template <class T>
 class Producer {
  public:
@@ -23,9 +16,10 @@ class Producer {
     const uint32_t early_steps = min(p.early_steps, steps_.count);
     load_b_early(early_steps);
     wait_for_predecessor();
+    release_successor();
 
-    Step step = step_at(steps_.first);
-    for (uint32_t index = 0; index < early_steps; ++index, advance(step), ring_.advance(p.stages)) load_a(step);
+    Step step = step_at<T>(p, steps_.first);
+    for (uint32_t index = 0; index < early_steps; ++index, advance<T>(p, step), ring_.advance(p.stages)) load_a(step);
     load_steps(step, early_steps, true);
     while ((item += cluster_count<T>()) < p.items) {
       move_to(item);
@@ -37,20 +31,6 @@ class Producer {
  private:
   static constexpr bool kSharesA = T::kClusterColumns > 1;
   static constexpr bool kSharesB = T::kClusterRows > 1;
-
-  INLINE Step step_at(uint32_t index) const {
-    const uint32_t taps = index / p.depth_steps;
-    return {int(index % p.depth_steps * T::kTileDepth), int(taps % p.width_steps * T::kFusedTaps),
-            int(taps / p.width_steps)};
-  }
-
-  INLINE void advance(Step& step) const {
-    if ((step.channel += T::kTileDepth) < p.depth) return;
-    step.channel = 0;
-    if ((step.tap_x += T::kFusedTaps) < p.width.taps) return;
-    step.tap_x = 0;
-    ++step.tap_y;
-  }
 
   INLINE void move_to(uint32_t item) {
     const Tile tile = tile_of<T>(p, item);
@@ -68,14 +48,14 @@ class Producer {
 
   /// Constant weights need not wait for the preceding kernel. Those beyond the ring get as far as the L2 cache.
   INLINE void load_b_early(uint32_t early_steps) {
-    Step step = step_at(steps_.first);
+    Step step = step_at<T>(p, steps_.first);
     uint32_t index = 0;
-    for (; index < early_steps; ++index, advance(step)) {
+    for (; index < early_steps; ++index, advance<T>(p, step)) {
       barriers().full[index].arrive_expecting(T::kABytes + T::kBStageBytes);
       load_b(step, index, barriers().full[index]);
     }
     if (tile_of<T>(p, cluster_index<T>()).row_tile != 0) return;
-    for (; index < min(p.prefetched_steps, steps_.count); ++index, advance(step)) {
+    for (; index < min(p.prefetched_steps, steps_.count); ++index, advance<T>(p, step)) {
 #pragma unroll
       for (int tap = 0; tap < T::kFusedTaps; ++tap) prefetch_box(p.b, b_depth(step, tap), 0, b_pack_, 0, b_batch_);
     }
@@ -83,7 +63,7 @@ class Producer {
 
   INLINE void load_steps(Step step, uint32_t first_index, bool with_b) {
 #pragma unroll 1
-    for (uint32_t index = first_index; index < steps_.count; ++index, advance(step), ring_.advance(p.stages)) {
+    for (uint32_t index = first_index; index < steps_.count; ++index, advance<T>(p, step), ring_.advance(p.stages)) {
       Barrier& full = barriers().full[ring_.stage];
       barriers().empty[ring_.stage].wait(ring_.parity ^ 1);
       full.arrive_expecting(T::kABytes + (with_b ? T::kBStageBytes : 0));

@@ -4,6 +4,7 @@
 #include "hopper_epilogue.cuh"
 #include "hopper_producer.cuh"
 #include "hopper_split.cuh"
+#include "hopper_transformer.cuh"
 
 namespace camshaft::cuda::hopper {
 
@@ -44,7 +45,7 @@ class Consumer {
     uint32_t previous_stage = 0;
 #pragma unroll 1
     for (uint32_t step = 0; step < steps_; ++step) {
-      barriers().full[ring_.stage].wait(ring_.parity);
+      (T::kTransformsA ? barriers().transformed : barriers().full)[ring_.stage].wait(ring_.parity);
       multiply_stage(sums, p.b_is_resident ? step : ring_.stage);
       if (step + 1 == steps_) pass_turn();
       wait_for_multiplies<1>();
@@ -124,6 +125,7 @@ INLINE void initialize_barriers(const ProductParameters& p, uint32_t warp) {
   if (warp == 0) {
     barriers().full[lane].initialize(1);
     barriers().empty[lane].initialize(T::kTeamWarps * T::kMulticastBlocks);
+    if (T::kTransformsA) barriers().transformed[lane].initialize(T::kTransformerWarps);
     if (T::kTeams > 1 && lane < T::kTeams) barriers().turn[lane].initialize(T::kTeamWarps);
     if (T::kSplit > 1 && lane < T::kTeamWarps) barriers().received[lane].initialize(1);
     fence_async_proxy();
@@ -135,17 +137,26 @@ INLINE void initialize_barriers(const ProductParameters& p, uint32_t warp) {
   if constexpr (T::kClusterBlocks > 1) publish_barriers_to_cluster();
 }
 
-/// The whole kernel. Blocks are persistent unless k is split. hopper_epilogue.cuh describes `fetch` and `finish`.
-template <class Config, class Fetch, class Finish>
-INLINE void product(const ProductParameters& p, const Fetch& fetch, const Finish& finish) {
+/// The whole kernel. Blocks are persistent unless k is split. hopper_epilogue.cuh describes `fetch` and `finish`, and
+/// hopper_transformer.cuh `fetch_a` and `transform_a`.
+template <class Config, class Fetch, class Finish, class FetchA = int, class TransformA = int>
+INLINE void product(const ProductParameters& p, const Fetch& fetch, const Finish& finish, const FetchA& fetch_a = {},
+                    const TransformA& transform_a = {}) {
   using T = Tiling<Config>;
+  if (p.releases_early) release_successor();
   const uint32_t warp = warp_index();
   initialize_barriers<T>(p, warp);
   if (warp >= T::kConsumerWarps) {
-    if constexpr (T::kProducerRegisters > 0) shrink_registers<T::kProducerRegisters>();
-    if (warp == T::kConsumerWarps && elect_one()) Producer<T>(p).run();
+    if constexpr (T::kProducerRegisters < T::kRegisters) shrink_registers<T::kProducerRegisters>();
+    if (warp == T::kConsumerWarps) {
+      if (elect_one()) Producer<T>(p).run();
+    } else if constexpr (T::kTransformsA) {
+      wait_for_predecessor();
+      release_successor();
+      Transformer<T>(p, threadIdx.x - (T::kConsumerWarps + 1) * kWarpSize).run(fetch_a, transform_a);
+    }
   } else {
-    if constexpr (T::kProducerRegisters > 0) grow_registers<T::kRegisters>();
+    if constexpr (T::kProducerRegisters < T::kRegisters) grow_registers<T::kRegisters>();
     wait_for_predecessor();
     release_successor();
     Consumer<T>(p, warp).run(fetch, finish);

@@ -48,6 +48,14 @@ INLINE void publish_barriers_to_cluster() {
 /// Orders ordinary accesses to shared memory before those of the copy engine.
 INLINE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+/// A predicate in place of a branch, so that the compiler can interleave the arithmetic of several such stores.
+INLINE void store_shared_if(uint32_t condition, uint32_t address, const uint4& value) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.v4.b32 [%1], {%2, %3, %4, %5};}"
+               :
+               : "r"(condition), "r"(address), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w)
+               : "memory");
+}
+
 /// The same place in the shared memory of block `rank` of the cluster.
 INLINE uint32_t address_in_block(uint32_t address, uint32_t rank) {
   uint32_t mapped;

@@ -15,6 +15,7 @@ template <class Config>
 struct Tiling : Config {
   static constexpr int kTeamWarps = Config::kWarpgroups * kWarpgroupWarps;
   static constexpr int kConsumerWarps = Config::kTeams * kTeamWarps;
+  static constexpr int kTransformerWarps = kWarpgroupWarps - 1;  ///< The rest of the producer's warpgroup.
   static constexpr int kMulticastBlocks = Config::kClusterRows * Config::kClusterColumns;
   static constexpr int kClusterBlocks = kMulticastBlocks * Config::kSplit;
 
@@ -38,10 +39,11 @@ template <class T>
 using Sums = float[T::kRowBlocks][T::kBlockSums];
 
 struct Barriers {
-  Barrier full[kMaxStages];   ///< The stage's bytes have come.
-  Barrier empty[kMaxStages];  ///< Every warp that reads the stage, in each block that shares its copies, is done.
-  Barrier turn[4];            ///< The team may run its main loop.
-  Barrier received[16];       ///< The other blocks' sums for this warp have come.
+  Barrier full[kMaxStages];         ///< The stage's bytes have come.
+  Barrier empty[kMaxStages];        ///< Every warp that reads the stage, in each block that shares its copies, is done.
+  Barrier transformed[kMaxStages];  ///< The stage is full, and its A has been transformed.
+  Barrier turn[4];                  ///< The team may run its main loop.
+  Barrier received[16];             ///< The other blocks' sums for this warp have come.
 };
 static_assert(sizeof(Barriers) <= kBarrierBytes);
 
@@ -112,6 +114,29 @@ INLINE StepRange step_range(const ProductParameters& p) {
   const uint32_t part = cluster_rank<T>() % T::kSplit;
   const uint32_t first = p.steps * part / T::kSplit;
   return {first, p.steps * (part + 1) / T::kSplit - first};
+}
+
+/// The part of k that one stage holds. A plain product has a single tap.
+struct Step {
+  int channel;
+  int tap_x;
+  int tap_y;
+};
+
+template <class T>
+INLINE Step step_at(const ProductParameters& p, uint32_t index) {
+  const uint32_t taps = index / p.depth_steps;
+  return {int(index % p.depth_steps * T::kTileDepth), int(taps % p.width_steps * T::kFusedTaps),
+          int(taps / p.width_steps)};
+}
+
+template <class T>
+INLINE void advance(const ProductParameters& p, Step& step) {
+  if ((step.channel += T::kTileDepth) < p.depth) return;
+  step.channel = 0;
+  if ((step.tap_x += T::kFusedTaps) < p.width.taps) return;
+  step.tap_x = 0;
+  ++step.tap_y;
 }
 
 /// How many of the positions before `position` are rows of the output.
