@@ -67,8 +67,10 @@ Case read_case(const std::string& line, size_t candidate_count) {
   for (std::string word; words >> word;) keys.emplace(word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
   test.problem = read_problem(keys);
   test.epilogue = text(keys, "epilogue", "Bias");
+  test.transform = text(keys, "transform", "");
+  test.problem.transforms_a = !test.transform.empty();
   test.bias_offset = static_cast<int>(number(keys, "offset", 0));
-  test.problem.epilogue_instructions = test.epilogue == "Gelu" ? 20 : test.epilogue == "Silu" ? 8 : 2;
+  test.problem.epilogue_instructions = test.epilogue == "Gelu" ? 12 : test.epilogue == "Silu" ? 8 : 2;
   test.problem.epilogue_bytes = test.epilogue == "Residual" ? 4 : 2;
   if (!hopper::supports(test.problem)) throw std::runtime_error(test.name + " is not supported");
   for (const auto& [key, value] : keys) {
@@ -122,10 +124,11 @@ std::vector<Case> read_cases(const std::string& path, size_t candidate_count) {
 
 std::string product_program(const Case& test, const hopper::Config& config) {
   const hopper::Source source = hopper::product_source(test.problem, config, "fetch", "finish");
+  const std::string transform = test.transform.empty() ? "" : "TRANSFORM_LAMBDAS(" + test.transform + ");\n  ";
   const char* defines = std::getenv("KERNEL_PROLOGUE");
   return (defines != nullptr ? defines : "") + ("\n" + head(test.problem.element)) + source.preamble +
          "extern \"C\" __global__ void " + source.attributes + " run(" + source.parameter + ", Tensors tensors) {\n" +
-         "  EPILOGUE_LAMBDAS(" + test.epilogue + ");\n  " + source.call + "\n}\n";
+         "  EPILOGUE_LAMBDAS(" + test.epilogue + ");\n  " + transform + source.call + "\n}\n";
 }
 
 std::string support_program(hopper::Element element) {

@@ -23,8 +23,9 @@ void check(Status status, int line = __builtin_LINE(), const char* file = __buil
 struct Case {
   std::string name;
   hopper::Problem problem;
-  std::string epilogue;  ///< A struct of kernels.cuh.
-  int bias_offset = 0;   ///< Added to every bias, to show that the statistics survive a large mean.
+  std::string epilogue;   ///< A struct of kernels.cuh.
+  std::string transform;  ///< Empty, or the activation that follows a scale and shift of A: Relu or Silu.
+  int bias_offset = 0;    ///< Added to every bias, to show that the statistics survive a large mean.
   std::vector<hopper::Config> configs;
 
   int64_t rows() const { return problem.batch * problem.m; }

@@ -1,6 +1,8 @@
 // Epilogues like those that the back end generates.
 #pragma once
 
+#include "scalar_functions.cuh"
+
 struct Tensors {
   const Element* bias;
   const Element* residual;
@@ -12,9 +14,11 @@ struct Bias {
   static constexpr bool kHasResidual = false;
   static INLINE float activate(float x) { return x; }
 };
-struct Residual {
-  static constexpr bool kHasResidual = true;
+struct Relu : Bias {
   static INLINE float activate(float x) { return fmaxf(x, 0); }
+};
+struct Residual : Relu {
+  static constexpr bool kHasResidual = true;
 };
 struct Silu : Bias {
   static INLINE float activate(float x) {
@@ -24,7 +28,7 @@ struct Silu : Bias {
   }
 };
 struct Gelu : Bias {
-  static INLINE float activate(float x) { return 0.5f * x * (1 + erff(x * 0.70710678f)); }
+  static INLINE float activate(float x) { return gelu_to_half_precision(x); }
 };
 
 template <bool kHasResidual>
@@ -52,6 +56,34 @@ INLINE auto finish_pack(const Tensors& tensors, uint32_t row, uint32_t column, P
   store(tensors.result + row * tensors.columns + column, values);
   return values;
 }
+
+/// A scale and a shift for each batch entry and channel, for which the residual's random values serve.
+struct Affine {
+  Pack<Element, 8> scale;
+  Pack<Element, 8> shift;
+};
+
+INLINE Affine fetch_affine(const Element* table, uint32_t entry, uint32_t channel) {
+  const Element* first = table + entry * 8192 + 2 * channel;
+  return {load<8>(first), load<8>(first + 8)};
+}
+
+template <class Kind>
+INLINE Pack<float, 8> apply_affine(Pack<float, 8> values, const Affine& affine) {
+#pragma unroll
+  for (int lane = 0; lane < 8; ++lane) {
+    values[lane] = Kind::activate(values[lane] * widen(affine.scale[lane]) + widen(affine.shift[lane]));
+  }
+  return values;
+}
+
+#define TRANSFORM_LAMBDAS(Kind)                                                     \
+  const auto fetch_a = [&](uint32_t entry, uint32_t channel) {                      \
+    return fetch_affine(tensors.residual, entry, channel);                          \
+  };                                                                                \
+  const auto transform_a = [](const Pack<float, 8>& values, const Affine& affine) { \
+    return apply_affine<Kind>(values, affine);                                      \
+  }
 
 #define EPILOGUE_LAMBDAS(Kind)                                                                                \
   const auto fetch = [&](uint32_t row, uint32_t column) { return fetch_pack<Kind>(tensors, row, column); };   \

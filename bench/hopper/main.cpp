@@ -22,7 +22,7 @@ struct Tensors {
 
 struct Reference {
   hopper::Axis height, width;
-  int64_t rows, n, k, a_row_stride, a_line_stride, a_batch_stride, b_row_stride, b_batch_stride, row_step;
+  int64_t rows, n, k, a_row_stride, a_line_stride, a_batch_stride, b_row_stride, b_batch_stride, transform, row_step;
 };
 
 CUfunction function(CUmodule module, const std::string& name) {
@@ -57,8 +57,9 @@ Reference make_reference(const Case& test) {
   const hopper::Problem& p = test.problem;
   const auto [height, width, line_stride] = hopper::geometry(p);
   const int64_t row_step = test.rows() * p.n * p.b_row_stride > (int64_t{1} << 31) ? 37 : 1;
-  return {height,           width,          test.rows(),      p.n,     p.k, p.a_row_stride, line_stride,
-          p.a_batch_stride, p.b_row_stride, p.b_batch_stride, row_step};
+  const int64_t transform = test.transform.empty() ? 0 : test.transform == "Relu" ? 1 : 2;
+  return {height,           width,          test.rows(),      p.n,       p.k,     p.a_row_stride, line_stride,
+          p.a_batch_stride, p.b_row_stride, p.b_batch_stride, transform, row_step};
 }
 
 /// Checks and optionally times each configuration, and returns how many were wrong.
@@ -72,7 +73,7 @@ int run_case(const Case& test, const Buffers& buffers, bool timed) {
   const int64_t groups = problem.statistics ? problem.batch * problem.statistics->groups : 0;
   run_support(buffers, "fill", problem.n, buffers.bias, 1.0f, float(test.bias_offset));
   run_support(buffers, "multiply", hopper::divide_up(test.rows(), reference.row_step) * problem.n, reference, buffers.a,
-              buffers.b, buffers.expected);
+              buffers.b, buffers.residual, buffers.expected);
 
   int failures = 0;
   for (const hopper::Config& config : test.configs) {

@@ -9,7 +9,8 @@ struct Axis {
 struct Reference {
   Axis height, width;
   int64_t rows, n, k, a_row_stride, a_line_stride, a_batch_stride, b_row_stride, b_batch_stride;
-  int64_t row_step;  ///< Large products are recomputed only on every row_step-th row, counted from the last.
+  int64_t transform;  ///< 0 for none, 1 for Relu, 2 for Silu.
+  int64_t row_step;   ///< Large products are recomputed only on every row_step-th row, counted from the last.
 };
 
 INLINE int64_t thread_index() { return int64_t(blockIdx.x) * blockDim.x + threadIdx.x; }
@@ -23,7 +24,8 @@ extern "C" __global__ void fill(Element* to, float deviation, float mean) {
   to[thread_index()] = narrow<Element>((sum / 32768 - 3) * deviation + mean);
 }
 
-extern "C" __global__ void multiply(Reference r, const Element* a, const Element* b, float* expected) {
+extern "C" __global__ void multiply(Reference r, const Element* a, const Element* b, const Element* affines,
+                                    float* expected) {
   const int64_t row = r.rows - 1 - thread_index() / r.n * r.row_step, column = thread_index() % r.n;
   if (row < 0) return;
   const int64_t entry = row / r.width.output / r.height.output;
@@ -35,7 +37,12 @@ extern "C" __global__ void multiply(Reference r, const Element* a, const Element
         row % r.width.output * r.width.stride - r.width.pad_before + tap % r.width.taps * r.width.dilation;
     if (y < 0 || y >= r.height.input || x < 0 || x >= r.width.input) continue;
     for (int k = 0; k < r.k; k += 8) {
-      const auto left = widen(load<8>(a + entry * r.a_batch_stride + y * r.a_line_stride + x * r.a_row_stride + k));
+      auto left = widen(load<8>(a + entry * r.a_batch_stride + y * r.a_line_stride + x * r.a_row_stride + k));
+      if (r.transform != 0) {
+        const Affine affine = fetch_affine(affines, entry, k);
+        left = widen(
+            narrow<Element>(r.transform == 1 ? apply_affine<Relu>(left, affine) : apply_affine<Silu>(left, affine)));
+      }
       const auto right = widen(load<8>(b + entry * r.b_batch_stride + column * r.b_row_stride + tap * r.k + k));
       for (int lane = 0; lane < 8; ++lane) sum += left[lane] * right[lane];
     }
