@@ -20,14 +20,21 @@ Executor& ExecutorSet::executor_for(const std::shared_ptr<const Program>& progra
       earlier_peak_bytes_ = peak_memory_bytes();
       entries_.pop_back();
     }
-    entries_.emplace_front(program);
+    std::list<Entry> added;
+    added.emplace_back(program).executor.stream().attach(stream_->native_handle());
+    entries_.splice(entries_.begin(), added);
   }
-  Entry& entry = entries_.front();
-  if (void* const handle = stream_->native_handle(); entry.attached_to != handle) {
-    entry.executor.stream().attach(handle);
-    entry.attached_to = handle;
-  }
-  return entry.executor;
+  return entries_.front().executor;
+}
+
+void ExecutorSet::attach(void* native_stream) {
+  stream_->attach(native_stream);
+  for (Entry& entry : entries_) entry.executor.stream().attach(native_stream);
+}
+
+void ExecutorSet::release_to(void* native_stream) {
+  stream_->release_to(native_stream);
+  for (Entry& entry : entries_) entry.executor.stream().release_to(native_stream);
 }
 
 void ExecutorSet::synchronize() {

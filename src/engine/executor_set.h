@@ -2,7 +2,6 @@
 
 #include <list>
 #include <memory>
-#include <optional>
 
 #include "plan/executor.h"
 
@@ -16,6 +15,9 @@ class ExecutorSet {
   Stream& stream() const { return *stream_; }
   /// It may destroy the executor that has gone unused the longest.
   Executor& executor_for(const std::shared_ptr<const Program>& program);
+  // As a Stream's, but for the executors' work too, of which stream() knows nothing.
+  void attach(void* native_stream);
+  void release_to(void* native_stream);
   void synchronize();
   size_t peak_memory_bytes() const;
 
@@ -25,7 +27,6 @@ class ExecutorSet {
 
     const Program* program;
     Executor executor;
-    std::optional<void*> attached_to;
   };
 
   size_t memory_bytes() const;
