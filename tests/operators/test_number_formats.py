@@ -91,6 +91,8 @@ CONV = [u8(2, 4, 7, 6), scales(), u8(), s8(6, 2, 3, 3), scales(6), s8(6), f32(0.
 CASES = {
     "ties": SingleNode("QuantizeLinear", [TIES, f32(0.3), np.array(-3, np.int8)]),
     "per_axis": SingleNode("QuantizeLinear", [normal(2, 3, 4), scales(4), u8(4)], axis=-1),
+    "one_entry_vectors": SingleNode("QuantizeLinear", [normal(2, 3), scales(1), u8(1)]),
+    "scalar_scale": SingleNode("DequantizeLinear", [u8(2, 3), scales(), u8(1)]),
     "sixteen_bits": SingleNode("QuantizeLinear", [normal(99), f32(3e-5)], output_dtype=TensorProto.INT16),
     "ragged_blocks": SingleNode("QuantizeLinear", [normal(3, 10, 2), scales(3, 3, 2), s8(3, 3, 2)], block_size=4),
     "dequantize_blocks": SingleNode("DequantizeLinear", [u8(10, 3), scales(3, 3), u8(3, 3)], block_size=4, axis=0),

@@ -28,10 +28,18 @@ Value repeat_over_blocks(const OnnxNode& node, int position, Value x, int axis) 
 
 /// The scale or zero point of a QuantizeLinear or DequantizeLinear, decoded, and ready to broadcast against `x`.
 Value spread_parameter(const OnnxNode& node, int position, Value x) {
-  if (is_single(node.input(position))) return reshape(decode(node.input(position)), {});
+  const Value scale = node.input(1);
+  if (is_single(scale) || x.rank() == 0) return decode(node.scalar_input(position));
   const int axis = node.axis("axis", x.rank() == 1 ? 0 : 1, x.rank());
   if (node.integer("block_size", 0) != 0) return repeat_over_blocks(node, position, x, axis);
-  return along_axis(decode(input_with_dims(node, position, {x.dim(axis)})), axis, x.rank());
+  // A vector whose length is not fixed may still turn out to hold one number for the whole tensor.
+  const Value parameter = decode(node.input(position));
+  node.require(
+      both(parameter.rank() <= 1,
+           either(equal(parameter.element_count(), x.dim(axis)), equal(parameter.element_count(), 1))),
+      {.cause = fmt::format("input {} is not one number, or one for each position along axis {}", position, axis),
+       .remedy = "set the axis attribute, or block_size for blocked quantization"});
+  return broadcast(along_axis(parameter, axis, x.rank()), x.dims());
 }
 
 /// Rounds, shifts and saturates a float32 that has already been scaled. `zero_point` is decoded, or null.
