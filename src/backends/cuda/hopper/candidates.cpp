@@ -100,7 +100,7 @@ std::vector<int> depths(const Problem& problem, int fused_taps) {
 
 std::vector<int> tap_counts(const Problem& problem) {
   const int64_t taps = geometry(problem).width.taps;
-  for (const int fused : {3, 2, 5, 7}) {
+  for (const int fused : {3, 4, 2, 5, 7}) {
     if (taps % fused == 0) return {1, fused};
   }
   return {1};

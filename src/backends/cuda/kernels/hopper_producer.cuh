@@ -19,6 +19,7 @@ class Producer {
     release_successor();
 
     Step step = step_at<T>(p, steps_.first);
+#pragma unroll 1
     for (uint32_t index = 0; index < early_steps; ++index, advance<T>(p, step), ring_.advance(p.stages)) load_a(step);
     load_steps(step, early_steps, true);
     while ((item += cluster_count<T>()) < p.items) {
@@ -50,11 +51,13 @@ class Producer {
   INLINE void load_b_early(uint32_t early_steps) {
     Step step = step_at<T>(p, steps_.first);
     uint32_t index = 0;
+#pragma unroll 1
     for (; index < early_steps; ++index, advance<T>(p, step)) {
       barriers().full[index].arrive_expecting(T::kABytes + T::kBStageBytes);
       load_b(step, index, barriers().full[index]);
     }
     if (tile_of<T>(p, cluster_index<T>()).row_tile != 0) return;
+#pragma unroll 1
     for (; index < min(p.prefetched_steps, steps_.count); ++index, advance<T>(p, step)) {
 #pragma unroll
       for (int tap = 0; tap < T::kFusedTaps; ++tap) prefetch_box(p.b, b_depth(step, tap), 0, b_pack_, 0, b_batch_);

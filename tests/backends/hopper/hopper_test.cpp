@@ -1,0 +1,176 @@
+// What can be checked of the Hopper kernels without a GPU. bench/hopper checks their results.
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <set>
+
+#include "backends/cuda/compiler.h"
+#include "backends/cuda/hopper/launch.h"
+#include "backends/cuda/hopper/layout.h"
+#include "backends/cuda/hopper/source.h"
+#include "backends/cuda/kernels/hopper_parameters.cuh"
+#include "camshaft/error.h"
+
+namespace camshaft::cuda::hopper {
+namespace {
+
+constexpr int kMultiprocessors = 132;
+
+Problem product(int64_t batch, int64_t m, int64_t n, int64_t k) {
+  return {.batch = batch, .m = m, .n = n, .k = k, .a_row_stride = k, .a_batch_stride = m * k, .b_row_stride = k};
+}
+
+Problem convolution(int64_t batch, int64_t size, int64_t taps, int64_t n, int64_t k) {
+  const Axis axis{.input = size, .output = size, .taps = taps, .pad_before = taps / 2};
+  Problem problem = product(batch, size * size, n, k);
+  problem.b_row_stride = taps * taps * k;
+  problem.convolution = {axis, axis, size * k};
+  return problem;
+}
+
+Problem normalized(Problem problem, int64_t groups) {
+  problem.statistics = {.groups = groups, .channels = problem.n, .epsilon = 1e-5f};
+  problem.transforms_a = true;
+  return problem;
+}
+
+std::vector<Problem> problems() {
+  return {product(1, 1, 8, 8),          product(1, 128, 768, 3072), product(3, 100003, 200, 72),
+          convolution(1, 7, 3, 512, 512), convolution(32, 56, 3, 64, 64), normalized(convolution(2, 37, 5, 96, 24), 96)};
+}
+
+/// Stands in for the driver: a tensor map records how many bytes one copy moves.
+void record_box(CUtensorMap* map, uint64_t elements) { map->opaque[0] = elements * kElementBytes; }
+
+const Device kDevice{
+    .encode_tiled =
+        [](CUtensorMap* map, CUtensorMapDataType, cuuint32_t rank, void*, const cuuint64_t*, const cuuint64_t*,
+           const cuuint32_t* box, auto...) {
+          uint64_t elements = 1;
+          for (cuuint32_t axis = 0; axis < rank; ++axis) {
+            if (box[axis] > 256) return CUDA_ERROR_INVALID_VALUE;
+            elements *= box[axis];
+          }
+          record_box(map, elements);
+          return CUDA_SUCCESS;
+        },
+    .encode_im2col =
+        [](CUtensorMap* map, CUtensorMapDataType, cuuint32_t, void*, const cuuint64_t*, const cuuint64_t*, const int*,
+           const int*, cuuint32_t channels, cuuint32_t pixels, auto...) {
+          record_box(map, uint64_t{channels} * pixels);
+          return CUDA_SUCCESS;
+        },
+    .multiprocessor_count = kMultiprocessors};
+
+ProductParameters parameters_of(const Launch& launch) {
+  ProductParameters parameters;
+  std::memcpy(&parameters, launch.parameter.data(), sizeof parameters);
+  return parameters;
+}
+
+TEST(Hopper, DeclinesWhatTheCopyEngineCannotDescribe) {
+  EXPECT_TRUE(supports(product(1, 1, 8, 8)));
+  EXPECT_FALSE(supports(product(1, 0, 8, 8)));
+  EXPECT_FALSE(supports(product(1, 1, 12, 8)));
+  EXPECT_FALSE(supports(product(1, 1, 8, 4)));
+  EXPECT_FALSE(supports(product(1 << 20, 1 << 20, 8, 8)));
+  EXPECT_FALSE(supports(normalized(product(1, 64, 64, 64), 7)));
+
+  Problem problem = convolution(1, 512, 3, 8, 8);
+  EXPECT_TRUE(supports(problem));
+  problem.convolution->width.dilation = 128;
+  EXPECT_FALSE(supports(problem));
+  problem.convolution->width = {.input = 512 * 9, .output = 512, .stride = 9};
+  EXPECT_FALSE(supports(problem));
+}
+
+TEST(Hopper, CandidatesFitAndAreIdentifiedByTheirNames) {
+  for (const Problem& problem : problems()) {
+    ASSERT_TRUE(supports(problem));
+    std::set<std::string> names;
+    for (const Config& config : candidates(problem, kMultiprocessors)) {
+      EXPECT_TRUE(fits(problem, config)) << name(config);
+      EXPECT_TRUE(names.insert(name(config)).second) << name(config);
+      EXPECT_EQ(parse_config(name(config)), config);
+    }
+    EXPECT_FALSE(names.empty());
+  }
+  EXPECT_EQ(parse_config(""), std::nullopt);
+  EXPECT_EQ(parse_config(name(Config{}) + "x"), std::nullopt);
+  EXPECT_FALSE(fits(product(1, 64, 64, 64), {.warpgroups = 0}));
+}
+
+TEST(Hopper, RankingFollowsTheRegime) {
+  EXPECT_GT(candidates(convolution(1, 7, 3, 512, 512), kMultiprocessors).front().split, 1);
+  const Config large = candidates(product(1, 8192, 8192, 8192), kMultiprocessors).front();
+  EXPECT_GE(large.tile_rows * large.tile_columns, 128 * 128);
+  EXPECT_EQ(large.split, 1);
+}
+
+// A barrier that expects other bytes than the copies bring would hang the GPU.
+TEST(Hopper, CopiesBringTheBytesThatAStageExpects) {
+  for (const Problem& problem : problems()) {
+    for (const Config& config : candidates(problem, kMultiprocessors)) {
+      SCOPED_TRACE(name(config));
+      const Launch launch = product_launch(kDevice, problem, config, 0, 0, 0);
+      const ProductParameters parameters = parameters_of(launch);
+      const uint64_t row_bytes = config.tile_depth * kElementBytes;
+      EXPECT_EQ(parameters.a.opaque[0] * config.cluster_columns, (config.tile_rows + config.fused_taps - 1) * row_bytes);
+      EXPECT_EQ(parameters.b.opaque[0] * config.cluster_rows, config.tile_columns * row_bytes);
+      EXPECT_EQ(launch.grid % launch.cluster, 0u);
+      EXPECT_LE(launch.grid / launch.cluster, parameters.items);
+      EXPECT_EQ(config.resident_b ? launch.grid / launch.cluster % parameters.column_items.value : 0, 0u);
+    }
+  }
+}
+
+TEST(Hopper, DivisorsAreExact) {
+  for (const uint64_t m : {1, 2, 3, 7, 641, 65535, 65536, 65537, 99999989}) {
+    const Launch launch = product_launch(kDevice, product(1, m, 8, 8), Config{}, 0, 0, 0);
+    const Divisor by = parameters_of(launch).segment.line_positions;
+    const uint64_t largest = (uint64_t{1} << 31) - 1;
+    for (const uint64_t n : {uint64_t{0}, m - 1, m, largest / m * m - 1, largest / m * m, largest}) {
+      EXPECT_EQ(((n * by.multiplier >> 32) + n) >> by.shift, n / m) << n << " / " << m;
+    }
+  }
+}
+
+TEST(Hopper, OneKernelServesEveryBatchAndImageSize) {
+  const Problem small = normalized(convolution(1, 9, 3, 64, 64), 32);
+  const Problem large = normalized(convolution(5, 300, 3, 64, 64), 32);
+  for (const Config& config : candidates(large, kMultiprocessors)) {
+    EXPECT_TRUE(fits(small, config));
+    EXPECT_EQ(product_source(small, config, "f", "g").preamble, product_source(large, config, "f", "g").preamble);
+    EXPECT_EQ(shared_bytes(small, config), shared_bytes(large, config));
+  }
+}
+
+void compile(const Source& source, const std::string& lambdas) {
+  const std::string text = source.preamble + "extern \"C\" __global__ void " + source.attributes + " run(" +
+                           source.parameter + ", Half* data) {" + lambdas + source.call + "}";
+  DeviceFunction("run", text, 90).compile(nullptr);
+}
+
+// The kernels assert at compile time that the host left them enough shared memory.
+TEST(Hopper, KernelsCompile) {
+  try {
+    describe_nvrtc();
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  const std::string lambdas = R"(
+      const auto fetch = [&](uint32_t, uint32_t column) { return load<8>(data + column); };
+      const auto finish = [&](uint32_t row, uint32_t column, const auto& sums, const auto&) {
+        store(data + row * 8192 + column, sums);
+        return sums;
+      };
+      const auto transform = [](const auto&, const auto& fetched) { return widen(fetched); };)";
+  for (const Problem& problem : problems()) {
+    const Config best = candidates(problem, kMultiprocessors).front();
+    EXPECT_NO_THROW(compile(product_source(problem, best, "fetch", "finish", "fetch", "transform"), lambdas)) << name(best);
+  }
+  EXPECT_NO_THROW(compile(merge_source(), ""));
+}
+
+}  // namespace
+}  // namespace camshaft::cuda::hopper
