@@ -43,7 +43,7 @@ hopper::Problem read_problem(const Keys& keys) {
   problem.n = number(keys, "n", 0);
   problem.k = number(keys, "k", 0);
   problem.a_row_stride = problem.b_row_stride = problem.k + number(keys, "gap", 0);
-  problem.a_batch_stride = problem.m * problem.a_row_stride;
+  problem.a_batch_stride = number(keys, "batched_a", 1) * problem.m * problem.a_row_stride;
   problem.b_batch_stride = number(keys, "batched_b", 0) * problem.n * problem.b_row_stride;
   problem.b_is_constant = problem.b_batch_stride == 0;
   if (problem.m == 0) {

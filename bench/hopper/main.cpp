@@ -157,6 +157,7 @@ Buffers::Buffers(hopper::Element element) : support(load(support_program(element
   for (CUdeviceptr* buffer : {&a, &b, &bias, &residual, &result, &expected, &workspace, &statistics, &errors}) {
     check(cuMemAlloc(buffer, kBufferElements * hopper::kElementBytes));
   }
+  // Filling everything takes long under compute-sanitizer, and small cases read only the start.
   const int64_t filled = std::getenv("SMALL_INPUTS") != nullptr ? kBufferElements / 32 : kBufferElements;
   run_support(*this, "fill", filled, a, 1.0f, 0.0f);
   run_support(*this, "fill", filled, b, 0.04f, 0.0f);

@@ -35,8 +35,12 @@ Problem normalized(Problem problem, int64_t groups) {
 }
 
 std::vector<Problem> problems() {
-  return {product(1, 1, 8, 8),          product(1, 128, 768, 3072), product(3, 100003, 200, 72),
-          convolution(1, 7, 3, 512, 512), convolution(32, 56, 3, 64, 64), normalized(convolution(2, 37, 5, 96, 24), 96)};
+  return {product(1, 1, 8, 8),
+          product(1, 128, 768, 3072),
+          product(3, 100003, 200, 72),
+          convolution(1, 7, 3, 512, 512),
+          convolution(32, 56, 3, 64, 64),
+          normalized(convolution(2, 37, 5, 96, 24), 96)};
 }
 
 /// Stands in for the driver: a tensor map records how many bytes one copy moves.
@@ -115,7 +119,8 @@ TEST(Hopper, CopiesBringTheBytesThatAStageExpects) {
       const Launch launch = product_launch(kDevice, problem, config, 0, 0, 0);
       const ProductParameters parameters = parameters_of(launch);
       const uint64_t row_bytes = config.tile_depth * kElementBytes;
-      EXPECT_EQ(parameters.a.opaque[0] * config.cluster_columns, (config.tile_rows + config.fused_taps - 1) * row_bytes);
+      EXPECT_EQ(parameters.a.opaque[0] * config.cluster_columns,
+                (config.tile_rows + config.fused_taps - 1) * row_bytes);
       EXPECT_EQ(parameters.b.opaque[0] * config.cluster_rows, config.tile_columns * row_bytes);
       EXPECT_EQ(launch.grid % launch.cluster, 0u);
       EXPECT_LE(launch.grid / launch.cluster, parameters.items);
@@ -167,7 +172,8 @@ TEST(Hopper, KernelsCompile) {
       const auto transform = [](const auto&, const auto& fetched) { return widen(fetched); };)";
   for (const Problem& problem : problems()) {
     const Config best = candidates(problem, kMultiprocessors).front();
-    EXPECT_NO_THROW(compile(product_source(problem, best, "fetch", "finish", "fetch", "transform"), lambdas)) << name(best);
+    EXPECT_NO_THROW(compile(product_source(problem, best, "fetch", "finish", "fetch", "transform"), lambdas))
+        << name(best);
   }
   EXPECT_NO_THROW(compile(merge_source(), ""));
 }
