@@ -76,7 +76,10 @@ Outcome fold(Rewriter& rewriter, Value root) {
   const std::optional<Sources> sources = sources_of(root);
   if (!sources) return Outcome::no_match();
   if (!is_worth_storing(root, *sources)) return Outcome::declined("the result is much larger than its sources");
-  std::optional<Tensor> folded = ConstantEvaluator().try_evaluate(root);
+  ConstantEvaluator evaluator;
+  // Operands first: left to find them itself, the evaluator scans a long concat once for each part.
+  for (const Value operand : root.node().operands()) evaluator.try_evaluate(operand);
+  std::optional<Tensor> folded = evaluator.try_evaluate(root);
   if (!folded) return Outcome::declined("it fails, which is an error only if it runs");
   return rewriter.replace(root, constant(rewriter.graph(), std::move(*folded)));
 }

@@ -29,9 +29,10 @@ bool is_pure(const Node& node) {
 }
 
 bool merge_within(Graph& graph) {
-  std::unordered_set<Node*, WorkHash, SameWork> seen;
+  const std::vector<Node*> nodes = graph.ordered_nodes();
+  std::unordered_set<Node*, WorkHash, SameWork> seen(nodes.size());
   bool merged = false;
-  for (Node* node : graph.ordered_nodes()) {
+  for (Node* node : nodes) {
     if (!is_pure(*node)) continue;
     const auto [first, is_new] = seen.insert(node);
     if (is_new) continue;

@@ -44,6 +44,12 @@ bool is_embedding(Value table, const Estimate& estimate) {
          weights_fit_half(estimate.magnitude.value_or(0));
 }
 
+bool enters_product(Value value) {
+  return std::ranges::any_of(value.uses(), [](const Use& use) {
+    return use.operand < matrix_operand_count(*use.user) || (use.user->op() == Op::kReshape && enters_product(use.user->result()));
+  });
+}
+
 /// min(max(x, low), high), or the other way about, with limits that `ranges` finds moderate.
 bool is_clamp(Value value, const ValueRanges& ranges) {
   const Value inner = value.operand(0);
@@ -86,7 +92,12 @@ Estimate ValueRanges::estimate(Value value) const {
       std::ranges::any_of(value.node().operands(), [&](Value operand) { return (*this)[operand].is_activation; });
   if (value.dtype() == DType::kBool) return {Range::kBounded};
   switch (value.op()) {
-    case Op::kMap: return {range_of_map(value), follows_activation};
+    case Op::kMap: {
+      const Range range = range_of_map(value);
+      // Without this, a residual stream that begins at a graph input would stay wide for all its length.
+      const bool is_rounded_anyway = range == Range::kUnknown && follows_activation && enters_product(value);
+      return {is_rounded_anyway ? Range::kOrdinary : range, follows_activation};
+    }
     case Op::kMatmul:
     case Op::kConv:
     case Op::kAttention: return {range_of_product(value), true};

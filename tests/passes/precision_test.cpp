@@ -32,6 +32,13 @@ TEST_F(Precision, ActivationsAndWeightsAreHalfButBiasesAndResultsAreNot) {
   }
 }
 
+TEST_F(Precision, AResidualStreamFromAnInputIsHalf) {
+  Value x = input({4, 8});
+  for (int block = 0; block < 3; ++block) x = max(x + linear(x, 8), 0.0);
+  optimize_to_half({linear(x, 8)});
+  EXPECT_EQ(count(kIdentity), 1);
+}
+
 TEST_F(Precision, BFloat16) {
   optimize_and_compare({linear(tanh(linear(input({4, 16}), 16)), 16)}, DType::kBFloat16, 2e-2);
   EXPECT_EQ(operand_type(1), DType::kBFloat16);
