@@ -46,7 +46,8 @@ bool is_embedding(Value table, const Estimate& estimate) {
 
 bool enters_product(Value value) {
   return std::ranges::any_of(value.uses(), [](const Use& use) {
-    return use.operand < matrix_operand_count(*use.user) || (use.user->op() == Op::kReshape && enters_product(use.user->result()));
+    return use.operand < matrix_operand_count(*use.user) ||
+           (use.user->op() == Op::kReshape && enters_product(use.user->result()));
   });
 }
 
