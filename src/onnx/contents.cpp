@@ -181,8 +181,21 @@ Dims Contents::as_dims(Value value, Interval range) {
   return elements;
 }
 
-Dim Contents::named(const Dim& dim, Interval range) {
-  if (!is_arbitrary(dim)) return dim;
+Dim Contents::named(const Dim& dim, Interval range) { return is_arbitrary(dim) ? symbol_for(dim, range) : dim; }
+
+Dim Contents::shortened(const Dim& extent) {
+  constexpr int64_t kLongExpression = 64;
+  return is_arbitrary(extent) || expression_size(extent) > kLongExpression ? symbol_for(extent, {0, kMaxExtent})
+                                                                           : extent;
+}
+
+Value Contents::nonzero_positions(Value x) {
+  Value& positions = nonzero_positions_[x];
+  if (!positions) positions = nonzero(reshape(x.dtype() == DType::kBool ? x : ~equal(x, 0), {x.element_count()}));
+  return positions;
+}
+
+Dim Contents::symbol_for(const Dim& dim, Interval range) {
   Dim bounded = range.min == Interval::kLowest ? dim : max(dim, range.min);
   if (range.max != Interval::kHighest) bounded = min(bounded, range.max);
   const auto [entry, is_new] = names_.try_emplace(bounded);

@@ -27,6 +27,11 @@ class Contents {
   /// `dim` brought into `range`, as a symbol of its own if it is arbitrary, which keeps later expressions small.
   Dim named(const Dim& dim, Interval range);
 
+  /// The same for an extent, whenever its expression is long.
+  Dim shortened(const Dim& extent);
+  /// The flat positions of the elements that are not zero. Asking twice gives the same value, and so the same count.
+  Value nonzero_positions(Value x);
+
   /// An extent cannot be negative, though its expression may not show that: (height - 3) / 2 + 1.
   void note_extents(const Dims& dims);
   bool is_non_negative(const Dim& dim) const;
@@ -42,6 +47,7 @@ class Contents {
   Value first_alike(Value value, const Values& operands);
   bool keeps_sign(const Node& node);
   const Dims& read(Value value);
+  Dim symbol_for(const Dim& dim, Interval range);
   Dims elements_of(Value value, int depth);
 
   Graph& graph_;
@@ -50,6 +56,7 @@ class Contents {
   ValueMap<std::optional<Recipe>> recipes_;
   std::unordered_multimap<uint64_t, std::pair<Value, Values>> recipes_by_hash_;
   ValueMap<Dims> symbols_;
+  ValueMap<Value> nonzero_positions_;
   std::unordered_map<Dim, Dim, DimHash> names_;
   std::unordered_set<Dim, DimHash> extents_;
 };

@@ -2,8 +2,9 @@
 
 import itertools
 
+import numpy as np
 import pytest
-from text_models import assert_matches_onnxruntime, parse
+from text_models import assert_matches_onnxruntime, assert_same, parse, random_inputs
 
 from camshaft import _core
 
@@ -184,3 +185,15 @@ def test_float_shape_chains_that_are_alike_share_a_symbol():
         'a = Resize(x, "", s) b = Resize(x, "", t) y = Add(a, b)', "float[4] s = {1,1,1,0.7}, float[4] t = {1,1,1,0.7}"
     )
     assert _core.graph_text(model, optimize=False).count("read_dim") == 1
+
+
+def test_one_mask_is_counted_once():
+    model = parse("(bool[n] m, float[n] x) => (int64[] i, float[] y) { i = NonZero(m) y = Compress(x, m) }")
+    assert _core.graph_text(model, optimize=False).count("read_dim") == 1
+
+
+def test_forms_that_pytorch_exports_beyond_the_specification():
+    model = parse("""(float[0] nothing, float[n,2] x, float s) => (float[] joined, float[] sum) <int64[1] first = {0}> {
+        joined = Concat<axis=1>(nothing, x, x) sum = ReduceSum(s, first) }""")
+    inputs = random_inputs(model, {"n": 3})
+    assert_same(list(_core.interpret(model, inputs).values()), [np.tile(inputs["x"], 2), inputs["s"]])

@@ -8,7 +8,8 @@ namespace {
 template <Value (*kReduction)(Value x, const Ints& axes)>
 Values import_reduction(const OnnxNode& node) {
   const Value x = node.input(0);
-  Ints axes = given_axes(node, 1).value_or(Ints());
+  // PyTorch reduces a scalar "along axis 0", and exports it so.
+  Ints axes = x.rank() == 0 ? Ints() : given_axes(node, 1).value_or(Ints());
   if (axes.empty() && !node.flag("noop_with_empty_axes")) axes = axis_range(0, x.rank());
   for (int64_t& axis : axes) axis = resolve_axis(node.graph(), axis, x.rank());
   const Value reduced = kReduction(x, axes);

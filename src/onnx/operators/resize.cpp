@@ -117,7 +117,8 @@ bool is_given(const OnnxNode& node, int position) {
 
 std::vector<ResizedAxis> resized_axes(const OnnxNode& node, const Settings& settings) {
   const int rank = node.input(0).rank();
-  const Ints axes = resolve_axes(node, node.ints("axes", axis_range(0, rank)), rank);
+  const Ints given = node.ints("axes", {});
+  const Ints axes = given.empty() ? axis_range(0, rank) : resolve_axes(node, given, rank);
   std::vector<ResizedAxis> resized;
   if (is_given(node, 3)) {
     const Dims sizes = node.input_as_dims(3, kExtents);

@@ -1,6 +1,7 @@
 // Operators whose output's size depends on the input's values.
 #include "onnx/operators/axes.h"
 #include "onnx/registry.h"
+#include "onnx/scope.h"
 
 namespace camshaft {
 namespace {
@@ -9,7 +10,7 @@ Value flat(Value x) { return reshape(x, {x.element_count()}); }
 
 Values import_non_zero(const OnnxNode& node) {
   const Value x = node.input(0);
-  Value rest = nonzero(flat(x.dtype() == DType::kBool ? x : ~equal(x, 0)));
+  Value rest = node.scope().contents().nonzero_positions(x);
   if (x.rank() == 0) return {full(node.graph(), {DType::kInt64, {0, rest.dim(0)}}, 0)};
   rest = unsqueeze(rest, 0);
   Values coordinates(x.rank());
@@ -24,7 +25,7 @@ Values import_non_zero(const OnnxNode& node) {
 
 Values import_compress(const OnnxNode& node) {
   const Value x = node.input(0);
-  const Value positions = nonzero(cast(node.input_of_rank(1, 1), DType::kBool));
+  const Value positions = node.scope().contents().nonzero_positions(node.input_of_rank(1, 1));
   return {node.has_attribute("axis") ? gather(x, node.integer("axis"), {positions}) : gather(flat(x), 0, {positions})};
 }
 

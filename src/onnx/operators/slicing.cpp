@@ -43,7 +43,7 @@ Value slice_along(const OnnxNode& node, Value x, int axis, const Dim& start, con
   const Dim first = start == 0 && step > 0 ? 0 : slice_bound(node, start, extent, 0, highest);
   const Dim last = slice_bound(node, end, extent, step > 0 ? 0 : -1, highest);
   const Dim size = ceil_div(positive_part(node, step > 0 ? last - first : first - last), std::abs(step));
-  return slice_axis(x, axis, first, contents.named(size, kExtents), step);
+  return slice_axis(x, axis, first, contents.shortened(size), step);
 }
 
 Values import_slice(const OnnxNode& node) {
@@ -81,7 +81,13 @@ Values import_split(const OnnxNode& node) {
   return split_along(node, x, axis, sizes);
 }
 
-Values import_concat(const OnnxNode& node) { return {concat(node.inputs(), node.integer("axis"))}; }
+Values import_concat(const OnnxNode& node) {
+  Values parts = node.inputs();
+  // PyTorch lets an empty vector stand for nothing beside tensors of any rank, and exports it so.
+  const auto is_nothing = [](Value part) { return part.dims() == Dims{0}; };
+  if (!std::ranges::all_of(parts, is_nothing)) std::erase_if(parts, is_nothing);
+  return {concat(parts, node.integer("axis"))};
+}
 
 enum class PadMode : uint8_t { kConstant, kReflect, kEdge, kWrap };
 
@@ -100,10 +106,12 @@ Value pad_axes(const OnnxNode& node, Value x, const Ints& axes, const Dims& pads
   const auto size = [&](const Dim& dim) { return node.scope().contents().named(positive_part(node, dim), kExtents); };
   Dims before(x.rank(), 0);
   Dims after(x.rank(), 0);
+  Dims padded = x.dims();
   for (size_t i = 0; i < axes.size(); ++i) {
     const auto axis = static_cast<int>(axes[i]);
     const Dim& front = pads[i];
     const Dim& back = pads[axes.size() + i];
+    padded[axis] = node.scope().contents().named(padded[axis] + front + back, kExtents);
     before[axis] = size(front);
     after[axis] = size(back);
     const Dim cut_front = before[axis] == front ? 0 : size(-front);
@@ -118,7 +126,8 @@ Value pad_axes(const OnnxNode& node, Value x, const Ints& axes, const Dims& pads
       x = gather(x, axis, {copied_positions(node.graph(), mode, x.dim(axis), before[axis], after[axis])});
     }
   }
-  return mode == PadMode::kConstant ? pad(x, before, after, fill) : x;
+  // Where a pad's sign is unknown, the steps above spell the same extents at much greater length.
+  return reshape(mode == PadMode::kConstant ? pad(x, before, after, fill) : x, padded);
 }
 
 Values import_pad(const OnnxNode& node) {
