@@ -14,13 +14,12 @@ TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 5e-3, "bfloat16": 4e
 STORAGE = {"fp32": "float64", "fp16": "float16", "bf16": "bfloat16"}
 
 
-def variants():
+def variants_of(case):
     """A model with symbols is also built with its last size fixed, which takes other kernels."""
-    for case in CASES:
-        for precision in case.precisions:
-            yield pytest.param(case, precision, None, id=f"{case.name}-{precision}")
-            if case.sizes[-1] and precision != "bf16":
-                yield pytest.param(case, precision, case.sizes[-1], id=f"{case.name}-{precision}-fixed")
+    for precision in case.precisions:
+        yield pytest.param(case, precision, None, id=f"{case.name}-{precision}")
+        if case.sizes[-1] and precision != "bf16":
+            yield pytest.param(case, precision, case.sizes[-1], id=f"{case.name}-{precision}-fixed")
 
 
 def assert_close(got, want, case, precision, where):
@@ -37,7 +36,7 @@ def assert_close(got, want, case, precision, where):
     np.testing.assert_allclose(got, want, rtol=tolerance, atol=max(tolerance * typical, smallest), err_msg=where)
 
 
-@pytest.mark.parametrize(("case", "precision", "fixed_size"), list(variants()))
+@pytest.mark.parametrize(("case", "precision", "fixed_size"), [row for case in CASES for row in variants_of(case)])
 def test_matches_reference(case, precision, fixed_size, device, capfd):
     model = case.model(precision, fixed_size)
     built = camshaft.build(model, device=device, precision=precision)
@@ -65,9 +64,45 @@ def test_bad_index_is_reported_and_harms_no_later_run(case, device):
         assert_close(engine.run(feeds)["y"], expected, case, "fp32", f"after index {bad}")
 
 
-@pytest.mark.parametrize(("case", "precision", "fixed_size"), list(variants()))
+# The tests below need NVRTC, but no GPU.
+
+ONLY_VIEWS = {"size_from_float_arithmetic"}
+# One case for each kind of kernel. Each has a symbol n that may be as large as it likes.
+SCALABLE = {
+    "any_length",
+    "embedding",
+    "reduce_any_shape_axis_0",
+    "reduce_any_shape_axis_1",
+    "running_sum_axis_1",
+    "sort_f32",
+    "nonzero_half",
+    "nms_any_count",
+    "scatter_last_write_wins",
+    "softmax_rows",
+    "layer_norm_rows",
+    "matmul_batched",
+    "conv_any_image",
+    "conv_depthwise",
+    "pool_any_image",
+}
+
+
+def one_variant_of_each_case():
+    """Compiling is slow, so the cases take their variants in turn."""
+    for number, case in enumerate(CASES):
+        choices = list(variants_of(case))
+        yield choices[number % len(choices)]
+
+
+@pytest.mark.parametrize(("case", "precision", "fixed_size"), list(one_variant_of_each_case()))
 def test_cuda_kernels_compile(case, precision, fixed_size):
-    """Needs NVRTC, but no GPU."""
-    model = case.model(precision, fixed_size)
-    kernel_count = _core.compile_offline(model, precision)
-    assert kernel_count > 0 or case.name in ("always_empty",)
+    kernel_count = _core.compile_offline(case.model(precision, fixed_size), precision)
+    assert kernel_count > 0 or case.name in ONLY_VIEWS
+
+
+@pytest.mark.parametrize("name", sorted(SCALABLE))
+def test_cuda_kernels_compile_for_huge_tensors_on_the_oldest_gpus(name):
+    """Over 2^31 elements take 64-bit indices, and Turing lacks the newer instructions."""
+    (case,) = (case for case in CASES if case.name == name)
+    model = case.model("fp16", {**case.sizes[-1], "n": 2**31 + 8})
+    assert _core.compile_offline(model, "fp16", architecture=75) > 0
