@@ -71,7 +71,7 @@ CASES = [
          y, steps = Loop("", $True, x) <body = b (int64 i, bool c, h) => (more, next, step) {
            next = Mul(h, $0.5)  most = ReduceMax<keepdims=0>(next)  more = Greater(most, $0.01)
            step = Identity(i) }>""",
-        x=data("f32[50]", uniform(1, 900)),
+        x=data("f32[5000]", uniform(1, 900)),
     ),
     case(
         "loop_with_growing_state",

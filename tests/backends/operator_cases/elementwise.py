@@ -122,7 +122,7 @@ CASES = [
     ),
     case(
         "long_chain",
-        "v0 = Neg(x) " + " ".join(f"s{i} = Sin(v{i}) v{i + 1} = Sub(x, s{i})" for i in range(60)),
+        "v0 = Neg(x) " + " ".join(f"s{i} = Softsign(v{i}) v{i + 1} = Sub(x, s{i})" for i in range(60)),
         x=data("f32[40]", uniform(2.5, 2.75)),
     ),
     case(
