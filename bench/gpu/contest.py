@@ -1,0 +1,114 @@
+"""One workload, on PyTorch and on Camshaft."""
+
+import itertools
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+import workloads
+from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
+
+import camshaft
+from gpu.timing import Step, as_graph, median_times_ms, relative_l2, used_gpu_mib
+
+COMMAND = Path(camshaft.__file__).parent / "bin" / "camshaft"
+START_CUDA = (
+    "from ctypes import *; cuda = CDLL('libcuda.so.1'); cuda.cuInit(0); "
+    "cuda.cuDevicePrimaryCtxRetain(byref(c_void_p()), 0)"
+)
+
+
+def seconds_to_run(*command: object, cache: Path) -> float:
+    began = time.monotonic()
+    environment = {**os.environ, "CAMSHAFT_CACHE_DIR": str(cache)}
+    subprocess.run([str(word) for word in command], check=True, env=environment, stdout=subprocess.DEVNULL)
+    return time.monotonic() - began
+
+
+def fresh_like(inputs: tuple[Tensor, ...]) -> list[Tensor]:
+    torch.seed()
+    fresh = workloads.sentences(*inputs[0].shape) if len(inputs) == 2 else workloads.images(*inputs[0].shape)
+    return [x.cuda() for x in fresh]
+
+
+class Contest:
+    """Construction may run beside other workloads'. `measure` needs the machine to itself."""
+
+    def __init__(self, name: str, folder: Path, compile_peer: bool) -> None:
+        torch.set_grad_enabled(False)
+        torch.backends.cudnn.allow_tf32 = False
+        self.folder = folder
+        workloads.export(name, folder)
+        model, example = workloads.load(name)
+        model, self.inputs = model.cuda(), fresh_like(example)
+        with FlopCounterMode(display=False) as counter:
+            self.exact = model(*self.inputs)
+        self.facts: dict[str, Any] = {"workload": name, "card": torch.cuda.get_device_name()}
+        self.facts["gflop"] = counter.get_total_flops() / 1e9
+        self.facts["fp32_error"] = self.error_of(camshaft.build(folder / "model.onnx", device="cuda", effort=0))
+
+        torch.backends.cudnn.benchmark = True
+        model = model.half().to(memory_format=torch.channels_last)
+        halves = [x.half().to(memory_format=torch.channels_last) if x.ndim == 4 else x for x in self.inputs]
+        self.peers = {"eager": model}
+        if compile_peer:
+            self.peers["peer"] = torch.compile(model, dynamic=False, options={"freezing": True})
+            self.facts["peer_error"] = relative_l2(self.peers["peer"](*halves), self.exact)
+        self.halves = halves
+
+    def feeds(self, engine: camshaft.Engine) -> dict[str, Tensor]:
+        return {spec.name: x.clone() for spec, x in zip(engine.inputs, self.inputs, strict=True)}
+
+    def error_of(self, engine: camshaft.Engine) -> float:
+        return relative_l2(engine.run(self.feeds(engine)).values(), self.exact)
+
+    def measure(self) -> dict[str, Any]:
+        engine = self.build_and_load()
+        feeds = self.feeds(engine)
+        rotating = itertools.cycle([self.feeds(engine) for _ in range(3)])
+        kept: list[object] = []
+
+        def run_on_fresh_tensors() -> None:
+            kept[:] = [*kept[-2:], engine.run(next(rotating))]
+
+        steps: dict[str, Step] = {"camshaft": lambda: engine.run(feeds), "fresh": run_on_fresh_tensors}
+        for name, model in self.peers.items():
+            steps[name] = as_graph(lambda model=model: model(*self.halves))
+        self.facts |= {f"{name}_ms": value for name, value in median_times_ms(steps).items()}
+        self.facts["host_us"] = self.host_microseconds(run_on_fresh_tensors)
+        self.facts["error"] = self.error_of(engine)
+        kernels = [step for step in engine.profile(feeds, repeats=1) if step.kind == "kernel"]
+        self.facts["profile"] = [(k.operation, k.results, k.tactic, k.milliseconds) for k in kernels]
+        return self.facts
+
+    def build_and_load(self) -> camshaft.Engine:
+        """The commands get empty caches."""
+        model, saved, inputs = (self.folder / name for name in ("model.onnx", "model.engine", "inputs.npz"))
+        build = (COMMAND, "build", model, "-o", saved, "--device", "cuda", "--precision", "fp16")
+        self.facts["build_s"] = seconds_to_run(*build, cache=self.folder / "build-cache")
+        run = (COMMAND, "run", saved, "--device", "cuda", "--inputs", inputs)
+        self.facts["run_s"] = seconds_to_run(*run, cache=self.folder / "run-cache")
+        self.facts["start_cuda_s"] = seconds_to_run(sys.executable, "-S", "-c", START_CUDA, cache=self.folder)
+
+        before = used_gpu_mib()
+        engine = camshaft.load(saved, device="cuda")
+        for _ in range(3):
+            engine.run({spec.name: x for spec, x in zip(engine.inputs, self.inputs, strict=True)})
+        self.facts["memory_mib"] = used_gpu_mib() - before
+        return engine
+
+    @staticmethod
+    def host_microseconds(step: Step) -> float:
+        """The median time for which a call holds the calling thread, with the GPU idle when it begins."""
+        times = []
+        for _ in range(31):
+            torch.cuda.synchronize()
+            began = time.perf_counter()
+            step()
+            times.append(time.perf_counter() - began)
+        return sorted(times)[len(times) // 2] * 1e6

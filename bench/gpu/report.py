@@ -1,0 +1,59 @@
+"""The GPU benchmark's results, as Markdown tables and a chart."""
+
+import statistics
+from typing import Any
+
+Results = list[dict[str, Any]]
+
+# A large 16-bit matrix product on random data, on an H100 or H200.
+PEAK_TFLOPS = 798
+
+
+def speed_up(row: dict[str, Any]) -> float:
+    return float(row.get("peer_ms", row["eager_ms"]) / row["camshaft_ms"])
+
+
+def counts(row: dict[str, Any]) -> bool:
+    """The accuracy rule."""
+    return bool(row["fp32_error"] < 1e-4 and row["error"] <= 2 * row.get("peer_error", float("inf")))
+
+
+def markdown(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join("| " + " | ".join(cells) + " |" for cells in [header, ["---"] + ["--:"] * (len(header) - 1), *rows])
+
+
+def tables(results: Results) -> str:
+    speed, cost = [], []
+    for row in results:
+        floor_ms = row["gflop"] / PEAK_TFLOPS
+        times = [f"{row[key]:.3f}" if key in row else "" for key in ("eager_ms", "peer_ms", "camshaft_ms")]
+        errors = [f"{row[key]:.1e}" if key in row else "" for key in ("peer_error", "error", "fp32_error")]
+        verdict = f"**{speed_up(row):.2f}**" if counts(row) else "inaccurate"
+        speed.append([row["workload"], *times, verdict, f"{row['camshaft_ms'] / floor_ms:.1f}", *errors])
+        cost.append([
+            row["workload"], f"{row['build_s']:.1f}", f"{row['run_s'] - row['start_cuda_s']:.2f}",
+            f"{(row['fresh_ms'] - row['camshaft_ms']) * 1e3:.0f}", f"{row['host_us']:.0f}", f"{row['memory_mib']:.0f}",
+        ])  # fmt: skip
+    speed_header = ["Workload", "Eager, ms", "Peer, ms", "Camshaft, ms", "Speed-up", "Time / floor"]
+    speed_header += ["Peer's error", "fp16 error", "fp32 error"]
+    cost_header = ["Workload", "Build, s", "First result, s", "Fresh tensors, µs", "Host, µs", "GPU memory, MiB"]
+    mean = statistics.geometric_mean(map(speed_up, results))
+    summary = f"{results[0]['card']}: geometric-mean speed-up {mean:.2f}, least {min(map(speed_up, results)):.2f}"
+    return "\n\n".join([markdown(speed_header, speed), markdown(cost_header, cost), summary])
+
+
+def draw_chart(results: Results, path: str) -> None:
+    import matplotlib
+
+    matplotlib.use("svg")
+    matplotlib.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "camshaft"}
+    from matplotlib import pyplot
+
+    rows = sorted(results, key=speed_up)
+    figure, axes = pyplot.subplots(figsize=(7, 4), layout="constrained")
+    bars = axes.barh([row["workload"] for row in rows], [speed_up(row) for row in rows], color="#3b6ea5")
+    axes.bar_label(bars, fmt="%.2f", padding=3)
+    axes.axvline(1, color="black", linewidth=1, linestyle="--")
+    axes.set_xlabel(f"Speed-up over torch.compile, fp16, {rows[0]['card']}")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, metadata={"Date": None})

@@ -1,0 +1,98 @@
+"""Times Camshaft beside torch.compile on the GPU, and checks its accuracy. docs/gpu-speed.md gives the method.
+
+Each workload has a process of its own. They export and compile at once, and then take turns to measure.
+"""
+
+import argparse
+import fcntl
+import json
+import multiprocessing
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from gpu import report
+
+
+def taking_turns(measure: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps the peer's own autotuning from timing its kernels while another process times its."""
+    depth = 0
+
+    def measure_alone(*arguments: Any, **options: Any) -> Any:
+        nonlocal depth
+        with open(__file__) as lock:
+            if depth == 0:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            depth += 1
+            try:
+                return measure(*arguments, **options)
+            finally:
+                depth -= 1
+
+    return measure_alone
+
+
+def work(name: str, folder: Path, compile_peer: bool, pipe: Connection) -> None:
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    import torch
+    from gpu.contest import Contest
+    from torch._inductor.runtime.benchmarking import benchmarker
+
+    torch.set_num_threads(1)
+    benchmarker.benchmark_gpu = taking_turns(benchmarker.benchmark_gpu)
+    contest = Contest(name, folder, compile_peer)
+    pipe.send("ready")
+    pipe.recv()
+    pipe.send(contest.measure())
+    pipe.recv()  # Ending now would free GPU memory while the next workload measures its own.
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="all twelve, if none is named")
+    parser.add_argument("--eager-only", action="store_true", help="leave out torch.compile, which takes minutes")
+    parser.add_argument("--json", type=Path, help="write every figure here, with each kernel's time")
+    parser.add_argument("--chart", metavar="FILE.svg")
+    options = parser.parse_args()
+    from workloads import WORKLOADS
+
+    results = []
+    with tempfile.TemporaryDirectory() as scratch:
+        # Forking spares each process the import of torch. This one has not started CUDA.
+        context = multiprocessing.get_context("fork")
+        workers = {}
+        for name in options.names or WORKLOADS:
+            ours, theirs = context.Pipe()
+            process = context.Process(target=work, args=(name, Path(scratch, name), not options.eager_only, theirs))
+            process.start()
+            theirs.close()
+            workers[name] = process, ours
+        try:
+            for _, pipe in workers.values():
+                pipe.poll(None)
+            for name, (_, pipe) in workers.items():
+                try:
+                    pipe.recv()
+                    pipe.send("measure")
+                    results.append(pipe.recv())
+                except EOFError:
+                    print(f"{name} failed", file=sys.stderr)
+                if options.json:
+                    options.json.write_text(json.dumps(results))
+        finally:
+            for process, _ in workers.values():
+                process.kill()
+
+    if results:
+        print(report.tables(results))
+    if results and options.chart:
+        report.draw_chart(results, options.chart)
+    return 0 if len(results) == len(workers) and all(map(report.counts, results)) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
