@@ -14,7 +14,9 @@ namespace {
 constexpr int kMaxEpilogueNodes = 48;
 /// Operands of the elemental nodes in one kernel. It bounds compile time and the number of kernel parameters.
 constexpr int kMaxKernelWeight = 160;
-constexpr int kMaxDepth = 64;
+constexpr int kMaxDepth = 96;
+/// Each reshape on a path can multiply the size of its index arithmetic, so few may be fused in a row.
+constexpr int kReshapeDepth = 12;
 /// Cheap maps that are worth repeating in several kernels to save a trip through memory.
 constexpr int kMaxRepeatedMaps = 3;
 
@@ -234,7 +236,7 @@ class Grouper {
       const Use use{const_cast<Node*>(&node), operand};
       if (node.op() != Op::kMap && node.op() != Op::kReshape) access.path = use;
       access.is_repeated |= rereads(use);
-      ++access.depth;
+      access.depth += node.op() == Op::kReshape ? kReshapeDepth : 1;
       facts(node.operand(operand).node()).access.merge(access);
     }
   }

@@ -1,95 +1,157 @@
 #include "backends/cuda/cuda_graph.h"
 
 #include <algorithm>
+#include <optional>
 
 namespace camshaft::cuda {
 namespace {
 
-bool contains(const std::vector<CUgraphNode>& nodes, CUgraphNode node) {
+constexpr std::string_view kBuilding = "build a CUDA graph";
+
+bool contains(const GraphNodes& nodes, CUgraphNode node) {
   return std::find(nodes.begin(), nodes.end(), node) != nodes.end();
 }
 
-void append_with_ancestors(CUgraphNode node, const std::vector<CUgraphNode>& boundary,
-                           std::vector<CUgraphNode>& nodes) {
+void append_with_ancestors(CUgraphNode node, const GraphNodes& boundary, GraphNodes& nodes) {
   if (contains(boundary, node) || contains(nodes, node)) return;
   size_t count = 0;
-  expect(driver().cuGraphNodeGetDependencies(node, nullptr, nullptr, &count), "read a CUDA graph");
-  std::vector<CUgraphNode> dependencies(count);
+  expect(driver().cuGraphNodeGetDependencies(node, nullptr, nullptr, &count), kBuilding);
+  GraphNodes dependencies(count);
   std::vector<CUgraphEdgeData> edges(count);
   if (count > 0)
-    expect(driver().cuGraphNodeGetDependencies(node, dependencies.data(), edges.data(), &count), "read a CUDA graph");
+    expect(driver().cuGraphNodeGetDependencies(node, dependencies.data(), edges.data(), &count), kBuilding);
   for (CUgraphNode dependency : dependencies) append_with_ancestors(dependency, boundary, nodes);
   nodes.push_back(node);
 }
 
+std::optional<CUDA_KERNEL_NODE_PARAMS> kernel_of(CUgraphNode node) {
+  CUgraphNodeType type{};
+  CUDA_KERNEL_NODE_PARAMS parameters{};
+  if (driver().cuGraphNodeGetType(node, &type) != CUDA_SUCCESS || type != CU_GRAPH_NODE_TYPE_KERNEL ||
+      driver().cuGraphKernelNodeGetParams(node, &parameters) != CUDA_SUCCESS) {
+    return std::nullopt;
+  }
+  return parameters;
+}
+
+CUDA_KERNEL_NODE_PARAMS describe_launch(CUfunction function, const LaunchShape& shape, void** arguments) {
+  return {.func = function,
+          .gridDimX = shape.blocks_x,
+          .gridDimY = shape.blocks_y,
+          .gridDimZ = 1,
+          .blockDimX = shape.threads,
+          .blockDimY = 1,
+          .blockDimZ = 1,
+          .sharedMemBytes = shape.shared_bytes,
+          .kernelParams = arguments};
+}
+
+/// Gives a call's launches to its nodes, in place of running them.
+class Rebinder : public Queue {
+ public:
+  Rebinder(const Gpu& gpu, CUgraphExec executable, const GraphNodes& nodes)
+      : Queue(gpu, nullptr), executable_(executable), nodes_(nodes) {}
+
+  void launch(CUfunction function, const LaunchShape& shape, void** arguments) override {
+    set_next(describe_launch(function, shape, arguments));
+  }
+
+  void set_next(const CUDA_KERNEL_NODE_PARAMS& parameters) {
+    const auto recorded = next_ < nodes_.size() ? kernel_of(nodes_[next_]) : std::nullopt;
+    is_sound_ = is_sound_ && recorded && recorded->func == parameters.func &&
+                driver().cuGraphExecKernelNodeSetParams(executable_, nodes_[next_], &parameters) == CUDA_SUCCESS;
+    ++next_;
+  }
+
+  bool succeeded() const { return is_sound_ && next_ == nodes_.size(); }
+
+ private:
+  CUgraphExec executable_;
+  const GraphNodes& nodes_;
+  size_t next_ = 0;
+  bool is_sound_ = true;
+};
+
 }  // namespace
 
-Owned<CUgraph> capture(const Gpu& gpu, CUstream stream, const std::function<void()>& enqueue) {
-  // Relaxed, so that other threads may allocate meanwhile, and libraries may load their kernels.
-  expect(driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED), "record a CUDA graph");
+GraphBuilder::GraphBuilder(const Gpu& gpu, CUstream stream) : Queue(gpu, stream), gpu_(gpu) {
   CUgraph graph = nullptr;
-  try {
-    enqueue();
-  } catch (...) {
-    if (driver().cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS) driver().cuGraphDestroy(graph);
-    throw;
+  expect(driver().cuGraphCreate(&graph, 0), kBuilding);
+  graph_ = gpu.own(graph, driver().cuGraphDestroy);
+}
+
+GraphBuilder::~GraphBuilder() {
+  CUgraph graph = nullptr;
+  if (is_recording_) driver().cuStreamEndCapture(Queue::stream(), &graph);
+}
+
+RecordedCall GraphBuilder::add(const Call& call, const Buffers& buffers, GraphNodes after) {
+  current_ = {.frontier = std::move(after)};
+  call.enqueue(*this, buffers);
+  end_recording();
+  return std::move(current_);
+}
+
+CUstream GraphBuilder::stream() {
+  if (!is_recording_) {
+    // Relaxed, so that other threads may allocate meanwhile, and libraries may load their kernels.
+    const GraphNodes& after = current_.frontier;
+    expect(driver().cuStreamBeginCaptureToGraph(Queue::stream(), graph_.get(), after.data(), nullptr, after.size(),
+                                                CU_STREAM_CAPTURE_MODE_RELAXED),
+           kBuilding);
+    is_recording_ = current_.uses_library = true;
   }
-  expect(driver().cuStreamEndCapture(stream, &graph), "record a CUDA graph");
-  return gpu.own(graph, driver().cuGraphDestroy);
+  return Queue::stream();
 }
 
-Owned<CUgraphExec> instantiate(const Gpu& gpu, CUgraph graph) {
-  CUgraphExec executable = nullptr;
-  expect(driver().cuGraphInstantiateWithFlags(&executable, graph, 0), "instantiate a CUDA graph");
-  return gpu.own(executable, driver().cuGraphExecDestroy);
-}
-
-std::vector<CUgraphNode> capture_frontier(CUstream stream) {
+void GraphBuilder::end_recording() {
+  if (!is_recording_) return;
   CUstreamCaptureStatus status{};
-  const CUgraphNode* nodes = nullptr;
+  const CUgraphNode* last = nullptr;
   const CUgraphEdgeData* edges = nullptr;
   size_t count = 0;
-  expect(driver().cuStreamGetCaptureInfo(stream, &status, nullptr, nullptr, &nodes, &edges, &count),
-         "record a CUDA graph");
-  return {nodes, nodes + count};
+  expect(driver().cuStreamGetCaptureInfo(Queue::stream(), &status, nullptr, nullptr, &last, &edges, &count), kBuilding);
+  GraphNodes frontier(last, last + count);
+  CUgraph graph = nullptr;
+  is_recording_ = false;
+  expect(driver().cuStreamEndCapture(Queue::stream(), &graph), kBuilding);
+  for (CUgraphNode node : frontier) append_with_ancestors(node, current_.frontier, current_.nodes);
+  current_.frontier = std::move(frontier);
 }
 
-void set_capture_frontier(CUstream stream, std::vector<CUgraphNode> nodes) {
-  expect(driver().cuStreamUpdateCaptureDependencies(stream, nodes.data(), nullptr, nodes.size(),
-                                                    CU_STREAM_SET_CAPTURE_DEPENDENCIES),
-         "record a CUDA graph");
-}
-
-std::vector<CUgraphNode> nodes_between(const std::vector<CUgraphNode>& before, const std::vector<CUgraphNode>& after) {
-  std::vector<CUgraphNode> nodes;
-  for (CUgraphNode node : after) append_with_ancestors(node, before, nodes);
-  return nodes;
-}
-
-std::vector<double> time_on_device(const Gpu& gpu, CUstream stream, int repeats, const std::function<void()>& enqueue,
-                                   const std::function<void()>& prelude) {
-  std::vector<Owned<CUevent>> events(2 * static_cast<size_t>(repeats));
-  for (auto& event : events) event = gpu.make_event(true);
-  for (size_t i = 0; i < events.size(); i += 2) {
-    if (prelude) prelude();
-    expect(driver().cuEventRecord(events[i].get(), stream), "time the GPU");
-    enqueue();
-    expect(driver().cuEventRecord(events[i + 1].get(), stream), "time the GPU");
+void GraphBuilder::launch(CUfunction function, const LaunchShape& shape, void** arguments) {
+  end_recording();
+  const CUDA_KERNEL_NODE_PARAMS parameters = describe_launch(function, shape, arguments);
+  CUgraphNode node = nullptr;
+  expect(driver().cuGraphAddKernelNode(&node, graph_.get(), nullptr, 0, &parameters), kBuilding);
+  for (CUgraphNode earlier : current_.frontier) {
+    CUgraphEdgeData edge{};
+    if (overlaps_launches() && kernel_of(earlier))
+      edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    expect(driver().cuGraphAddDependencies(graph_.get(), &earlier, &node, &edge, 1), kBuilding);
   }
-  expect(driver().cuStreamSynchronize(stream), "run the GPU's work");
-  std::vector<double> times;
-  for (size_t i = 0; i < events.size(); i += 2) {
-    float milliseconds = 0;
-    expect(driver().cuEventElapsedTime(&milliseconds, events[i].get(), events[i + 1].get()), "time the GPU");
-    times.push_back(milliseconds);
-  }
-  return times;
+  current_.nodes.push_back(node);
+  current_.frontier = {node};
 }
 
-double median_of(std::vector<double> values) {
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::nth_element(values.begin(), middle, values.end());
-  return *middle;
+Owned<CUgraphExec> GraphBuilder::instantiate() const {
+  CUgraphExec executable = nullptr;
+  expect(driver().cuGraphInstantiateWithFlags(&executable, graph_.get(), 0), kBuilding);
+  return gpu_.own(executable, driver().cuGraphExecDestroy);
+}
+
+bool rebind(const Gpu& gpu, CUstream stream, CUgraphExec executable, const RecordedCall& recorded, const Call& call,
+            const Buffers& buffers) {
+  Rebinder rebinder(gpu, executable, recorded.nodes);
+  if (recorded.uses_library) {
+    // A library's launches can be seen only by recording them.
+    GraphBuilder scratch(gpu, stream);
+    for (CUgraphNode node : scratch.add(call, buffers, {}).nodes)
+      rebinder.set_next(kernel_of(node).value_or(CUDA_KERNEL_NODE_PARAMS{}));
+  } else {
+    call.enqueue(rebinder, buffers);
+  }
+  return rebinder.succeeded();
 }
 
 }  // namespace camshaft::cuda

@@ -1,26 +1,49 @@
-// Recording work as CUDA graphs, and timing it. The GPU's context is current throughout.
+// Building CUDA graphs. The GPU's context is current throughout.
 #pragma once
 
-#include <functional>
 #include <vector>
 
-#include "backends/cuda/gpu.h"
+#include "backends/cuda/tactic.h"
 
 namespace camshaft::cuda {
 
-/// What `enqueue` sends to `stream`, recorded instead of run.
-Owned<CUgraph> capture(const Gpu& gpu, CUstream stream, const std::function<void()>& enqueue);
-Owned<CUgraphExec> instantiate(const Gpu& gpu, CUgraph graph);
+using GraphNodes = std::vector<CUgraphNode>;
 
-/// The nodes that the next work captured on `stream` will depend on.
-std::vector<CUgraphNode> capture_frontier(CUstream stream);
-void set_capture_frontier(CUstream stream, std::vector<CUgraphNode> nodes);
-/// The nodes captured between two frontiers, in the order of their launching.
-std::vector<CUgraphNode> nodes_between(const std::vector<CUgraphNode>& before, const std::vector<CUgraphNode>& after);
+/// One call's part of a graph.
+struct RecordedCall {
+  GraphNodes nodes;     ///< In the order of their launching.
+  GraphNodes frontier;  ///< Those that later work must follow.
+  bool uses_library = false;
+};
 
-/// Milliseconds on the device for each of `repeats` calls of `enqueue`. Each follows a call of `prelude`, if given.
-std::vector<double> time_on_device(const Gpu& gpu, CUstream stream, int repeats, const std::function<void()>& enqueue,
-                                   const std::function<void()>& prelude = {});
-double median_of(std::vector<double> values);
+/// Adds our own kernels to a graph directly, and records a stream only for the length of a library's call: while any
+/// stream is recording, no thread of the process may synchronize the device.
+class GraphBuilder : private Queue {
+ public:
+  /// `stream` is one of ours, to record on.
+  GraphBuilder(const Gpu& gpu, CUstream stream);
+  GraphBuilder(const GraphBuilder&) = delete;
+  GraphBuilder& operator=(const GraphBuilder&) = delete;
+  ~GraphBuilder() override;
+
+  RecordedCall add(const Call& call, const Buffers& buffers, GraphNodes after);
+  const Owned<CUgraph>& graph() const { return graph_; }
+  Owned<CUgraphExec> instantiate() const;
+
+ private:
+  CUstream stream() override;
+  void launch(CUfunction function, const LaunchShape& shape, void** arguments) override;
+  void end_recording();
+
+  const Gpu& gpu_;
+  Owned<CUgraph> graph_;
+  RecordedCall current_;
+  bool is_recording_ = false;
+};
+
+/// Gives a recorded call other buffers in an instantiated graph. False if the call then launches something else, after
+/// which the graph must not be used.
+bool rebind(const Gpu& gpu, CUstream stream, CUgraphExec executable, const RecordedCall& recorded, const Call& call,
+            const Buffers& buffers);
 
 }  // namespace camshaft::cuda

@@ -1,87 +1,34 @@
 #include "backends/cuda/schedule.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "backends/cuda/cuda_graph.h"
 #include "backends/cuda/kernel.h"
+#include "backends/cuda/timing.h"
+#include "base/log.h"
+#include "base/text.h"
 
 namespace camshaft::cuda {
 namespace {
 
 using Blocks = std::span<void* const>;
-using Nodes = std::vector<CUgraphNode>;
 
-const Call& call_of(const Step& step) { return *static_cast<const CudaLaunch&>(*step.launch).prepared.call; }
+const CudaLaunch& launch_of(const Step& step) { return static_cast<const CudaLaunch&>(*step.launch); }
+const Call& call_of(const Step& step) { return *launch_of(step).prepared.call; }
 
-std::optional<CUDA_KERNEL_NODE_PARAMS> kernel_of(CUgraphNode node) {
-  CUgraphNodeType type{};
-  CUDA_KERNEL_NODE_PARAMS parameters{};
-  if (driver().cuGraphNodeGetType(node, &type) != CUDA_SUCCESS || type != CU_GRAPH_NODE_TYPE_KERNEL ||
-      driver().cuGraphKernelNodeGetParams(node, &parameters) != CUDA_SUCCESS) {
-    return std::nullopt;
-  }
-  return parameters;
+template <class Predicate>
+bool any_operand(const Step& step, Predicate predicate) {
+  return std::any_of(step.inputs.begin(), step.inputs.end(), predicate) ||
+         std::any_of(step.outputs.begin(), step.outputs.end(), predicate);
 }
-
-/// Gives a step's launches to its nodes of an instantiated graph, in place of running them.
-class Patcher : public Queue {
- public:
-  Patcher(CUgraphExec executable, const Nodes& nodes) : Queue(nullptr, false), executable_(executable), nodes_(nodes) {}
-
-  void launch(CUfunction function, const LaunchShape& shape, void** arguments) override {
-    patch({.func = function,
-           .gridDimX = shape.blocks_x,
-           .gridDimY = shape.blocks_y,
-           .gridDimZ = 1,
-           .blockDimX = shape.threads,
-           .blockDimY = 1,
-           .blockDimZ = 1,
-           .sharedMemBytes = shape.shared_bytes,
-           .kernelParams = arguments});
-  }
-
-  void patch(const CUDA_KERNEL_NODE_PARAMS& parameters) {
-    const auto recorded = next_ < nodes_.size() ? kernel_of(nodes_[next_]) : std::nullopt;
-    is_sound_ = is_sound_ && recorded && recorded->func == parameters.func &&
-                driver().cuGraphExecKernelNodeSetParams(executable_, nodes_[next_], &parameters) == CUDA_SUCCESS;
-    ++next_;
-  }
-
-  bool succeeded() const { return is_sound_ && next_ == nodes_.size(); }
-
- private:
-  CUgraphExec executable_;
-  const Nodes& nodes_;
-  size_t next_ = 0;
-  bool is_sound_ = true;
-};
-
-/// Notes whether a library put work on the stream, where its launches can be seen only by recording them.
-class Recorder : public Queue {
- public:
-  using Queue::Queue;
-  CUstream stream() override {
-    used_library = true;
-    return Queue::stream();
-  }
-  bool used_library = false;
-};
 
 class CudaSchedule : public Schedule {
  public:
   CudaSchedule(CudaStream& stream, std::vector<Step> steps)
-      : stream_(stream),
-        gpu_(stream.gpu()),
-        steps_(std::move(steps)),
-        overlaps_launches_(gpu_.target().architecture >= 90 && !std::getenv("CAMSHAFT_NO_PDL")) {
+      : stream_(stream), gpu_(stream.gpu()), steps_(std::move(steps)) {
     for (size_t number = 0; number < steps_.size(); ++number) {
-      const Step& step = steps_[number];
-      const auto is_outside_arena = [](const Address& address) { return address.block != 0; };
-      if (std::any_of(step.inputs.begin(), step.inputs.end(), is_outside_arena) ||
-          std::any_of(step.outputs.begin(), step.outputs.end(), is_outside_arena)) {
+      if (any_operand(steps_[number], [](const Address& address) { return address.block != 0; }))
         boundary_steps_.push_back(number);
-      }
     }
   }
 
@@ -90,7 +37,7 @@ class CudaSchedule : public Schedule {
     if (steps_.size() > 1 && !stream_.is_capturing() && ready_graph(blocks)) {
       expect(driver().cuGraphLaunch(executable_.get(), stream_.current()), "launch a CUDA graph");
     } else {
-      Queue queue(stream_.current(), overlaps_launches_);
+      Queue queue(gpu_, stream_.current());
       for (const Step& step : steps_) call_of(step).enqueue(queue, buffers_of(step, blocks));
     }
     stream_.mark_progress();
@@ -100,31 +47,26 @@ class CudaSchedule : public Schedule {
   std::vector<double> profile(Blocks blocks, int repeats) override {
     constexpr int kLaunches = 10;
     const ContextScope scope(gpu_.context());
-    std::vector<double> times;
+    std::vector<double> medians;
     for (const Step& step : steps_) {
-      Queue queue(stream_.recording_stream(), overlaps_launches_);
-      const Buffers buffers = buffers_of(step, blocks);
-      const auto graph = capture(gpu_, queue.stream(), [&] {
-        for (int launch = 0; launch < kLaunches; ++launch) call_of(step).enqueue(queue, buffers);
-      });
-      const auto executable = instantiate(gpu_, graph.get());
+      GraphBuilder builder(gpu_, stream_.recording_stream());
+      GraphNodes after;
+      for (int launch = 0; launch < kLaunches; ++launch)
+        after = builder.add(call_of(step), buffers_of(step, blocks), after).frontier;
+      const auto executable = builder.instantiate();
       const auto replay = [&] {
         expect(driver().cuGraphLaunch(executable.get(), stream_.current()), "launch a CUDA graph");
       };
-      times.push_back(median_of(time_on_device(gpu_, stream_.current(), repeats / kLaunches + 3, replay)) / kLaunches);
+      std::vector<double> times = time_on_device(gpu_, stream_.current(), repeats / kLaunches + 3, replay);
+      std::sort(times.begin(), times.end());
+      medians.push_back(times[times.size() / 2] / kLaunches);
     }
-    return times;
+    return medians;
   }
 
  private:
-  struct RecordedStep {
-    Nodes nodes;
-    Nodes frontier;
-    bool uses_library = false;
-  };
-
   Buffers buffers_of(const Step& step, Blocks blocks) const {
-    const GroupData& data = *static_cast<const CudaLaunch&>(*step.launch).data;
+    const GroupData& data = *launch_of(step).data;
     const auto resolve = [&](const Address& address) {
       return address_of(blocks[address.block]) + address.offset_bytes;
     };
@@ -137,97 +79,65 @@ class CudaSchedule : public Schedule {
     return buffers;
   }
 
-  /// Whether the graph now runs on these blocks. Recording is worth it only if they, or patching, will serve again.
+  /// Whether the graph now runs on these blocks. Building one pays only if it will serve again: on the same blocks,
+  /// or on others that it can be pointed at.
   bool ready_graph(Blocks blocks) {
     const bool is_first_run = last_blocks_.empty();
     const bool is_repeat = std::equal(blocks.begin(), blocks.end(), last_blocks_.begin(), last_blocks_.end());
-    if (executable_ && !is_repeat &&
-        !(blocks.front() == last_blocks_.front() && can_patch_ && (can_patch_ = patch(blocks))))
+    try {
+      if (executable_ && !is_repeat && !follow(blocks)) executable_.reset();
+      if (!executable_ && !is_first_run && (can_rebind_ || is_repeat) && failures_ < kMostFailures) build(blocks);
+    } catch (const Error& error) {
+      log_message(++failures_ < kMostFailures ? LogLevel::kInfo : LogLevel::kWarning,
+                  fmt::format("launching kernels one by one: {}", error.what()));
       executable_.reset();
+    }
     last_blocks_.assign(blocks.begin(), blocks.end());
-    if (!executable_ && !is_first_run && (can_patch_ || is_repeat)) record(blocks);
     return executable_ != nullptr;
   }
 
-  void record(Blocks blocks) {
-    CUstream stream = stream_.recording_stream();
+  void build(Blocks blocks) {
+    GraphBuilder builder(gpu_, stream_.recording_stream());
     recorded_.clear();
-    graph_ = capture(gpu_, stream, [&] {
-      for (const Step& step : steps_) {
-        Nodes before;
-        for (const int earlier : step.after) {
-          for (CUgraphNode node : recorded_[earlier].frontier) {
-            if (std::find(before.begin(), before.end(), node) == before.end()) before.push_back(node);
-          }
-        }
-        if (std::getenv("CAMSHAFT_LINEAR")) before = capture_frontier(stream);
-        set_capture_frontier(stream, before);
-        Recorder queue(stream, overlaps_launches_ && (before.size() <= 1 || !std::getenv("CAMSHAFT_NO_JOIN")));
-        call_of(step).enqueue(queue, buffers_of(step, blocks));
-        const Nodes after = capture_frontier(stream);
-        recorded_.push_back({nodes_between(before, after), after, queue.used_library});
-      }
-      // A recording must end after all of its work.
-      set_capture_frontier(stream, leaves());
-    });
-    executable_ = instantiate(gpu_, graph_.get());
-  }
-
-  Nodes leaves() const {
-    std::vector<bool> is_followed(steps_.size());
     for (const Step& step : steps_) {
-      for (const int earlier : step.after) is_followed[earlier] = true;
+      GraphNodes after;
+      for (const int earlier : step.after) {
+        for (CUgraphNode node : recorded_[earlier].frontier) {
+          if (std::find(after.begin(), after.end(), node) == after.end()) after.push_back(node);
+        }
+      }
+      recorded_.push_back(builder.add(call_of(step), buffers_of(step, blocks), std::move(after)));
     }
-    Nodes nodes;
-    for (size_t number = 0; number < steps_.size(); ++number) {
-      if (!is_followed[number])
-        nodes.insert(nodes.end(), recorded_[number].frontier.begin(), recorded_[number].frontier.end());
-    }
-    std::sort(nodes.begin(), nodes.end());
-    nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
-    return nodes;
+    graph_ = builder.graph();
+    executable_ = builder.instantiate();
   }
 
   /// Points the few steps that touch the caller's tensors at their new addresses.
-  bool patch(Blocks blocks) {
+  bool follow(Blocks blocks) {
+    if (blocks.front() != last_blocks_.front()) return false;
+    const auto has_moved = [&](const Address& address) { return blocks[address.block] != last_blocks_[address.block]; };
     for (const size_t number : boundary_steps_) {
       const Step& step = steps_[number];
-      const auto has_moved = [&](const Address& address) {
-        return blocks[address.block] != last_blocks_[address.block];
-      };
-      if (std::none_of(step.inputs.begin(), step.inputs.end(), has_moved) &&
-          std::none_of(step.outputs.begin(), step.outputs.end(), has_moved))
-        continue;
-      Patcher patcher(executable_.get(), recorded_[number].nodes);
-      if (recorded_[number].uses_library) {
-        patch_by_recording(step, blocks, patcher);
-      } else {
-        call_of(step).enqueue(patcher, buffers_of(step, blocks));
+      if (can_rebind_ && any_operand(step, has_moved)) {
+        can_rebind_ = rebind(gpu_, stream_.recording_stream(), executable_.get(), recorded_[number], call_of(step),
+                             buffers_of(step, blocks));
       }
-      if (!patcher.succeeded()) return false;
     }
-    return true;
+    return can_rebind_;
   }
 
-  void patch_by_recording(const Step& step, Blocks blocks, Patcher& patcher) {
-    Queue queue(stream_.recording_stream(), overlaps_launches_);
-    Nodes nodes;
-    const auto graph = capture(gpu_, queue.stream(), [&] {
-      call_of(step).enqueue(queue, buffers_of(step, blocks));
-      nodes = nodes_between({}, capture_frontier(queue.stream()));
-    });
-    for (CUgraphNode node : nodes) patcher.patch(kernel_of(node).value_or(CUDA_KERNEL_NODE_PARAMS{}));
-  }
+  /// Another thread can spoil a recording, so one failure does not show that the next try will fail.
+  static constexpr int kMostFailures = 3;
 
   CudaStream& stream_;
   const Gpu& gpu_;
   std::vector<Step> steps_;
-  bool overlaps_launches_;
   std::vector<size_t> boundary_steps_;
   std::vector<void*> last_blocks_;
-  bool can_patch_ = true;
-  std::vector<RecordedStep> recorded_;
-  Owned<CUgraph> graph_;
+  bool can_rebind_ = true;
+  int failures_ = 0;
+  std::vector<RecordedCall> recorded_;
+  Owned<CUgraph> graph_;  ///< Its nodes are how those of the executable are named.
   Owned<CUgraphExec> executable_;
 };
 

@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "backends/cuda/cuda_graph.h"
 #include "backends/cuda/schedule.h"
+#include "backends/cuda/timing.h"
 
 namespace camshaft::cuda {
 

@@ -34,13 +34,16 @@ struct LaunchShape {
 /// Where calls put their work. The GPU's context is current.
 class Queue {
  public:
-  Queue(CUstream stream, bool overlaps_launches) : stream_(stream), overlaps_launches_(overlaps_launches) {}
+  Queue(const Gpu& gpu, CUstream stream) : stream_(stream), overlaps_launches_(gpu.target().architecture >= 90) {}
   virtual ~Queue() = default;
 
   /// For libraries.
   virtual CUstream stream() { return stream_; }
   /// For our kernels, which all call wait_for_predecessor(), so that each may start while the one before it ends.
   virtual void launch(CUfunction function, const LaunchShape& shape, void** arguments);
+
+ protected:
+  bool overlaps_launches() const { return overlaps_launches_; }
 
  private:
   CUstream stream_;

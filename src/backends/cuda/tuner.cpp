@@ -8,7 +8,7 @@
 #include <cmath>
 
 #include "backends/cuda/codegen/dim_printer.h"
-#include "backends/cuda/cuda_graph.h"
+#include "backends/cuda/timing.h"
 #include "base/dtypes.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -19,6 +19,8 @@ namespace {
 
 /// Back-to-back launches in one timing, so that it shows their overlap and the clock's grain does not matter.
 constexpr int kLaunches = 8;
+/// Ample for the host to launch one call.
+constexpr CUdeviceptr kLaunchNanoseconds = 30000;
 constexpr size_t kCacheFlushBytes = size_t{96} << 20;
 /// Larger constants do not stay in the cache anyway.
 constexpr size_t kLargestCopiedConstant = size_t{32} << 20;
@@ -85,7 +87,7 @@ void Tuner::launch_helper(std::string_view call, DType dtype, std::vector<CUdevi
   void* arguments[] = {addresses.data(), &addresses[1], &addresses[2], &count};
   const auto blocks =
       static_cast<unsigned>(std::min<int64_t>(count / 1024 + 1, int64_t{gpu_.target().multiprocessors} * 8));
-  Queue(stream_.get(), false).launch(function->load(gpu_, 0), {.blocks_x = blocks, .threads = 256}, arguments);
+  Queue(gpu_, stream_.get()).launch(function->load(gpu_, 0), {.blocks_x = blocks, .threads = 256}, arguments);
 }
 
 Tuner::Trial Tuner::set_up(const KernelGroup& group, size_t workspace_bytes) {
@@ -147,15 +149,18 @@ double Tuner::relative_error(const KernelGroup& group, const Trial& trial) {
 }
 
 double Tuner::time(const Call& call, const Trial& trial, int launches) {
-  Queue queue(stream_.get(), gpu_.target().architecture >= 90);
-  const auto graph = capture(gpu_, stream_.get(), [&] {
-    for (int launch = 0; launch < launches; ++launch) call.enqueue(queue, trial.launches[launch]);
-  });
-  const auto executable = instantiate(gpu_, graph.get());
   const CUdeviceptr flush = scratch(kFlush, kCacheFlushBytes);
-  const auto times = time_on_device(
-      gpu_, stream_.get(), 4, [&] { expect(driver().cuGraphLaunch(executable.get(), stream_.get()), "time a tactic"); },
-      [&] { expect(driver().cuMemsetD8Async(flush, 0, kCacheFlushBytes, stream_.get()), "clear the cache"); });
+  const auto prelude = [&] {
+    expect(driver().cuMemsetD8Async(flush, 0, kCacheFlushBytes, stream_.get()), "clear the cache");
+    // The GPU waits while the launches are queued, so that the host's speed plays no part. A graph would do that too,
+    // but recording one in the background would keep the process's other threads from synchronizing the device.
+    launch_helper("pause(uint64_t(a))", DType::kFloat32, {static_cast<CUdeviceptr>(launches) * kLaunchNanoseconds}, 1);
+  };
+  Queue queue(gpu_, stream_.get());
+  const auto enqueue = [&] {
+    for (int launch = 0; launch < launches; ++launch) call.enqueue(queue, trial.launches[launch]);
+  };
+  const auto times = time_on_device(gpu_, stream_.get(), 4, enqueue, prelude);
   return *std::min_element(times.begin(), times.end()) / launches;
 }
 
@@ -176,7 +181,7 @@ const Tactic& Tuner::fastest(const KernelGroup& group, std::span<const Tactic* c
   if (calls.size() < 2) return calls.empty() ? *candidates.back() : *calls.front().first;
 
   const Trial trial = set_up(group, workspace_bytes);
-  Queue queue(stream_.get(), false);
+  Queue queue(gpu_, stream_.get());
   const double general_time =
       time_on_device(gpu_, stream_.get(), 1, [&] { calls.back().second->enqueue(queue, trial.reference); }).front();
   const Tactic* best = calls.back().first;

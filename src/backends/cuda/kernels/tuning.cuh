@@ -10,6 +10,18 @@ INLINE void for_each_element(int64_t count, Body body) {
     body(i);
 }
 
+INLINE uint64_t now_in_nanoseconds() {
+  uint64_t time;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+  return time;
+}
+
+INLINE void pause(uint64_t nanoseconds) {
+  wait_for_predecessor();
+  for (const uint64_t start = now_in_nanoseconds(); now_in_nanoseconds() - start < nanoseconds;) {
+  }
+}
+
 /// Fills `data` from [-1, 1). Zeros would hide faults, and make the tensor cores look faster than they are.
 template <class T>
 __device__ void fill_randomly(T* data, int64_t count, uint32_t seed) {

@@ -89,6 +89,7 @@ Outcome lay_out_depthwise_weights(Rewriter& rewriter, Value root) {
 void lower_for_cuda(Graph& graph, const Target& target) {
   expand_composites(graph, [&](const Node& node) { return is_claimed(node, target); });
   apply_rules_once(graph, {{"fold_upsampling_into_conv", fold_upsampling_into_conv},
+                           {"flatten_patches", flatten_patches},
                            {"widen_thin_input", widen_thin_input},
                            {"widen_thin_output",
                             [&](Rewriter& rewriter, Value root) { return widen_thin_output(rewriter, root, target); }},

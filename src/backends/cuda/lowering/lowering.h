@@ -12,7 +12,9 @@ void lower_for_cuda(Graph& graph, const Target& target);
 /// A convolution of a nearest-neighbour enlargement becomes a smaller one of the original, with a set of output
 /// channels for each phase.
 Outcome fold_upsampling_into_conv(Rewriter& rewriter, Value root);
-/// A convolution of a few channels takes neighbouring pixels as further channels, on both sides.
+/// A convolution of a few channels whose windows tile the image, as in a patch embedding, takes each as one pixel.
+Outcome flatten_patches(Rewriter& rewriter, Value root);
+/// Any other convolution of a few channels takes neighbouring pixels as further channels, on both sides.
 Outcome widen_thin_input(Rewriter& rewriter, Value root);
 /// A convolution into a few channels makes a block of pixels at once.
 Outcome widen_thin_output(Rewriter& rewriter, Value root, const Target& target);

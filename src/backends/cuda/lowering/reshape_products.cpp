@@ -188,6 +188,17 @@ Outcome fold_upsampling_into_conv(Rewriter& rewriter, Value root) {
       root, slice(unblock(small.build(root.dtype()), 2, 2, root.dim(3)), starts, root.dims(), Ints(4, 1)));
 }
 
+Outcome flatten_patches(Rewriter& rewriter, Value root) {
+  std::optional<Conv> conv = plain_half_conv(root);
+  if (!conv || conv->x.dim(3).value() > kChannelPack || conv->window.size != conv->window.strides)
+    return Outcome::no_match();
+  if (conv->weights.element_count().value() / root.dim(3).value() % (2 * kChannelPack) != 0) return Outcome::no_match();
+  conv->fold_stride(1, root.dim(2));
+  conv->fold_stride(0, root.dim(1));
+  const Dim depth = conv->x.dim(3);
+  return rewriter.replace(root, matmul_transposed(conv->x, reshape(conv->weights, {root.dim(3), depth})));
+}
+
 Outcome widen_thin_input(Rewriter& rewriter, Value root) {
   std::optional<Conv> conv = plain_half_conv(root);
   if (!conv || conv->x.dim(3).value() > kChannelPack || root.dim(3).value() % kChannelPack != 0)
