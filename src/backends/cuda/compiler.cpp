@@ -150,7 +150,7 @@ CUfunction DeviceFunction::load(const Gpu& gpu, unsigned shared_bytes) {
   compile(nullptr);
   const std::lock_guard lock(mutex_);
   const ContextScope scope(gpu.context());
-  Loaded& loaded = loaded_[gpu.context()];
+  Loaded& loaded = loaded_[gpu.context_id()];
   if (loaded.function == nullptr) {
     CUmodule module = nullptr;
     expect(driver().cuModuleLoadData(&module, cubin_.data()), "load a kernel");

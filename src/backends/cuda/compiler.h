@@ -38,7 +38,7 @@ class DeviceFunction {
   std::string key_;
   std::mutex mutex_;
   std::string cubin_;
-  std::unordered_map<CUcontext, Loaded> loaded_;
+  std::unordered_map<unsigned long long, Loaded> loaded_;  ///< By context.
 };
 
 }  // namespace camshaft::cuda

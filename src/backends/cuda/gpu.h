@@ -39,6 +39,8 @@ class Gpu {
   int index() const { return index_; }
   const Target& target() const { return target_; }
   CUcontext context() const { return context_; }
+  /// Unlike the handle, never reused.
+  unsigned long long context_id() const { return context_id_; }
 
   std::shared_ptr<void> allocate(size_t bytes) const;
   Owned<CUstream> make_stream() const;
@@ -74,7 +76,7 @@ class Gpu {
   int index_;
   Target target_;
   CUcontext context_ = nullptr;
-  unsigned long long context_id_ = 0;  ///< Unlike the handle, never reused.
+  unsigned long long context_id_ = 0;
   std::mutex mutex_;
   Owned<CUstream> upload_stream_;
   std::unordered_map<std::string, std::weak_ptr<void>> constants_;

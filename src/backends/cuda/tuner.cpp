@@ -35,8 +35,16 @@ std::shared_ptr<void> lock_gpu(int index) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
   if (descriptor < 0) return nullptr;
   // A build that has been suspended must not hold up the others for ever.
-  for (int tries = 0; tries < 6000 && flock(descriptor, LOCK_EX | LOCK_NB) != 0; ++tries) usleep(20000);
+  for (int tries = 0; tries < 60000 && flock(descriptor, LOCK_EX | LOCK_NB) != 0; ++tries) usleep(2000);
   return {nullptr, [descriptor](void*) { close(descriptor); }};
+}
+
+/// The tuner's own few kernels serve every later build in the process.
+void keep_compiled(std::shared_ptr<DeviceFunction> function) {
+  static std::mutex mutex;
+  static auto* const kept = new std::unordered_set<std::shared_ptr<DeviceFunction>>;
+  const std::lock_guard lock(mutex);
+  kept->insert(std::move(function));
 }
 
 /// Far above what another order of rounding does, and far below what a fault does.
@@ -81,8 +89,8 @@ void Tuner::launch_helper(std::string_view call, DType dtype, std::vector<CUdevi
       "#include \"tuning.cuh\"\nusing T = {};\n"
       "extern \"C\" __global__ void camshaft_tuning(T* a, T* b, double* totals, int64_t count) {{ {}; }}\n",
       storage_type_name(dtype), call);
-  auto& function = helpers_[source];
-  if (!function) function = DeviceFunction::of("camshaft_tuning", source, gpu_.target().architecture);
+  const auto function = DeviceFunction::of("camshaft_tuning", source, gpu_.target().architecture);
+  keep_compiled(function);
   addresses.resize(3);
   void* arguments[] = {addresses.data(), &addresses[1], &addresses[2], &count};
   const auto blocks =

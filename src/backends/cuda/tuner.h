@@ -31,7 +31,6 @@ class Tuner {
   std::shared_ptr<void> exclusive_use_;
   Owned<CUstream> stream_;
   std::vector<std::pair<std::shared_ptr<void>, size_t>> scratch_;
-  std::unordered_map<std::string, std::shared_ptr<DeviceFunction>> helpers_;
 };
 
 }  // namespace camshaft::cuda

@@ -8,6 +8,9 @@ constexpr bool kIsReal = kSame<T, float> || kSame<T, double>;
 template <class T>
 constexpr bool kIsSigned = T(-1) < T(0);
 
+/// For functions so long that a copy in every lane would take seconds to compile.
+#define OUTLINED __device__ __noinline__
+
 constexpr float kLog2E = 1.4426950408889634f;
 
 /// Within two units in the last place, with subnormal results flushed to zero.
@@ -79,9 +82,9 @@ template <class T> INLINE T map_exp(T x) { return exp(x); }
 template <class T> INLINE T map_expm1(T x) { return expm1(x); }
 template <class T> INLINE T map_log(T x) { return log(x); }
 template <class T> INLINE T map_log1p(T x) { return log1p(x); }
-template <class T> INLINE T map_sin(T x) { return sin(x); }
-template <class T> INLINE T map_cos(T x) { return cos(x); }
-template <class T> INLINE T map_tan(T x) { return tan(x); }
+template <class T> OUTLINED T map_sin(T x) { return sin(x); }
+template <class T> OUTLINED T map_cos(T x) { return cos(x); }
+template <class T> OUTLINED T map_tan(T x) { return tan(x); }
 template <class T> INLINE T map_asin(T x) { return asin(x); }
 template <class T> INLINE T map_acos(T x) { return acos(x); }
 template <class T> INLINE T map_atan(T x) { return atan(x); }
@@ -150,7 +153,7 @@ INLINE T map_mod(T a, T b) {
 }
 
 template <class T>
-INLINE T map_pow(T base, T exponent) {
+OUTLINED T map_pow(T base, T exponent) {
   if constexpr (kIsReal<T>) {
     return pow(base, exponent);
   } else {
