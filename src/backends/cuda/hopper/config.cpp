@@ -21,7 +21,8 @@ bool has_valid_tile(const Problem& problem, const Config& config) {
   if (!is_between(config.occupancy, 1, 4) || !is_between(config.stages, 2, kMaxStages)) return false;
   constexpr int kOtherRegisters = 32;
   const int sums = config.tile_rows * config.tile_columns / (config.warpgroups * kWarpgroupWarps * kWarpSize);
-  return sums + kOtherRegisters <= threads(problem, config).consumer_registers;
+  const Threads block = threads(problem, config);
+  return sums + kOtherRegisters <= block.consumer_registers && config.tile_columns <= block.widest_instruction;
 }
 
 bool has_valid_cluster(const Config& config) {

@@ -69,17 +69,18 @@ Threads threads(const Problem& problem, const Config& config) {
   constexpr int kLaneRegisters = 512;  // Each of the four schedulers has these for one lane of all its warps.
   constexpr int kWarpgroupSize = kWarpgroupWarps * kWarpSize;
   const auto usable = [](int registers) { return std::min(registers / 8 * 8, 248); };
+  const auto widest = [](int registers) { return std::min((registers - 26) * 2 / 32 * 32, 256); };
   const int consumers = config.teams * config.warpgroups;
   if (!problem.transforms_a && (consumers == 1 || config.occupancy > 1)) {
     const int registers = usable(kLaneRegisters / (config.occupancy * consumers + 1));
-    return {consumers * kWarpgroupSize + kWarpSize, registers, registers};
+    return {consumers * kWarpgroupSize + kWarpSize, widest(registers), registers, registers};
   }
   const int count = (consumers + 1) * kWarpgroupSize;
   const int at_launch = usable(kLaneRegisters / (config.occupancy * (consumers + 1)));
-  if (consumers == 1 || config.occupancy > 1) return {count, at_launch, at_launch};
+  if (consumers == 1 || config.occupancy > 1) return {count, widest(at_launch), at_launch, at_launch};
   const int pool = at_launch * (consumers + 1);
   const int consumer_registers = usable((pool - (problem.transforms_a ? 80 : 24)) / consumers);
-  return {count, consumer_registers, pool - consumers * consumer_registers};
+  return {count, widest(at_launch), consumer_registers, pool - consumers * consumer_registers};
 }
 
 SharedLayout shared_layout(const Problem& problem, const Config& config) {

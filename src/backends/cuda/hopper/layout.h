@@ -40,6 +40,7 @@ int64_t cluster_count(const Schedule& schedule, const Config& config, int multip
 
 struct Threads {
   int count;
+  int widest_instruction;  ///< In columns. Each instruction must fit in the registers that a thread is launched with.
   int consumer_registers;
   int producer_registers;  ///< Fewer than a consumer's where the producer's warpgroup gives some of its own away.
 };

@@ -102,4 +102,14 @@ TensorMap map_b(const Device& device, const Problem& problem, const Config& conf
                     {problem.b_batch_stride != 0 ? problem.batch : 1, problem.b_batch_stride, 1}});
 }
 
+TensorMap map_heads(const Device& device, const Heads& heads, CUdeviceptr address) {
+  constexpr Config kWidestSwizzle{.tile_depth = 64};
+  return map_boxes(device, kWidestSwizzle, address,
+                   {{heads.sizes[3], 1, kWidestSwizzle.tile_depth},
+                    {heads.sizes[1], heads.strides[1], heads.tile_rows},
+                    {heads.sizes[2], heads.strides[2], 1},
+                    {heads.sizes[0], heads.strides[0], 1},
+                    {1, 0, 1}});
+}
+
 }  // namespace camshaft::cuda::hopper

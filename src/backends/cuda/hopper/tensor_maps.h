@@ -9,4 +9,12 @@ namespace camshaft::cuda::hopper {
 TensorMap map_a(const Device& device, const Problem& problem, const Config& config, CUdeviceptr address);
 TensorMap map_b(const Device& device, const Problem& problem, const Config& config, CUdeviceptr address);
 
+/// An operand of attention, [batch, sequence, head, size], that is copied `tile_rows` of the sequence at a time.
+struct Heads {
+  std::vector<int64_t> sizes;
+  std::vector<int64_t> strides;
+  int64_t tile_rows = 0;
+};
+TensorMap map_heads(const Device& device, const Heads& heads, CUdeviceptr address);
+
 }  // namespace camshaft::cuda::hopper

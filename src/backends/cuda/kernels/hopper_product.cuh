@@ -40,7 +40,7 @@ class Consumer {
 
  private:
   INLINE void multiply_tile(Sums<T>& sums) {
-    pin(sums);
+    pin_registers(sums);
     take_turn();
     uint32_t previous_stage = 0;
 #pragma unroll 1
@@ -54,7 +54,7 @@ class Consumer {
       ring_.advance(p.stages);
     }
     wait_for_multiplies<0>();
-    pin(sums);
+    pin_registers(sums);
     release(previous_stage);
     if constexpr (T::kTeams > 1) ring_.skip((T::kTeams - 1) * steps_, p.stages);
   }
@@ -81,14 +81,6 @@ class Consumer {
       }
     }
     commit_multiplies();
-  }
-
-  static INLINE void pin(Sums<T>& sums) {
-#pragma unroll
-    for (int block = 0; block < T::kRowBlocks; ++block) {
-#pragma unroll
-      for (int index = 0; index < T::kBlockSums; ++index) pin_register(sums[block][index]);
-    }
   }
 
   /// Turns keep the teams out of step, and keep each from waiting on a stage whose earlier phase has not ended.

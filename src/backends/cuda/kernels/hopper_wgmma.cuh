@@ -32,8 +32,14 @@ INLINE void wait_for_multiplies() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
-/// Keeps the compiler, which takes the instruction for synchronous, from moving uses of `sum` across this point.
-INLINE void pin_register(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+/// Keeps the compiler, which takes the instruction for synchronous, from moving uses of registers across this point.
+INLINE void pin_registers(float& value) { asm volatile("" : "+f"(value)::"memory"); }
+INLINE void pin_registers(uint32_t& value) { asm volatile("" : "+r"(value)::"memory"); }
+template <class Item, int kCount>
+INLINE void pin_registers(Item (&items)[kCount]) {
+#pragma unroll
+  for (Item& item : items) pin_registers(item);
+}
 
 // The instruction names each of its registers. The descriptors are marked as outputs so that they can come first, which
 // lets each list extend the one before.
@@ -92,5 +98,22 @@ CAMSHAFT_DEFINE_MULTIPLY_ADD(160)
 CAMSHAFT_DEFINE_MULTIPLY_ADD(192)
 CAMSHAFT_DEFINE_MULTIPLY_ADD(224)
 CAMSHAFT_DEFINE_MULTIPLY_ADD(256)
+
+/// Starts sums += A * B, where the threads hold A as pairs laid out like 16 columns of sums, and B is 16 rows of 64.
+template <class Element>
+INLINE void multiply_add_from_registers(float (&sums)[32], const uint32_t (&a)[4], uint64_t b) {
+  uint32_t first = a[0];  // An output only to take the place of A's descriptor.
+#define CAMSHAFT_MULTIPLY(type)                                                                       \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type " {" CAMSHAFT_REGISTERS_64 \
+               "}, {%0, %34, %35, %36}, %1, 1, 1, 1, 1;"                                              \
+               : "+r"(first), "+l"(b), CAMSHAFT_OPERANDS_64                                           \
+               : "r"(a[1]), "r"(a[2]), "r"(a[3]))
+  if constexpr (kSame<Element, Half>) {
+    CAMSHAFT_MULTIPLY("f16");
+  } else {
+    CAMSHAFT_MULTIPLY("bf16");
+  }
+#undef CAMSHAFT_MULTIPLY
+}
 
 }  // namespace camshaft::cuda::hopper

@@ -1,3 +1,5 @@
+#include "backends/cuda/tactics/attention.h"
+
 #include <algorithm>
 
 #include "backends/cuda/tactics/generated_tactic.h"
@@ -39,12 +41,7 @@ std::unique_ptr<Tactic> attention_tactic(const KernelGroup& group, const Target&
       "{};\n"
       "  static constexpr bool kHasBias = {}, kZeroMaskedRows = {};\n}};",
       key_size, value_size, tiling.warps, tiling.keys, stages, has_bias, node.attributes().flag("zero_masked_rows")));
-  if (has_bias) {
-    const Dims& dims = node.operand(3).dims();
-    const Dims at{Dim::index("batch", dims[0]), Dim::index("head", dims[1]), Dim::index("query", dims[2]),
-                  Dim::index("key", dims[3])};
-    kernel.define({.name = "read_bias", .value = node.operand(3), .indices = at, .coordinates = at});
-  }
+  const std::string read_bias = define_bias_reader(kernel, node);
   const auto indices = [&](const Dims& dims) {
     return join(dims, ", ", [&](const Dim& dim) { return "Index(" + kernel.print(dim) + ")"; });
   };
@@ -57,7 +54,7 @@ std::unique_ptr<Tactic> attention_tactic(const KernelGroup& group, const Target&
   kernel.statement(fmt::format("attention<Config, {}>({}, {}, {}, out0, {{{}}}, float({:#.17g}), {});",
                                storage_type_name(q.dtype()), heads(0), heads(1), heads(2),
                                indices({q.dim(1), v.dim(1), q.dim(2), q.dim(2) / v.dim(2)}),
-                               node.attributes().real("scale"), has_bias ? "read_bias" : "nullptr"));
+                               node.attributes().real("scale"), read_bias));
   const auto threads = static_cast<int>(tiling.warps * 32);
   return generated_tactic(fmt::format("attention {}x{}", tiling.warps * kWarpQueries, tiling.keys), group,
                           {{.function = kernel.finish("attention", launch_bounds(threads)),
@@ -74,6 +71,15 @@ int64_t even_sixteens(const Dim& count, int64_t most) {
 
 }  // namespace
 
+std::string define_bias_reader(KernelWriter& kernel, const Node& attention) {
+  if (attention.operand_count() <= 3) return "nullptr";
+  const Dims& dims = attention.operand(3).dims();
+  const Dims at{Dim::index("batch", dims[0]), Dim::index("head", dims[1]), Dim::index("query", dims[2]),
+                Dim::index("key", dims[3])};
+  kernel.define({.name = "read_bias", .value = attention.operand(3), .indices = at, .coordinates = at});
+  return "read_bias";
+}
+
 bool can_fuse_attention(const Node& attention, const Target& target) {
   const auto key_size = attention.operand(0).dim(3).constant();
   const auto value_size = attention.operand(2).dim(3).constant();
@@ -86,6 +92,8 @@ bool can_fuse_attention(const Node& attention, const Target& target) {
 }
 
 void propose_attention(const KernelGroup& group, const Target& target, Tactics& tactics) {
+  propose_hopper_attention(group, target, tactics);
+  const size_t hopper_tactics = tactics.size();
   const Value q = group.anchor->operand(0);
   const Dim keys = group.anchor->operand(1).dim(1);
   const bool is_small_head = q.dim(3).value() <= 64;
@@ -95,7 +103,7 @@ void propose_attention(const KernelGroup& group, const Target& target, Tactics& 
     for (const int64_t warps : warp_counts)
       add_unique(tactics, attention_tactic(group, target, {warps, 16 * even_sixteens(keys, most_sixteens)}));
   }
-  if (tactics.empty()) tactics.push_back(attention_tactic(group, target, {4, 16}));
+  if (tactics.size() == hopper_tactics) tactics.push_back(attention_tactic(group, target, {4, 16}));
 }
 
 }  // namespace camshaft::cuda

@@ -215,6 +215,7 @@ bool hopper_takes_summary(const Node& anchor, const Node& summary, const Target&
 
 void propose_hopper(const KernelGroup& group, const Target& target, Tactics& tactics) {
   if (group.anchor == nullptr || target.wide_indices || !suits_hopper(*group.anchor, target)) return;
+  if (compute_type(group.outputs.front().dtype()) != DType::kFloat32) return;
   const auto typical =
       describe(group, [](const Dim& dim) { return dim.is_constant() ? dim.value() : typical_value(dim); });
   if (!typical) return;

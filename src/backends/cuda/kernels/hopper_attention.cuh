@@ -1,0 +1,292 @@
+// Attention on Hopper's tensor cores. Persistent blocks take runs of one head's queries: a producer thread loads them
+// and the tiles of keys and values, and each warpgroup works on 64 of the queries.
+//
+// Config has:
+//  - Element, kKeySize and kValueSize: of a head; multiples of 8;
+//  - kWarpgroups, kRegisters and kProducerRegisters;
+//  - kKeys: in one tile; a multiple of 32;
+//  - kIsOneTile: no sequence is longer; kLiveKeys: no tile holds more, a multiple of 8;
+//  - kStages: tiles in shared memory, which has kSharedBytes;
+//  - kHasBias, kZeroMaskedRows and kReleasesEarly.
+#pragma once
+
+#include "hopper_softmax.cuh"
+#include "hopper_tiling.cuh"
+
+namespace camshaft::cuda::hopper {
+
+/// A head is held in chunks, each as wide as the widest swizzle. The copy engine fills the last with zeros.
+constexpr int kChunkColumns = 64;
+constexpr int kChunkRowBytes = 128;
+
+/// Stages of kRows rows of one operand, whose map has the axes [size, sequence, head, batch, 1].
+template <int kRows, int kSize, int kStages>
+struct HeadStages {
+  static constexpr int kChunks = (kSize + kChunkColumns - 1) / kChunkColumns;
+  unsigned char bytes[kStages][kChunks][kRows][kChunkRowBytes];
+
+  /// The rows' place in the `use`-th tile that passes through.
+  INLINE uint32_t address(uint32_t use, int chunk, int row) const {
+    return shared_address(bytes[use % kStages][chunk][row]);
+  }
+
+  INLINE uint64_t descriptor(uint32_t use, int row = 0) const {
+    return matrix_descriptor<kChunkRowBytes>(address(use, 0, row));
+  }
+
+  /// The distance from a tile's first element to one in the same swizzle phase.
+  static constexpr uint32_t offset_bytes(int row, int column) {
+    return (column / kChunkColumns * kRows + row) * kChunkRowBytes + column % kChunkColumns * 2;
+  }
+};
+
+template <int kStages>
+struct StageBarriers {
+  Barrier full[kStages];
+  Barrier empty[kStages];
+
+  INLINE void initialize(uint32_t stage, uint32_t reading_warps) {
+    if (stage < kStages) full[stage].initialize(1), empty[stage].initialize(reading_warps);
+  }
+
+  template <class Stages>
+  INLINE void load(const Stages& stages, uint32_t use, const TensorMap& map, int row, int head, int batch) {
+    empty[use % kStages].wait(use / kStages % 2 ^ 1);
+    full[use % kStages].arrive_expecting(sizeof stages.bytes[0]);
+#pragma unroll
+    for (int chunk = 0; chunk < Stages::kChunks; ++chunk) {
+      copy_box<false>(stages.address(use, chunk, 0), full[use % kStages], map, chunk * kChunkColumns, row, head, batch,
+                      0);
+    }
+  }
+
+  INLINE void acquire(uint32_t use) { full[use % kStages].wait(use / kStages % 2); }
+
+  INLINE void release(uint32_t use) {
+    if (lane_index() == 0) empty[use % kStages].arrive();
+  }
+};
+
+struct AttentionSizes {
+  uint32_t batch, queries, keys, heads, heads_per_group;
+};
+
+template <class Config>
+class Attention {
+ public:
+  using Element = typename Config::Element;
+  static constexpr int kWarps = Config::kWarpgroups * kWarpgroupWarps;
+
+  INLINE explicit Attention(const AttentionSizes& sizes)
+      : sizes_(sizes),
+        query_tiles_((sizes.queries + kQueries - 1) / kQueries),
+        key_tiles_(Config::kIsOneTile ? 1 : (sizes.keys + Config::kKeys - 1) / Config::kKeys),
+        shared_(*reinterpret_cast<Shared*>(shared_memory)) {}
+
+  INLINE void initialize_barriers() const {
+    shared_.query_barriers.initialize(lane_index(), kWarps);
+    shared_.key_barriers.initialize(lane_index(), kWarps);
+    shared_.value_barriers.initialize(lane_index(), kWarps);
+    fence_async_proxy();
+  }
+
+  INLINE void produce(const TensorMap& q, const TensorMap& k, const TensorMap& v) const {
+    for_each_item([&](const Item& item, uint32_t round) {
+      const uint32_t group = item.head / sizes_.heads_per_group;
+      shared_.query_barriers.load(shared_.queries, round, q, item.first_query, item.head, item.batch);
+#pragma unroll 1
+      for (uint32_t tile = 0; tile < key_tiles_; ++tile) {
+        const uint32_t use = round * key_tiles_ + tile;
+        shared_.key_barriers.load(shared_.keys, use, k, tile * Config::kKeys, group, item.batch);
+        shared_.value_barriers.load(shared_.values, use, v, tile * Config::kKeys, group, item.batch);
+      }
+    });
+  }
+
+  template <class ReadBias>
+  INLINE void consume(uint32_t warp, Element* out, float scale, const ReadBias& read_bias) const {
+    for_each_item([&](const Item& item, uint32_t round) {
+      RunningSoftmax<Config> softmax;
+      Results results = {};
+#pragma unroll 1
+      for (uint32_t tile = 0; tile < key_tiles_; ++tile) {
+        [[maybe_unused]] Scores biases;
+        if constexpr (Config::kHasBias) read_biases(biases, item, warp, tile, read_bias);
+        Scores scores = {};
+        score(scores, warp, round, tile);
+        if constexpr (Config::kHasBias) {
+#pragma unroll
+          for (int i = 0; i < kLiveScores; ++i) scores[i] = scores[i] * scale + biases[i];
+        }
+        hide_absent_keys(scores, tile);
+        softmax.weigh(scores, Config::kHasBias ? kLog2E : kLog2E * scale);
+        accumulate(results, scores, softmax, round * key_tiles_ + tile);
+      }
+      write(out, results, softmax, item, warp);
+    });
+  }
+
+ private:
+  static constexpr int kQueries = Config::kWarpgroups * kInstructionRows;
+  static constexpr int kWarpQueries = kInstructionRows / kWarpgroupWarps;
+  static constexpr int kLiveScores = Config::kLiveKeys / 2;
+  static constexpr int kQueryStages = Config::kIsOneTile || Config::kStages < 2 ? Config::kStages : 2;
+  using Queries = HeadStages<kQueries, Config::kKeySize, kQueryStages>;
+  using Keys = HeadStages<Config::kKeys, Config::kKeySize, Config::kStages>;
+  using Values = HeadStages<Config::kKeys, Config::kValueSize, Config::kStages>;
+  using Scores = float[Config::kKeys / 2];
+  using Results = float[Values::kChunks][kChunkColumns / 2];
+
+  struct Shared {
+    Queries queries;
+    Keys keys;
+    Values values;
+    Element staging[kWarps][kWarpQueries][Values::kChunks * kChunkColumns + kPackColumns];  ///< Padded to spread banks.
+    StageBarriers<kQueryStages> query_barriers;
+    StageBarriers<Config::kStages> key_barriers;
+    StageBarriers<Config::kStages> value_barriers;
+  };
+  static_assert(sizeof(Shared) <= Config::kSharedBytes);
+
+  struct Item {
+    uint32_t batch, head, first_query;
+  };
+
+  template <class Body>
+  INLINE void for_each_item(const Body& body) const {
+    const uint32_t items = sizes_.batch * sizes_.heads * query_tiles_;
+#pragma unroll 1
+    for (uint32_t item = blockIdx.x, round = 0; item < items; item += gridDim.x, ++round) {
+      const uint32_t head = item / query_tiles_;
+      body(Item{head / sizes_.heads, head % sizes_.heads, item % query_tiles_ * kQueries}, round);
+    }
+  }
+
+  static INLINE uint32_t key_of(uint32_t tile, int index) {
+    return tile * Config::kKeys + lane_index() % 4 * 2 + column_of(index);
+  }
+
+  template <class ReadBias>
+  INLINE void read_biases(Scores& biases, const Item& item, uint32_t warp, uint32_t tile, const ReadBias& read) const {
+    const uint32_t first_query = item.first_query + warp * kWarpQueries + lane_index() / 4;
+#pragma unroll
+    for (int i = 0; i < kLiveScores; ++i) {
+      const uint32_t query = min(first_query + 8 * half_of(i), sizes_.queries - 1);
+      biases[i] = read(item.batch, item.head, query, min(key_of(tile, i), sizes_.keys - 1))[0];
+    }
+  }
+
+  INLINE void score(Scores& scores, uint32_t warp, uint32_t round, uint32_t tile) const {
+    const uint32_t use = round * key_tiles_ + tile;
+    const uint64_t queries = shared_.queries.descriptor(round, warp / kWarpgroupWarps * kInstructionRows);
+    const uint64_t keys = shared_.keys.descriptor(use);
+    pin_registers(scores);
+    if (tile == 0) shared_.query_barriers.acquire(round);
+    shared_.key_barriers.acquire(use);
+    begin_multiplies();
+#pragma unroll
+    for (int column = 0; column < Config::kKeySize; column += kInstructionDepth) {
+      multiply_add<Element>(scores, advance_descriptor(queries, Queries::offset_bytes(0, column)),
+                            advance_descriptor(keys, Keys::offset_bytes(0, column)));
+    }
+    commit_multiplies();
+    wait_for_multiplies<0>();
+    pin_registers(scores);
+    shared_.key_barriers.release(use);
+    if (tile + 1 == key_tiles_) shared_.query_barriers.release(round);
+  }
+
+  INLINE void hide_absent_keys(Scores& scores, uint32_t tile) const {
+    if (sizes_.keys % Config::kKeys == 0 || tile + 1 < key_tiles_) return;
+#pragma unroll
+    for (int i = 0; i < kLiveScores; ++i) {
+      if (key_of(key_tiles_ - 1, i) >= sizes_.keys) scores[i] = minus_infinity();
+    }
+  }
+
+  /// A thread's scores for 16 keys are just the part of A that wgmma takes from its registers.
+  INLINE void accumulate(Results& results, const Scores& weights, const RunningSoftmax<Config>& softmax,
+                         uint32_t use) const {
+    constexpr int kSteps = (Config::kLiveKeys + kInstructionDepth - 1) / kInstructionDepth;
+    uint32_t pairs[kSteps][4];
+#pragma unroll
+    for (int i = 0; i < 8 * kSteps; i += 2) {
+      pairs[i / 8][i % 8 / 2] = i < kLiveScores ? narrow_pair<Element>(weights[i], weights[i + 1]) : 0;
+    }
+    if constexpr (!Config::kIsOneTile) {
+#pragma unroll
+      for (int i = 0; i < Values::kChunks * kChunkColumns / 2; ++i) results[i / 32][i % 32] *= softmax.decay(i);
+    }
+    const uint64_t values = shared_.values.descriptor(use);
+    pin_registers(pairs);
+    pin_registers(results);
+    shared_.value_barriers.acquire(use);
+    begin_multiplies();
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+#pragma unroll
+      for (int chunk = 0; chunk < Values::kChunks; ++chunk) {
+        const uint32_t offset = Values::offset_bytes(step * kInstructionDepth, chunk * kChunkColumns);
+        multiply_add_from_registers<Element>(results[chunk], pairs[step], advance_descriptor(values, offset));
+      }
+    }
+    commit_multiplies();
+    wait_for_multiplies<0>();
+    pin_registers(results);
+    shared_.value_barriers.release(use);
+  }
+
+  /// The results pass through shared memory, to be stored in whole lines.
+  INLINE void write(Element* out, const Results& results, const RunningSoftmax<Config>& softmax, const Item& item,
+                    uint32_t warp) const {
+    constexpr int kRowPacks = Config::kValueSize / kPackColumns;
+    auto& staging = shared_.staging[warp];
+    const float scales[2] = {softmax.inverse_total(0), softmax.inverse_total(1)};
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < Config::kValueSize / 2; i += 2) {
+      const float* pair = &results[i / 32][i % 32];
+      store(&staging[lane_index() / 4 + 8 * half_of(i)][lane_index() % 4 * 2 + column_of(i)],
+            Pack<float, 2>{pair[0] * scales[half_of(i)], pair[1] * scales[half_of(i)]});
+    }
+    __syncwarp();
+#pragma unroll
+    for (int first = 0; first < kWarpQueries * kRowPacks; first += kWarpSize) {
+      const uint32_t row = (first + lane_index()) / kRowPacks;
+      const uint32_t column = (first + lane_index()) % kRowPacks * kPackColumns;
+      const uint32_t query = item.first_query + warp * kWarpQueries + row;
+      if (row >= kWarpQueries || query >= sizes_.queries) continue;
+      const uint32_t head = (item.batch * sizes_.queries + query) * sizes_.heads + item.head;
+      store(out + head * Config::kValueSize + column, load<kPackColumns>(&staging[row][column]));
+    }
+  }
+
+  const AttentionSizes sizes_;
+  const uint32_t query_tiles_;
+  const uint32_t key_tiles_;
+  Shared& shared_;
+};
+
+/// No size is 0. `scale` is positive unless there is a bias, which read_bias(batch, head, query, key) gives.
+template <class Config, class ReadBias>
+INLINE void attention(const TensorMap& q, const TensorMap& k, const TensorMap& v, typename Config::Element* out,
+                      const AttentionSizes& sizes, float scale, const ReadBias& read_bias) {
+  constexpr bool kMovesRegisters = Config::kProducerRegisters < Config::kRegisters;
+  if constexpr (Config::kReleasesEarly) release_successor();
+  const Attention<Config> block(sizes);
+  const uint32_t warp = warp_index();
+  if (warp == 0) block.initialize_barriers();
+  if (warp == block.kWarps && elect_one()) prefetch_tensor_map(q), prefetch_tensor_map(k), prefetch_tensor_map(v);
+  __syncthreads();
+  wait_for_predecessor();
+  release_successor();
+  if (warp >= block.kWarps) {
+    if constexpr (kMovesRegisters) shrink_registers<Config::kProducerRegisters>();
+    if (warp == block.kWarps && elect_one()) block.produce(q, k, v);
+  } else {
+    if constexpr (kMovesRegisters) grow_registers<Config::kRegisters>();
+    block.consume(warp, out, scale, read_bias);
+  }
+}
+
+}  // namespace camshaft::cuda::hopper
