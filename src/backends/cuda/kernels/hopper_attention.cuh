@@ -7,7 +7,7 @@
 //  - kKeys: in one tile; a multiple of 32;
 //  - kIsOneTile: no sequence is longer; kLiveKeys: no tile holds more, a multiple of 8;
 //  - kStages: tiles in shared memory, which has kSharedBytes;
-//  - kHasBias, kZeroMaskedRows and kReleasesEarly.
+//  - kHasBias, kZeroMaskedRows, kTakesTurns and kReleasesEarly.
 #pragma once
 
 #include "hopper_softmax.cuh"
@@ -87,6 +87,7 @@ class Attention {
     shared_.query_barriers.initialize(lane_index(), kWarps);
     shared_.key_barriers.initialize(lane_index(), kWarps);
     shared_.value_barriers.initialize(lane_index(), kWarps);
+    if (lane_index() < Config::kWarpgroups) shared_.turns[lane_index()].initialize(kWarpgroupWarps);
     fence_async_proxy();
   }
 
@@ -114,6 +115,7 @@ class Attention {
         if constexpr (Config::kHasBias) read_biases(biases, item, warp, tile, read_bias);
         Scores scores = {};
         score(scores, warp, round, tile);
+        take_turn(warp, round * key_tiles_ + tile);
         if constexpr (Config::kHasBias) {
 #pragma unroll
           for (int i = 0; i < kLiveScores; ++i) scores[i] = scores[i] * scale + biases[i];
@@ -145,6 +147,7 @@ class Attention {
     StageBarriers<kQueryStages> query_barriers;
     StageBarriers<Config::kStages> key_barriers;
     StageBarriers<Config::kStages> value_barriers;
+    Barrier turns[Config::kWarpgroups];
   };
   static_assert(sizeof(Shared) <= Config::kSharedBytes);
 
@@ -196,6 +199,18 @@ class Attention {
     if (tile + 1 == key_tiles_) shared_.query_barriers.release(round);
   }
 
+  /// Warpgroups that weigh their scores in turn leave each other the tensor cores meanwhile.
+  INLINE void take_turn(uint32_t warp, uint32_t use) const {
+    if (Config::kTakesTurns) shared_.turns[warp / kWarpgroupWarps].wait(use % 2 ^ (warp < kWarpgroupWarps));
+  }
+
+  /// Called after the multiplies that need the weights, since the assembler would move it up past mere arithmetic.
+  INLINE void pass_turn() const {
+    if (Config::kTakesTurns && lane_index() == 0) {
+      shared_.turns[(threadIdx.x / kWarpgroupSize + 1) % Config::kWarpgroups].arrive();
+    }
+  }
+
   INLINE void hide_absent_keys(Scores& scores, uint32_t tile) const {
     if (sizes_.keys % Config::kKeys == 0 || tile + 1 < key_tiles_) return;
 #pragma unroll
@@ -231,6 +246,7 @@ class Attention {
       }
     }
     commit_multiplies();
+    pass_turn();
     wait_for_multiplies<0>();
     pin_registers(results);
     shared_.value_barriers.release(use);

@@ -29,6 +29,9 @@ struct Blocking {
   int64_t queries() const { return warpgroups * hopper::kInstructionRows; }
 };
 
+/// Warpgroups and occupancy, likeliest first.
+constexpr Blocking kShapes[] = {{2, 1}, {1, 2}, {1, 3}, {3, 1}, {2, 2}, {4, 1}};
+
 hopper::Threads threads_of(const Blocking& blocking) {
   return hopper::threads({}, {.warpgroups = blocking.warpgroups, .occupancy = blocking.occupancy});
 }
@@ -56,11 +59,10 @@ int64_t most_keys(const Node& node, const Blocking& blocking, bool is_one_tile) 
   return std::min<int64_t>(spare * (has_bias ? 1 : 2) / 32 * 32, threads_of(blocking).widest_instruction);
 }
 
-std::optional<Blocking> choose_blocking(const Node& node, int warpgroups, int occupancy) {
+std::optional<Blocking> choose_blocking(const Node& node, Blocking blocking) {
   constexpr int64_t kUsefulStages = 4;
   constexpr int64_t kLongestRunningTile = 128;
   const Dim keys = node.operand(1).dim(1);
-  Blocking blocking{.warpgroups = warpgroups, .occupancy = occupancy};
   blocking.is_one_tile = keys.is_constant() && keys.value() <= most_keys(node, blocking, true);
   blocking.keys = std::min(most_keys(node, blocking, false), kLongestRunningTile);
   if (blocking.keys < 32) return std::nullopt;
@@ -69,22 +71,24 @@ std::optional<Blocking> choose_blocking(const Node& node, int warpgroups, int oc
     blocking.keys = round_up(divide_up(keys.value(), tiles), 32);
   }
   for (blocking.stages = kUsefulStages; blocking.stages > 0; --blocking.stages) {
-    if (shared_bytes(node, blocking) <= hopper::shared_limit_bytes(occupancy)) return blocking;
+    if (shared_bytes(node, blocking) <= hopper::shared_limit_bytes(blocking.occupancy)) return blocking;
   }
   return std::nullopt;
 }
 
 std::string config_struct(const Node& node, const Blocking& blocking) {
+  const bool takes_turns = blocking.occupancy == 1 && blocking.warpgroups < 4;
   const int64_t live_keys = blocking.is_one_tile ? round_up(node.operand(1).dim(1).value(), 8) : blocking.keys;
   return fmt::format(
       "struct Config {{\n  using Element = {};\n"
       "  static constexpr int kKeySize = {}, kValueSize = {}, kWarpgroups = {}, kRegisters = {};\n"
       "  static constexpr int kProducerRegisters = {}, kKeys = {}, kLiveKeys = {}, kStages = {}, kSharedBytes = {};\n"
-      "  static constexpr bool kIsOneTile = {}, kHasBias = {}, kZeroMaskedRows = {}, kReleasesEarly = {};\n}};",
+      "  static constexpr bool kIsOneTile = {}, kHasBias = {}, kZeroMaskedRows = {}, kTakesTurns = {};\n"
+      "  static constexpr bool kReleasesEarly = {};\n}};",
       storage_type_name(node.operand(0).dtype()), node.operand(0).dim(3).value(), node.operand(2).dim(3).value(),
       blocking.warpgroups, threads_of(blocking).consumer_registers, threads_of(blocking).producer_registers,
       blocking.keys, live_keys, blocking.stages, shared_bytes(node, blocking), blocking.is_one_tile,
-      node.operand_count() > 3, node.attributes().flag("zero_masked_rows"), blocking.occupancy > 1);
+      node.operand_count() > 3, node.attributes().flag("zero_masked_rows"), takes_turns, blocking.occupancy > 1);
 }
 
 std::shared_ptr<DeviceFunction> write_kernel(const KernelGroup& group, const Target& target, const Blocking& blocking) {
@@ -182,14 +186,11 @@ void propose_hopper_attention(const KernelGroup& group, const Target& target, Ta
   }
   const int64_t query_tiles = divide_up(typical_value(q.dim(1)), hopper::kInstructionRows);
   const bool fills_gpu = typical_value(q.dim(0) * q.dim(2)) * query_tiles > target.multiprocessors;
-  for (const int warpgroups : fills_gpu ? std::vector{2, 3, 4, 1} : std::vector{1}) {
-    if (warpgroups > std::max<int64_t>(query_tiles, 1)) continue;
-    for (const int occupancy : warpgroups == 1   ? std::vector{2, 3}
-                               : warpgroups == 2 ? std::vector{1, 2}
-                                                 : std::vector{1}) {
-      if (const auto blocking = choose_blocking(node, warpgroups, occupancy)) {
-        tactics.push_back(std::make_unique<AttentionTactic>(group, target, *blocking));
-      }
+  const int64_t most_warpgroups = fills_gpu ? query_tiles : 1;
+  for (const Blocking& shape : kShapes) {
+    const auto blocking = choose_blocking(node, shape);
+    if (blocking && shape.warpgroups <= most_warpgroups) {
+      tactics.push_back(std::make_unique<AttentionTactic>(group, target, *blocking));
     }
   }
 }
