@@ -1,10 +1,11 @@
 # The `camshaft` command.
 
-file(GLOB sources CONFIGURE_DEPENDS apps/cli/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS apps/cli/*.cpp)
 if(NOT sources)
   return()
 endif()
 add_executable(camshaft_cli ${sources})
 set_target_properties(camshaft_cli PROPERTIES OUTPUT_NAME camshaft)
+target_include_directories(camshaft_cli PRIVATE apps/cli)
 target_link_libraries(camshaft_cli PRIVATE camshaft camshaft_internal)
 install(TARGETS camshaft_cli RUNTIME DESTINATION bin)

@@ -64,9 +64,13 @@ class Context {
   /// A tensor in the engine's device memory, or in the host's. One that is there already is returned as it is.
   Tensor to_device(const Tensor& tensor);
   Tensor to_host(const Tensor& tensor);
+  /// Copies, in stream order, between tensors of one type and element count. A host tensor is done with on return.
+  void copy(const Tensor& from, const Tensor& to);
 
   /// The milliseconds that each of `repeats` runs takes on the device, leaving the outputs there.
   std::vector<double> time(std::span<const IoValue> inputs, int repeats);
+  /// The same for whatever `enqueue` does with this context.
+  std::vector<double> time(const std::function<void()>& enqueue, int repeats);
   /// The steps of one run, each timed over `repeats` launches.
   std::vector<StepReport> profile(std::span<const IoValue> inputs, int repeats = 20);
   /// The most device memory held for activations, workspaces and outputs. Weights are not counted.

@@ -51,6 +51,8 @@ struct BuildOptions {
   int effort = 2;
   /// Kernels that have not been timed after this long take their likeliest tactic.
   double tuning_limit_seconds = 20;
+  /// Texts of the caller's own, such as class names, to keep with the engine. They affect nothing.
+  std::map<std::string, std::string> notes;
 };
 
 }  // namespace camshaft

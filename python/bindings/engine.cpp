@@ -1,12 +1,16 @@
 // camshaft._core.Engine, which camshaft.Engine wraps.
 #include <camshaft/camshaft.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "engine/ports.h"
 #include "exchange.h"
 #include "numpy_arrays.h"
+#include "onnx/import.h"
+#include "raw_context.h"
 
 namespace camshaft::python {
 namespace {
@@ -111,7 +115,7 @@ void bind_factories(nb::module_& module) {
   nb::class_<RuntimeOptions>(module, "RuntimeOptions")
       .def(nb::new_(&runtime_options), nb::arg("device"), nb::arg("threads"), nb::arg("specialize"),
            nb::arg("progress").none());
-  nb::class_<BuildOptions>(module, "BuildOptions").def(nb::new_(&build_options));
+  nb::class_<BuildOptions>(module, "BuildOptions").def(nb::new_(&build_options)).def_rw("notes", &BuildOptions::notes);
 
   module.def("build", [](const nb::bytes& path, const BuildOptions& build, const RuntimeOptions& runtime) {
     return PythonEngine(without_gil([&, name = to_text(path)] { return Engine::build(name, build, runtime); }));
@@ -121,6 +125,11 @@ void bind_factories(nb::module_& module) {
     return PythonEngine(without_gil([&, bytes = view_of(onnx), folder = to_text(data_folder)] {
       return Engine::build_from_bytes(bytes, build, runtime, folder);
     }));
+  });
+  module.def("ports_of_model", [](const nb::bytes& onnx, const nb::bytes& data_folder) {
+    const Model model = without_gil(
+        [bytes = view_of(onnx), folder = to_text(data_folder)] { return import_onnx_bytes(bytes, folder); });
+    return nb::make_tuple(describe(specs_of(model.inputs)), describe(specs_of(model.outputs)));
   });
   module.def("load", [](const nb::bytes& path, const RuntimeOptions& runtime) {
     return PythonEngine(without_gil([&, name = to_text(path)] { return Engine::load(name, runtime); }));
@@ -149,8 +158,13 @@ void bind_engine(nb::module_& module) {
       .def("inputs", [](Self self) { return describe(self.engine().inputs()); })
       .def("outputs", [](Self self) { return describe(self.engine().outputs()); })
       .def("steps", [](Self self) { return describe(self.engine().steps()); })
+      .def("notes", [](Self self) { return self.engine().build_options().notes; })
+      .def("output_shapes",
+           [](Self self, const std::vector<Shape>& shapes) { return self.engine().output_shapes(shapes); })
+      .def("raw_context", [](Self self) { return RawContext(self.engine()); })
       .def("precision", [](Self self) { return name_of(self.engine().build_options().precision); })
       .def("device", [](Self self) { return to_string(self.engine().device()); });
+  bind_raw_context(module);
   bind_factories(module);
 }
 

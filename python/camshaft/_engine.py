@@ -31,6 +31,7 @@ class Engine:
         self.outputs: list[IoSpec] = core.outputs()
         self.device: str = core.device()
         self.precision: str = core.precision()
+        self.notes: dict[str, str] = core.notes()
 
     def __repr__(self) -> str:
         inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
@@ -44,6 +45,10 @@ class Engine:
         library's current one.
         """
         return self._core.run(inputs, None if stream is None else stream_handle(stream))
+
+    def output_shapes(self, input_shapes: Sequence[Sequence[int]]) -> list[tuple[int, ...] | None]:
+        """Each output's shape, given each input's, in the graph's order. One that depends on data is None."""
+        return [None if shape is None else tuple(shape) for shape in self._core.output_shapes(input_shapes)]
 
     def synchronize(self) -> None:
         """Waits for the GPU work of earlier runs, and raises Error if it met an index out of range."""
@@ -81,6 +86,7 @@ def build(
     tuning_limit_seconds: float = 20,
     specialize_repeated_shapes: bool = True,
     data_folder: Path | None = None,
+    notes: Mapping[str, str] | None = None,
     progress: Progress | None = None,
 ) -> Engine:
     """Compiles an ONNX model, given as a path, its bytes or a ModelProto.
@@ -94,9 +100,11 @@ def build(
         tuning_limit_seconds: Kernels not timed after this long take their likeliest tactic.
         specialize_repeated_shapes: Whether, on a GPU, shapes that keep coming are tuned in the background.
         data_folder: Where the external data is, for a model that is not given as a path.
+        notes: Texts of your own to keep with the engine, as its `notes`. They affect nothing.
         progress: Called with a stage's name, the work done, and the total or 0. An exception from it ends the build.
     """
     options = _core.BuildOptions(precision, _hints(shapes), effort, tuning_limit_seconds)
+    options.notes = dict(notes or {})
     runtime = _core.RuntimeOptions(str(device), threads or 0, specialize_repeated_shapes, progress)
     if isinstance(model, str | os.PathLike):
         return Engine(_core.build(_encode(model), options, runtime))

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/check.h"
 #include "base/text.h"
@@ -86,21 +87,42 @@ class Context::State {
     return reports;
   }
 
+  void copy(const Tensor& from, const Tensor& to) {
+    if (from.dtype() != to.dtype() || from.element_count() != to.element_count() || from.dtype() == DType::kString) {
+      throw Error(
+          fmt::format("cannot copy {} to {}", describe(from.dtype(), from.shape()), describe(to.dtype(), to.shape())),
+          "give tensors of one numeric type and element count");
+    }
+    require_reachable(from);
+    require_reachable(to);
+    if (from.element_count() == 0) return;
+    Stream& stream = executors_.stream();
+    if (from.device().is_cpu() && to.device().is_cpu()) {
+      std::memmove(to.data(), from.data(), from.size_bytes());
+    } else if (from.device().is_cpu()) {
+      stream.upload(to.data(), from.data(), from.size_bytes());
+    } else if (to.device().is_cpu()) {
+      stream.download(to.data(), from.data(), from.size_bytes());
+    } else {
+      stream.copy(to.data(), from.data(), from.size_bytes());
+    }
+  }
+
   Tensor to_host(const Tensor& tensor) {
     if (tensor.device().is_cpu()) return tensor;
-    require_our_device(tensor);
-    Tensor copy(tensor.dtype(), tensor.shape());
-    if (copy.element_count() != 0) executors_.stream().download(copy.data(), tensor.data(), tensor.size_bytes());
-    return copy;
+    Tensor result(tensor.dtype(), tensor.shape());
+    copy(tensor, result);
+    return result;
   }
 
   Tensor to_device(const Tensor& tensor) {
     Backend& backend = engine_->backend();
-    if (!tensor.device().is_cpu()) require_our_device(tensor);
+    require_reachable(tensor);
     if (tensor.device() == backend.device() || tensor.dtype() == DType::kString) return tensor;
     const std::shared_ptr<void> memory = backend.allocate(std::max<size_t>(tensor.size_bytes(), 1));
-    if (tensor.element_count() != 0) executors_.stream().upload(memory.get(), tensor.data(), tensor.size_bytes());
-    return {tensor.dtype(), tensor.shape(), memory.get(), memory, backend.device()};
+    Tensor result(tensor.dtype(), tensor.shape(), memory.get(), memory, backend.device());
+    copy(tensor, result);
+    return result;
   }
 
  private:
@@ -166,9 +188,9 @@ class Context::State {
     for (Tensor& tensor : tensors) tensor = to_host(tensor);
   }
 
-  void require_our_device(const Tensor& tensor) const {
+  void require_reachable(const Tensor& tensor) const {
     const Device ours = engine_->backend().device();
-    if (tensor.device() == ours) return;
+    if (tensor.device().is_cpu() || tensor.device() == ours) return;
     throw Error(fmt::format("the tensor is on {}, and the engine on {}", to_string(tensor.device()), to_string(ours)));
   }
 
@@ -212,14 +234,19 @@ void* Context::stream() const { return state_->executors().stream().native_handl
 void Context::release_to(void* stream) { state_->executors().release_to(stream); }
 void Context::synchronize() { state_->executors().synchronize(); }
 void Context::set_interrupt_check(std::function<void()> check) { state_->set_poll(std::move(check)); }
+void Context::copy(const Tensor& from, const Tensor& to) { state_->copy(from, to); }
 Tensor Context::to_device(const Tensor& tensor) { return state_->to_device(tensor); }
 Tensor Context::to_host(const Tensor& tensor) { return state_->to_host(tensor); }
 size_t Context::peak_memory_bytes() const { return state_->executors().peak_memory_bytes(); }
 
 std::vector<double> Context::time(std::span<const IoValue> inputs, int repeats) {
-  check_repeats(repeats);
   const OutputOptions options{.placement = OutputOptions::Placement::kDevice};
-  std::vector<double> milliseconds = state_->executors().stream().time([&] { run(inputs, options); }, repeats);
+  return time([&] { run(inputs, options); }, repeats);
+}
+
+std::vector<double> Context::time(const std::function<void()>& enqueue, int repeats) {
+  check_repeats(repeats);
+  std::vector<double> milliseconds = state_->executors().stream().time(enqueue, repeats);
   synchronize();
   return milliseconds;
 }

@@ -45,6 +45,7 @@ BuildOptions options(const format::Options& stored) {
   BuildOptions result{.precision = parse_precision(stored.precision()->string_view()),
                       .effort = stored.effort(),
                       .tuning_limit_seconds = stored.tuning_limit_seconds()};
+  for (const format::Note* note : *stored.notes()) result.notes[note->key()->str()] = note->text()->str();
   for (const format::ShapeHint* stored_hint : *stored.shapes()) {
     ShapeHint& hint = result.shapes.emplace_back();
     for (const format::InputShape* input : *stored_hint->inputs()) hint[input->name()->str()] = ints(*input->shape());

@@ -204,10 +204,16 @@ class Encoder {
     return format::CreateShapeHint(builder_, list(hint, &Encoder::input_shape));
   }
 
+  Offset<format::Note> note(const std::pair<const std::string, std::string>& entry) {
+    const auto key = text(entry.first);
+    return format::CreateNote(builder_, key, text(entry.second));
+  }
+
   Offset<format::Options> options(const BuildOptions& value) {
     const auto precision = text(std::string(name_of(value.precision)));
+    const auto notes = list(value.notes, &Encoder::note);
     return format::CreateOptions(builder_, precision, list(value.shapes, &Encoder::shape_hint), value.effort,
-                                 value.tuning_limit_seconds);
+                                 value.tuning_limit_seconds, notes);
   }
 
   Offset<format::Target> target(const Target& value) {

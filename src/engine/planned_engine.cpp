@@ -27,8 +27,11 @@ std::string why_plans_differ(const Target& then, const Target& now) {
 /// Says, once, that a loaded engine's plans do not serve here. Plans from the disk cache spare both work and message.
 void announce_replanning(const Target& then, Planner& planner) {
   const Target now = target_of(planner.backend());
-  const auto announce = [message = "planning the engine again: " + why_plans_differ(then, now)] {
-    log_message(LogLevel::kWarning, message);
+  // Other library versions cost a few cheap plans, which is common where torch has loaded its own cuDNN.
+  const LogLevel level =
+      then.device == now.device && then.release == now.release ? LogLevel::kInfo : LogLevel::kWarning;
+  const auto announce = [level, message = "planning the engine again: " + why_plans_differ(then, now)] {
+    log_message(level, message);
   };
   if (then.is_gpu && !now.is_gpu) {
     announce();

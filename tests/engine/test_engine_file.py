@@ -36,11 +36,17 @@ def test_moves_between_devices_and_says_so_once(built_on, loaded_on, capfd, monk
     assert capfd.readouterr().err.count("planning the engine again") == 1
 
 
-def test_its_own_plans_serve_without_a_cache(device, capfd, monkeypatch):
-    monkeypatch.setenv("CAMSHAFT_CACHE_DIR", "")
+def test_loading_makes_no_plan_that_the_file_holds(device, monkeypatch, tmp_path):
     data = camshaft.build(DIGITS, device=device, shapes={"image": (10, 1, 8, 8)}).to_bytes()
-    assert classifies(camshaft.load(data, device=device))
-    assert "planning the engine again" not in capfd.readouterr().err
+    monkeypatch.setenv("CAMSHAFT_CACHE_DIR", str(tmp_path))
+    engine = camshaft.load(data, device=device)
+    assert list(tmp_path.iterdir()) == []
+    assert classifies(engine)
+
+
+def test_notes_are_kept():
+    data = camshaft.build(DIGITS, device="cpu", notes={"classes": "zéro un deux"}).to_bytes()
+    assert camshaft.load(data, device="cpu").notes == {"classes": "zéro un deux"}
 
 
 def test_a_weight_is_stored_once():
