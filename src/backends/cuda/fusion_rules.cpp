@@ -34,7 +34,7 @@ bool CudaFusionRules::takes_epilogue(const Node& anchor) const {
 }
 
 bool CudaFusionRules::takes_summary(const Node& anchor, const Node& summary) const {
-  return hopper_takes_summary(anchor, summary, target_);
+  return hopper_takes_summary(anchor, summary, target_) || depthwise_takes_summary(anchor, summary);
 }
 
 }  // namespace camshaft::cuda

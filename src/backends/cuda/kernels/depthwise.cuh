@@ -9,9 +9,11 @@ struct DepthwiseSizes {
 
 /// A thread computes a tile of pixels for a few channels, so that it loads and widens each input once.
 ///
-/// Config has kChannels, kTileHeight, kTileWidth, kTapsHigh, kTapsWide and kStride.
+/// Config has kChannels, kTileHeight, kTileWidth, kTapsHigh, kTapsWide and kStride. With kSumsTiles, `tile_sums` gets
+/// the sum of what `finish` returns, as [image, tile, channel].
 template <class Config, class T, class ReadWeight, class Fetch, class Finish>
-__device__ void depthwise(const T* x, DepthwiseSizes sizes, ReadWeight read_weight, Fetch fetch, Finish finish) {
+__device__ void depthwise(const T* x, DepthwiseSizes sizes, float* tile_sums, ReadWeight read_weight, Fetch fetch,
+                          Finish finish) {
   constexpr int kChannels = Config::kChannels;
   constexpr int kRows = (Config::kTileHeight - 1) * Config::kStride + Config::kTapsHigh;
   constexpr int kColumns = (Config::kTileWidth - 1) * Config::kStride + Config::kTapsWide;
@@ -61,6 +63,7 @@ __device__ void depthwise(const T* x, DepthwiseSizes sizes, ReadWeight read_weig
     }
   }
 
+  Floats total = {};
 #pragma unroll
   for (int y = 0; y < Config::kTileHeight; ++y) {
     const Index line = lesser(top + y, sizes.output_height - 1);
@@ -73,8 +76,13 @@ __device__ void depthwise(const T* x, DepthwiseSizes sizes, ReadWeight read_weig
       const bool is_whole_high = sizes.output_height % Config::kTileHeight == 0;
       const bool is_whole_wide = sizes.output_width % Config::kTileWidth == 0;
       if ((is_whole_high || top + y < sizes.output_height) && (is_whole_wide || left + i < sizes.output_width)) {
-        finish(image, top + y, left + i, pack, sums[y][i], fetched[i]);
+        [[maybe_unused]] const auto stored = finish(image, top + y, left + i, pack, sums[y][i], fetched[i]);
+        if constexpr (Config::kSumsTiles) {
+#pragma unroll
+          for (int lane = 0; lane < kChannels; ++lane) total[lane] += stored[lane];
+        }
       }
     }
   }
+  if constexpr (Config::kSumsTiles) store(tile_sums + thread * kChannels, total);
 }

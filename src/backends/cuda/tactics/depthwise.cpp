@@ -1,5 +1,6 @@
 // Two-dimensional depthwise convolutions, in register tiles.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "backends/cuda/tactics/generated_tactic.h"
@@ -36,6 +37,31 @@ double estimate_cost(const Node& conv, const Window& window, const Target& targe
   return std::max(threads, target.multiprocessors * 512.0) * instructions * std::max(registers / 110, 1.0);
 }
 
+/// Turns the tiles' sums into the mean of each image and channel.
+Pass mean_pass(const KernelGroup& group, const Target& target, const Dim& tiles) {
+  const Dims& dims = group.anchor->result().dims();
+  const int slices = static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(typical_value(tiles) / 8, 1, 32)));
+  const int items = 2 * kThreads / slices;
+  KernelWriter kernel(group, target, "reduce.cuh");
+  kernel.declare(
+      fmt::format("struct Config {{\n  static constexpr int kItems = {}, kSlices = {}, kWidth = 1;\n  static constexpr "
+                  "bool kLanesAreColumns = true;\n}};",
+                  items, slices));
+  kernel.statement(fmt::format("const Index tiles = {}, channels = {}, pixels = {};", kernel.print(tiles),
+                               kernel.print(dims[3]), kernel.print(dims[1] * dims[2])));
+  kernel.statement(
+      "const auto read = [&](Index item, Index tile) {\n"
+      "    return splat<1>(static_cast<const float*>(workspace)[(item / channels * tiles + tile) * channels + item % "
+      "channels]);\n  };");
+  kernel.statement(
+      fmt::format("reduce<Config, Sum<float>>({}, tiles, read, [&](Index item, float sum) {{ store(out1 + item, "
+                  "splat<1>(sum / pixels)); }});",
+                  kernel.print(dims[0] * dims[3])));
+  return {.function = kernel.finish("merge", launch_bounds(items * slices)),
+          .blocks_x = ceil_div(dims[0] * dims[3], items),
+          .threads = items * slices};
+}
+
 std::unique_ptr<Tactic> depthwise_tactic(const KernelGroup& group, const Target& target, const Window& window,
                                          const Tile& tile) {
   const Node& conv = *group.anchor;
@@ -51,9 +77,11 @@ std::unique_ptr<Tactic> depthwise_tactic(const KernelGroup& group, const Target&
 
   KernelWriter kernel(group, target, "depthwise.cuh");
   kernel.declare(
-      fmt::format("struct Config {{ static constexpr int kChannels = {}, kTileHeight = {}, kTileWidth = {}, kTapsHigh "
-                  "= {}, kTapsWide = {}, kStride = {}; }};",
-                  tile.channels, tile.height, tile.width, window.size[0], window.size[1], window.strides[0]));
+      fmt::format("struct Config {{\n  static constexpr int kChannels = {}, kTileHeight = {}, kTileWidth = {};\n"
+                  "  static constexpr int kTapsHigh = {}, kTapsWide = {}, kStride = {};\n  static constexpr bool "
+                  "kSumsTiles = {};\n}};",
+                  tile.channels, tile.height, tile.width, window.size[0], window.size[1], window.strides[0],
+                  group.summary != nullptr));
   kernel.define({.name = "read_weight",
                  .value = conv.operand(1),
                  .indices = {pack, tap_y, tap_x},
@@ -62,27 +90,46 @@ std::unique_ptr<Tactic> depthwise_tactic(const KernelGroup& group, const Target&
   kernel.define_epilogue({pixel[0], pixel[1], pixel[2], pack}, lanes,
                          linearize({pixel[0], pixel[1], pixel[2], channel}, dims));
   const Dims sizes{dims[0], x.dim(1), x.dim(2), dims[1], dims[2], packs, window.pads_before[0], window.pads_before[1]};
-  kernel.statement(
-      fmt::format("depthwise<Config>({}, {{{}}}, read_weight, fetch, finish);", kernel.input_name(x),
-                  join(sizes, ", ", [&](const Dim& size) { return "Index(" + kernel.print(size) + ")"; })));
-  const Dim threads = dims[0] * ceil_div(dims[1], tile.height) * ceil_div(dims[2], tile.width) * packs;
-  return generated_tactic(fmt::format("depthwise {}x{}x{}", tile.height, tile.width, tile.channels), group,
-                          {{.function = kernel.finish("depthwise", fmt::format("__launch_bounds__({}, 3)", kThreads)),
-                            .blocks_x = ceil_div(threads, kThreads),
-                            .threads = kThreads}});
+  kernel.statement(fmt::format(
+      "depthwise<Config>({}, {{{}}}, static_cast<float*>(workspace), read_weight, fetch, finish);",
+      kernel.input_name(x), join(sizes, ", ", [&](const Dim& size) { return "Index(" + kernel.print(size) + ")"; })));
+  const Dim tiles = ceil_div(dims[1], tile.height) * ceil_div(dims[2], tile.width);
+  std::vector<Pass> passes{{.function = kernel.finish("depthwise", fmt::format("__launch_bounds__({}, 3)", kThreads)),
+                            .blocks_x = ceil_div(dims[0] * tiles * packs, kThreads),
+                            .threads = kThreads}};
+  const std::string shape = fmt::format("{}x{}x{}", tile.height, tile.width, tile.channels);
+  if (group.summary == nullptr) return generated_tactic("depthwise " + shape, group, std::move(passes));
+  passes.push_back(mean_pass(group, target, tiles));
+  return generated_tactic("depthwise-mean " + shape, group, std::move(passes),
+                          dims[0] * tiles * dims[3] * int64_t{sizeof(float)});
+}
+
+bool has_tiled_kernel(const Node& conv) {
+  const Window window = window_of(conv);
+  return is_depthwise(conv) && window.rank() == 2 && !conv.attributes().flag("transposed") &&
+         window.dilations == Ints{1, 1} && window.strides[0] == window.strides[1] &&
+         window.size[0] * window.size[1] <= 121 && compute_type(conv.operand(0).dtype()) == DType::kFloat32;
 }
 
 }  // namespace
 
+bool depthwise_takes_summary(const Node& anchor, const Node& summary) {
+  if (anchor.op() != Op::kConv || !has_tiled_kernel(anchor) || summary.op() != Op::kReduce ||
+      combiner_of(summary) != Combiner::kMean)
+    return false;
+  const Value image = anchor.result();
+  const auto keeps_ends = [&](Value value) {
+    return value.rank() >= 3 && value.dim(0) == image.dim(0) && value.dim(-1) == image.dim(-1);
+  };
+  return compute_type(summary.result().dtype()) == DType::kFloat32 && keeps_ends(summary.operand(0)) &&
+         keeps_ends(summary.result()) && summary.result().element_count() == image.dim(0) * image.dim(-1);
+}
+
 void propose_depthwise(const KernelGroup& group, const Target& target, Tactics& tactics) {
   const Node& conv = *group.anchor;
+  if (conv.op() != Op::kConv || !has_tiled_kernel(conv)) return;
   const Window window = window_of(conv);
   const Value x = conv.operand(0);
-  if (window.rank() != 2 || conv.attributes().flag("transposed") || window.dilations != Ints{1, 1} ||
-      window.strides[0] != window.strides[1] || window.size[0] * window.size[1] > 121 ||
-      compute_type(x.dtype()) != DType::kFloat32) {
-    return;
-  }
   std::vector<std::pair<double, Tile>> ranked;
   for (const int channels : {1, 2, 4, 8}) {
     if (channels > full_width(x.dtype()) || !provably_multiple_of(x.dim(-1), channels)) continue;

@@ -35,6 +35,7 @@ Tactics propose_tactics(const KernelGroup& group, const Target& target) {
     propose_without_hopper(group, target, tactics);
     return tactics;
   }
+  propose_depthwise(group, target, tactics);
   const auto head = head_of(group, group.outputs.front());
   const Stage summary = summary_stage(group, target);
   for (auto& tactic : propose_tactics(*head, target))

@@ -31,6 +31,8 @@ void propose_tiled_product(const KernelGroup& group, const Target& target, Tacti
 bool is_depthwise(const Node& conv);
 /// Whether propose_hopper's kernels can work out `summary` as they store the anchor's result.
 bool hopper_takes_summary(const Node& anchor, const Node& summary, const Target& target);
+/// The same for propose_depthwise's, which take the mean of each image and channel.
+bool depthwise_takes_summary(const Node& anchor, const Node& summary);
 /// Whether propose_attention has a kernel for this node.
 bool can_fuse_attention(const Node& attention, const Target& target);
 
