@@ -41,6 +41,8 @@ target_link_libraries(camshaft PRIVATE camshaft_internal OpenMP::OpenMP_CXX)
 link_libraries_of_core(camshaft)
 export_only_our_symbols(camshaft)
 optimize_in_dev_builds(src/backends/cpu -O3)
+# Fusing a model's multiplication with its addition must not change how they round.
+set_property(SOURCE src/backends/cpu/simd/vector_maps.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 optimize_in_dev_builds(src/reference -O2)
 set_property(SOURCE src/base/hash.cpp APPEND PROPERTY COMPILE_OPTIONS -O3)
 set_property(SOURCE src/engine/version.cpp APPEND PROPERTY COMPILE_DEFINITIONS CAMSHAFT_VERSION="${PROJECT_VERSION}")

@@ -10,6 +10,8 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <map>
+#include <mutex>
 #include <system_error>
 #include <utility>
 
@@ -21,6 +23,40 @@ namespace {
 [[noreturn]] void fail_on(std::string_view action, const std::string& path, int code = errno) {
   throw Error(fmt::format("cannot {} \"{}\": {}", action, path, std::generic_category().message(code)));
 }
+
+/// The files that are mapped now. Discarding the pages of any other memory would lose its contents.
+class Mappings {
+ public:
+  static Mappings& all() {
+    static auto* const mappings = new Mappings;  // Never destroyed, since a mapping may outlive the statics.
+    return *mappings;
+  }
+
+  void add(void* start, size_t size) {
+    const std::scoped_lock lock(mutex_);
+    sizes_[static_cast<char*>(start)] = size;
+  }
+
+  void unmap(void* start) {
+    const std::scoped_lock lock(mutex_);
+    munmap(start, sizes_.extract(static_cast<char*>(start)).mapped());
+  }
+
+  void release(std::string_view bytes) {
+    const std::scoped_lock lock(mutex_);
+    const auto after = sizes_.upper_bound(bytes.data());
+    if (after == sizes_.begin()) return;
+    const auto [start, size] = *std::prev(after);
+    const size_t offset = reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(start);
+    if (offset + bytes.size() > size) return;
+    const size_t into_page = offset % sysconf(_SC_PAGESIZE);
+    madvise(start + offset - into_page, bytes.size() + into_page, MADV_DONTNEED);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<char*, size_t, std::less<>> sizes_;
+};
 
 struct OpenFile {
   int descriptor;
@@ -52,8 +88,11 @@ SharedBytes map_file(const std::string& path) {
   if (size == 0) return {};
   void* memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
   if (memory == MAP_FAILED) fail_on("map", path);
-  return {{static_cast<const char*>(memory), size}, {memory, [size](void* start) { munmap(start, size); }}};
+  Mappings::all().add(memory, size);
+  return {{static_cast<const char*>(memory), size}, {memory, [](void* start) { Mappings::all().unmap(start); }}};
 }
+
+void release_mapped_pages(std::string_view bytes) { Mappings::all().release(bytes); }
 
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   static std::atomic<int> counter;

@@ -17,6 +17,10 @@ struct SharedBytes {
 /// Maps a whole file. Fails with the path and the system's reason.
 SharedBytes map_file(const std::string& path);
 
+/// If `bytes` lie in a file that map_file() mapped, stops counting them against this process's memory. They are read
+/// again when they are next touched.
+void release_mapped_pages(std::string_view bytes);
+
 /// Writes beside `path` and renames on commit(), so that a failure leaves no partial file and harms no existing one.
 /// A path that is not a regular file, such as /dev/stdout, is written in place.
 class AtomicFile {

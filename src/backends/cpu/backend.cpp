@@ -22,6 +22,7 @@ bool is_claimed(const Node& composite) {
   switch (composite.op()) {
     case Op::kSoftmax: return axis_of(composite) == composite.result().rank() - 1;
     case Op::kNormalize:
+    case Op::kAttention:
     case Op::kGroupNorm: return true;
     default: return false;
   }
@@ -41,11 +42,14 @@ TacticPtr choose_tactic(Site& site) {
     case Op::kSoftmax:
     case Op::kNormalize:
     case Op::kGroupNorm: return make_normalization(site);
+    case Op::kAttention: return make_attention(site);
     case Op::kMatmul:
-      if (TacticPtr tactic = try_onednn_matmul(site)) return tactic;
+      if (TacticPtr tactic = try_blocked_product(site)) return tactic;
       return make_general_matmul(site);
     case Op::kConv:
-      if (TacticPtr tactic = try_onednn_conv(site)) return tactic;
+      for (const auto attempt : {try_winograd_conv, try_blocked_product, try_depthwise_conv, try_onednn_conv}) {
+        if (TacticPtr tactic = attempt(site)) return tactic;
+      }
       return make_general_conv(site);
     default: fail_internal(fmt::format("the CPU back end was given a {} node", name_of(site.anchor().op())));
   }

@@ -6,6 +6,8 @@
 
 #include <cstdlib>
 
+#include "base/files.h"
+
 namespace camshaft::cpu {
 namespace {
 
@@ -49,6 +51,7 @@ std::shared_ptr<const void> PackedWeights::find_or_pack(const Tensor& constant, 
   // The source is held too, so that no other constant can take its address while the entry lives.
   const auto held = std::make_shared<std::pair<std::shared_ptr<void>, Tensor>>(allocate_memory(bytes), constant);
   pack(held->first.get());
+  release_mapped_pages({static_cast<const char*>(constant.data()), constant.size_bytes()});
   std::shared_ptr<const void> packed(held, held->first.get());
   entry = packed;
   return packed;

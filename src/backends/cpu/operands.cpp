@@ -8,32 +8,12 @@
 namespace camshaft::cpu {
 namespace {
 
-/// Row-major strides, but 0 for axes of extent 1, as a StridedView has them.
-Ints dense_strides(const Ints& shape) {
-  Ints strides = strides_of(shape);
+/// An extent may turn out to be 1 only at run time.
+Ints without_unit_axes(Ints strides, const Ints& shape) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) strides[axis] = 0;
   }
   return strides;
-}
-
-/// An operand as one of the group's inputs, seen through strides.
-struct InputView {
-  int slot;
-  int64_t offset;
-  Ints strides;
-};
-
-std::optional<InputView> input_view(const Site& site, Value operand, DType dtype) {
-  const std::optional<StridedView> view = strided_view(operand, site.group());
-  if (!view || view->base.dtype() != dtype) return std::nullopt;
-  InputView result{*site.slot_of(view->base), site.bindings().evaluate(view->offset),
-                   site.bindings().evaluate(view->strides)};
-  const Ints shape = site.shape_of(operand);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) result.strides[axis] = 0;
-  }
-  return result;
 }
 
 std::optional<TileProgram> epilogue_of(const Site& site, DType dtype, int result, const Dims& dims,
@@ -49,6 +29,15 @@ std::optional<TileProgram> epilogue_of(const Site& site, DType dtype, int result
 
 }  // namespace
 
+Ints dense_strides(const Ints& shape) { return without_unit_axes(strides_of(shape), shape); }
+
+std::optional<InputView> input_view(const Site& site, Value operand) {
+  const std::optional<StridedView> view = strided_view(operand, site.group());
+  if (!view) return std::nullopt;
+  return InputView{*site.slot_of(view->base), site.bindings().evaluate(view->offset),
+                   without_unit_axes(site.bindings().evaluate(view->strides), site.shape_of(operand))};
+}
+
 Reader::Reader(const Site& site, Value operand, DType dtype, const Ints& permutation)
     : element_bytes_(static_cast<int64_t>(size_of(dtype))) {
   if (site.count_of(operand) == 0) {
@@ -59,8 +48,8 @@ Reader::Reader(const Site& site, Value operand, DType dtype, const Ints& permuta
     program_ = compile_tiles(site, loops_over_transpose(site.group(), site.bindings(), operand, permutation), {dtype});
     return;
   }
-  const std::optional<InputView> view = input_view(site, operand, dtype);
-  if (view && view->strides == dense_strides(site.shape_of(operand))) {
+  const std::optional<InputView> view = input_view(site, operand);
+  if (view && operand.dtype() == dtype && view->strides == dense_strides(site.shape_of(operand))) {
     slot_ = view->slot;
     offset_ = view->offset;
     return;
@@ -86,15 +75,15 @@ DenseOperand::DenseOperand(Site& site, Value operand, DType dtype)
       buffer_(site.reserve(reader_.is_in_place() ? 0 : site.count_of(operand), dtype)),
       threads_(site.threads()) {}
 
-StridedOperand::StridedOperand(Site& site, Value operand, DType dtype) {
-  if (std::optional<InputView> view = input_view(site, operand, dtype)) {
-    slot_ = view->slot;
-    offset_bytes_ = view->offset * static_cast<int64_t>(size_of(dtype));
-    strides_ = std::move(view->strides);
-  } else {
-    dense_.emplace(site, operand, dtype);
-    strides_ = dense_strides(site.shape_of(operand));
-  }
+StridedOperand::StridedOperand(Site& site, Value operand, Rows rows) {
+  const Ints shape = site.shape_of(operand);
+  const std::optional<InputView> view = input_view(site, operand);
+  const bool fits = view && (rows == Rows::kAny || view->strides.back() == 1 || shape.back() == 1);
+  const Value base = fits ? site.group().inputs[view->slot] : operand;
+  // Where a conversion is needed, it is of whichever is smaller: the input, or the view of it.
+  const bool keeps_view = fits && (base.dtype() == DType::kFloat32 || site.count_of(base) <= element_count(shape));
+  source_.emplace(site, keeps_view ? base : operand, DType::kFloat32);
+  view_ = keeps_view ? *view : InputView{.strides = dense_strides(shape)};
 }
 
 Writer::Writer(const Site& site, DType dtype, int result)
@@ -121,6 +110,12 @@ void Writer::write_block(const Frame& frame, Range rows, Range columns, TileView
   if (program_) return program_->run_block(frame, rows, columns, values, frame.outputs[result_]);
   void* const output = target(frame, rows.first * columns_ + columns.first, nullptr);
   if (output != values.data) copy_function(element_bytes_)({output, columns_, rows.count, columns.count}, &values);
+}
+
+void Writer::look_ahead(const Frame& frame, Range rows, Range columns, Lookahead& lookahead) const {
+  if (program_) return program_->look_ahead(frame, rows, columns, frame.outputs[result_], lookahead);
+  lookahead.add(target(frame, rows.first * columns_ + columns.first, nullptr), columns.count * element_bytes_,
+                columns_ * element_bytes_, rows.count);
 }
 
 void Writer::write_all(const Frame& frame, int threads, const void* values) const {

@@ -8,6 +8,16 @@
 
 namespace camshaft::cpu {
 
+/// An operand as one of the group's inputs under strides, in elements. Axes of extent 1 have stride 0.
+struct InputView {
+  int slot = 0;
+  int64_t offset = 0;
+  Ints strides;
+};
+std::optional<InputView> input_view(const Site& site, Value operand);
+/// Row-major strides, as an InputView has them.
+Ints dense_strides(const Ints& shape);
+
 /// An operand that is read a piece at a time.
 class Reader {
  public:
@@ -43,23 +53,19 @@ class DenseOperand {
   int threads_;
 };
 
-/// An operand that is needed whole, under whatever strides it has.
+/// A float32 operand that is needed whole, under whatever strides it has.
 class StridedOperand {
  public:
-  StridedOperand(Site& site, Value operand, DType dtype);
+  enum class Rows : uint8_t { kAny, kContiguous };
+  StridedOperand(Site& site, Value operand, Rows rows);
 
   /// In elements. Axes of extent 1 have stride 0.
-  const Ints& strides() const { return strides_; }
-  template <class T = void>
-  const T* get(const Frame& frame) const {
-    return dense_ ? dense_->get<T>(frame) : static_cast<const T*>(advance(frame.inputs[slot_], offset_bytes_));
-  }
+  const Ints& strides() const { return view_.strides; }
+  const float* get(const Frame& frame) const { return source_->get<float>(frame) + view_.offset; }
 
  private:
-  std::optional<DenseOperand> dense_;
-  int slot_ = 0;
-  int64_t offset_bytes_ = 0;
-  Ints strides_;
+  std::optional<DenseOperand> source_;
+  InputView view_;
 };
 
 /// A result that is handed over a piece at a time, as `dtype`. Each piece goes through the epilogue while it is hot.
@@ -75,6 +81,8 @@ class Writer {
   void* target(const Frame& frame, int64_t first, void* buffer) const;
   void write(const Frame& frame, Range range, const void* values) const;
   void write_block(const Frame& frame, Range rows, Range columns, TileView values) const;
+  /// Adds the memory that write_block() would stream through.
+  void look_ahead(const Frame& frame, Range rows, Range columns, Lookahead& lookahead) const;
   void write_all(const Frame& frame, int threads, const void* values) const;
 
  private:

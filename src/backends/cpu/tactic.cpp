@@ -48,4 +48,11 @@ AxisSplit split_at(const Ints& shape, int first_axis, int axis_count) {
           .inner = element_count(extents.subspan(first_axis + axis_count))};
 }
 
+int64_t offset_at(int64_t position, const Ints& shape, const Ints& strides) {
+  int64_t offset = 0;
+  for (size_t axis = shape.size(); axis-- > 0; position /= shape[axis])
+    offset += position % shape[axis] * strides[axis];
+  return offset;
+}
+
 }  // namespace camshaft::cpu

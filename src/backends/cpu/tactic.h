@@ -71,7 +71,11 @@ class Site {
   std::optional<int> slot_of(Value value) const;
 
   /// Room for `count` elements, for each of `threads`.
-  Scratch reserve(int64_t count, DType dtype = DType::kFloat32, int threads = 1);
+  Scratch reserve(int64_t count, DType dtype, int threads = 1);
+  template <class T>
+  Scratch reserve_for(int64_t count, int threads = 1) {
+    return reserve(count * int64_t{sizeof(T)}, DType::kUInt8, threads);
+  }
   int64_t workspace_bytes() const { return workspace_bytes_; }
 
   /// As PackedWeights::find_or_pack. The memory lasts as long as the kernel.
@@ -106,5 +110,8 @@ struct AxisSplit {
   int64_t inner = 1;
 };
 AxisSplit split_at(const Ints& shape, int first_axis, int axis_count = 1);
+
+/// The sum of index * stride for the element at a row-major position of `shape`. Further strides are ignored.
+int64_t offset_at(int64_t position, const Ints& shape, const Ints& strides);
 
 }  // namespace camshaft::cpu

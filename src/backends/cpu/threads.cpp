@@ -1,5 +1,6 @@
 #include "backends/cpu/threads.h"
 
+#include <dlfcn.h>
 #include <omp.h>
 #include <pthread.h>
 
@@ -9,11 +10,17 @@
 namespace camshaft::cpu {
 namespace {
 
-/// Waking a thread costs about as much as copying this many floats.
-constexpr int64_t kElementsPerThread = 12 << 10;
+/// Copying fewer floats takes less time than waking the pool.
+constexpr int64_t kElementsWorthSharing = 24 << 10;
 
-std::atomic<bool> pool_was_used = false;
-std::atomic<bool> pool_was_lost = false;
+/// GNU OpenMP makes the child of a fork() wait for ever for its parent's threads, unless they were stopped first.
+/// The function that stops them is looked up by name, since the process may have loaded a release that lacks it.
+void stop_pool_before_forks() {
+  static const auto pause =
+      reinterpret_cast<decltype(&omp_pause_resource_all)>(dlsym(RTLD_DEFAULT, "omp_pause_resource_all"));
+  [[maybe_unused]] static const bool is_registered =
+      pause != nullptr && pthread_atfork([] { pause(omp_pause_soft); }, nullptr, nullptr) == 0;
+}
 
 /// The tasks that a thread starts with, on a cache line of their own.
 struct alignas(64) Share {
@@ -23,30 +30,21 @@ struct alignas(64) Share {
 
 }  // namespace
 
-int threads_for(int64_t elements, int threads) {
-  return static_cast<int>(std::clamp<int64_t>(elements / kElementsPerThread, 1, threads));
-}
-
-int usable_threads(int threads) {
-  [[maybe_unused]] static const int registered =
-      pthread_atfork(nullptr, nullptr, [] { pool_was_lost = pool_was_used.load(); });
-  if (threads <= 1 || pool_was_lost) return 1;
-  if (!pool_was_used) pool_was_used = true;
-  return threads;
-}
+int threads_for(int64_t elements, int threads) { return elements >= kElementsWorthSharing ? threads : 1; }
 
 void run_tasks_on_pool(int threads, int64_t count, void (*call)(const void*, int64_t, int), const void* body) {
-  const int team = usable_threads(static_cast<int>(std::min<int64_t>(threads, count)));
+  stop_pool_before_forks();
+
   Share shares[kMaxThreads];
-  for (int i = 0; i < team; ++i) shares[i] = {count * i / team, count * (i + 1) / team};
+  for (int i = 0; i < threads; ++i) shares[i] = {count * i / threads, count * (i + 1) / threads};
 
   std::exception_ptr failure;
-#pragma omp parallel num_threads(team)
+#pragma omp parallel num_threads(threads)
   {
     const int thread = omp_get_thread_num();
     try {
-      for (int i = 0; i < team; ++i) {
-        Share& share = shares[(thread + i) % team];
+      for (int i = 0; i < threads; ++i) {
+        Share& share = shares[(thread + i) % threads];
         const std::atomic_ref next(share.next);
         for (int64_t task = next++; task < share.end; task = next++) call(body, task, thread);
       }
@@ -58,7 +56,10 @@ void run_tasks_on_pool(int threads, int64_t count, void (*call)(const void*, int
   if (failure) std::rethrow_exception(failure);
 }
 
-ThreadLimit::ThreadLimit(int threads) : outer_(omp_get_max_threads()) { omp_set_num_threads(usable_threads(threads)); }
+ThreadLimit::ThreadLimit(int threads) : outer_(omp_get_max_threads()) {
+  stop_pool_before_forks();
+  omp_set_num_threads(threads);
+}
 
 ThreadLimit::~ThreadLimit() { omp_set_num_threads(outer_); }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 namespace camshaft::cpu {
@@ -33,11 +34,9 @@ struct Partition {
   Range operator[](int64_t piece) const { return {piece * size, std::min(size, total - piece * size)}; }
 };
 
-/// How many of `threads` are worth waking for work that costs about as much as copying `elements` floats.
+/// `threads`, or 1 if work that costs about as much as copying `elements` floats is too small to share. It is never a
+/// number in between, because GNU OpenMP ends the threads that a smaller team leaves out, and must start them again.
 int threads_for(int64_t elements, int threads);
-
-/// `threads`, but 1 in the child of a fork(), where OpenMP would wait for ever for its parent's threads.
-int usable_threads(int threads);
 
 void run_tasks_on_pool(int threads, int64_t count, void (*call)(const void*, int64_t, int), const void* body);
 
@@ -54,6 +53,25 @@ void run_tasks(int threads, int64_t count, const Body& body) {
   };
   run_tasks_on_pool(threads, count, call, &body);
 }
+
+/// Whether this many equal tasks leave the threads idle for at most a tenth of the time.
+constexpr bool shares_evenly(int64_t tasks, int threads) { return round_up(tasks, threads) * 10 <= tasks * 11; }
+
+/// Which piece of shared preparation each thread's scratch memory holds, during one call of run_tasks().
+class ThreadMemo {
+ public:
+  explicit ThreadMemo(int threads) { std::fill_n(held_.begin(), threads, -1); }
+
+  /// Records that the thread holds `piece`, and tells whether it must first make it.
+  bool changes_to(int64_t piece, int thread) {
+    if (held_[thread] == piece) return false;
+    held_[thread] = piece;
+    return true;
+  }
+
+ private:
+  std::array<int64_t, kMaxThreads> held_;
+};
 
 /// While it lives, oneDNN plans for and uses this many threads when called from this one.
 class ThreadLimit {

@@ -61,7 +61,7 @@ class Sort final : public Tactic {
         operand_(site, site.anchor().operand(0), kDTypeOf<T>),
         values_(site, kDTypeOf<T>),
         threads_(threads_for(32 * site.count_of(site.anchor().operand(0)), site.threads())),
-        entries_(site.reserve(split_.extent * int64_t{sizeof(Entry)}, DType::kUInt8, threads_)) {}
+        entries_(site.reserve_for<Entry>(split_.extent, threads_)) {}
 
   void run(const Frame& frame) const override {
     const T* const in = operand_.get<T>(frame);

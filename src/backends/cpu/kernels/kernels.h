@@ -23,7 +23,13 @@ TacticPtr make_nms(Site& site);
 /// Softmax over the last axis, and the norms, in float32.
 TacticPtr make_normalization(Site& site);
 
-TacticPtr try_onednn_matmul(Site& site);
+/// In float32.
+TacticPtr make_attention(Site& site);
+
+TacticPtr try_blocked_product(Site& site);
+TacticPtr try_depthwise_conv(Site& site);
+TacticPtr try_winograd_conv(Site& site);
+
 TacticPtr try_onednn_conv(Site& site);
 /// Any type and any shape, empty operands included.
 TacticPtr make_general_matmul(Site& site);

@@ -95,8 +95,8 @@ class ChannelsLastNorm final : public Tactic {
         threads_(threads_for(2 * images_ * pixels_ * channels_, site.threads())),
         buffer_(site.reserve(std::max(blocks_.size, strips_.size) * channels_, kFloat, threads_)),
         column_moments_(site.reserve(3 * channels_, kFloat, threads_)),
-        spreads_(site.reserve(images_ * blocks_.count() * groups_ * int64_t{sizeof(Spread)}, DType::kUInt8)),
-        factors_(site.reserve(images_ * 2 * channels_)) {}
+        spreads_(site.reserve_for<Spread>(images_ * blocks_.count() * groups_)),
+        factors_(site.reserve_for<float>(images_ * 2 * channels_)) {}
 
   void run(const Frame& frame) const override {
     run_tasks(threads_, images_ * blocks_.count(), [&](int64_t task, int thread) { measure(frame, task, thread); });

@@ -1,9 +1,10 @@
-// Convolutions and matrix products by oneDNN, in float32. This is the only file that sees its headers.
+// Grouped and transposed convolutions by oneDNN, in float32. This is the only file that sees its headers.
 #include <fmt/format.h>
 
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/product_traits.h"
 #include "backends/cpu/kernels/sliding_window.h"
 #include "backends/cpu/operands.h"
 #include "base/dtypes.h"
@@ -85,12 +86,8 @@ class OneDnnTactic final : public Tactic {
     if (constant.dtype() == kFloat && wanted == given_weights_) return constant.data();
     const std::vector<uint8_t> blob = wanted.get_blob();
     const std::string name = fingerprint({reinterpret_cast<const char*>(blob.data()), blob.size()});
-    return site.packed(constant, "oneDNN " + name, wanted.get_size(), [&](void* target) {
-      if (constant.dtype() == kFloat) return reorder(given_weights_, constant.data(), wanted, target);
-      const Tensor widened(kFloat, constant.shape());
-      map_row(convert_function(constant.dtype(), kFloat), widened.data(), constant.element_count(), constant.data());
-      reorder(given_weights_, widened.data(), wanted, target);
-    });
+    return site.packed(constant, "oneDNN " + name, wanted.get_size(),
+                       [&](void* target) { reorder(given_weights_, as_float32(constant).data(), wanted, target); });
   }
 
   dnnl::primitive_desc plan_;
@@ -152,39 +149,20 @@ TacticPtr make_conv(Site& site, int threads) {
       weights, threads);
 }
 
-TacticPtr make_matmul(Site& site, int threads) {
-  const auto as_matrices = [&](Value value, const Ints& order) {
-    const AxisSplit split = split_at(site.shape_of(value), value.rank() - 2);
-    return dense_layout({split.outer, split.extent, split.inner}, order);
-  };
-  const Node& node = site.anchor();
-  const Layout weights = as_matrices(node.operand(1), {0, 2, 1});
-  const dnnl::matmul::primitive_desc plan(engine(), as_matrices(node.operand(0), {0, 1, 2}),
-                                          constant_of(node.operand(1)) != nullptr ? any_layout(weights) : weights,
-                                          as_matrices(node.result(), {0, 1, 2}), attributes());
-  return std::make_unique<OneDnnTactic>(site, plan, weights, threads);
-}
+}  // namespace
 
-TacticPtr try_making(Site& site, TacticPtr (*make)(Site&, int)) {
+TacticPtr try_onednn_conv(Site& site) {
+  if (float32_depth(site) != kAnyDepth) return nullptr;
   const Node& node = site.anchor();
-  const int64_t weights = site.count_of(node.operand(1));
-  if (compute_type(node.result().dtype()) != kFloat || site.count_of(node.operand(0)) == 0 || weights == 0) {
-    return nullptr;
-  }
-  const int64_t depth = weights / site.shape_of(node.result()).back();
-  const int threads = threads_for(site.count_of(node.result()) * (1 + depth / 8), site.threads());
+  const int64_t depth = site.count_of(node.operand(1)) / site.shape_of(node.result()).back();
+  const int threads = threads_for_products(site, site.count_of(node.result()), depth + 8);
   const ThreadLimit limit(threads);
   try {
-    return make(site, threads);
+    return make_conv(site, threads);
   } catch (const dnnl::error& error) {
     log_message(LogLevel::kDebug, fmt::format("oneDNN declined {}: {}", to_string(node), error.what()));
     return nullptr;
   }
 }
-
-}  // namespace
-
-TacticPtr try_onednn_conv(Site& site) { return try_making(site, make_conv); }
-TacticPtr try_onednn_matmul(Site& site) { return try_making(site, make_matmul); }
 
 }  // namespace camshaft::cpu

@@ -39,7 +39,7 @@ class Suppression final : public Tactic {
         limit_(site, site.anchor().operand(2), DType::kInt64),
         threshold_(site, site.anchor().operand(3), DType::kFloat32),
         threads_(threads_for(64 * element_count(shape_), site.threads())),
-        winners_(site.reserve(shape_[1] * int64_t{sizeof(Winner)}, DType::kUInt8, threads_)) {}
+        winners_(site.reserve_for<Winner>(shape_[1], threads_)) {}
 
   void run(const Frame& frame) const override {
     const auto* const corners = boxes_.get<float>(frame);

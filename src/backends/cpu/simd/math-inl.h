@@ -59,7 +59,7 @@ struct Part {
 
 /// Calls `body(position, Whole or Part)` for each vector of a row.
 template <class Body>
-HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
+HWY_INLINE HWY_FLATTEN void for_each_vector(int64_t count, const Body& body) {
   int64_t position = 0;
   for (; position + kLanes <= count; position += kLanes) body(position, Whole{});
   if (position < count) body(position, Part{static_cast<size_t>(count - position)});

@@ -1,5 +1,8 @@
 #include "backends/cpu/simd/vector_maps.h"
 
+#include <array>
+#include <utility>
+
 #include "backends/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -22,6 +25,7 @@ using FloatMask = hn::Mask<FloatTag>;
 template <class T>
 using Lanes = hn::Vec<hn::Rebind<T, FloatTag>>;
 using Bools = Lanes<uint8_t>;
+using Integers = Lanes<int32_t>;
 constexpr hn::Rebind<uint8_t, FloatTag> kBools;
 constexpr hn::RebindToSigned<FloatTag> kIntegers;
 constexpr hn::RebindToUnsigned<FloatTag> kBits;
@@ -92,9 +96,18 @@ HWY_INLINE Floats ceil(Floats x) { return hn::Ceil(x); }
 HWY_INLINE Floats round(Floats x) { return hn::Round(x); }
 HWY_INLINE Floats sqrt(Floats x) { return hn::Sqrt(x); }
 HWY_INLINE Floats rsqrt(Floats x) { return splat(1) / hn::Sqrt(x); }
-HWY_INLINE Floats add(Floats a, Floats b) { return a + b; }
-HWY_INLINE Floats subtract(Floats a, Floats b) { return a - b; }
-HWY_INLINE Floats multiply(Floats a, Floats b) { return a * b; }
+template <class Vector>
+HWY_INLINE Vector add(Vector a, Vector b) {
+  return a + b;
+}
+template <class Vector>
+HWY_INLINE Vector subtract(Vector a, Vector b) {
+  return a - b;
+}
+template <class Vector>
+HWY_INLINE Vector multiply(Vector a, Vector b) {
+  return a * b;
+}
 HWY_INLINE Floats divide(Floats a, Floats b) { return a / b; }
 HWY_INLINE Floats minimum(Floats a, Floats b) { return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(a)), a, b); }
 HWY_INLINE Floats maximum(Floats a, Floats b) { return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b); }
@@ -114,6 +127,7 @@ HWY_INLINE Floats log1p(Floats x) { return with_special_logs(x + splat(1), hn::L
 
 HWY_INLINE Bools bool_not(Bools x) { return hn::Xor(x, hn::Set(kBools, 1)); }
 HWY_INLINE Bools bool_and(Bools a, Bools b) { return hn::And(a, b); }
+HWY_INLINE Bools exclusive_or(Bools a, Bools b) { return hn::Xor(a, b); }
 HWY_INLINE Bools bool_or(Bools a, Bools b) { return hn::Or(a, b); }
 
 HWY_INLINE Floats from_float16(Lanes<uint16_t> x) {
@@ -132,13 +146,58 @@ HWY_INLINE Lanes<uint16_t> to_bfloat16(Floats x) {
   return hn::TruncateTo(hn::Rebind<uint16_t, FloatTag>(),
                         hn::ShiftRight<16>(hn::IfThenElse(hn::RebindMask(kBits, hn::IsNaN(x)), quiet, rounded)));
 }
-HWY_INLINE Floats from_int32(Lanes<int32_t> x) { return hn::ConvertTo(kFloats, x); }
+HWY_INLINE Floats from_int32(Integers x) { return hn::ConvertTo(kFloats, x); }
+HWY_INLINE Integers to_int32(Floats x) { return hn::ConvertTo(kIntegers, hn::IfThenZeroElse(hn::IsNaN(x), x)); }
+template <class T>
+HWY_INLINE Integers widen_byte(Lanes<T> x) {
+  return hn::PromoteTo(kIntegers, x);
+}
 template <class T>
 HWY_INLINE Floats from_byte(Lanes<T> x) {
-  return from_int32(hn::PromoteTo(kIntegers, x));
+  return from_int32(widen_byte<T>(x));
 }
-HWY_INLINE Lanes<uint8_t> to_byte(Floats x) {
-  return hn::TruncateTo(kBools, hn::BitCast(kBits, hn::ConvertTo(kIntegers, hn::IfThenZeroElse(hn::IsNaN(x), x))));
+HWY_INLINE Lanes<uint8_t> to_byte(Floats x) { return hn::TruncateTo(kBools, hn::BitCast(kBits, to_int32(x))); }
+
+using Activation = Chain::Activation;
+
+template <Activation kActivation>
+HWY_INLINE Floats activate(Floats x, Floats low, Floats high) {
+  if constexpr (kActivation == Activation::kAtLeast) return maximum(x, low);
+  if constexpr (kActivation == Activation::kClamp) return minimum(maximum(x, low), high);
+  if constexpr (kActivation == Activation::kSwish) return x * sigmoid(x);
+  if constexpr (kActivation == Activation::kGelu) return gelu(x);
+  return x;
+}
+
+template <bool kScales, int kAdditions, Activation kActivation>
+void chain_loop(const TileTarget& tile, const TileView* views) {
+  constexpr int kStreams = 1 + (kScales ? 1 : 0) + kAdditions;
+  const auto bound = [&](int i) HWY_ATTR { return splat(*static_cast<const float*>(views[kStreams + i].data)); };
+  const Floats low = kActivation == Activation::kAtLeast || kActivation == Activation::kClamp ? bound(0) : splat(0);
+  const Floats high = kActivation == Activation::kClamp ? bound(1) : splat(0);
+  const TileTarget target = tile;
+  for (int64_t row = 0; row < target.rows; ++row) {
+    const float* in[kStreams];
+    for (int i = 0; i < kStreams; ++i) in[i] = static_cast<const float*>(views[i].data) + row * views[i].pitch;
+    float* const out = static_cast<float*>(target.data) + row * target.pitch;
+    for_each_vector(target.columns, [&](int64_t column, auto lanes) HWY_ATTR {
+      Floats x = lanes.load(in[0] + column);
+      if constexpr (kScales) x *= lanes.load(in[1] + column);
+      for (int i = kStreams - kAdditions; i < kStreams; ++i) x += lanes.load(in[i] + column);
+      lanes.store(activate<kActivation>(x, low, high), out + column);
+    });
+  }
+}
+
+template <size_t... kIndices>
+constexpr auto chain_table(std::index_sequence<kIndices...>) {
+  return std::array{chain_loop<kIndices % 2 == 1, kIndices / 2 % 3, static_cast<Activation>(kIndices / 6)>...};
+}
+
+TileLoop find_chain(const Chain& chain) {
+  static constexpr auto kLoops =
+      chain_table(std::make_index_sequence<6 * (static_cast<size_t>(Activation::kGelu) + 1)>());
+  return kLoops[static_cast<int>(chain.activation) * 6 + chain.additions * 2 + (chain.scales ? 1 : 0)];
 }
 
 TileLoop float_loop(Fn function) {
@@ -159,9 +218,9 @@ TileLoop float_loop(Fn function) {
     case Fn::kGelu: return loop_of<gelu>();
     case Fn::kGeluTanh: return loop_of<gelu_tanh>();
     case Fn::kIsNan: return loop_of<is_nan>();
-    case Fn::kAdd: return loop_of<add>();
-    case Fn::kSub: return loop_of<subtract>();
-    case Fn::kMul: return loop_of<multiply>();
+    case Fn::kAdd: return loop_of<add<Floats>>();
+    case Fn::kSub: return loop_of<subtract<Floats>>();
+    case Fn::kMul: return loop_of<multiply<Floats>>();
     case Fn::kDiv: return loop_of<divide>();
     case Fn::kMin: return loop_of<minimum>();
     case Fn::kMax: return loop_of<maximum>();
@@ -169,6 +228,16 @@ TileLoop float_loop(Fn function) {
     case Fn::kLess: return loop_of<less>();
     case Fn::kLessEqual: return loop_of<less_equal>();
     case Fn::kSelect: return loop_of<select>();
+    default: return nullptr;
+  }
+}
+
+/// What zero points take.
+TileLoop int32_loop(Fn function) {
+  switch (function) {
+    case Fn::kAdd: return loop_of<add<Integers>>();
+    case Fn::kSub: return loop_of<subtract<Integers>>();
+    case Fn::kMul: return loop_of<multiply<Integers>>();
     default: return nullptr;
   }
 }
@@ -203,6 +272,7 @@ TileLoop loop_from_float(DType to) {
   switch (to) {
     case DType::kFloat16: return kConvertsFloat16 ? loop_of<to_float16>() : nullptr;
     case DType::kBFloat16: return loop_of<to_bfloat16>();
+    case DType::kInt32: return loop_of<to_int32>();
     case DType::kInt8:
     case DType::kUInt8: return loop_of<to_byte>();
     default: return nullptr;
@@ -210,10 +280,14 @@ TileLoop loop_from_float(DType to) {
 }
 
 TileLoop find_map(Fn function, DType dtype) {
+  if (function == Fn::kXor && size_of(dtype) == 1) return loop_of<exclusive_or>();
+  if (dtype == DType::kInt32) return int32_loop(function);
   return dtype == DType::kFloat32 ? float_loop(function) : dtype == DType::kBool ? bool_loop(function) : nullptr;
 }
 
 TileLoop find_conversion(DType from, DType to) {
+  if (to == DType::kInt32 && from == DType::kInt8) return loop_of<widen_byte<int8_t>>();
+  if (to == DType::kInt32 && from == DType::kUInt8) return loop_of<widen_byte<uint8_t>>();
   return to == DType::kFloat32 ? loop_to_float(from) : from == DType::kFloat32 ? loop_from_float(to) : nullptr;
 }
 
@@ -228,11 +302,14 @@ namespace camshaft::cpu {
 
 HWY_EXPORT(find_map);
 HWY_EXPORT(find_conversion);
+HWY_EXPORT(find_chain);
 HWY_EXPORT(find_row_kernels);
 
 TileLoop vector_map(ScalarFunction function, DType dtype) { return HWY_DYNAMIC_DISPATCH(find_map)(function, dtype); }
 
 TileLoop vector_conversion(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_conversion)(from, to); }
+
+TileLoop vector_chain(const Chain& chain) { return HWY_DYNAMIC_DISPATCH(find_chain)(chain); }
 
 const RowKernels& row_kernels() {
   static const RowKernels kernels = HWY_DYNAMIC_DISPATCH(find_row_kernels)();

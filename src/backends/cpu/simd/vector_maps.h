@@ -9,6 +9,16 @@ namespace camshaft::cpu {
 TileLoop vector_map(ScalarFunction function, DType dtype);
 TileLoop vector_conversion(DType from, DType to);
 
+/// activation(x * scale + first + second). Its operands come in that order, and then the activation's bounds. The
+/// bounds are single numbers, and the others have step 1.
+struct Chain {
+  enum class Activation : uint8_t { kNone, kAtLeast, kClamp, kSwish, kGelu };
+  bool scales = false;
+  int additions = 0;
+  Activation activation = Activation::kNone;
+};
+TileLoop vector_chain(const Chain& chain);
+
 /// Each works on `rows` dense rows of `columns` floats. `out` may be `in`.
 struct RowKernels {
   void (*softmax)(const float* in, float* out, int64_t rows, int64_t columns, bool logarithmic);

@@ -28,7 +28,7 @@ class TileCompiler {
     if (result + 1 != std::ssize(operations_) || !operations_[result].needs_storage()) {
       append({.kind = Kind::kMap, .dtype = options_.stored, .operands = {result}, .function = copier(result)});
     }
-    return {live_operations(), nest_.extents, split(nest_.destination).linear, options_.keeps_columns};
+    return {std::move(operations_), nest_.extents, split(nest_.destination).linear, options_.keeps_columns};
   }
 
  private:
@@ -211,26 +211,6 @@ class TileCompiler {
       case Atom::Kind::kMax: return apply(Fn::kMax, {a, b});
       default: return apply(Fn::kSelect, {apply(Fn::kEqual, {a, integer(1)}), b, a});
     }
-  }
-
-  /// The operations that the last one, or a check of an index, depends on.
-  std::vector<TileOperation> live_operations() {
-    std::vector<bool> is_live(operations_.size());
-    is_live.back() = true;
-    for (size_t i = operations_.size(); i-- > 0;) {
-      if (operations_[i].kind == Kind::kWrapIndex) is_live[i] = true;
-      if (!is_live[i]) continue;
-      for (const int operand : operations_[i].operands) is_live[operand] = true;
-    }
-    std::vector<TileOperation> live;
-    std::vector<int> renumbered(operations_.size());
-    for (size_t i = 0; i < operations_.size(); ++i) {
-      if (!is_live[i]) continue;
-      for (int& operand : operations_[i].operands) operand = renumbered[operand];
-      renumbered[i] = static_cast<int>(live.size());
-      live.push_back(std::move(operations_[i]));
-    }
-    return live;
   }
 
   const Site& site_;

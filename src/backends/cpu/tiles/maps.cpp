@@ -90,6 +90,13 @@ MapFunction copy_function(size_t element_bytes) {
   return {visit_bytes(element_bytes, []<class T>(T) -> TileLoop { return copy_tile<T>; })};
 }
 
+Tensor as_float32(const Tensor& tensor) {
+  if (tensor.dtype() == DType::kFloat32) return tensor;
+  Tensor converted(DType::kFloat32, tensor.shape());
+  map_row(convert_function(tensor.dtype(), DType::kFloat32), converted.data(), tensor.element_count(), tensor.data());
+  return converted;
+}
+
 MapFunction combining_function(Combiner combiner, DType dtype) {
   switch (combiner) {
     case Combiner::kProduct: return map_function(ScalarFunction::kMul, dtype);

@@ -49,6 +49,9 @@ MapFunction map_function(ScalarFunction function, DType dtype);
 MapFunction convert_function(DType from, DType to);
 MapFunction copy_function(size_t element_bytes);
 
+/// `tensor` itself if it holds float32, and otherwise a converted copy.
+Tensor as_float32(const Tensor& tensor);
+
 /// One step of a sum, product, minimum, maximum or mean.
 MapFunction combining_function(Combiner combiner, DType dtype);
 /// The bits of the value that combining starts from.

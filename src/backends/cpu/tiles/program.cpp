@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "backends/cpu/tiles/chains.h"
+
 namespace camshaft::cpu {
 namespace {
 
@@ -16,6 +18,8 @@ constexpr int64_t kTileBytes = kTileElements * sizeof(int64_t) + 5 * 64;
 /// A transposing tile is this wide, so that it is tall enough to use each cache line that it reads whole.
 constexpr int64_t kTransposingColumns = kTileElements / 16;
 constexpr int64_t kTaskElements = 16 << 10;
+/// Those of the longest Chain.
+constexpr int kMaxOperands = 6;
 
 /// Each thread's tiles. They grow to the largest program that it has run.
 struct Registers {
@@ -50,7 +54,7 @@ int64_t integer_at(const TileView& view, int64_t row, int64_t column) {
 void run_map(const MapFunction& function, TileTarget target, std::span<TileView> operands) {
   if (target.rows > 1 && target.pitch == target.columns) {
     const auto is_dense = [&](const TileView& view) {
-      return target.columns == 1 ? view.pitch == 0 || view.pitch == 1 : view.pitch == target.columns * view.step;
+      return view.pitch == target.columns * view.step || (target.columns == 1 && view.pitch == 1);
     };
     if (std::all_of(operands.begin(), operands.end(), is_dense)) {
       for (TileView& view : operands) view.step = view.pitch / target.columns;
@@ -108,6 +112,14 @@ void wrap_indices(const TileTarget& target, const TileOperation& operation, cons
 
 }  // namespace
 
+std::vector<int> count_uses(const std::vector<TileOperation>& operations) {
+  std::vector<int> uses(operations.size());
+  for (const TileOperation& operation : operations) {
+    for (const int operand : operation.operands) ++uses[operand];
+  }
+  return uses;
+}
+
 struct TileProgram::Tile {
   const Frame& frame;
   Registers& registers;
@@ -118,15 +130,39 @@ struct TileProgram::Tile {
 TileProgram::TileProgram(std::vector<TileOperation> operations, Ints extents, LinearIndex destination,
                          bool keeps_columns)
     : operations_(std::move(operations)), extents_(std::move(extents)), destination_(std::move(destination)) {
+  remove_unused();
   merge_loops(keeps_columns);
   find_variation();
+  fuse_chains(operations_);
+  remove_unused();
   assign_storage();
   rows_ = element_count(std::span(extents_).first(extents_.size() - 1));
   const bool transposes = std::any_of(operations_.begin(), operations_.end(), [](const TileOperation& operation) {
     return operation.kind == Kind::kView && std::abs(operation.index.column_stride()) > 4 &&
            operation.index.row_stride() == 1;
   });
-  tile_columns_ = transposes ? kTransposingColumns : kTileElements;
+  // With nothing to keep between operations, tiles need not fit anywhere.
+  tile_elements_ = storage_bytes_ == 0 && !transposes ? kTaskElements : kTileElements;
+  tile_columns_ = transposes ? kTransposingColumns : tile_elements_;
+}
+
+void TileProgram::remove_unused() {
+  std::vector<bool> is_used(operations_.size());
+  is_used.back() = true;
+  for (size_t i = operations_.size(); i-- > 0;) {
+    if (operations_[i].kind == Kind::kWrapIndex) is_used[i] = true;
+    if (!is_used[i]) continue;
+    for (const int operand : operations_[i].operands) is_used[operand] = true;
+  }
+  std::vector<TileOperation> used;
+  std::vector<int> renumbered(operations_.size());
+  for (size_t i = 0; i < operations_.size(); ++i) {
+    if (!is_used[i]) continue;
+    for (int& operand : operations_[i].operands) operand = renumbered[operand];
+    renumbered[i] = static_cast<int>(used.size());
+    used.push_back(std::move(operations_[i]));
+  }
+  operations_ = std::move(used);
 }
 
 void TileProgram::merge_loops(bool keeps_columns) {
@@ -176,10 +212,7 @@ void TileProgram::find_variation() {
 }
 
 void TileProgram::assign_storage() {
-  std::vector<int> uses_left(operations_.size());
-  for (const TileOperation& operation : operations_) {
-    for (const int operand : operation.operands) ++uses_left[operand];
-  }
+  std::vector<int> uses_left = count_uses(operations_);
   Ints free_offsets;
   for (TileOperation& operation : std::span(operations_).first(operations_.size() - 1)) {
     if (!operation.needs_storage()) continue;
@@ -200,7 +233,7 @@ void TileProgram::run_tile(const Tile& tile) const {
     const auto start = [&] { return evaluate(operation.index, tile.registers.coordinates); };
     const auto input = [&] { return tile.frame.inputs[operation.slot]; };
 
-    TileView operands[3];
+    TileView operands[kMaxOperands];
     for (size_t j = 0; j < operation.operands.size(); ++j) operands[j] = views[operation.operands[j]];
     TileTarget target = tile.output;
     if (operation.needs_storage() && i + 1 < operations_.size()) {
@@ -233,6 +266,30 @@ TileView TileProgram::argument_at(TileView argument, int64_t row, int64_t column
   return {advance(argument.data, (row * argument.pitch + column) * argument_bytes_), argument.pitch};
 }
 
+void TileProgram::locate_row(int64_t row, Ints& coordinates) const {
+  for (size_t loop = extents_.size() - 2; loop > 0; --loop) {
+    coordinates[loop] = row % extents_[loop];
+    row /= extents_[loop];
+  }
+  coordinates[0] = row;
+}
+
+void TileProgram::look_ahead(const Frame& frame, Range rows, Range columns, const void* output,
+                             Lookahead& lookahead) const {
+  Ints& coordinates = Registers::of_this_thread(storage_bytes_, operations_.size(), extents_.size()).coordinates;
+  locate_row(rows.first, coordinates);
+  coordinates[extents_.size() - 1] = columns.first;
+  const auto add = [&](const void* data, const LinearIndex& index, int64_t bytes) {
+    if (index.column_stride() != 1 || index.row_stride() == 0) return;
+    lookahead.add(advance(data, evaluate(index, coordinates) * bytes), columns.count * bytes,
+                  index.row_stride() * bytes, rows.count);
+  };
+  for (const TileOperation& operation : operations_) {
+    if (operation.kind == Kind::kView) add(frame.inputs[operation.slot], operation.index, operation.element_bytes);
+  }
+  add(output, destination_, operations_.back().element_bytes);
+}
+
 void TileProgram::run_block(const Frame& frame, Range rows, Range columns, TileView argument, void* output,
                             int64_t origin) const {
   if (columns.count == 0) return;
@@ -242,13 +299,8 @@ void TileProgram::run_block(const Frame& frame, Range rows, Range columns, TileV
   const int64_t width = std::min(columns.count, tile_columns_);
 
   for (int64_t row = 0, height = 0; row < rows.count; row += height) {
-    int64_t rest = rows.first + row;
-    for (int loop = row_loop; loop > 0; --loop) {
-      coordinates[loop] = rest % extents_[loop];
-      rest /= extents_[loop];
-    }
-    coordinates[0] = rest;
-    height = std::min({rows.count - row, extents_[row_loop] - coordinates[row_loop], kTileElements / width});
+    locate_row(rows.first + row, coordinates);
+    height = std::min({rows.count - row, extents_[row_loop] - coordinates[row_loop], tile_elements_ / width});
 
     for (int64_t column = 0; column < columns.count; column += width) {
       coordinates[row_loop + 1] = columns.first + column;
@@ -279,7 +331,7 @@ void TileProgram::run_all(const Frame& frame, int threads, const void* argument,
   if (threads == 1) return run_block(frame, {0, rows_}, {0, width}, {argument, width}, output);
 
   const int64_t task_elements = std::clamp(rows_ * width / threads, kTileElements, kTaskElements);
-  const int64_t least_rows = kTileElements / tile_columns_;
+  const int64_t least_rows = tile_elements_ / tile_columns_;
   const Partition columns = Partition::even(width, task_elements / least_rows, 64);
   const Partition rows = Partition::even(rows_, task_elements / std::min(width, columns.size), least_rows);
   run_tasks(threads, rows.count() * columns.count(), [&](int64_t task, int) {

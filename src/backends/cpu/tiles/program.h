@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "backends/cpu/lookahead.h"
 #include "backends/cpu/tactic.h"
 #include "backends/cpu/threads.h"
 #include "backends/cpu/tiles/maps.h"
@@ -49,6 +50,9 @@ struct TileOperation {
   bool needs_storage() const { return kind > Kind::kView; }
 };
 
+/// For each operation, how many operands of the others it is.
+std::vector<int> count_uses(const std::vector<TileOperation>& operations);
+
 /// The loops form a matrix: its columns are the innermost loop, and its rows are all the others.
 class TileProgram {
  public:
@@ -61,13 +65,18 @@ class TileProgram {
                  int64_t origin = 0) const;
   /// The same for consecutive positions, which `argument` holds densely.
   void run_range(const Frame& frame, Range range, const void* argument, void* output, int64_t origin = 0) const;
-  /// Everything, on as many of `threads` as the work is worth.
+  /// Everything, on `threads` if the work is worth sharing.
   void run_all(const Frame& frame, int threads, const void* argument, void* output) const;
+
+  /// Adds the memory that run_block() would stream through.
+  void look_ahead(const Frame& frame, Range rows, Range columns, const void* output, Lookahead& lookahead) const;
 
  private:
   struct Tile;
+  void locate_row(int64_t row, Ints& coordinates) const;
   void merge_loops(bool keeps_columns);
   void find_variation();
+  void remove_unused();
   void assign_storage();
   void run_tile(const Tile& tile) const;
   TileView argument_at(TileView argument, int64_t row, int64_t column) const;
@@ -78,6 +87,7 @@ class TileProgram {
   int64_t rows_ = 0;
   int64_t argument_bytes_ = 0;
   int64_t storage_bytes_ = 0;
+  int64_t tile_elements_ = 0;
   int64_t tile_columns_ = 0;
 };
 

@@ -1,0 +1,215 @@
+// 3x3 convolutions by Winograd's F(4x4, 3x3), which takes a quarter of the multiplications.
+#include <algorithm>
+
+#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/panels.h"
+#include "backends/cpu/kernels/product_traits.h"
+#include "backends/cpu/kernels/sliding_window.h"
+
+namespace camshaft::cpu {
+namespace {
+
+constexpr int64_t kPoints = kWinogradPatch * kWinogradPatch;
+/// The weights are transformed again for each block of tiles, at about the cost of multiplying this many.
+constexpr int64_t kWeightCostInTiles = 5;
+/// Tiles whose pixels go through the epilogue together.
+constexpr int64_t kRunTiles = 4;
+/// Keeps the 36 planes, which are written side by side, out of each other's cache sets.
+constexpr int64_t kPlaneGap = 16;
+
+int64_t tile_count(const SlidingWindow& window) {
+  return window.batch * divide_up(window.output[0], kWinogradTile) * divide_up(window.output[1], kWinogradTile);
+}
+
+/// A task multiplies one block of tiles by one panel. A thread transforms a block's pixels when it first meets it.
+class WinogradConv final : public Tactic {
+ public:
+  WinogradConv(Site& site, const SlidingWindow& window)
+      : kernels_(product_kernels()),
+        window_(window),
+        channels_(site.shape_of(site.anchor().operand(0)).back()),
+        tiles_across_(divide_up(window.output[1], kWinogradTile)),
+        tiles_down_(divide_up(window.output[0], kWinogradTile)),
+        image_(site, site.anchor().operand(0), DType::kFloat32),
+        weights_(site),
+        writer_(site, DType::kFloat32, site.anchor().result().dims()),
+        threads_(threads_for_products(site, 4 * tile_count(window), weights_.layout().size())),
+        blocks_(choose_blocks()),
+        zeros_(channels_),
+        input_pitch_(kernels_.padded(channels_)),
+        input_plane_(blocks_.size * input_pitch_ + kPlaneGap),
+        weight_plane_(channels_ * kernels_.panel_columns + kPlaneGap),
+        product_plane_(blocks_.size * kernels_.panel_columns + kPlaneGap),
+        inputs_(site.reserve_for<float>(kPoints * input_plane_, threads_)),
+        table_(site.reserve_for<const float*>(blocks_.size, threads_)),
+        transformed_weights_(site.reserve_for<float>(kWinogradPatch * weight_plane_, threads_)),
+        products_(site.reserve_for<float>(kPoints * product_plane_, threads_)),
+        pixels_(site.reserve_for<float>(kRunTiles * kWinogradTile * kWinogradTile * kernels_.panel_columns, threads_)) {
+  }
+
+  void run(const Frame& frame) const override {
+    const auto* const image = image_.get<float>(frame);
+    const float* const panels = weights_.get(frame);
+    const int64_t panel_count = weights_.layout().count();
+    ThreadMemo transformed(threads_);
+    run_tasks(threads_, blocks_.count() * panel_count, [&](int64_t task, int thread) {
+      const int64_t block = task / panel_count;
+      if (transformed.changes_to(block, thread)) transform_inputs(frame, thread, image, blocks_[block]);
+      Lookahead lookahead = lookahead_for(image, panels, block, task % panel_count);
+      multiply(frame, thread, panels, task % panel_count, blocks_[block].count, lookahead);
+      write_tiles(frame, thread, task % panel_count, blocks_[block]);
+    });
+  }
+
+  std::string description() const override { return "Winograd convolution"; }
+
+ private:
+  /// A tile's image, and the output pixel at its first corner.
+  struct Corner {
+    int64_t image;
+    int64_t y;
+    int64_t x;
+  };
+
+  Corner corner_of(int64_t tile) const {
+    const int64_t line = tile / tiles_across_;
+    return {line / tiles_down_, line % tiles_down_ * kWinogradTile, tile % tiles_across_ * kWinogradTile};
+  }
+
+  Partition choose_blocks() const {
+    const int64_t tiles = tile_count(window_);
+    const int64_t limit = std::clamp<int64_t>((48 << 10) / channels_, 48, 96);
+    Partition blocks = Partition::even(tiles, limit, kernels_.tile_rows);
+    while (!shares_evenly(blocks.count() * weights_.layout().count(), threads_) &&
+           blocks.size > 3 * kernels_.tile_rows) {
+      blocks = Partition::even(tiles, blocks.size - kernels_.tile_rows, kernels_.tile_rows);
+    }
+    return blocks;
+  }
+
+  void transform_inputs(const Frame& frame, int thread, const float* image, Range tiles) const {
+    const int64_t height = window_.input[0];
+    const int64_t width = window_.input[1];
+    for (int64_t i = 0; i < tiles.count; ++i) {
+      const Corner corner = corner_of(tiles.first + i);
+      const float* patch[kPoints];
+      for (int64_t point = 0; point < kPoints; ++point) {
+        const int64_t y = corner.y + point / kWinogradPatch - window_.pads_before[0];
+        const int64_t x = corner.x + point % kWinogradPatch - window_.pads_before[1];
+        const bool is_inside = y >= 0 && y < height && x >= 0 && x < width;
+        patch[point] = is_inside ? image + ((corner.image * height + y) * width + x) * channels_ : zeros_.data();
+      }
+      float* const row = inputs_.in<float>(frame, thread) + i * input_pitch_;
+      kernels_.winograd_input(patch, channels_, row, input_plane_);
+      table_.in<const float*>(frame, thread)[i] = row;
+    }
+  }
+
+  /// The next panel, and after the last one, the pixels that the next block is the first to read.
+  Lookahead lookahead_for(const float* image, const float* panels, int64_t block, int64_t panel) const {
+    constexpr int64_t kBytes = sizeof(float);
+    const PanelLayout& layout = weights_.layout();
+    const int64_t next = (panel + 1) % layout.count();
+    Lookahead lookahead;
+    if (next != panel) lookahead.add(panels + layout.offset(next), layout.width(next) * layout.depth() * kBytes);
+    if (next == 0 && block + 1 < blocks_.count()) {
+      const int64_t pixel_bytes = channels_ * kBytes;
+      for (int64_t tile = blocks_[block + 1].first, run = 0; tile < blocks_[block + 1].end(); tile += run) {
+        const Corner corner = corner_of(tile);
+        run = std::min(blocks_[block + 1].end() - tile, tiles_across_ - corner.x / kWinogradTile);
+        const int64_t line =
+            corner.image * window_.input[0] + corner.y + kWinogradPatch - kWinogradTile - window_.pads_before[0];
+        lookahead.add(advance(image, (line * window_.input[1] + corner.x) * pixel_bytes),
+                      run * kWinogradTile * pixel_bytes, window_.input[1] * pixel_bytes, kWinogradTile);
+      }
+    }
+    lookahead.spread_over(kPoints * divide_up(blocks_[block].count, kernels_.tile_rows));
+    return lookahead;
+  }
+
+  void multiply(const Frame& frame, int thread, const float* panels, int64_t panel, int64_t tiles,
+                Lookahead& lookahead) const {
+    const PanelLayout& layout = weights_.layout();
+    const int64_t width = layout.width(panel);
+
+    float* const transformed = transformed_weights_.in<float>(frame, thread);
+    PanelProduct product{.a = table_.in<const float*>(frame, thread),
+                         .rows = tiles,
+                         .segment_depth = channels_,
+                         .width = width,
+                         .c_pitch = width,
+                         .lookahead = &lookahead};
+    for (int point = 0; point < kPoints; ++point) {
+      if (point % kWinogradPatch == 0) {
+        kernels_.winograd_weights(panels + layout.offset(panel), channels_ * width, point / int{kWinogradPatch},
+                                  transformed, weight_plane_);
+      }
+      product.a_offset = point * input_plane_;
+      product.b = transformed + point % kWinogradPatch * weight_plane_;
+      product.c = products_.in<float>(frame, thread) + point * product_plane_;
+
+      kernels_.multiply(product);
+    }
+  }
+
+  void write_tiles(const Frame& frame, int thread, int64_t panel, Range tiles) const {
+    const int64_t width = weights_.layout().width(panel);
+    const int64_t line_pitch = kRunTiles * kWinogradTile * width;
+    const float* const products = products_.in<float>(frame, thread);
+    float* const pixels = pixels_.in<float>(frame, thread);
+    for (int64_t i = 0; i < tiles.count;) {
+      const Corner corner = corner_of(tiles.first + i);
+      const int64_t run = std::min({kRunTiles, tiles.count - i, tiles_across_ - corner.x / kWinogradTile});
+      for (int64_t j = 0; j < run; ++j, ++i) {
+        kernels_.winograd_output(products + i * width, product_plane_, width, pixels + j * kWinogradTile * width,
+                                 line_pitch);
+      }
+      const int64_t count = std::min(run * kWinogradTile, window_.output[1] - corner.x);
+      for (int64_t y = corner.y; y < std::min(corner.y + kWinogradTile, window_.output[0]); ++y) {
+        const Range rows{(corner.image * window_.output[0] + y) * window_.output[1] + corner.x, count};
+        writer_.write_block(frame, rows, weights_.layout().columns(panel),
+                            {pixels + (y - corner.y) * line_pitch, width});
+      }
+    }
+  }
+
+  const ProductKernels& kernels_;
+  SlidingWindow window_;
+  int64_t channels_;
+  int64_t tiles_across_;
+  int64_t tiles_down_;
+  DenseOperand image_;
+  PanelOperand weights_;
+  Writer writer_;
+  int threads_;
+
+  Partition blocks_;
+  std::vector<float> zeros_;
+  int64_t input_pitch_;
+  int64_t input_plane_;
+  int64_t weight_plane_;
+  int64_t product_plane_;
+  Scratch inputs_;
+  Scratch table_;
+  Scratch transformed_weights_;
+  Scratch products_;
+  Scratch pixels_;
+};
+
+}  // namespace
+
+TacticPtr try_winograd_conv(Site& site) {
+  const Node& node = site.anchor();
+  if (float32_depth(site) != kAnyDepth || !is_plain_conv(node, 1)) return nullptr;
+  const SlidingWindow window(site);
+  if (window.size != Ints{3, 3} || window.strides != Ints{1, 1} || window.dilations != Ints{1, 1}) return nullptr;
+
+  // With few channels the transforms cost more than they save, and with few pixels the weights' transform does.
+  const Ints weights = site.shape_of(node.operand(1));
+  const int64_t pixels = window.output_lines * window.output[1];
+  if (std::min(weights.front(), weights.back()) < 24) return nullptr;
+  if ((tile_count(window) + kWeightCostInTiles) * kPoints * 3 / 2 > pixels * window.taps()) return nullptr;
+  return std::make_unique<WinogradConv>(site, window);
+}
+
+}  // namespace camshaft::cpu
