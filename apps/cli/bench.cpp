@@ -20,6 +20,7 @@ struct Measurements {
   ShapeHint input_shapes;
   BenchmarkResult latency;
   size_t peak_memory_bytes = 0;
+  size_t weight_bytes = 0;
   std::vector<StepReport> steps;
 };
 
@@ -33,16 +34,23 @@ std::string rate(double amount, double milliseconds) {
   return amount > 0 && milliseconds > 0 ? fmt::format("{:.1f}", amount / milliseconds / 1e6) : "";
 }
 
+/// The share of the device's peak bandwidth or arithmetic rate, or blank where that is unknown.
+std::string share_of_limit(const StepReport& step) {
+  const bool is_known = step.floor_milliseconds > 0 && step.milliseconds > 0;
+  return is_known ? fmt::format("{:.0f}%", 100 * step.floor_milliseconds / step.milliseconds) : "";
+}
+
 void print_profile(std::vector<StepReport> steps) {
   std::stable_sort(steps.begin(), steps.end(),
                    [](const auto& a, const auto& b) { return a.milliseconds > b.milliseconds; });
   double total = 0;
   for (const StepReport& step : steps) total += step.milliseconds;
-  fmt::print("\n{:>9} {:>6} {:>8} {:>9}  {}\n", "ms", "share", "GB/s", "GFLOP/s", "step [tactic]: ONNX nodes");
+  fmt::print("\n{:>9} {:>6} {:>8} {:>9} {:>8}  {}\n", "ms", "share", "GB/s", "GFLOP/s", "of limit",
+             "step [tactic]: ONNX nodes");
   for (const StepReport& step : steps) {
-    fmt::print("{:9.4f} {:5.1f}% {:>8} {:>9}  {}{} [{}]: {}\n", step.milliseconds,
+    fmt::print("{:9.4f} {:5.1f}% {:>8} {:>9} {:>8}  {}{} [{}]: {}\n", step.milliseconds,
                total > 0 ? 100 * step.milliseconds / total : 0, rate(step.bytes, step.milliseconds),
-               rate(step.flops, step.milliseconds), step.operation,
+               rate(step.flops, step.milliseconds), share_of_limit(step), step.operation,
                step.calls > 1 ? fmt::format(" x{}", step.calls) : "", step.tactic.empty() ? step.kind : step.tactic,
                describe_nodes(step));
   }
@@ -54,8 +62,9 @@ void print_text(const Measurements& measured) {
   print_latency("latency", measured.latency.on_device);
   if (measured.latency.with_copies) print_latency("with copies", *measured.latency.with_copies);
   fmt::print("{:<13}{:.1f} runs/s\n", "throughput", 1000 / measured.latency.on_device.mean);
-  fmt::print("{:<13}{}, without weights\n", "peak memory",
-             describe_bytes(static_cast<double>(measured.peak_memory_bytes)));
+  fmt::print("{:<13}{} of activations and {} of weights\n", "peak memory",
+             describe_bytes(static_cast<double>(measured.peak_memory_bytes)),
+             describe_bytes(static_cast<double>(measured.weight_bytes)));
   if (!measured.steps.empty()) print_profile(measured.steps);
 }
 
@@ -69,6 +78,7 @@ void add_to(Json& report, const Measurements& measured) {
   report["latency_ms"] = json_of(measured.latency.on_device);
   if (measured.latency.with_copies) report["latency_with_copies_ms"] = json_of(*measured.latency.with_copies);
   report["peak_memory_bytes"] = measured.peak_memory_bytes;
+  report["weight_bytes"] = measured.weight_bytes;
   for (const StepReport& step : measured.steps) report["steps"].push_back(cli::json_of(step));
 }
 
@@ -107,6 +117,7 @@ class Bench : public Command {
     Context context(engine);
     Measurements measured{.latency = benchmark(engine, context, inputs, timing_)};
     measured.peak_memory_bytes = context.peak_memory_bytes();
+    measured.weight_bytes = engine.weight_bytes();
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].is_tensor()) measured.input_shapes[engine.inputs()[i].name] = inputs[i].tensor().shape();
     }

@@ -1,7 +1,5 @@
 #include "reports.h"
 
-#include <camshaft/system.h>
-#include <camshaft/version.h>
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
@@ -11,26 +9,6 @@
 #include "output_file.h"
 
 namespace camshaft::cli {
-namespace {
-
-Json json_of(const std::vector<IoSpec>& specs) {
-  Json list = Json::array();
-  for (const IoSpec& spec : specs) {
-    Json shape = spec.shape ? Json::array() : Json();
-    for (const Extent& extent : spec.shape.value_or(std::vector<Extent>{})) {
-      shape.push_back(extent.size < 0 ? Json(extent.name) : Json(extent.size));
-    }
-    list.push_back({{"name", spec.name},
-                    {"dtype", name_of(spec.dtype)},
-                    {"shape", shape},
-                    {"sequence", spec.is_sequence},
-                    {"optional", spec.is_optional},
-                    {"read_on_host", spec.is_read_on_host}});
-  }
-  return list;
-}
-
-}  // namespace
 
 std::string describe_bytes(double bytes) {
   if (bytes < 1024) return fmt::format("{} bytes", bytes);
@@ -54,34 +32,6 @@ void print_ports(const Engine& engine) {
     fmt::print("input   {}: {}{}\n", input.name, type_string(input), input.is_read_on_host ? ", read on the host" : "");
   }
   for (const IoSpec& output : engine.outputs()) fmt::print("output  {}: {}\n", output.name, type_string(output));
-}
-
-Json json_of(const Engine& engine, const std::string& path) {
-  return {{"camshaft", version()},
-          {"model", path},
-          {"device", to_string(engine.device())},
-          {"device_description", engine.device_description()},
-          {"precision", name_of(engine.build_options().precision)},
-          {"tuned_shapes", engine.build_options().shapes},
-          {"inputs", json_of(engine.inputs())},
-          {"outputs", json_of(engine.outputs())}};
-}
-
-Json json_of(const StepReport& step) {
-  Json nodes = Json::array();
-  for (const auto& [name, op_type] : step.nodes) nodes.push_back({{"name", name}, {"op_type", op_type}});
-  Json json = {{"kind", step.kind},
-               {"depth", step.depth},
-               {"operation", step.operation},
-               {"results", step.results},
-               {"nodes", nodes}};
-  if (step.calls == 0) return json;
-  json.update({{"tactic", step.tactic},
-               {"calls", step.calls},
-               {"milliseconds", step.milliseconds},
-               {"bytes", step.bytes},
-               {"flops", step.flops}});
-  return json;
 }
 
 void write_json(const std::string& path, const Json& report) {

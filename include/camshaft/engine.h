@@ -47,6 +47,8 @@ class Engine {
   std::string device_description() const;
   /// The work of a run at any shape, in order.
   std::vector<StepReport> steps() const;
+  /// The memory that the weights take on the device, which all contexts share.
+  size_t weight_bytes() const;
 
   /// Waits until the repeated shapes that were being tuned in the background have their kernels.
   void wait_for_tuning() const;

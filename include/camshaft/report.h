@@ -20,6 +20,8 @@ struct StepReport {
   std::string operation;        ///< Such as "conv + add + max".
   std::string results;          ///< Their types.
   std::vector<OnnxNode> nodes;  ///< What it does the work of.
+  std::string precision;   ///< The element type of a product's or convolution's operands, or else of its first result.
+  std::vector<int> reads;  ///< The steps whose results it needs, by position in the same list.
 
   // Only a profile has these. A step in a loop gives its total over all trips.
   std::string tactic;
@@ -27,6 +29,9 @@ struct StepReport {
   double milliseconds = 0;
   double bytes = 0;  ///< Read and written, counting each element once.
   double flops = 0;  ///< Of products, convolutions and attention, a multiply-add being two.
+  /// The time that those would take at the device's peak bandwidth or arithmetic rate, whichever is longer. 0 if the
+  /// rates are unknown. A step whose data is in cache can beat it.
+  double floor_milliseconds = 0;
 };
 
 }  // namespace camshaft

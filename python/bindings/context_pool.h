@@ -50,6 +50,12 @@ class ContextPool {
   const Engine& engine() const { return engine_; }
   /// Waits for the work of every run that has returned.
   void synchronize();
+  /// Of the contexts that are not in the middle of a run.
+  size_t peak_memory_bytes() const {
+    size_t bytes = 0;
+    for (const Slot& slot : idle_) bytes += slot.context.peak_memory_bytes();
+    return bytes;
+  }
 
  private:
   const Engine engine_;

@@ -48,7 +48,7 @@ nb::list describe(const std::vector<StepReport>& steps) {
     for (const auto& [name, op_type] : step.nodes) nodes.append(nb::make_tuple(to_python(name), to_python(op_type)));
     described.append(step_type(step.kind, step.depth, to_python(step.operation), to_python(step.results),
                                nb::tuple(nodes), to_python(step.tactic), step.calls, step.milliseconds, step.bytes,
-                               step.flops));
+                               step.flops, step.floor_milliseconds, step.precision, nb::tuple(nb::cast(step.reads))));
   }
   return described;
 }
@@ -60,6 +60,7 @@ class PythonEngine {
 
   const Engine& engine() const { return pool_->engine(); }
   void synchronize() { pool_->synchronize(); }
+  size_t peak_memory_bytes() const { return engine().weight_bytes() + pool_->peak_memory_bytes(); }
 
   nb::dict run(nb::handle given, std::optional<uintptr_t> stream) {
     Exchange exchange(to_stream(stream));
@@ -146,6 +147,7 @@ void bind_engine(nb::module_& module) {
   nb::class_<PythonEngine>(module, "Engine")
       .def("run", &PythonEngine::run, nb::arg("inputs").none(), nb::arg("stream").none())
       .def("profile", &PythonEngine::profile)
+      .def("peak_memory_bytes", &PythonEngine::peak_memory_bytes)
       .def("synchronize", &PythonEngine::synchronize)
       .def("wait_for_tuning", [](Self self) { without_gil([&] { self.engine().wait_for_tuning(); }); })
       .def("save", [](Self self,

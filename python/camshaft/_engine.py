@@ -66,6 +66,10 @@ class Engine:
         """The steps of a run at any shape, without running it."""
         return self._core.steps()
 
+    def peak_memory_bytes(self) -> int:
+        """The device memory of the weights, plus the most that the runs so far have held for everything else."""
+        return self._core.peak_memory_bytes()
+
     def save(self, path: Path) -> None:
         """Writes the engine file. A failure leaves no partial file, and does not harm an existing one."""
         self._core.save(_encode(path))

@@ -44,7 +44,7 @@ class IoSpec:
 
 @dataclass(frozen=True)
 class Step:
-    """One piece of an engine's work. The fields from `tactic` on are filled in only by a profile."""
+    """One piece of an engine's work. Only a profile fills in the fields from `tactic` to `floor_milliseconds`."""
 
     kind: str
     """One of kernel, view, shape, host, control and read_dim."""
@@ -59,6 +59,12 @@ class Step:
     milliseconds: float
     bytes: float
     flops: float
+    floor_milliseconds: float
+    """The time for `bytes` or `flops` at the device's peak rate, whichever is longer. 0 if the rates are unknown."""
+    precision: str
+    """The element type of a product's or convolution's operands, or else of its first result."""
+    reads: tuple[int, ...]
+    """The steps whose results it needs, by position in the same list."""
 
 
 @dataclass(frozen=True)

@@ -35,13 +35,15 @@ Tensor start_of(const Tensor& buffer, const IoSpec& output, const Shape& shape) 
   return {output.dtype, shape, buffer.data(), buffer.owner(), buffer.device()};
 }
 
-StepReport report_of(const StepProfile& step) {
+StepReport report_of(const StepProfile& step, int first_of_stage) {
   StepReport report = report_of(step.info);
+  for (int& read : report.reads) read += first_of_stage;
   report.tactic = step.tactic;
   report.calls = step.calls;
   report.milliseconds = step.milliseconds;
   report.bytes = step.bytes;
   report.flops = step.flops;
+  report.floor_milliseconds = step.floor_milliseconds;
   return report;
 }
 
@@ -80,7 +82,8 @@ class Context::State {
   std::vector<StepReport> profile(std::span<const IoValue> inputs, int repeats) {
     std::vector<StepReport> reports;
     const Visitor add_reports = [&](Executor& executor, const Tensors& arguments) {
-      for (const StepProfile& step : executor.profile(arguments, repeats)) reports.push_back(report_of(step));
+      const auto first = static_cast<int>(reports.size());
+      for (const StepProfile& step : executor.profile(arguments, repeats)) reports.push_back(report_of(step, first));
     };
     const auto [executor, arguments] = reach_last_stage(inputs, add_reports);
     add_reports(executor, arguments);

@@ -105,6 +105,8 @@ std::vector<std::optional<Shape>> Engine::output_shapes(std::span<const Shape> i
   return shapes;
 }
 
+size_t Engine::weight_bytes() const { return planned_->first_stage()->program()->weight_bytes(); }
+
 std::vector<StepReport> Engine::steps() const {
   std::vector<StepReport> reports;
   for (const StepInfo& step : planned_->first_stage()->program()->steps()) reports.push_back(report_of(step));

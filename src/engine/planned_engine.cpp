@@ -78,7 +78,9 @@ StepReport report_of(const StepInfo& step) {
   StepReport report{.kind = std::string(name_of(step.kind)),
                     .depth = step.depth,
                     .operation = step.operation,
-                    .results = join(step.results, ", ", [](const Type& type) { return to_string(type); })};
+                    .results = join(step.results, ", ", [](const Type& type) { return to_string(type); }),
+                    .precision = std::string(step.precision ? name_of(*step.precision) : ""),
+                    .reads = step.reads};
   for (const OriginRef& origin : step.origins) report.nodes.push_back({origin->name, origin->op_type});
   return report;
 }

@@ -8,6 +8,7 @@
 #include "base/check.h"
 #include "ir/builder.h"
 #include "onnx/deferral.h"
+#include "onnx/model_importer.h"
 #include "onnx/protobuf.h"
 #include "onnx/support.h"
 
@@ -74,12 +75,13 @@ class ModelImporter {
     }
   }
 
-  Model import() {
+  Model import(const std::function<void(const Scope&)>& look = {}) {
     SupportCheck support(syntax_.functions);
     for (const NodeSyntax& node : syntax_.graph.nodes) {
       if (!support.admits(node, syntax_.opsets) || !import_node(node))
         failed_.insert(node.outputs.begin(), node.outputs.end());
     }
+    if (look) look(scope_);
     check_outputs();
     std::vector<Diagnostic> diagnostics = support.diagnostics();
     diagnostics.insert(diagnostics.end(), diagnostics_.begin(), diagnostics_.end());
@@ -261,10 +263,12 @@ class ModelImporter {
   Model model_;
 };
 
-Model import_model(ModelSyntax syntax) {
+}  // namespace
+
+Model import_model(ModelSyntax syntax, const std::function<void(const Scope&)>& look) {
   ModelImporter importer(std::move(syntax));
   importer.declare_inputs();
-  return importer.import();
+  return importer.import(look);
 }
 
 ModelSyntax read_model_file(const std::string& path) {
@@ -272,13 +276,14 @@ ModelSyntax read_model_file(const std::string& path) {
   return read_model(file.bytes, fmt::format("\"{}\"", path), ExternalData::beside(path));
 }
 
-}  // namespace
+ModelSyntax read_model_bytes(std::string_view bytes, const std::string& folder) {
+  return read_model(bytes, "the given data", folder.empty() ? ExternalData() : ExternalData::in_folder(folder));
+}
 
 Model import_onnx_file(const std::string& path) { return import_model(read_model_file(path)); }
 
 Model import_onnx_bytes(std::string_view bytes, const std::string& folder) {
-  return import_model(
-      read_model(bytes, "the given data", folder.empty() ? ExternalData() : ExternalData::in_folder(folder)));
+  return import_model(read_model_bytes(bytes, folder));
 }
 
 Model import_deferred(const Deferred& deferred, std::span<const Tensor> results) {

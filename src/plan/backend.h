@@ -4,6 +4,7 @@
 #include <camshaft/tensor.h>
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -88,12 +89,23 @@ class Stream {
   virtual std::vector<double> time(const std::function<void()>& enqueue, int repeats) = 0;
 };
 
+/// The most that a device can do in a second.
+struct PeakRates {
+  double bytes = 0;
+  double float32_flops = 0;
+  double tf32_flops = 0;
+  double half_flops = 0;
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
   virtual Device device() const = 0;
   /// Such as "NVIDIA H100 80GB HBM3".
   virtual std::string device_name() const = 0;
+  virtual std::optional<PeakRates> peak_rates() const { return std::nullopt; }
+  /// The memory that all its kernels' constants now take, if it keeps count.
+  virtual std::optional<size_t> weight_bytes() const { return std::nullopt; }
 
   /// Rewrites a copy of the portable graph, regions included, for this device. It expands the composites that the back
   /// end does not claim. Afterwards the back end can run every node but control flow, read_dim, call, random_key and

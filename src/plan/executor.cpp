@@ -77,10 +77,16 @@ class Executor::State {
     Profiling profiling{std::max(repeats, 1), std::vector<StepProfile>(plan_.steps.size())};
     run(inputs, {}, &profiling);
     synchronize();
-    for (size_t step = 0; step < plan_.steps.size(); ++step) {
-      if (profiling.steps[step].calls > 0) profiling.steps[step].info = describe_step(plan_.steps[step]);
-    }
+    std::vector<bool> has_run;
+    for (const StepProfile& step : profiling.steps) has_run.push_back(step.calls > 0);
     std::erase_if(profiling.steps, [](const StepProfile& step) { return step.calls == 0; });
+    const std::optional<PeakRates> rates = program_->backend().peak_rates();
+    const bool allow_tf32 = program_->options().allow_tf32;
+    auto step = profiling.steps.begin();
+    for (StepInfo& info : describe_steps(plan_, has_run)) {
+      if (rates) step->floor_milliseconds = floor_milliseconds(info, step->bytes, step->flops, *rates, allow_tf32);
+      (step++)->info = std::move(info);
+    }
     return std::move(profiling.steps);
   }
 

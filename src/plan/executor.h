@@ -31,8 +31,9 @@ struct StepProfile {
   std::string tactic;
   int64_t calls = 0;
   double milliseconds = 0;
-  double bytes = 0;  ///< Read and written, counting each element once.
-  double flops = 0;  ///< Of products, convolutions and attention, a multiply-add being two.
+  double bytes = 0;               ///< Read and written, counting each element once.
+  double flops = 0;               ///< Of products, convolutions and attention, a multiply-add being two.
+  double floor_milliseconds = 0;  ///< For those at the device's peak rates, or 0 if they are unknown.
 };
 
 /// Runs a program on one stream, and owns the memory for that. One thread uses it at a time. It remains usable after

@@ -1,6 +1,7 @@
 #include "plan/program.h"
 
 #include "base/check.h"
+#include "ir/builder.h"
 #include "ir/clone.h"
 #include "plan/step_report.h"
 #include "plan/tasks.h"
@@ -33,10 +34,20 @@ Program::Program(const Graph& graph, std::shared_ptr<Backend> backend, const Pla
 Program::~Program() = default;
 
 std::vector<StepInfo> Program::steps() const {
-  std::vector<StepInfo> steps;
-  steps.reserve(plan_->steps.size());
-  for (const PlannedStep& step : plan_->steps) steps.push_back(describe_step(step));
-  return steps;
+  return describe_steps(*plan_, std::vector<bool>(plan_->steps.size(), true));
+}
+
+size_t Program::weight_bytes() const {
+  if (const std::optional<size_t> counted = backend_->weight_bytes()) return *counted;
+  std::unordered_set<const void*> seen;
+  size_t bytes = 0;
+  for (const KernelGroup* group : plan_->kernel_groups) {
+    for (const Value input : group->inputs) {
+      const Tensor* constant = constant_of(input);
+      if (constant != nullptr && seen.insert(constant->data()).second) bytes += constant->size_bytes();
+    }
+  }
+  return bytes;
 }
 
 bool Program::reads_on_host(int input) const { return plan_->slots[plan_->main.parameters.at(input)].read_on_host; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,9 @@ struct StepInfo {
   std::string operation;  ///< Such as "conv + add + max".
   Types results;
   Origins origins;
+  /// Of a product's, convolution's or attention's operands, or else of the first result.
+  std::optional<DType> precision;
+  std::vector<int> reads;  ///< The steps whose results it needs, by position in the same list.
 };
 
 /// Such as "kernel" or "host".
@@ -45,10 +49,13 @@ class Program {
   Backend& backend() const { return *backend_; }
   /// The graph as the back end lowered it. Its parameters and results have the types of the original's.
   const Graph& graph() const { return *graph_; }
+  const PlanOptions& options() const { return options_; }
   const Plan& plan() const { return *plan_; }
 
   /// In the order of running.
   std::vector<StepInfo> steps() const;
+  /// The back end's count, or else the size of the distinct constants that the kernels read.
+  size_t weight_bytes() const;
   /// Whether the host reads this input, so that passing it in device memory costs a wait.
   bool reads_on_host(int input) const;
 

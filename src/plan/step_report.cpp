@@ -1,7 +1,9 @@
 #include "plan/step_report.h"
 
 #include <algorithm>
+#include <set>
 
+#include "base/dtypes.h"
 #include "base/text.h"
 
 namespace camshaft {
@@ -42,12 +44,45 @@ double count_read(Value input, const KernelGroup& group, const Bindings& binding
   return std::min(whole, picked);
 }
 
+std::optional<DType> precision_of(const KernelGroup& group) {
+  const Op op = group.anchor != nullptr ? group.anchor->op() : Op::kMap;
+  if (op == Op::kMatmul || op == Op::kConv || op == Op::kAttention) return group.anchor->operand(0).dtype();
+  return group.outputs.empty() ? std::nullopt : std::optional(group.outputs.front().dtype());
+}
+
+StepInfo describe_step(const PlannedStep& step, std::vector<int> reads) {
+  const KernelGroup& group = *step.group;
+  StepInfo info{.kind = step.kind,
+                .depth = step.depth,
+                .operation = operation_of(group),
+                .origins = origins_of(group),
+                .precision = precision_of(group),
+                .reads = std::move(reads)};
+  for (const Value output : group.outputs) info.results.push_back(output.type());
+  return info;
+}
+
 }  // namespace
 
-StepInfo describe_step(const PlannedStep& step) {
-  StepInfo info{step.kind, step.depth, operation_of(*step.group), {}, origins_of(*step.group)};
-  for (const Value output : step.group->outputs) info.results.push_back(output.type());
-  return info;
+std::vector<StepInfo> describe_steps(const Plan& plan, const std::vector<bool>& shown) {
+  std::vector<StepInfo> steps;
+  ValueMap<std::vector<int>> makers;
+  for (size_t index = 0; index < plan.steps.size(); ++index) {
+    const KernelGroup& group = *plan.steps[index].group;
+    std::set<int> reads;
+    for (const Value input : group.inputs) reads.insert(makers[input].begin(), makers[input].end());
+    std::vector<int> sources(reads.begin(), reads.end());
+    if (shown[index]) {
+      steps.push_back(describe_step(plan.steps[index], std::move(sources)));
+      sources = {static_cast<int>(steps.size()) - 1};
+    }
+    for (const Value output : group.outputs) makers[output] = sources;
+    if (group.anchor == nullptr) continue;
+    for (const auto& region : group.anchor->regions()) {
+      for (const Value parameter : region->parameters()) makers[parameter] = sources;
+    }
+  }
+  return steps;
 }
 
 double bytes_moved(const KernelGroup& group, const Bindings& bindings) {
@@ -77,6 +112,15 @@ double flops_of(const KernelGroup& group, const Bindings& bindings) {
       return 2 * (count_of(node.operand(0), bindings) + count_of(node.result(), bindings)) * extent(1, 1);
     default: return 0;
   }
+}
+
+double floor_milliseconds(const StepInfo& step, double bytes, double flops, const PeakRates& rates, bool allow_tf32) {
+  if (!step.precision) return 0;
+  const double float32_rate = allow_tf32 ? rates.tf32_flops : rates.float32_flops;
+  const double rate = is_half(*step.precision)            ? rates.half_flops
+                      : step.precision == DType::kFloat32 ? float32_rate
+                                                          : 0;
+  return 1000 * std::max(bytes / rates.bytes, rate > 0 ? flops / rate : 0);
 }
 
 }  // namespace camshaft

@@ -368,6 +368,9 @@ TEST_F(ExecutorTest, ProfilesCountTrafficAndArithmetic) {
   EXPECT_EQ(profile[0].tactic, "interpreted");
   EXPECT_EQ(profile[0].flops, 2 * 3 * 4 * 8);
   EXPECT_EQ(profile[0].bytes, 4 * (3 * 8 + 4 * 8 + 3 * 4));
+  EXPECT_DOUBLE_EQ(profile[0].floor_milliseconds, 1000 * profile[0].flops / gpu->peak_rates()->float32_flops);
+  EXPECT_EQ(program->weight_bytes(), 4U * 4 * 8);
+  EXPECT_THAT(steps[1].reads, ElementsAre(0));
 }
 
 /// A vector made from two others by a kernel, a view, or a wait for the device.

@@ -38,6 +38,7 @@ class SimulatedGpu : public Backend {
 
   Device device() const override { return kDevice; }
   std::string device_name() const override { return "simulated GPU"; }
+  std::optional<PeakRates> peak_rates() const override { return PeakRates{.bytes = 1000, .float32_flops = 100}; }
   void lower(Graph& /*graph*/, const PlanOptions& /*options*/) const override {}
   const FusionRules& fusion_rules() const override;
   std::vector<std::unique_ptr<Kernel>> compile(std::span<const KernelGroup* const> groups,

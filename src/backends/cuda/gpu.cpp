@@ -25,6 +25,13 @@ int attribute_of(CUdevice device, CUdevice_attribute attribute) {
   return value;
 }
 
+/// Dense half-precision FLOPs for one multiprocessor and cycle. Some consumer cards reach only half of this.
+int tensor_flops_of_cycle(int architecture) {
+  if (architecture / 10 == 10 || architecture / 10 == 11) return 8192;
+  if (architecture == 90) return 4096;
+  return architecture == 80 || architecture == 87 ? 2048 : 1024;
+}
+
 }  // namespace
 
 int count_gpus() {
@@ -42,6 +49,26 @@ Target describe_gpu(int index) {
                           attribute_of(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
           .multiprocessors = attribute_of(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
           .max_shared_bytes = attribute_of(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+}
+
+std::optional<PeakRates> peak_rates_of(int index) {
+  const CUdevice device = device_at(index);
+  const Target target = describe_gpu(index);
+  const auto attribute_or_zero = [&](CUdevice_attribute attribute) {
+    int value = 0;
+    return driver().cuDeviceGetAttribute(&value, attribute, device) == CUDA_SUCCESS ? value : 0;
+  };
+  // Clocks are in kilohertz, and memory moves data on both edges of its own.
+  const double cycles = 1e3 * attribute_or_zero(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * target.multiprocessors;
+  const double transfers = 2e3 * attribute_or_zero(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
+  const double bytes = transfers * attribute_or_zero(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
+  if (cycles <= 0 || bytes <= 0) return std::nullopt;
+  const double float32 = cycles * (target.architecture <= 80 ? 128 : 256);
+  const double half = cycles * tensor_flops_of_cycle(target.architecture);
+  return PeakRates{.bytes = bytes,
+                   .float32_flops = float32,
+                   .tf32_flops = target.architecture >= 80 ? half / 2 : float32,
+                   .half_flops = half};
 }
 
 ContextScope::ContextScope(CUcontext context) {
@@ -99,8 +126,8 @@ Owned<CUevent> Gpu::make_event(bool timed) const {
 std::shared_ptr<void> Gpu::upload(const Tensor& constant) {
   const std::string key = fingerprint({static_cast<const char*>(constant.data()), constant.size_bytes()});
   const std::lock_guard lock(mutex_);
-  std::weak_ptr<void>& known = constants_[key];
-  if (auto memory = known.lock()) return memory;
+  Uploaded& known = constants_[key];
+  if (auto memory = known.memory.lock()) return memory;
 
   const ContextScope scope(context_);
   auto memory = allocate(constant.size_bytes());
@@ -110,8 +137,15 @@ std::shared_ptr<void> Gpu::upload(const Tensor& constant) {
            "upload weights");
     expect(driver().cuStreamSynchronize(upload_stream_.get()), "upload weights");
   }
-  known = memory;
+  known = {memory, constant.size_bytes()};
   return memory;
+}
+
+size_t Gpu::uploaded_bytes() {
+  const std::lock_guard lock(mutex_);
+  size_t bytes = 0;
+  for (const auto& [key, uploaded] : constants_) bytes += uploaded.memory.expired() ? 0 : uploaded.bytes;
+  return bytes;
 }
 
 int Gpu::register_fault_sites(const Origins& origins) {

@@ -10,6 +10,7 @@
 #include "backends/cuda/driver.h"
 #include "backends/cuda/target.h"
 #include "ir/origin.h"
+#include "plan/backend.h"
 
 namespace camshaft::cuda {
 
@@ -17,6 +18,8 @@ inline constexpr int kOldestArchitecture = 75;
 
 int count_gpus();
 Target describe_gpu(int index);
+/// At the card's highest clocks. Absent if the driver does not give them.
+std::optional<PeakRates> peak_rates_of(int index);
 
 /// Makes a context current for as long as it lives.
 class ContextScope {
@@ -47,6 +50,8 @@ class Gpu {
   Owned<CUevent> make_event(bool timed) const;
   /// A device copy of a constant, shared with all equal ones.
   std::shared_ptr<void> upload(const Tensor& constant);
+  /// The size of those copies that are still in use.
+  size_t uploaded_bytes();
 
   /// Numbers the nodes whose indices a kernel checks, and returns the first's number, which is above zero.
   int register_fault_sites(const Origins& origins);
@@ -73,13 +78,18 @@ class Gpu {
   }
 
  private:
+  struct Uploaded {
+    std::weak_ptr<void> memory;
+    size_t bytes = 0;
+  };
+
   int index_;
   Target target_;
   CUcontext context_ = nullptr;
   unsigned long long context_id_ = 0;
   std::mutex mutex_;
   Owned<CUstream> upload_stream_;
-  std::unordered_map<std::string, std::weak_ptr<void>> constants_;
+  std::unordered_map<std::string, Uploaded> constants_;
   Origins fault_sites_;
 };
 

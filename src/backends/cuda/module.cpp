@@ -18,6 +18,10 @@ class CudaBackend : public Backend {
 
   Device device() const override { return {Device::Kind::kCuda, gpu_ ? gpu_->index() : 0}; }
   std::string device_name() const override { return target_.name; }
+  std::optional<PeakRates> peak_rates() const override { return gpu_ ? peak_rates_of(gpu_->index()) : std::nullopt; }
+  std::optional<size_t> weight_bytes() const override {
+    return gpu_ ? std::optional(gpu_->uploaded_bytes()) : std::nullopt;
+  }
   void lower(Graph& graph, const PlanOptions& /*options*/) const override { lower_for_cuda(graph, target_); }
   const FusionRules& fusion_rules() const override { return rules_; }
 
