@@ -39,5 +39,11 @@ add_test(NAME cpp_example
          COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${PROJECT_SOURCE_DIR}/examples/cpp ${PROJECT_BINARY_DIR}/example
                  --build-generator ${CMAKE_GENERATOR} --build-options -DCMAKE_PREFIX_PATH=${installed}
                  --test-command classify ${example_model})
+add_test(NAME plugin_example
+         COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${PROJECT_SOURCE_DIR}/examples/plugin ${PROJECT_BINARY_DIR}/plugin
+                 --build-generator ${CMAKE_GENERATOR} --build-options -DCMAKE_PREFIX_PATH=${installed}
+                 --test-command ${installed}/bin/camshaft inspect ${PROJECT_SOURCE_DIR}/examples/plugin/smooth.onnx
+                                --device cpu --plugin libmoving_average.so)
+set_tests_properties(plugin_example PROPERTIES FIXTURES_REQUIRED installation)
 set_tests_properties(install PROPERTIES FIXTURES_SETUP installation)
 set_tests_properties(cpp_example PROPERTIES FIXTURES_REQUIRED installation PASS_REGULAR_EXPRESSION "a 7, with")

@@ -1,5 +1,6 @@
 #include "engine_source.h"
 
+#include <camshaft/load_plugin.h>
 #include <camshaft/system.h>
 #include <fmt/format.h>
 
@@ -29,6 +30,7 @@ void EngineSource::declare(Options& options, const std::string& model_help) {
        {"--device", &device_, "auto|cpu|cuda[:N]", "Where to run. auto takes a GPU if one is usable"},
        {"--precision", &precision_, "fp32|tf32|fp16|bf16", "How far the arithmetic may depart from fp32, the default"},
        {"--shape", &shapes_, "NAME=1x3x224x224", "An input's shape to tune for. Other shapes still run"},
+       {"--plugin", &plugins_, "LIBRARY", "A plugin with custom operators, to load first"},
        {"--threads", &threads_, "N", "The most threads that a run on the CPU uses. By default, one a processor"},
        {"--effort", &build_.effort, "0..3", "How many candidates to time for each kernel. 0 times none"},
        {"--tuning-limit", &build_.tuning_limit_seconds, "SECONDS", "When to stop timing candidates"}});
@@ -36,6 +38,10 @@ void EngineSource::declare(Options& options, const std::string& model_help) {
 
 std::vector<ShapeHint> EngineSource::shapes() const {
   return as_usage([&] { return parse_shape_hints(shapes_); });
+}
+
+void EngineSource::load_plugins() const {
+  for (const std::string& plugin : plugins_) load_plugin(plugin);
 }
 
 Engine EngineSource::build_or_load() const { return open(path_.ends_with(".engine") || is_engine_file(path_)); }
@@ -51,6 +57,7 @@ Engine EngineSource::open(bool is_engine) const {
     if (threads_ < 0) throw Error("--threads cannot be negative");
   });
 
+  load_plugins();
   ProgressDisplay display;
   runtime.progress = [&](std::string_view stage, int64_t done, int64_t total) { display.update(stage, done, total); };
   Engine engine = is_engine ? Engine::load(path_, runtime) : Engine::build(path_, build, runtime);

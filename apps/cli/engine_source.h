@@ -18,6 +18,8 @@ class EngineSource {
 
   const std::string& path() const { return path_; }
   std::vector<ShapeHint> shapes() const;
+  /// For a command that reads the model before it has an engine.
+  void load_plugins() const;
   /// Both show progress, and say which device they took.
   Engine build() const { return open(/*is_engine=*/false); }
   Engine build_or_load() const;
@@ -29,6 +31,7 @@ class EngineSource {
   std::string device_ = "auto";
   std::string precision_;
   std::vector<std::string> shapes_;
+  std::vector<std::string> plugins_;
   BuildOptions build_;
   int threads_ = 0;
 };

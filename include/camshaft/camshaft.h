@@ -6,6 +6,7 @@
 #include <camshaft/engine.h>
 #include <camshaft/error.h>
 #include <camshaft/io.h>
+#include <camshaft/load_plugin.h>
 #include <camshaft/options.h>
 #include <camshaft/report.h>
 #include <camshaft/system.h>

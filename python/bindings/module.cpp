@@ -1,5 +1,6 @@
 #include <camshaft/camshaft.h>
 
+#include "custom_operators.h"
 #include "engine/background_worker.h"
 #include "python.h"
 
@@ -49,6 +50,7 @@ NB_MODULE(_core, module) {
   bind_numpy_support(module);
   bind_device_array(module);
   bind_engine(module);
+  bind_custom_operators(module);
   bind_test_hooks(module);
   module.def("devices", list_devices);
   module.def("stop_background_work", BackgroundWorker::stop_all, nb::call_guard<nb::gil_scoped_release>());

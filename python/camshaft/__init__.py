@@ -3,11 +3,27 @@
 import atexit
 
 from camshaft import _core
-from camshaft._core import DeviceArray
+from camshaft._core import DeviceArray, Dim
 from camshaft._engine import Engine, build, devices, load
+from camshaft._operators import TensorType, load_plugin, register_operator
 from camshaft._records import DeviceInfo, Diagnostic, Error, IoSpec, Step
 
-__all__ = ["DeviceArray", "DeviceInfo", "Diagnostic", "Engine", "Error", "IoSpec", "Step", "build", "devices", "load"]
+__all__ = [
+    "DeviceArray",
+    "DeviceInfo",
+    "Diagnostic",
+    "Dim",
+    "Engine",
+    "Error",
+    "IoSpec",
+    "Step",
+    "TensorType",
+    "build",
+    "devices",
+    "load",
+    "load_plugin",
+    "register_operator",
+]
 __version__: str = _core.version
 
 # Tuning must not be under way while the interpreter and the CUDA libraries shut down.

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "onnx/import.h"
+#include "onnx/operators/custom.h"
 
 namespace camshaft {
 namespace {
@@ -38,6 +39,7 @@ const std::vector<OnnxOperator>& all_operators() {
 }
 
 const OnnxOperator* find_operator(std::string_view domain, std::string_view name, int opset) {
+  if (const OnnxOperator* custom = custom_operator_row(domain, name)) return custom;
   const std::vector<OnnxOperator>& rows = all_operators();
   const auto later = std::ranges::upper_bound(rows, std::tuple(domain, name, opset), {}, sort_key);
   if (later == rows.begin()) return nullptr;

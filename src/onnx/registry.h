@@ -40,7 +40,7 @@ OperatorTable training_operators();
 
 /// Every row of every family, sorted by domain, name and opset.
 const std::vector<OnnxOperator>& all_operators();
-/// The row that serves `opset`, or null.
+/// The row that serves `opset`, or null. A custom operator comes before ours of the same name.
 const OnnxOperator* find_operator(std::string_view domain, std::string_view name, int opset);
 
 }  // namespace camshaft

@@ -17,8 +17,9 @@ Problem unknown_operator(const NodeSyntax& node, int opset) {
         .cause = fmt::format("the operator {} does not exist in opset {} of domain {}", node.op_type, opset, domain),
         .remedy = "export the model again with a newer opset"};
   }
-  return {.cause = fmt::format("the operator {} of domain {} is unknown", node.op_type, domain),
-          .remedy = "export it as standard ONNX operators, or define it in the model as a function"};
+  return {
+      .cause = fmt::format("the operator {} of domain {} is unknown", node.op_type, domain),
+      .remedy = "export it as standard ONNX operators, define it in the model as a function, or load a plugin for it"};
 }
 
 }  // namespace

@@ -82,6 +82,9 @@ class Stream {
   virtual void download(void* host, const void* device, size_t bytes) = 0;
   virtual void copy(void* to, const void* from, size_t bytes) = 0;
 
+  /// Calls `enqueue`, a plugin's code that puts work on native_handle(), with the device's context current.
+  virtual void enqueue_foreign(const std::function<void()>& enqueue) { enqueue(); }
+
   virtual void synchronize() = 0;
   /// Throws, once, if work that has ended met an index out of range. It does not wait.
   virtual void check_faults() = 0;

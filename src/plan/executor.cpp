@@ -13,6 +13,7 @@
 #include "plan/step_report.h"
 #include "plan/symbol_table.h"
 #include "reference/binding.h"
+#include "reference/custom_operators.h"
 #include "reference/interpreter.h"
 
 namespace camshaft {
@@ -233,16 +234,19 @@ class Executor::State {
   }
 
   void perform(const NodeTask& task) {
+    const bool is_plugin = plan_.steps[task.step].kind == StepInfo::Kind::kKernel;
+    const auto work = [&] { is_plugin ? launch_plugin(task) : evaluate_on_host(task); };
     if (profiling_ == nullptr) {
-      evaluate_on_host(task);
+      work();
       return;
     }
     stream_->synchronize();
     const auto start = std::chrono::steady_clock::now();
-    evaluate_on_host(task);
+    work();
+    stream_->synchronize();
     StepProfile& step = profiling_->steps[task.step];
     step.milliseconds += std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-    step.tactic = "host";
+    step.tactic = is_plugin ? "plugin" : "host";
     ++step.calls;
   }
 
@@ -254,6 +258,23 @@ class Executor::State {
     const Tensors results = evaluate(*task.node, operands, bindings);
     for (size_t i = 0; i < results.size(); ++i) slots_[task.results[i]].hold(results[i]);
     for (const int symbol : task.defined) symbols_.set(symbol, bindings.evaluate(plan_.symbols[symbol]));
+  }
+
+  void launch_plugin(const NodeTask& task) {
+    Tensors operands;
+    for (const Slot slot : task.operands) {
+      const Memory& memory = transfers_.on_device(slots_[slot]);
+      operands.emplace_back(slots_[slot].dtype, slots_[slot].shape, memory.data, memory.owner, device_);
+    }
+    const auto allocate = [&](DType dtype, const Shape& shape) {
+      const Memory memory = memory_.take(Tensor(dtype, shape, nullptr).size_bytes());
+      return Tensor(dtype, shape, memory.data, memory.owner, device_);
+    };
+    stream_->enqueue_foreign([&] {
+      const Tensors results =
+          run_custom_call(*task.node, operands, symbols_.bindings(), allocate, device_, stream_->native_handle());
+      for (size_t i = 0; i < results.size(); ++i) slots_[task.results[i]].hold(results[i]);
+    });
   }
 
   // Segments.

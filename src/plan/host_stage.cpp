@@ -4,6 +4,7 @@
 
 #include "ir/clone.h"
 #include "plan/kernel_group.h"
+#include "reference/custom_operators.h"
 
 namespace camshaft {
 namespace {
@@ -71,7 +72,7 @@ class HostStager {
   }
 
   void want_operands(Node& node) {
-    if (!is_beyond_back_ends(node)) return;
+    if (!is_beyond_back_ends(node) || has_device_kernel(node)) return;
     const bool is_loop = node.op() == Op::kLoop;
     const int own_operands = node.regions().empty() ? node.operand_count() : is_loop ? 2 : 1;
     for (int position = 0; position < own_operands; ++position) want(node, position);

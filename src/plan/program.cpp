@@ -5,6 +5,7 @@
 #include "ir/clone.h"
 #include "plan/step_report.h"
 #include "plan/tasks.h"
+#include "reference/custom_operators.h"
 
 namespace camshaft {
 
@@ -22,6 +23,7 @@ std::string_view name_of(StepInfo::Kind kind) {
 
 Program::Program(const Graph& graph, std::shared_ptr<Backend> backend, const PlanOptions& options)
     : backend_(std::move(backend)), graph_(clone_graph(graph)), options_(options), plan_(std::make_unique<Plan>()) {
+  require_custom_operators(*graph_, backend_->device());
   backend_->lower(*graph_, options_);
   // Grouping counts uses, so dead nodes would hold back fusion.
   for_each_graph(*graph_, [](Graph& each) { each.remove_dead_nodes(); });

@@ -6,6 +6,7 @@
 
 #include "ir/verify.h"
 #include "plan/segment.h"
+#include "reference/custom_operators.h"
 
 namespace camshaft {
 namespace {
@@ -178,6 +179,8 @@ class GraphPlanner {
       add_control(group);
     } else if ((reads_dim || is_staged) && std::ranges::all_of(node.operands(), is_fixed_by_symbols)) {
       add_to_shape_task(group);
+    } else if (has_device_kernel(node)) {
+      describe_node(group, StepInfo::Kind::kKernel, add_task<NodeTask>());
     } else {
       using enum StepInfo::Kind;
       describe_node(group, reads_dim ? kReadDim : is_staged ? kShape : kHost, add_task<NodeTask>());
@@ -191,7 +194,8 @@ class GraphPlanner {
     task.step = add_step(kind, group);
     for (const Value operand : node.operands()) {
       task.operands.push_back(read(operand, current_task()));
-      if (node.regions().empty()) plan_.slots[task.operands.back()].read_on_host = true;
+      SlotInfo& slot = plan_.slots[task.operands.back()];
+      if (node.regions().empty()) (kind == StepInfo::Kind::kKernel ? slot.read_on_device : slot.read_on_host) = true;
     }
     for (const Value value : node.results()) task.results.push_back(slot_of(value));
     scope_.append_ids(node.defined_symbols(), task.defined);

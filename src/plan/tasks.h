@@ -25,7 +25,7 @@ struct ExtentSymbol {
   int symbol = 0;
 };
 
-/// One node that the host evaluates at every run.
+/// One node that the host evaluates at every run, or whose step is a plugin's kernel, which the host launches.
 struct NodeTask {
   const Node* node = nullptr;
   Slots operands;

@@ -1,21 +1,23 @@
 #include <algorithm>
 
+#include "reference/custom_operators.h"
 #include "reference/interpreter.h"
 
 namespace camshaft {
 namespace {
 
-bool draws_random_keys(const Node& node) {
-  return node.op() == Op::kRandomKey || std::ranges::any_of(node.regions(), [](const auto& region) {
-           return std::ranges::any_of(region->ordered_nodes(),
-                                      [](const Node* inner) { return draws_random_keys(*inner); });
+/// Whether equal operands may give different results.
+bool may_vary(const Node& node) {
+  return node.op() == Op::kRandomKey || is_custom_call(node) ||
+         std::ranges::any_of(node.regions(), [](const auto& region) {
+           return std::ranges::any_of(region->ordered_nodes(), [](const Node* inner) { return may_vary(*inner); });
          });
 }
 
 /// Whether constant operands make the node's results constant.
 bool is_foldable(const Node& node) {
   return node.op() != Op::kParameter && node.defined_symbols().empty() && symbols_used_by(node).empty() &&
-         !draws_random_keys(node);
+         !may_vary(node);
 }
 
 /// Nothing if the node fails: it may lie in a branch that is never taken, so its error is left to run time.

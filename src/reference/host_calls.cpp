@@ -3,8 +3,7 @@
 #include <camshaft/error.h>
 #include <fmt/format.h>
 
-#include <map>
-#include <mutex>
+#include <utility>
 
 #include "base/check.h"
 #include "reference/calls/builtin.h"
@@ -12,21 +11,13 @@
 namespace camshaft {
 namespace {
 
-struct Registry {
-  std::mutex mutex;
-  std::map<std::string, HostFunction> functions{
-      {"count_ngrams", calls::count_ngrams},     {"decode_image", calls::decode_image},
-      {"determinant", calls::determinant},       {"find_keys", calls::find_keys},
-      {"format_numbers", calls::format_numbers}, {"join_strings", calls::join_strings},
-      {"match_regex", calls::match_regex},       {"normalize_strings", calls::normalize_strings},
-      {"parse_numbers", calls::parse_numbers},   {"split_strings", calls::split_strings},
-  };
+constexpr std::pair<std::string_view, HostFunction> kFunctions[] = {
+    {"count_ngrams", calls::count_ngrams},     {"decode_image", calls::decode_image},
+    {"determinant", calls::determinant},       {"find_keys", calls::find_keys},
+    {"format_numbers", calls::format_numbers}, {"join_strings", calls::join_strings},
+    {"match_regex", calls::match_regex},       {"normalize_strings", calls::normalize_strings},
+    {"parse_numbers", calls::parse_numbers},   {"split_strings", calls::split_strings},
 };
-
-Registry& registry() {
-  static Registry instance;
-  return instance;
-}
 
 }  // namespace
 
@@ -35,21 +26,12 @@ void calls::expect_operands(Operands operands, size_t count, std::optional<DType
   for (const Tensor& operand : operands) check(!dtype || operand.dtype() == dtype, "a call's operands have its types");
 }
 
-void register_host_function(const std::string& callee, HostFunction function) {
-  const std::scoped_lock lock(registry().mutex);
-  if (!registry().functions.emplace(callee, std::move(function)).second) {
-    throw Error(fmt::format("a host function named \"{}\" is already registered", callee), "choose another name");
+HostFunction host_function_named(std::string_view callee) {
+  for (const auto& [name, function] : kFunctions) {
+    if (name == callee) return function;
   }
-}
-
-const HostFunction& host_function_named(const std::string& callee) {
-  const std::scoped_lock lock(registry().mutex);
-  const auto found = registry().functions.find(callee);
-  if (found == registry().functions.end()) {
-    throw Error(fmt::format("no host function named \"{}\" is registered", callee),
-                "load the plugin that provides it, or use the release of Camshaft that built this engine");
-  }
-  return found->second;
+  throw Error(fmt::format("there is no host function named \"{}\"", callee),
+              "use the release of Camshaft that built this engine");
 }
 
 }  // namespace camshaft

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "ir/composites.h"
 #include "reference/binding.h"
+#include "reference/custom_operators.h"
 #include "reference/host_calls.h"
 #include "reference/routines.h"
 
@@ -120,6 +121,9 @@ Tensors run_open_ended(const Node& node, std::span<const Tensor> operands, Bindi
     results = interpret(*node.regions()[truth_of(operands[0]) ? 0 : 1], operands.subspan(1), bindings);
   } else if (node.op() == Op::kLoop) {
     results = run_loop(node, operands, bindings);
+  } else if (is_custom_call(node)) {
+    results =
+        run_custom_call(node, operands, bindings, [](DType dtype, const Shape& shape) { return Tensor(dtype, shape); });
   } else {
     results = host_function_named(node.attributes().text("callee"))(node.attributes(), operands);
   }

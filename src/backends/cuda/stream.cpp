@@ -75,6 +75,12 @@ void CudaStream::copy(void* to, const void* from, size_t bytes) {
   mark_progress();
 }
 
+void CudaStream::enqueue_foreign(const std::function<void()>& enqueue) {
+  const ContextScope scope(gpu_->context());
+  enqueue();
+  mark_progress();
+}
+
 void CudaStream::synchronize() {
   const ContextScope scope(gpu_->context());
   expect(is_borrowed() ? driver().cuEventSynchronize(progress_.get()) : driver().cuStreamSynchronize(current_),

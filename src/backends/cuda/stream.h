@@ -18,6 +18,7 @@ class CudaStream : public Stream {
   void upload(void* device, const void* host, size_t bytes) override;
   void download(void* host, const void* device, size_t bytes) override;
   void copy(void* to, const void* from, size_t bytes) override;
+  void enqueue_foreign(const std::function<void()>& enqueue) override;
   void synchronize() override;
   void check_faults() override;
   std::vector<double> time(const std::function<void()>& enqueue, int repeats) override;

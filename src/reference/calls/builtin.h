@@ -1,4 +1,4 @@
-// The host functions that are always registered, each under its own name. Engine files hold those names.
+// The host functions. Engine files call each by its own name.
 // Comments give the operands, then the attributes in braces.
 #pragma once
 

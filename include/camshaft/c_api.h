@@ -1,0 +1,85 @@
+// The C API, which docs/c.md introduces. It mirrors the C++ API, whose headers say more about each function.
+//
+// A function that can fail returns null or else an error, which the caller frees. Each *_free takes null too.
+#pragma once
+
+#include <camshaft/c_types.h>
+
+// NOLINTBEGIN(modernize-*): this header is C.
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct CamshaftError CamshaftError;
+typedef struct CamshaftOptions CamshaftOptions;
+typedef struct CamshaftEngine CamshaftEngine;    ///< Immutable. Any number of threads may use it.
+typedef struct CamshaftContext CamshaftContext;  ///< One thread uses it at a time. It keeps its engine alive.
+
+const char* camshaft_version(void);
+const char* camshaft_error_message(const CamshaftError* error);
+void camshaft_error_free(CamshaftError* error);
+
+CamshaftError* camshaft_load_plugin(const char* path);
+
+// Options. Wherever they are taken, null stands for the defaults.
+
+CamshaftError* camshaft_options_create(CamshaftOptions** options);
+/// The names are "device", "precision", "threads", "effort" and "tuning-limit", and the values are those of the command
+/// line's options. For models given as bytes, "data-folder" is where their external data is.
+CamshaftError* camshaft_options_set(CamshaftOptions* options, const char* name, const char* value);
+/// An input's shape to tune for. Other shapes still run.
+CamshaftError* camshaft_options_set_shape(CamshaftOptions* options, const char* input, const int64_t* shape,
+                                          int32_t rank);
+void camshaft_options_free(CamshaftOptions* options);
+
+// Engines.
+
+CamshaftError* camshaft_engine_build(const char* onnx_path, const CamshaftOptions* options, CamshaftEngine** engine);
+CamshaftError* camshaft_engine_build_from_bytes(const void* onnx, size_t size, const CamshaftOptions* options,
+                                                CamshaftEngine** engine);
+CamshaftError* camshaft_engine_load(const char* path, const CamshaftOptions* options, CamshaftEngine** engine);
+CamshaftError* camshaft_engine_load_from_bytes(const void* bytes, size_t size, const CamshaftOptions* options,
+                                               CamshaftEngine** engine);
+CamshaftError* camshaft_engine_save(const CamshaftEngine* engine, const char* path);
+void camshaft_engine_free(CamshaftEngine* engine);
+
+/// An input or output.
+typedef struct CamshaftPort {
+  const char* name;
+  int32_t dtype;
+  int32_t rank;          ///< -1 if it is not known before the run.
+  const int64_t* shape;  ///< -1 where the extent varies.
+} CamshaftPort;
+
+/// Each gives the ports in the graph's order, and stores their number. They last as long as the engine.
+const CamshaftPort* camshaft_engine_inputs(const CamshaftEngine* engine, size_t* count);
+const CamshaftPort* camshaft_engine_outputs(const CamshaftEngine* engine, size_t* count);
+CamshaftDevice camshaft_engine_device(const CamshaftEngine* engine);
+
+// Contexts.
+
+CamshaftError* camshaft_context_create(const CamshaftEngine* engine, CamshaftContext** context);
+void camshaft_context_free(CamshaftContext* context);
+
+/// Takes a tensor for each input, on the host or the engine's device, and fills in one for each output. Their shapes,
+/// and their elements unless the allocator gave the memory, last until the context's next run or its end.
+///
+/// Outputs are on the GPU if any input is. The work may then only have been enqueued on the context's stream.
+CamshaftError* camshaft_context_run(CamshaftContext* context, const CamshaftTensor* inputs, size_t input_count,
+                                    CamshaftTensor* outputs, size_t output_count);
+
+/// Called in a run as soon as an output's type and shape are known, which `tensor` holds. It may set `data` and
+/// `device` to `bytes` of memory that overlap no other tensor. If it leaves `data` null, the context allocates.
+typedef void (*CamshaftAllocator)(void* user_data, size_t output, size_t bytes, CamshaftTensor* tensor);
+/// A null allocator restores the default.
+CamshaftError* camshaft_context_set_allocator(CamshaftContext* context, CamshaftAllocator allocator, void* user_data);
+
+/// Sends later work to the caller's cudaStream_t, where null is the default stream.
+CamshaftError* camshaft_context_set_stream(CamshaftContext* context, void* stream);
+/// Waits for all enqueued work, and fails if it met an index out of range.
+CamshaftError* camshaft_context_synchronize(CamshaftContext* context);
+
+#ifdef __cplusplus
+}
+#endif
+// NOLINTEND(modernize-*)

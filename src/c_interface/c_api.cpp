@@ -1,0 +1,255 @@
+#include <camshaft/c_api.h>
+#include <camshaft/camshaft.h>
+#include <fmt/format.h>
+
+#include <charconv>
+
+#include "base/host_tensor.h"
+#include "c_interface/tensors.h"
+
+using namespace camshaft;  // NOLINT(google-build-using-namespace): C's names cannot be inside the namespace.
+
+struct CamshaftError {
+  std::string message;
+};
+
+struct CamshaftOptions {
+  BuildOptions build;
+  RuntimeOptions runtime;
+  std::string data_folder;
+};
+
+struct CamshaftEngine {
+  explicit CamshaftEngine(Engine built) : engine(std::move(built)) {
+    for (const IoSpec& spec : engine.inputs()) inputs.push_back(describe_port(spec));
+    for (const IoSpec& spec : engine.outputs()) outputs.push_back(describe_port(spec));
+  }
+
+  CamshaftPort describe_port(const IoSpec& spec) {
+    const auto dtype = static_cast<int32_t>(spec.dtype);
+    if (!spec.shape) return {spec.name.c_str(), dtype, -1, nullptr};
+    Shape& shape = shapes.emplace_back();
+    for (const Extent& extent : *spec.shape) shape.push_back(extent.size);
+    return {spec.name.c_str(), dtype, static_cast<int32_t>(shape.size()), shape.data()};
+  }
+
+  Engine engine;
+  std::deque<Shape> shapes;
+  std::vector<CamshaftPort> inputs;
+  std::vector<CamshaftPort> outputs;
+};
+
+struct CamshaftContext {
+  Engine engine;
+  Context context{engine};
+  OutputOptions options;
+  TensorExports outputs;
+};
+
+namespace {
+
+/// It needs no allocation, and is never freed.
+CamshaftError out_of_memory{"out of memory"};
+
+template <class Body>
+CamshaftError* catching(const Body& body) noexcept {
+  try {
+    try {
+      body();
+      return nullptr;
+    } catch (const std::exception& error) {
+      return new CamshaftError{error.what()};
+    }
+  } catch (...) {
+    return &out_of_memory;
+  }
+}
+
+template <class T>
+T* required(T* pointer, std::string_view name) {
+  if (pointer == nullptr) throw Error(fmt::format("the argument \"{}\" is null", name));
+  return pointer;
+}
+
+/// Stores a new object in `result`, or null if making it fails.
+template <class T, class Make>
+CamshaftError* create(T** result, const Make& make) {
+  return catching([&] {
+    *required(result, "result") = nullptr;
+    *result = new T{make()};
+  });
+}
+
+const CamshaftOptions& or_defaults(const CamshaftOptions* options) {
+  static const CamshaftOptions defaults;
+  return options != nullptr ? *options : defaults;
+}
+
+std::string_view bytes_at(const void* data, size_t size) {
+  return {static_cast<const char*>(required(data, "bytes")), size};
+}
+
+template <class T>
+T parse_number(std::string_view name, std::string_view text) {
+  T number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error == std::errc() && end == text.data() + text.size() && number >= 0) return number;
+  throw Error(fmt::format("the option \"{}\" is \"{}\"", name, text), "give a number that is not negative");
+}
+
+void set_option(CamshaftOptions& options, std::string_view name, std::string_view value) {
+  if (name == "device") {
+    options.runtime.device = parse_device(value);
+  } else if (name == "precision") {
+    options.build.precision = parse_precision(value);
+  } else if (name == "threads") {
+    options.runtime.threads = parse_number<int>(name, value);
+  } else if (name == "effort") {
+    options.build.effort = parse_number<int>(name, value);
+  } else if (name == "tuning-limit") {
+    options.build.tuning_limit_seconds = parse_number<double>(name, value);
+  } else if (name == "data-folder") {
+    options.data_folder = value;
+  } else {
+    throw Error(fmt::format("there is no option \"{}\"", name),
+                "use device, precision, threads, effort, tuning-limit or data-folder");
+  }
+}
+
+const CamshaftPort* list_ports(const std::vector<CamshaftPort>* ports, size_t* count) {
+  if (count != nullptr) *count = ports != nullptr ? ports->size() : 0;
+  return ports != nullptr ? ports->data() : nullptr;
+}
+
+void run(CamshaftContext& self, std::span<const CamshaftTensor> inputs, std::span<CamshaftTensor> outputs) {
+  if (outputs.size() != self.engine.outputs().size()) {
+    throw Error(fmt::format("there is room for {} outputs, but the engine has {}", outputs.size(),
+                            self.engine.outputs().size()));
+  }
+  std::vector<IoValue> values;
+  for (const CamshaftTensor& input : inputs)
+    values.push_back(input.dtype == CAMSHAFT_ABSENT ? IoValue() : tensor_from_c(input));
+  // The last run's outputs are kept until this one has ended, since they may be its inputs.
+  const std::vector<IoValue> results = self.context.run(values, self.options);
+  self.outputs = {};
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i].is_sequence()) throw Error("the C API cannot return a sequence", "use the C++ or Python API");
+    outputs[i] = results[i].has_value() ? self.outputs.add(results[i].tensor()) : CamshaftTensor{};
+  }
+}
+
+}  // namespace
+
+const char* camshaft_version() {
+  static const std::string text(version());
+  return text.c_str();
+}
+
+const char* camshaft_error_message(const CamshaftError* error) {
+  return error != nullptr ? error->message.c_str() : "";
+}
+
+void camshaft_error_free(CamshaftError* error) {
+  if (error != &out_of_memory) delete error;
+}
+
+CamshaftError* camshaft_load_plugin(const char* path) {
+  return catching([&] { load_plugin(required(path, "path")); });
+}
+
+CamshaftError* camshaft_options_create(CamshaftOptions** options) {
+  return create(options, [] { return CamshaftOptions(); });
+}
+
+CamshaftError* camshaft_options_set(CamshaftOptions* options, const char* name, const char* value) {
+  return catching([&] { set_option(*required(options, "options"), required(name, "name"), required(value, "value")); });
+}
+
+CamshaftError* camshaft_options_set_shape(CamshaftOptions* options, const char* input, const int64_t* shape,
+                                          int32_t rank) {
+  return catching([&] {
+    std::vector<ShapeHint>& hints = required(options, "options")->build.shapes;
+    const std::string name = required(input, "input");
+    Shape extents = shape_from_c(shape, rank);
+    hints.resize(1);
+    hints.front()[name] = std::move(extents);
+  });
+}
+
+void camshaft_options_free(CamshaftOptions* options) { delete options; }
+
+CamshaftError* camshaft_engine_build(const char* onnx_path, const CamshaftOptions* options, CamshaftEngine** engine) {
+  const CamshaftOptions& given = or_defaults(options);
+  return create(engine, [&] { return Engine::build(required(onnx_path, "onnx_path"), given.build, given.runtime); });
+}
+
+CamshaftError* camshaft_engine_build_from_bytes(const void* onnx, size_t size, const CamshaftOptions* options,
+                                                CamshaftEngine** engine) {
+  const CamshaftOptions& given = or_defaults(options);
+  return create(engine, [&] {
+    return Engine::build_from_bytes(bytes_at(onnx, size), given.build, given.runtime, given.data_folder);
+  });
+}
+
+CamshaftError* camshaft_engine_load(const char* path, const CamshaftOptions* options, CamshaftEngine** engine) {
+  return create(engine, [&] { return Engine::load(required(path, "path"), or_defaults(options).runtime); });
+}
+
+CamshaftError* camshaft_engine_load_from_bytes(const void* bytes, size_t size, const CamshaftOptions* options,
+                                               CamshaftEngine** engine) {
+  return create(engine, [&] { return Engine::load_from_bytes(bytes_at(bytes, size), or_defaults(options).runtime); });
+}
+
+CamshaftError* camshaft_engine_save(const CamshaftEngine* engine, const char* path) {
+  return catching([&] { required(engine, "engine")->engine.save(required(path, "path")); });
+}
+
+void camshaft_engine_free(CamshaftEngine* engine) { delete engine; }
+
+const CamshaftPort* camshaft_engine_inputs(const CamshaftEngine* engine, size_t* count) {
+  return list_ports(engine != nullptr ? &engine->inputs : nullptr, count);
+}
+
+const CamshaftPort* camshaft_engine_outputs(const CamshaftEngine* engine, size_t* count) {
+  return list_ports(engine != nullptr ? &engine->outputs : nullptr, count);
+}
+
+CamshaftDevice camshaft_engine_device(const CamshaftEngine* engine) {
+  return to_c(engine != nullptr ? engine->engine.device() : Device());
+}
+
+CamshaftError* camshaft_context_create(const CamshaftEngine* engine, CamshaftContext** context) {
+  return create(context, [&] { return required(engine, "engine")->engine; });
+}
+
+void camshaft_context_free(CamshaftContext* context) { delete context; }
+
+CamshaftError* camshaft_context_run(CamshaftContext* context, const CamshaftTensor* inputs, size_t input_count,
+                                    CamshaftTensor* outputs, size_t output_count) {
+  return catching([&] {
+    run(*required(context, "context"), {input_count > 0 ? required(inputs, "inputs") : inputs, input_count},
+        {output_count > 0 ? required(outputs, "outputs") : outputs, output_count});
+  });
+}
+
+CamshaftError* camshaft_context_set_allocator(CamshaftContext* context, CamshaftAllocator allocator, void* user_data) {
+  const auto allocate = [=](int output, DType dtype, const Shape& shape) -> std::optional<Tensor> {
+    if (dtype == DType::kString) return std::nullopt;
+    CamshaftTensor tensor{
+        .dtype = static_cast<int32_t>(dtype), .rank = static_cast<int32_t>(shape.size()), .shape = shape.data()};
+    allocator(user_data, output, element_count(shape) * size_of(dtype), &tensor);
+    return tensor.data != nullptr ? std::optional(tensor_from_c(tensor)) : std::nullopt;
+  };
+  return catching([&] {
+    required(context, "context")->options = {};
+    if (allocator != nullptr) context->options.allocate = allocate;
+  });
+}
+
+CamshaftError* camshaft_context_set_stream(CamshaftContext* context, void* stream) {
+  return catching([&] { required(context, "context")->context.set_stream(stream); });
+}
+
+CamshaftError* camshaft_context_synchronize(CamshaftContext* context) {
+  return catching([&] { required(context, "context")->context.synchronize(); });
+}
