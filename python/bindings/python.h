@@ -39,6 +39,7 @@ inline void check_signals() {
 void bind_numpy_support(nb::module_& module);
 void bind_device_array(nb::module_& module);
 void bind_engine(nb::module_& module);
+void bind_row_independence(nb::module_& module);
 void bind_test_hooks(nb::module_& module);
 
 }  // namespace camshaft::python
