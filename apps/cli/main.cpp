@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "command.h"
+#include "python_commands.h"
 #include "terminal.h"
 
 namespace camshaft::cli {
@@ -42,12 +43,14 @@ void add_command(CLI::App& app, const CommandEntry& entry, bool& verbose) {
 }
 
 int parse_and_run(int argc, char** argv) {
+  hand_over_if_python_command(argc, argv);
   CLI::App app("Compiles ONNX models into tuned engines, and runs them on a GPU or the CPU.", "camshaft");
   app.set_version_flag("--version", fmt::format("camshaft {}", version()));
   app.require_subcommand(0, 1);
   bool verbose = false;
   std::sort(commands().begin(), commands().end(), [](const auto& a, const auto& b) { return a.position < b.position; });
   for (const CommandEntry& entry : commands()) add_command(app, entry, verbose);
+  for (const PythonCommand& command : kPythonCommands) app.add_subcommand(command.name, command.summary);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -8,6 +8,10 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
+    if sys.argv[1:2] in (["serve"], ["batch"]):  # These are written in Python, and Ray is in this interpreter.
+        from camshaft.serving import _commands
+
+        sys.exit(_commands.main(sys.argv[1:]))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the program would inherit that.
     os.execv(Path(__file__).parent / "bin" / "camshaft", ["camshaft", *sys.argv[1:]])
 

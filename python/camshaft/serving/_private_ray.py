@@ -1,0 +1,81 @@
+"""Starts a Ray that talks to nothing beyond this machine, or joins a cluster.
+
+Ray reads its environment when it is imported, so this module imports it late, and prepare_environment() comes first.
+"""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest import mock
+from urllib.parse import urlsplit
+
+import camshaft
+
+# Ray's own actors and the readers of a batch job need logical CPUs too, however few the real ones are.
+_SPARE_CPUS = 2
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def prepare_environment(address: str | None) -> None:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if address is None or urlsplit(f"//{address}").hostname in _LOOPBACK:
+        # Despite its name, it is what makes Ray take the loopback address on any system. Otherwise Ray finds the
+        # machine's address by aiming a socket at a public one, and listens on every interface.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    # A replica never blocks its event loop, so Serve's extra threads would only add hand-offs.
+    os.environ.setdefault("RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD", "0")
+    os.environ.setdefault("RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP", "0")
+    # On a small or busy machine, starting a process can take longer than Ray expects, and idle spares only add to it.
+    os.environ.setdefault("RAY_prestart_worker_first_driver", "0")
+    os.environ.setdefault("RAY_raylet_start_wait_time_s", "120")
+    os.environ.setdefault("RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S", "60")
+
+
+@contextmanager
+def without_dashboard_process() -> Iterator[None]:
+    """Keeps a head node that starts meanwhile from starting the dashboard's process.
+
+    Ray 2.61 starts it even with the dashboard and usage reporting off, and it then asks three clouds' metadata services
+    where it is. No setting stops that. Should a later Ray rename the method, this fails before anything starts.
+    """
+    with mock.patch("ray._private.node.Node.start_api_server"):
+        yield
+
+
+def keep_replica_on_loopback() -> None:
+    """Call it in a replica's constructor. On a node that has the loopback address, the replica then listens only there.
+
+    Ray 2.61 opens a gRPC port on every interface for each replica, whatever the node's address. No setting stops that.
+    """
+    import ray
+    from ray.serve._private import replica
+
+    host = ray.util.get_node_ip_address()
+    if host in _LOOPBACK:
+        add_port = replica.add_port_to_grpc_server
+        replica.add_port_to_grpc_server = lambda server, _: add_port(server, join_address(host, 0))
+
+
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+@contextmanager
+def connected_ray(address: str | None, replicas: int | None, verbose: bool) -> Iterator[None]:
+    """Joins the cluster at `address`, or without one, runs a private Ray with room for the replicas."""
+    import ray
+
+    logs = {"logging_level": logging.INFO if verbose else logging.ERROR, "log_to_driver": verbose}
+    try:
+        if address is None:
+            gpus = sum(device.name.startswith("cuda") for device in camshaft.devices())
+            cpus = max(len(os.sched_getaffinity(0)), (replicas or gpus or 1) + _SPARE_CPUS)
+            with without_dashboard_process():
+                # Ray would ask a metadata service about any TPU that it found.
+                ray.init("local", num_cpus=cpus, num_gpus=gpus, resources={"TPU": 0}, include_dashboard=False, **logs)
+        else:
+            ray.init(address, **logs)
+        yield
+    finally:
+        ray.shutdown()

@@ -1,0 +1,115 @@
+"""What a batch job reads, writes and resumes, without Ray."""
+
+import numpy as np
+import pytest
+from serving_models import LOOKUP, SOFTMAX_OVER_ROWS, TABLE
+
+import camshaft
+from small_models import ARITHMETIC, identity
+
+pa = pytest.importorskip("pyarrow")
+pq = pytest.importorskip("pyarrow.parquet")
+
+from camshaft.serving._job import close_job, open_job, process_chunk  # noqa: E402
+
+
+@pytest.fixture
+def source(tmp_path):
+    (tmp_path / "in").mkdir()
+    return tmp_path / "in"
+
+
+@pytest.fixture
+def output(tmp_path):
+    return tmp_path / "out"
+
+
+def run(model, source, output, max_rows=4, identity="model"):
+    """Gives the work that was found, and the failures. Every chunk is done twice, as after a lost worker."""
+    engine = camshaft.build(model, device="cpu", effort=0)
+    file_format, work = open_job(engine, identity, source, output)
+    failures = []
+    for chunk in (chunk for task in work.tasks for chunk in file_format.read(task)):
+        process_chunk(engine, file_format, chunk, max_rows)
+        failures += process_chunk(engine, file_format, chunk, max_rows)
+    close_job(output)
+    return work, failures
+
+
+def test_files_are_keyed_by_path_and_bad_ones_are_retried(source, output):
+    (source / "deep").mkdir()
+    np.save(source / "a.npy", [[0, 1]])
+    np.savez(source / "deep/b.npz", index=[[2, 3], [3, 3]])
+    np.save(source / "range.npy", [[0, 9]])
+    np.save(source / "type.npy", [[0.0, 1.0]])
+    (source / "damaged.npz").write_bytes(b"PK\3\4")
+
+    _, failures = run(LOOKUP, source, output)
+    assert [failure.split(":")[0] for failure in failures] == ["damaged.npz", "range.npy", "type.npy"]
+    assert np.load(output / "a.npz")["value"].tolist() == [[10, 20]]
+    assert np.load(output / "deep/b.npz")["negated"].tolist() == [[-2, -3], [-3, -3]]
+
+    np.save(source / "range.npy", [[3]])
+    work, failures = run(LOOKUP, source, output)
+    assert (work.finished_earlier, work.pending, len(failures)) == (2, 3, 2)
+    assert np.load(output / "range.npz")["value"].tolist() == [[40]]
+
+
+def test_items_run_apart_when_they_must(source, output):
+    for name in "ab":
+        np.save(source / name, np.zeros((1, 2), np.float32))
+    run(SOFTMAX_OVER_ROWS, source, output, max_rows=1)
+    assert np.load(output / "b.npz")["y"].tolist() == [[1, 1]]
+
+
+def test_one_array_is_not_enough_for_two_inputs(source, output):
+    np.save(source / "a.npy", np.zeros((1, 3), np.float32))
+    assert "need an .npz file" in run(ARITHMETIC, source, output)[1][0]
+
+
+def test_parquet_rows_are_keyed_and_resumed_without_duplicates(source, output):
+    rows = [[9], [0, 1], None, [3], [], [2, 2], [1, None]]
+    pq.write_table(pa.table({"index": rows}), source / "a.parquet", row_group_size=4)
+    (source / "damaged.parquet").write_bytes(b"PAR1")
+
+    _, failures = run(LOOKUP, source, output)
+    keys = [failure.split(":")[0] for failure in failures]
+    assert keys == ["a.parquet, row 0", "a.parquet, row 2", "a.parquet, row 6", "damaged.parquet"]
+
+    rows[0], rows[2], rows[6] = [0], [1], [2]
+    pq.write_table(pa.table({"index": rows}), source / "a.parquet", row_group_size=4)
+    work, failures = run(LOOKUP, source, output)
+    assert (work.finished_earlier, len(failures)) == (4, 1)
+    table = pq.read_table(output).sort_by("input_row").to_pydict()
+    assert table["input_row"] == list(range(7))
+    assert set(table["input_file"]) == {"a.parquet"}
+    assert table["value"] == [TABLE[row].tolist() for row in rows]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([[[1.0, 2.0], [3.0, 4.0]]]),
+        pa.array([[1, 2, 3, 4]], pa.list_(pa.int8(), 4)),
+        pa.FixedShapeTensorArray.from_numpy_ndarray(np.float32([[[1, 2], [3, 4]]])),
+    ],
+    ids=["nested", "flat", "tensor"],
+)
+def test_parquet_forms_of_a_tensor(source, output, column):
+    pq.write_table(pa.table({"x": column}), source / "a.parquet")
+    assert run(identity("float[n, 2, 2]"), source / "a.parquet", output)[1] == []
+    assert pq.read_table(output)["y"].to_pylist() == [[[1, 2], [3, 4]]]
+
+
+def test_jobs_that_would_go_wrong_are_refused(source, output):
+    with pytest.raises(camshaft.Error, match="has none"):
+        run(LOOKUP, source, output)
+    np.save(source / "a.npy", [[0]])
+    with pytest.raises(camshaft.Error, match="inside the input"):
+        run(LOOKUP, source, source / "out")
+    run(LOOKUP, source, output)
+    with pytest.raises(camshaft.Error, match="did not write"):
+        run(LOOKUP, source, output, identity="another model")
+    np.savez(source / "a.npz", index=[[0]])
+    with pytest.raises(camshaft.Error, match="would both have the output"):
+        run(LOOKUP, source, output)
