@@ -1,10 +1,16 @@
 #include <fmt/format.h>
 
+#include <nlohmann/json.hpp>
+
 #include "base/files.h"
 #include "command.h"
+#include "engine/ports.h"
 #include "engine_source.h"
+#include "input_source.h"
 #include "output_file.h"
 #include "reports.h"
+#include "terminal.h"
+#include "tools/calibration.h"
 
 namespace camshaft::cli {
 namespace {
@@ -19,6 +25,10 @@ class Build : public Command {
   void declare(Options& options) override {
     source_.declare(options, "An ONNX model");
     options.push_back({"-o,--output", &output_, "FILE", "The engine file. By default, MODEL.engine beside the model"});
+    samples_.declare(options);
+    options.push_back(
+        {"--max-error", &max_error_, "X", "With sample inputs, the relative L2 error that fp16 or bf16 may cause"});
+    options.push_back({"--json", &json_path_, "FILE", "Write the report as JSON too, or with -, instead"});
   }
 
   void run() override {
@@ -27,13 +37,53 @@ class Build : public Command {
       output_ = engine_path_for(source_.path());
     }
     check_output_path(output_, source_.path());
+    const std::optional<Calibration> calibration = calibrate_on_samples();
     const Engine engine = source_.build();
     without_interruption([&] { engine.save(output_); });
+    if (!json_path_.empty()) write_json(json_path_, report_of(engine, calibration));
+    if (json_path_ == kStandardOutput) return;
     print_ports(engine);
+    if (calibration) {
+      for (const auto& [name, op_type, reason] : calibration->kept)
+        fmt::print("fp32    {} ({}): {}\n", name, op_type, reason);
+      fmt::print("error   {:.2g} on the sample inputs\n", calibration->error);
+    }
     fmt::print("wrote   {}\n", output_);
   }
 
  private:
+  /// Has the build keep in fp32 the nodes that need it.
+  std::optional<Calibration> calibrate_on_samples() {
+    if (!samples_.names_files()) {
+      if (max_error_ != 0) throw UsageError("--max-error needs sample inputs", "give them with --inputs or --input");
+      return std::nullopt;
+    }
+    source_.load_plugins();
+    const ModelSource model{.path = source_.path()};
+    const std::vector<IoSpec> specs = specs_of(model.import().inputs);
+    const InputSet sample = in_input_order(specs, samples_.read_files(specs));
+    ProgressDisplay display;
+    RuntimeOptions runtime = source_.runtime_options();
+    runtime.progress = [&](auto... news) { display.update(news...); };
+    const Calibration calibration = calibrate(model, source_.build_options(), runtime, {&sample, 1}, max_error_);
+    for (const KeptNode& node : calibration.kept) source_.keep_in_fp32(node.name);
+    return calibration;
+  }
+
+  Json report_of(const Engine& engine, const std::optional<Calibration>& calibration) const {
+    Json report = json_of(engine, output_);
+    if (!calibration) return report;
+    report["error"] = calibration->error;
+    report["kept_in_fp32"] = Json::array();
+    for (const auto& [name, op_type, reason] : calibration->kept) {
+      report["kept_in_fp32"].push_back({{"name", name}, {"op_type", op_type}, {"reason", reason}});
+    }
+    return report;
+  }
+
+  InputSource samples_;
+  double max_error_ = 0;
+  std::string json_path_;
   EngineSource source_;
   std::string output_;
 };

@@ -29,6 +29,8 @@ void EngineSource::declare(Options& options, const std::string& model_help) {
       {{"model", &path_, "FILE", model_help},
        {"--device", &device_, "auto|cpu|cuda[:N]", "Where to run. auto takes a GPU if one is usable"},
        {"--precision", &precision_, "fp32|tf32|fp16|bf16", "How far the arithmetic may depart from fp32, the default"},
+       {"--keep-fp32", &build_.keep_fp32, "NODE",
+        "A node to keep in fp32: its name, its operator, or a pattern with *"},
        {"--shape", &shapes_, "NAME=1x3x224x224", "An input's shape to tune for. Other shapes still run"},
        {"--plugin", &plugins_, "LIBRARY", "A plugin with custom operators, to load first"},
        {"--threads", &threads_, "N", "The most threads that a run on the CPU uses. By default, one a processor"},
@@ -44,29 +46,36 @@ void EngineSource::load_plugins() const {
   for (const std::string& plugin : plugins_) load_plugin(plugin);
 }
 
-Engine EngineSource::build_or_load() const { return open(path_.ends_with(".engine") || is_engine_file(path_)); }
+Engine EngineSource::build_or_load() const { return open(path_, path_.ends_with(".engine") || is_engine_file(path_)); }
 
-Engine EngineSource::open(bool is_engine) const {
+BuildOptions EngineSource::build_options() const {
   BuildOptions build = build_;
   build.shapes = shapes();
-  RuntimeOptions runtime{.threads = threads_};
   as_usage([&] {
     if (!precision_.empty()) build.precision = parse_precision(precision_);
-    runtime.device = parse_device(device_);
     check_options(build);
-    if (threads_ < 0) throw Error("--threads cannot be negative");
   });
+  return build;
+}
 
+RuntimeOptions EngineSource::runtime_options() const {
+  if (threads_ < 0) throw UsageError("--threads cannot be negative");
+  return {.device = as_usage([&] { return parse_device(device_); }), .threads = threads_};
+}
+
+Engine EngineSource::open(const std::string& path, bool is_engine) const {
+  const BuildOptions build = build_options();
+  RuntimeOptions runtime = runtime_options();
   load_plugins();
   ProgressDisplay display;
   runtime.progress = [&](std::string_view stage, int64_t done, int64_t total) { display.update(stage, done, total); };
-  Engine engine = is_engine ? Engine::load(path_, runtime) : Engine::build(path_, build, runtime);
+  Engine engine = is_engine ? Engine::load(path, runtime) : Engine::build(path, build, runtime);
   const std::string_view precision = name_of(engine.build_options().precision);
   if (!precision_.empty() && precision_ != precision) {
-    throw Error(fmt::format("{} was built in {}, not {}", path_, precision, precision_),
+    throw Error(fmt::format("{} was built in {}, not {}", path, precision, precision_),
                 "leave --precision out, or build again from the ONNX model");
   }
-  note(fmt::format("{} {} in {:.2f} s: {} on {} ({})", is_engine ? "loaded" : "built", path_, display.elapsed_seconds(),
+  note(fmt::format("{} {} in {:.2f} s: {} on {} ({})", is_engine ? "loaded" : "built", path, display.elapsed_seconds(),
                    precision, to_string(engine.device()), engine.device_description()));
   return engine;
 }

@@ -20,12 +20,17 @@ class EngineSource {
   std::vector<ShapeHint> shapes() const;
   /// For a command that reads the model before it has an engine.
   void load_plugins() const;
-  /// Both show progress, and say which device they took.
-  Engine build() const { return open(/*is_engine=*/false); }
+  BuildOptions build_options() const;
+  RuntimeOptions runtime_options() const;
+  void keep_in_fp32(const std::string& node) { build_.keep_fp32.push_back(node); }
+
+  /// These show progress, and say which device they took.
+  Engine build() const { return open(path_, /*is_engine=*/false); }
+  Engine load(const std::string& engine_path) const { return open(engine_path, /*is_engine=*/true); }
   Engine build_or_load() const;
 
  private:
-  Engine open(bool is_engine) const;
+  Engine open(const std::string& path, bool is_engine) const;
 
   std::string path_;
   std::string device_ = "auto";

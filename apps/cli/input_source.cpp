@@ -17,7 +17,7 @@ void InputSource::declare(Options& options) {
 }
 
 std::vector<IoValue> InputSource::read(const Engine& engine) const {
-  return in_input_order(engine.inputs(), read_files(engine));
+  return in_input_order(engine.inputs(), read_files(engine.inputs()));
 }
 
 std::vector<IoValue> InputSource::read_or_generate(const Engine& engine, const std::vector<ShapeHint>& shapes) const {
@@ -25,7 +25,7 @@ std::vector<IoValue> InputSource::read_or_generate(const Engine& engine, const s
   const ShapeHint hint = hints.empty() ? ShapeHint{} : hints.front();
   for (const auto& [name, shape] : hint) engine.input_index(name);
 
-  NamedValues values = read_files(engine);
+  NamedValues values = read_files(engine.inputs());
   const size_t read_count = values.size();
   const std::vector<std::string> guessed = generate_missing_inputs(engine.inputs(), hint, values);
   if (values.size() > read_count) {
@@ -36,9 +36,9 @@ std::vector<IoValue> InputSource::read_or_generate(const Engine& engine, const s
   return in_input_order(engine.inputs(), values);
 }
 
-NamedValues InputSource::read_files(const Engine& engine) const {
-  NamedValues values = set_path_.empty() ? NamedValues{} : read_input_set(set_path_, engine.inputs());
-  for (const std::string& option : file_options_) read_input_option(option, engine.inputs(), values);
+NamedValues InputSource::read_files(std::span<const IoSpec> inputs) const {
+  NamedValues values = set_path_.empty() ? NamedValues{} : read_input_set(set_path_, inputs);
+  for (const std::string& option : file_options_) read_input_option(option, inputs, values);
   return values;
 }
 

@@ -20,9 +20,10 @@ class InputSource {
   /// The same, but making up those that the files lack: at the first of `shapes`, or else at the engine's first hint.
   std::vector<IoValue> read_or_generate(const Engine& engine, const std::vector<ShapeHint>& shapes) const;
 
- private:
-  NamedValues read_files(const Engine& engine) const;
+  /// Just those in the files, by name.
+  NamedValues read_files(std::span<const IoSpec> inputs) const;
 
+ private:
   std::vector<std::string> file_options_;
   std::string set_path_;
 };

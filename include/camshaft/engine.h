@@ -55,6 +55,7 @@ class Engine {
 
  private:
   friend class Context;
+  friend PlannedEngine& planned_of(const Engine& engine) { return *engine.planned_; }
   explicit Engine(std::shared_ptr<PlannedEngine> planned) : planned_(std::move(planned)) {}
 
   std::shared_ptr<PlannedEngine> planned_;

@@ -53,6 +53,8 @@ struct BuildOptions {
   double tuning_limit_seconds = 20;
   /// Texts of the caller's own, such as class names, to keep with the engine. They affect nothing.
   std::map<std::string, std::string> notes;
+  /// ONNX nodes that stay in float32 whatever the precision: names, operators, or patterns such as "/encoder/*/Add".
+  std::vector<std::string> keep_fp32;
 };
 
 }  // namespace camshaft

@@ -15,12 +15,6 @@
 namespace camshaft::python {
 namespace {
 
-template <class Work>
-auto without_gil(const Work& work) {
-  const nb::gil_scoped_release unlocked;
-  return work();
-}
-
 StreamChoice to_stream(std::optional<uintptr_t> handle) {
   return handle ? StreamChoice(reinterpret_cast<void*>(*handle)) : std::nullopt;
 }
@@ -148,6 +142,7 @@ void bind_engine(nb::module_& module) {
       .def("run", &PythonEngine::run, nb::arg("inputs").none(), nb::arg("stream").none())
       .def("profile", &PythonEngine::profile)
       .def("peak_memory_bytes", &PythonEngine::peak_memory_bytes)
+      .def("native", [](Self self) { return self.engine(); })
       .def("synchronize", &PythonEngine::synchronize)
       .def("wait_for_tuning", [](Self self) { without_gil([&] { self.engine().wait_for_tuning(); }); })
       .def("save", [](Self self,

@@ -7,6 +7,7 @@ from camshaft._core import DeviceArray, Dim
 from camshaft._engine import Engine, build, devices, load
 from camshaft._operators import TensorType, load_plugin, register_operator
 from camshaft._records import DeviceInfo, Diagnostic, Error, IoSpec, Step
+from camshaft._verify import Fault, Verification, verify
 
 __all__ = [
     "DeviceArray",
@@ -15,14 +16,17 @@ __all__ = [
     "Dim",
     "Engine",
     "Error",
+    "Fault",
     "IoSpec",
     "Step",
     "TensorType",
+    "Verification",
     "build",
     "devices",
     "load",
     "load_plugin",
     "register_operator",
+    "verify",
 ]
 __version__: str = _core.version
 

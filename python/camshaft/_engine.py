@@ -32,6 +32,8 @@ class Engine:
         self.device: str = core.device()
         self.precision: str = core.precision()
         self.notes: dict[str, str] = core.notes()
+        self.kept_in_fp32: dict[str, str] = {}
+        """After a build from sample inputs: the nodes that it kept in fp32, each with the reason."""
 
     def __repr__(self) -> str:
         inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
@@ -85,6 +87,9 @@ def build(
     device: str = "auto",
     precision: Literal["fp32", "tf32", "fp16", "bf16"] = "fp32",
     shapes: ShapeHint | Sequence[ShapeHint] | None = None,
+    keep_fp32: str | Sequence[str] = (),
+    sample_inputs: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    max_error: float | None = None,
     threads: int | None = None,
     effort: int = 2,
     tuning_limit_seconds: float = 20,
@@ -99,6 +104,9 @@ def build(
         device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if one is usable and otherwise the CPU.
         precision: How far the arithmetic may depart from float32. Inputs and outputs keep the model's types.
         shapes: Input shapes to tune for, by name, or a list of such sets. Other shapes still run.
+        keep_fp32: Nodes that stay in fp32 whatever the precision: names, operators, or patterns with `*`.
+        sample_inputs: NumPy arrays by name, or a list of such sets. The nodes that they show to need fp32 keep it.
+        max_error: The relative L2 error that fp16 or bf16 may cause on the samples. By default, verify()'s tolerance.
         threads: The most that a run on the CPU uses. By default, one for each processor.
         effort: 0 takes the likeliest tactic for each kernel, untimed. 1 to 3 time more and more candidates.
         tuning_limit_seconds: Kernels not timed after this long take their likeliest tactic.
@@ -110,15 +118,19 @@ def build(
     options = _core.BuildOptions(precision, _hints(shapes), effort, tuning_limit_seconds)
     options.notes = dict(notes or {})
     runtime = _core.RuntimeOptions(str(device), threads or 0, specialize_repeated_shapes, progress)
-    if isinstance(model, str | os.PathLike):
-        return Engine(_core.build(_encode(model), options, runtime))
-    if isinstance(model, Bytes):
-        serialized = bytes(model)
-    elif hasattr(model, "SerializeToString"):
-        serialized = model.SerializeToString()
-    else:
-        raise TypeError(f"model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
-    return Engine(_core.build_from_bytes(serialized, options, runtime, _encode(data_folder or "")))
+    path, serialized, folder = source = _source(model, data_folder)
+    _core.keep_in_fp32(options, [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32))
+    kept = {}
+    if sample_inputs is not None or max_error is not None:
+        samples = [sample_inputs] if isinstance(sample_inputs, Mapping) else sample_inputs or ()
+        kept = _core.choose_kept_nodes(source, options, runtime, [dict(sample) for sample in samples], max_error or 0)
+        _core.keep_in_fp32(options, list(kept))
+    is_file = isinstance(model, str | os.PathLike)
+    engine = Engine(
+        _core.build(path, options, runtime) if is_file else _core.build_from_bytes(serialized, options, runtime, folder)
+    )
+    engine.kept_in_fp32 = kept
+    return engine
 
 
 def load(
@@ -146,6 +158,15 @@ def _encode(path: Path) -> bytes:
     if b"\0" in encoded:
         raise ValueError("a path cannot hold a null byte")
     return encoded
+
+
+def _source(model: Path | Bytes | ModelProto, data_folder: Path | None) -> tuple[bytes, bytes, bytes]:
+    """The model's path, or else its bytes and the folder of its external data."""
+    if isinstance(model, str | os.PathLike):
+        return _encode(model), b"", b""
+    if not isinstance(model, Bytes) and not hasattr(model, "SerializeToString"):
+        raise TypeError(f"model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
+    return b"", bytes(model) if isinstance(model, Bytes) else model.SerializeToString(), _encode(data_folder or "")
 
 
 def _hints(shapes: ShapeHint | Sequence[ShapeHint] | None) -> list[dict[str, list[int]]]:

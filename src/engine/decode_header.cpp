@@ -46,6 +46,9 @@ BuildOptions options(const format::Options& stored) {
                       .effort = stored.effort(),
                       .tuning_limit_seconds = stored.tuning_limit_seconds()};
   for (const format::Note* note : *stored.notes()) result.notes[note->key()->str()] = note->text()->str();
+  if (stored.keep_fp32() != nullptr) {
+    for (const auto* pattern : *stored.keep_fp32()) result.keep_fp32.push_back(pattern->str());
+  }
   for (const format::ShapeHint* stored_hint : *stored.shapes()) {
     ShapeHint& hint = result.shapes.emplace_back();
     for (const format::InputShape* input : *stored_hint->inputs()) hint[input->name()->str()] = ints(*input->shape());

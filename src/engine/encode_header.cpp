@@ -212,8 +212,9 @@ class Encoder {
   Offset<format::Options> options(const BuildOptions& value) {
     const auto precision = text(std::string(name_of(value.precision)));
     const auto notes = list(value.notes, &Encoder::note);
+    const auto keep_fp32 = value.keep_fp32.empty() ? 0 : builder_.CreateVectorOfStrings(value.keep_fp32);
     return format::CreateOptions(builder_, precision, list(value.shapes, &Encoder::shape_hint), value.effort,
-                                 value.tuning_limit_seconds, notes);
+                                 value.tuning_limit_seconds, notes, keep_fp32);
   }
 
   Offset<format::Target> target(const Target& value) {

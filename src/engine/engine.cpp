@@ -7,6 +7,7 @@
 #include "engine/planned_engine.h"
 #include "engine/ports.h"
 #include "onnx/import.h"
+#include "passes/node_patterns.h"
 
 namespace camshaft {
 namespace {
@@ -22,7 +23,8 @@ std::shared_ptr<PlannedEngine> build_engine(const std::function<Model()>& import
   report(runtime, "importing");
   Model model = import();
   report(runtime, "optimizing");
-  optimize_model(model, build.precision);
+  if (!model.deferred) require_matches(*model.graph, build.keep_fp32);
+  optimize_model(model, build.precision, build.keep_fp32);
   return std::make_shared<PlannedEngine>(std::move(model), EngineRecord{.options = build}, std::move(backend), runtime);
 }
 

@@ -28,6 +28,7 @@ class PlannedEngine {
   const BuildOptions& options() const { return planner_.options(); }
   Backend& backend() const { return planner_.backend(); }
   const std::shared_ptr<Stage>& first_stage() const { return stage_; }
+  Planner& planner() { return planner_; }
   Specializer& specializer() { return *specializer_; }
 
   /// What its file holds beside the model.

@@ -29,7 +29,9 @@ void check_options(const BuildOptions& options) {
   }
 }
 
-void optimize_model(Model& model, Precision precision) { optimize(*model.graph, {.storage = storage_type(precision)}); }
+void optimize_model(Model& model, Precision precision, std::span<const std::string> keep_fp32) {
+  optimize(*model.graph, {.storage = storage_type(precision), .keep_fp32 = keep_fp32});
+}
 
 Planner::Planner(std::shared_ptr<Backend> backend, BuildOptions options, Plans plans)
     : backend_(std::move(backend)), options_(std::move(options)), plans_(std::move(plans), DiskCache::of_user()) {}

@@ -117,6 +117,7 @@ void write_node(const NodeSyntax& node, onnx::NodeProto& proto) {
 }
 
 void write_graph(const GraphSyntax& graph, onnx::GraphProto& proto) {
+  proto.set_name("graph");
   for (const ValueSyntax& input : graph.inputs) write_value(input, *proto.add_input());
   for (const ValueSyntax& output : graph.outputs) write_value(output, *proto.add_output());
   for (const auto& [name, tensor] : graph.initializers) {

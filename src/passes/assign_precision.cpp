@@ -54,8 +54,12 @@ struct Demand {
 /// Chooses a storage type for each value of one graph, and then applies the choices.
 class PrecisionPlan {
  public:
-  PrecisionPlan(Graph& graph, DType storage)
-      : storage_(storage), nodes_(graph.ordered_nodes()), ranges_(nodes_), matrix_types_(graph.id_limit()) {
+  PrecisionPlan(Graph& graph, DType storage, const NodePatterns& kept)
+      : storage_(storage),
+        kept_(kept),
+        nodes_(graph.ordered_nodes()),
+        ranges_(nodes_),
+        matrix_types_(graph.id_limit()) {
     for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
       for (const Value value : (*node)->results()) demands_.emplace(value, demand_on(value));
       if (matrix_operand_count(**node) > 0) matrix_types_[(*node)->id()] = choose_matrix_type(**node);
@@ -98,6 +102,8 @@ class PrecisionPlan {
     const Node& user = *use.user;
     if (user.op() == Op::kReturn) return {.is_result = true, .only_half = is_half(user.operand(use.operand).dtype())};
     if (is_data_operand(use)) return demands_.at(user.result());
+    if (computes(user.op()) && kept_.matches(user))
+      return {.is_sensitive = true, .feeds_layer = true, .only_half = false};
     if (use.operand < matrix_operand_count(user)) {
       return {.feeds_layer = true, .only_half = is_half(matrix_types_[user.id()])};
     }
@@ -123,7 +129,8 @@ class PrecisionPlan {
     if (!is_storage_float(left)) return left.dtype();
     const bool is_geometric = node.op() == Op::kMatmul && demands_.at(node.result()).is_sensitive &&
                               provably_le(left.dim(-1), kGeometricDepth);
-    return ranges_.matrices_fit_half(node) && !is_geometric ? narrow_type(left) : DType::kFloat32;
+    return ranges_.matrices_fit_half(node) && !is_geometric && !kept_.matches(node) ? narrow_type(left)
+                                                                                    : DType::kFloat32;
   }
 
   DType choose_type(Value value) const {
@@ -131,6 +138,7 @@ class PrecisionPlan {
     if (!is_storage_float(value) || is_fixed) return value.dtype();
     if (moves_elements(value.op())) return choose_moved_type(value);
     if (!computes(value.op())) return value.dtype();
+    if (kept_.matches(value.node())) return DType::kFloat32;
     return demands_.at(value).only_half || is_worth_narrowing(value) ? narrow_type(value) : DType::kFloat32;
   }
 
@@ -168,6 +176,7 @@ class PrecisionPlan {
   }
 
   DType storage_;
+  const NodePatterns& kept_;
   std::vector<Node*> nodes_;
   ValueRanges ranges_;
   ValueMap<Demand> demands_;
@@ -183,11 +192,11 @@ bool has_half_values(const Graph& graph) {
 
 }  // namespace
 
-void assign_precision(Graph& graph, DType storage) {
+void assign_precision(Graph& graph, DType storage, const NodePatterns& kept) {
   for_each_graph(graph, [&](Graph& each) {
     if (!is_half(storage) && !has_half_values(each)) return;
     each.remove_dead_nodes();
-    PrecisionPlan(each, storage).apply();
+    PrecisionPlan(each, storage, kept).apply();
   });
 }
 

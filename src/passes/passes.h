@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/rewriter.h"
+#include "passes/node_patterns.h"
 
 namespace camshaft {
 
@@ -46,6 +47,7 @@ void merge_sibling_matmuls(Graph& graph);
 void convert_pointwise_convs(Graph& graph);
 
 /// Stores in `storage` what is safe in it, and widens what is unsafe in the half type that the model gave it.
-void assign_precision(Graph& graph, DType storage);
+/// The `kept` nodes read and write float32.
+void assign_precision(Graph& graph, DType storage, const NodePatterns& kept);
 
 }  // namespace camshaft

@@ -21,7 +21,7 @@ void optimize(Graph& graph, const OptimizeOptions& options) {
   sink_reshapes(graph);
   canonicalize(graph);
 
-  assign_precision(graph, options.storage);
+  assign_precision(graph, options.storage, NodePatterns(options.keep_fp32));
   canonicalize(graph);
 }
 

@@ -32,12 +32,12 @@ size_t find_separator(const std::string& option, std::span<const IoSpec> inputs)
   return option.find('=');
 }
 
-NamedValues read_folder(const std::filesystem::path& folder, std::span<const IoSpec> inputs) {
+NamedValues read_folder(const std::filesystem::path& folder, std::span<const IoSpec> inputs, std::string_view role) {
   NamedValues values;
   std::error_code ignored;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::string by_name = fmt::format("{}/{}.npy", folder.string(), inputs[i].name);
-    const std::string by_position = folder / fmt::format("input_{}.pb", i);
+    const std::string by_position = folder / fmt::format("{}_{}.pb", role, i);
     if (std::filesystem::exists(by_name, ignored)) {
       values[inputs[i].name] = read_tensor(by_name).tensor;
     } else if (std::filesystem::exists(by_position, ignored)) {
@@ -46,8 +46,8 @@ NamedValues read_folder(const std::filesystem::path& folder, std::span<const IoS
     }
   }
   if (values.empty() && !inputs.empty()) {
-    throw Error(fmt::format("the folder {} holds none of the model's inputs", folder.string()),
-                fmt::format("name the files as {}.npy or input_0.pb", inputs[0].name));
+    throw Error(fmt::format("the folder {} holds none of the model's {}s", folder.string(), role),
+                fmt::format("name the files as {}.npy or {}_0.pb", inputs[0].name, role));
   }
   return values;
 }
@@ -68,9 +68,9 @@ void read_input_option(const std::string& option, std::span<const IoSpec> inputs
   values[name] = std::move(tensor);
 }
 
-NamedValues read_input_set(const std::string& path, std::span<const IoSpec> inputs) {
+NamedValues read_input_set(const std::string& path, std::span<const IoSpec> inputs, std::string_view role) {
   std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored) ? read_folder(path, inputs) : read_npz(path);
+  return std::filesystem::is_directory(path, ignored) ? read_folder(path, inputs, role) : read_npz(path);
 }
 
 }  // namespace camshaft

@@ -12,6 +12,7 @@ namespace camshaft {
 void read_input_option(const std::string& option, std::span<const IoSpec> inputs, NamedValues& values);
 
 /// Reads a .npz file, or a folder of NAME.npy files and ONNX's input_N.pb files.
-NamedValues read_input_set(const std::string& path, std::span<const IoSpec> inputs);
+/// With the role "output", it reads output_N.pb files.
+NamedValues read_input_set(const std::string& path, std::span<const IoSpec> inputs, std::string_view role = "input");
 
 }  // namespace camshaft

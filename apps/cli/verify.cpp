@@ -1,0 +1,68 @@
+#include <fmt/format.h>
+
+#include "command.h"
+#include "engine_source.h"
+#include "input_source.h"
+#include "output_file.h"
+#include "reports.h"
+#include "terminal.h"
+#include "tools/input_files.h"
+#include "tools/verification.h"
+
+namespace camshaft::cli {
+namespace {
+
+class Verify : public Command {
+ public:
+  void declare(Options& options) override {
+    source_.declare(options, "An ONNX model");
+    inputs_.declare(options);
+    options.insert(
+        options.end(),
+        {{"--engine", &engine_path_, "FILE", "The engine to check. By default, one is built"},
+         {"--expected", &expected_path_, "FILE|FOLDER", "Outputs to compare with: .npz, NAME.npy or output_N.pb files"},
+         {"--tolerance", &options_.tolerance, "X", "On each output's relative L2 error. By default, by the precision"},
+         {"--kernels", &options_.traces_always, "", "List every kernel's error, even if the outputs are right"},
+         {"--reduce", &options_.reduced_path, "FILE.onnx", "On a mismatch, write the smallest model that shows it"},
+         {"--json", &json_path_, "FILE", "Write the report as JSON too, or with -, instead"}});
+  }
+
+  void run() override {
+    if (!options_.reduced_path.empty()) check_output_path(options_.reduced_path, source_.path());
+    if (!json_path_.empty() && json_path_ != kStandardOutput) check_output_path(json_path_, source_.path());
+    const Verification verification = verify(engine_path_.empty() ? source_.build() : source_.load(engine_path_));
+    fmt::print("{}", json_path_ == kStandardOutput ? to_json(verification) : to_string(verification));
+    if (!json_path_.empty() && json_path_ != kStandardOutput) {
+      without_interruption([&] {
+        AtomicFile file(json_path_);
+        file.write(to_json(verification));
+        file.commit();
+      });
+    }
+    if (!verification.passed) throw Error("the engine's results differ from what is expected");
+  }
+
+ private:
+  Verification verify(const Engine& engine) {
+    options_.inputs = inputs_.read_files(engine.inputs());
+    options_.shapes = source_.shapes();
+    if (!expected_path_.empty()) options_.expected = read_input_set(expected_path_, engine.outputs(), "output");
+    ProgressDisplay display;
+    options_.runtime = source_.runtime_options();
+    options_.runtime.progress = [&](auto... news) { display.update(news...); };
+    return verify_engine(engine, {.path = source_.path()}, options_);
+  }
+
+  EngineSource source_;
+  InputSource inputs_;
+  VerifyOptions options_;
+  std::string engine_path_;
+  std::string expected_path_;
+  std::string json_path_;
+};
+
+const bool kRegistered =
+    register_command<Verify>(35, "verify", "Check an engine against its model, and find what is wrong");
+
+}  // namespace
+}  // namespace camshaft::cli

@@ -1,0 +1,76 @@
+#include "tools/counterpart.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "base/dtypes.h"
+#include "passes/rearrange.h"
+#include "reference/routines.h"
+#include "tools/comparison.h"
+
+namespace camshaft {
+namespace {
+
+constexpr int kSamples = 512;
+/// A tensor with more long axes has too many orders, and is tried only as it is.
+constexpr int kMaxPermutedRank = 5;
+
+bool is_numeric(DType dtype) { return is_float(dtype) || is_integer(dtype) || dtype == DType::kBool; }
+
+double element_of(const Tensor& tensor, int64_t position) {
+  return visit_arithmetic(tensor.dtype(), [&]<class T>(T) {
+    return static_cast<double>(static_cast<ComputeType<T>>(tensor.elements<T>()[position]));
+  });
+}
+
+}  // namespace
+
+void Counterpart::consider(const Tensor& candidate) {
+  if (candidate.element_count() != actual_.element_count() || candidate.element_count() == 0 ||
+      !is_numeric(actual_.dtype()) || compute_type(candidate.dtype()) != compute_type(actual_.dtype())) {
+    return;
+  }
+  Shape long_axes = candidate.shape();
+  std::erase(long_axes, 1);
+  const Tensor squeezed = candidate.reshaped(long_axes);
+  Ints order = first_axes(squeezed.rank());
+  do {
+    // On a tie the later value wins, since a kernel stores the last that it computes.
+    const double distance = sampled_distance(squeezed, order);
+    if (closest_ && (distance > distance_ || (distance == distance_ && !std::ranges::is_sorted(order)))) continue;
+    closest_ = squeezed;
+    order_ = order;
+    distance_ = distance;
+  } while (squeezed.rank() <= kMaxPermutedRank && std::ranges::next_permutation(order).found);
+}
+
+double Counterpart::sampled_distance(const Tensor& candidate, const Ints& order) const {
+  const Shape extents = permute(candidate.shape(), order);
+  const Ints strides = permute(strides_of(candidate.shape()), order);
+  std::minstd_rand random;
+  double distance = 0;
+  for (int sample = 0; sample < kSamples; ++sample) {
+    const auto position = static_cast<int64_t>(random() % actual_.element_count());
+    int64_t source = 0;
+    int64_t rest = position;
+    for (size_t axis = extents.size(); axis-- > 0; rest /= extents[axis])
+      source += rest % extents[axis] * strides[axis];
+    const double difference = element_of(actual_, position) - element_of(candidate, source);
+    if (std::isfinite(difference)) distance += difference * difference;
+  }
+  return distance;
+}
+
+std::optional<double> Counterpart::error() const {
+  if (!closest_) return std::nullopt;
+  return relative_error(actual_, reference::transpose(*closest_, order_).reshaped(actual_.shape()));
+}
+
+int64_t Counterpart::excess_non_finite() const {
+  if (!closest_) return is_half(actual_.dtype()) ? count_non_finite(actual_) : 0;
+  const int64_t count = count_non_finite(actual_);
+  return count == 0 ? 0 : std::max<int64_t>(count - count_non_finite(*closest_), 0);
+}
+
+}  // namespace camshaft

@@ -1,0 +1,171 @@
+#include "tools/kernel_trace.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/dtypes.h"
+#include "engine/planned_engine.h"
+#include "ir/builder.h"
+#include "ir/clone.h"
+#include "plan/executor.h"
+#include "plan/step_report.h"
+#include "plan/tasks.h"
+#include "tools/comparison.h"
+#include "tools/counterpart.h"
+
+namespace camshaft {
+namespace {
+
+/// A copy of `graph` whose results are `values`.
+std::unique_ptr<Graph> exposing(const Graph& graph, const Values& values) {
+  auto copy = std::make_unique<Graph>();
+  for (const Guard& guard : graph.guards()) copy->add_guard(guard);
+  ValueMap<Value> copies;
+  for (const Value parameter : graph.parameters()) copies[parameter] = copy->add_parameter(parameter.type());
+  const auto copies_of = [&](Values originals) {
+    for (Value& value : originals) value = copies.at(value);
+    return originals;
+  };
+  for (const Node* node : graph.ordered_nodes()) {
+    if (node->op() == Op::kParameter) continue;
+    const Node& twin = clone_node(*node, *copy, copies_of(node->operands()));
+    for (const Value result : node->results()) copies[result] = twin.result(result.index());
+  }
+  copy->set_results(copies_of(values));
+  return copy;
+}
+
+class Trace {
+ public:
+  Trace(PlannedEngine& engine, const Tensors& arguments) : program_(engine.first_stage()->program()) {
+    Values outputs;
+    for (const PlannedStep& step : program_->plan().steps) {
+      if (step.depth > 0) continue;
+      steps_.push_back(step);
+      outputs.insert(outputs.end(), step.group->outputs.begin(), step.group->outputs.end());
+    }
+    // These values pass through memory already, so making them results leaves the kernels as they are.
+    const Graph& graph = program_->graph();
+    Executor executor(engine.planner().plan(*exposing(graph, outputs)));
+    const Tensors results = executor.run(arguments, {.outputs_on_host = true});
+    for (size_t i = 0; i < outputs.size(); ++i) tensors_[outputs[i]] = results[i];
+    for (size_t i = 0; i < arguments.size(); ++i) tensors_[graph.parameters()[i]] = arguments[i];
+    for (const auto& [value, tensor] : tensors_) bind_extents(value, tensor);
+  }
+
+  std::vector<KernelCheck> check_against(const Model& model, const Tensors& arguments) {
+    std::vector<KernelCheck> kernels;
+    std::vector<Counterpart> counterparts;
+    ValueMap<int> makers;
+    for (const PlannedStep& step : steps_) {
+      const KernelGroup& group = *step.group;
+      const std::optional<double> own_error = replay(step);
+      if (step.kind == StepInfo::Kind::kView && makers.contains(group.inputs[0])) {
+        makers[group.outputs[0]] = makers.at(group.inputs[0]);
+      }
+      if (step.kind == StepInfo::Kind::kView || step.kind == StepInfo::Kind::kShape || group.outputs.empty()) continue;
+
+      const StepReport report = report_of(describe_step(step));
+      KernelCheck kernel{.operation = report.operation, .nodes = report.nodes, .own_error = own_error};
+      for (const Value input : group.inputs) {
+        if (makers.contains(input)) kernel.sources.push_back(makers.at(input));
+      }
+      for (const Value output : group.outputs) makers[output] = static_cast<int>(kernels.size());
+      counterparts.emplace_back(tensors_.at(group.outputs[0]));
+      kernels.push_back(std::move(kernel));
+    }
+    find_counterparts(model, arguments, kernels, counterparts);
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      kernels[i].error = counterparts[i].error();
+      kernels[i].non_finite = counterparts[i].excess_non_finite();
+    }
+    return kernels;
+  }
+
+ private:
+  void bind_extents(Value value, const Tensor& tensor) {
+    for (int axis = 0; axis < value.rank(); ++axis) {
+      if (value.dim(axis).is_symbol()) bindings_.bind(value.dim(axis), tensor.shape()[axis]);
+    }
+  }
+
+  /// Does a step's work in the interpreter, on the inputs that it had, and returns its error.
+  std::optional<double> replay(const PlannedStep& step) {
+    const KernelGroup& group = *step.group;
+    if (step.kind != StepInfo::Kind::kKernel && step.kind != StepInfo::Kind::kReadDim) return std::nullopt;
+    ValueMap<Tensor> replayed;
+    const auto tensor_of = [&](Value value) {
+      if (replayed.contains(value)) return replayed.at(value);
+      return value.op() == Op::kConstant ? *constant_of(value) : tensors_.at(value);
+    };
+    try {
+      for (const Node* node : group.nodes) {
+        Tensors operands;
+        for (const Value operand : node->operands()) operands.push_back(tensor_of(operand));
+        const Tensors results = evaluate(*node, operands, bindings_);
+        for (const Value result : node->results()) replayed[result] = results[result.index()];
+      }
+    } catch (const Error&) {
+      return std::nullopt;  // It needs a size that only a loop or branch knows.
+    }
+    if (group.outputs.empty()) return std::nullopt;
+    const Tensor& expected = replayed.at(group.outputs[0]);
+    // The interpreter rounds after each node, so it may overflow where a fused kernel does not.
+    if (count_non_finite(expected) > 0) return std::nullopt;
+    return relative_error(tensors_.at(group.outputs[0]), expected);
+  }
+
+  /// Offers each of the model's values to the kernels that do the work of its ONNX node.
+  static void find_counterparts(const Model& model, const Tensors& arguments, const std::vector<KernelCheck>& kernels,
+                                std::vector<Counterpart>& counterparts) {
+    std::multimap<std::string, Counterpart*> by_node;
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      for (const StepReport::OnnxNode& node : kernels[i].nodes) by_node.emplace(node.name, &counterparts[i]);
+    }
+    interpret(*model.graph, arguments, {}, [&](const Node& node, std::span<const Tensor> results) {
+      if (!node.origin() || results.empty() || node.op() == Op::kConstant) return;
+      const auto [first, last] = by_node.equal_range(node.origin()->name);
+      for (auto entry = first; entry != last; ++entry) entry->second->consider(results[0]);
+    });
+  }
+
+  std::shared_ptr<const Program> program_;
+  std::vector<PlannedStep> steps_;
+  ValueMap<Tensor> tensors_;
+  Bindings bindings_;
+};
+
+/// A value that is quite unlike the model's, while all that is made from it is right, is another quantity that the
+/// optimizer computes on the way.
+void drop_false_counterparts(std::vector<KernelCheck>& kernels) {
+  constexpr double kMuchSmaller = 30;
+  constexpr double kUnlike = 0.05;
+  std::vector<std::optional<double>> worst_later(kernels.size());
+  for (size_t i = kernels.size(); i-- > 0;) {
+    KernelCheck& kernel = kernels[i];
+    if (kernel.error > kUnlike && kernel.non_finite == 0 && worst_later[i] &&
+        *worst_later[i] * kMuchSmaller < kernel.error) {
+      kernel.error.reset();
+    }
+    for (const int source : kernel.sources) {
+      worst_later[source] = std::max(worst_later[source], kernel.error ? kernel.error : worst_later[i]);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<KernelCheck> trace_kernels(const Engine& engine, const Model& model, const InputSet& inputs) {
+  const Tensors arguments = graph_arguments(model, inputs);
+  std::vector<KernelCheck> kernels = Trace(planned_of(engine), arguments).check_against(model, arguments);
+  drop_false_counterparts(kernels);
+  for (KernelCheck& kernel : kernels) {
+    for (const int source : kernel.sources) {
+      const KernelCheck& earlier = kernels[source];
+      kernel.inherited_error = std::max(kernel.inherited_error, earlier.error.value_or(earlier.inherited_error));
+    }
+  }
+  return kernels;
+}
+
+}  // namespace camshaft

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <camshaft/engine.h>
+
+#include <string>
+
+#include "base/files.h"
+#include "onnx/import.h"
+#include "onnx/model_importer.h"
+#include "onnx/protobuf.h"
+
+namespace camshaft {
+
+/// An ONNX model for tools that read it more than once.
+struct ModelSource {
+  std::string path;  ///< Empty if the model is given as bytes.
+  std::string_view bytes;
+  std::string data_folder;  ///< For the external data of one that is.
+
+  Model import() const { return path.empty() ? import_onnx_bytes(bytes, data_folder) : import_onnx_file(path); }
+
+  Engine build(const BuildOptions& options, const RuntimeOptions& runtime) const {
+    return path.empty() ? Engine::build_from_bytes(bytes, options, runtime, data_folder)
+                        : Engine::build(path, options, runtime);
+  }
+
+  ModelSyntax read() const { return path.empty() ? read_model_bytes(bytes, data_folder) : read_model_file(path); }
+};
+
+/// One value for each of a model's inputs, on the host, in the order of its ports.
+using InputSet = std::vector<IoValue>;
+
+}  // namespace camshaft

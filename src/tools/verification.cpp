@@ -1,0 +1,148 @@
+#include "tools/verification.h"
+
+#include <camshaft/context.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/dtypes.h"
+#include "engine/ports.h"
+#include "passes/node_patterns.h"
+#include "tools/comparison.h"
+#include "tools/npz.h"
+#include "tools/test_inputs.h"
+
+namespace camshaft {
+namespace {
+
+bool stores(const Model& model, DType dtype) {
+  return std::ranges::any_of(model.graph->all_nodes(), [&](const Node* node) {
+    return node->result_count() > 0 && node->result().dtype() == dtype;
+  });
+}
+
+/// A model that is stored in half precision rounds whatever the engine's precision.
+double tolerance_for(Precision precision, const Model& model) {
+  if (stores(model, DType::kBFloat16)) return default_tolerance(Precision::kBf16);
+  return default_tolerance(precision == Precision::kFp32 && stores(model, DType::kFloat16) ? Precision::kFp16
+                                                                                           : precision);
+}
+
+void require_same_ports(std::span<const IoSpec> engine, std::span<const Port> model, std::string_view role) {
+  const auto is_same = [](const IoSpec& spec, const Port& port) {
+    return spec.name == port.name && spec.dtype == port.dtype;
+  };
+  if (!std::ranges::equal(engine, model, is_same)) {
+    throw Error(fmt::format("the engine's {} differ from the model's", role), "give the model that it was built from");
+  }
+}
+
+/// Integers must be exact, unless half precision may have tipped a decision such as an argmax.
+bool passes(const IoSpec& output, double error, double tolerance, Precision precision) {
+  return error <= (is_float(output.dtype) || precision != Precision::kFp32 ? tolerance : 0);
+}
+
+VerifiedRun compare(const Engine& engine, const Model& model, const InputSet& inputs, const NamedValues& expected,
+                    double tolerance) {
+  VerifiedRun run;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].is_tensor()) run.input_shapes.emplace_back(engine.inputs()[i].name, inputs[i].tensor().shape());
+  }
+  const std::vector<IoValue> actual = Context(engine).run(inputs);
+  const std::vector<IoValue> reference = expected.empty() ? reference_outputs(model, inputs) : std::vector<IoValue>();
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const IoSpec& output = engine.outputs()[i];
+    if (!expected.empty() && !expected.contains(output.name)) continue;
+    const double error = relative_error(actual[i], expected.empty() ? reference[i] : expected.at(output.name));
+    run.outputs.push_back({output.name, error, passes(output, error, tolerance, engine.build_options().precision)});
+    run.passed &= run.outputs.back().passed;
+  }
+  return run;
+}
+
+/// The nodes of the kernel at fault, and of those just before it that could not be checked.
+std::vector<StepReport::OnnxNode> suspects_of(const VerifiedRun& run) {
+  if (!run.fault) return {};
+  const KernelCheck& kernel = run.kernels[run.fault->kernel];
+  std::vector<StepReport::OnnxNode> nodes = kernel.nodes;
+  for (const int source : kernel.sources) {
+    const KernelCheck& earlier = run.kernels[source];
+    if (run.fault->kind == "graph" && !earlier.error)
+      nodes.insert(nodes.end(), earlier.nodes.begin(), earlier.nodes.end());
+  }
+  return nodes;
+}
+
+Reduction reduce(const Engine& engine, const ModelSource& source, const InputSet& inputs, const VerifiedRun& run,
+                 RuntimeOptions runtime, double tolerance) {
+  runtime.device = engine.device();
+  const ProgressCallback progress = std::exchange(runtime.progress, nullptr);
+  const auto shows_mismatch = [&](const std::string& onnx, const InputSet& part_inputs) {
+    if (progress) progress("reducing", 0, 0);
+    BuildOptions options = engine.build_options();
+    options.shapes.clear();
+    options.keep_fp32.clear();
+    const NodePatterns kept(engine.build_options().keep_fp32);
+    const Model model = import_onnx_bytes(onnx);
+    for (const Node* node : model.graph->ordered_nodes()) {
+      if (computes(node->op()) && kept.matches(*node)) options.keep_fp32.push_back(node->origin()->name);
+    }
+    return !compare(Engine::build_from_bytes(onnx, options, runtime), model, part_inputs, {}, tolerance).passed;
+  };
+  NamedValues named;
+  for (size_t i = 0; i < inputs.size(); ++i) named[engine.inputs()[i].name] = inputs[i];
+  return reduce_model(source, named, suspects_of(run), shows_mismatch);
+}
+
+void write_reduction(Verification& verification, const std::string& path) {
+  const size_t stem = path.ends_with(".onnx") ? path.size() - std::string_view(".onnx").size() : path.size();
+  verification.reduced_path = path;
+  verification.reduced_inputs_path = path.substr(0, stem) + ".inputs.npz";
+  AtomicFile file(path);
+  file.write(verification.reduction->onnx);
+  write_npz(verification.reduced_inputs_path, verification.reduction->inputs);
+  file.commit();
+}
+
+}  // namespace
+
+Verification verify_engine(const Engine& engine, const ModelSource& source, const VerifyOptions& options) {
+  if (!(options.tolerance >= 0))
+    throw Error(fmt::format("the tolerance is {}", options.tolerance), "give a positive number");
+  for (const auto& [name, value] : options.expected) engine.output_index(name);
+  const auto is_missing = [&](const IoSpec& input) {
+    return !input.is_optional && !options.inputs.contains(input.name);
+  };
+  if (!options.expected.empty() && std::ranges::any_of(engine.inputs(), is_missing)) {
+    throw Error("expected outputs are given without all the inputs that lead to them", "give those too");
+  }
+  const Model model = source.import();
+  require_same_ports(engine.inputs(), model.inputs, "inputs");
+  require_same_ports(engine.outputs(), model.outputs, "outputs");
+
+  const double tolerance =
+      options.tolerance > 0 ? options.tolerance : tolerance_for(engine.build_options().precision, model);
+  Verification verification{.tolerance = tolerance, .lists_kernels = options.traces_always};
+  const bool takes_hints = options.shapes.empty() && options.inputs.empty();
+  const auto sets =
+      make_test_inputs(model, engine, takes_hints ? engine.build_options().shapes : options.shapes, options.inputs);
+  for (const InputSet& inputs : sets) {
+    if (options.runtime.progress)
+      options.runtime.progress("verifying", std::ssize(verification.runs), std::ssize(sets));
+    VerifiedRun& run = verification.runs.emplace_back(compare(engine, model, inputs, options.expected, tolerance));
+    if (!run.passed || options.traces_always) run.kernels = trace_kernels(engine, model, inputs);
+    if (run.passed) continue;
+
+    verification.passed = false;
+    run.fault = find_fault(run.kernels, tolerance);
+    // Where the engine agrees with the interpreter and only the expected outputs differ, nothing is left to reduce.
+    if (!options.reduced_path.empty() && (run.fault || options.expected.empty())) {
+      verification.reduction = reduce(engine, source, inputs, run, options.runtime, tolerance);
+      write_reduction(verification, options.reduced_path);
+    }
+    break;
+  }
+  return verification;
+}
+
+}  // namespace camshaft
