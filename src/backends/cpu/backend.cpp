@@ -83,7 +83,12 @@ class CpuKernel final : public Kernel {
     auto launch = std::make_shared<CpuLaunch>();
     launch->tactic = choose_tactic(site);
     launch->workspace = site.workspace_bytes();
-    for (const Value input : group_.inputs) launch->constants.push_back(constant_of(input));
+    int64_t elements = site.count_of(group_.outputs[0]);
+    for (const Value input : group_.inputs) {
+      launch->constants.push_back(constant_of(input));
+      if (group_.anchor != nullptr) elements += site.count_of(input);
+    }
+    launch->threads = threads_for(elements, threads_);
 
     const std::scoped_lock lock(mutex_);
     for (const std::shared_ptr<const void>& packed : site.packed_weights()) {

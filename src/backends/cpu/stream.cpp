@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "backends/cpu/tactic.h"
+#include "backends/cpu/threads.h"
 
 namespace camshaft::cpu {
 namespace {
@@ -26,16 +27,14 @@ class CpuSchedule final : public Schedule {
   }
 
   void run(std::span<void* const> blocks) override {
-    for (const Step& step : steps_) run_step(step, blocks);
+    for_each_step([&](size_t i) { run_step(steps_[i], blocks); });
   }
 
   std::vector<double> profile(std::span<void* const> blocks, int repeats) override {
     // Whole passes, so that each step meets the caches as a real run leaves them.
     std::vector<std::vector<double>> samples(steps_.size());
     for (int repeat = 0; repeat < std::max(repeats, 1); ++repeat) {
-      for (size_t i = 0; i < steps_.size(); ++i) {
-        samples[i].push_back(milliseconds_of([&] { run_step(steps_[i], blocks); }));
-      }
+      for_each_step([&](size_t i) { samples[i].push_back(milliseconds_of([&] { run_step(steps_[i], blocks); })); });
     }
     std::vector<double> medians;
     for (std::vector<double>& times : samples) {
@@ -46,8 +45,26 @@ class CpuSchedule final : public Schedule {
   }
 
  private:
+  static const CpuLaunch& launch_of(const Step& step) { return static_cast<const CpuLaunch&>(*step.launch); }
+
+  /// From the first step that is worth threads, one team serves all the steps that it can.
+  template <class Visit>
+  void for_each_step(const Visit& visit) const {
+    const auto suits_team = [&](size_t i) { return !launch_of(steps_[i]).tactic->brings_own_threads(); };
+    for (size_t i = 0; i < steps_.size();) {
+      const int threads = launch_of(steps_[i]).threads;
+      if (threads == 1 || !suits_team(i)) {
+        visit(i++);
+        continue;
+      }
+      with_team(threads, [&] {
+        while (i < steps_.size() && suits_team(i)) visit(i++);
+      });
+    }
+  }
+
   void run_step(const Step& step, std::span<void* const> blocks) {
-    const auto& launch = static_cast<const CpuLaunch&>(*step.launch);
+    const CpuLaunch& launch = launch_of(step);
     const auto resolve = [&](const Address& address) {
       return advance(blocks[address.block], static_cast<int64_t>(address.offset_bytes));
     };

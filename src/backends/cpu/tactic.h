@@ -52,6 +52,8 @@ class Tactic {
   virtual ~Tactic() = default;
   virtual void run(const Frame& frame) const = 0;
   virtual std::string description() const = 0;
+  /// Whether it opens parallel regions itself, and so must run outside with_team().
+  virtual bool brings_own_threads() const { return false; }
 };
 
 /// A kernel group at one shape, and the resources that its tactic takes.
@@ -98,6 +100,8 @@ struct CpuLaunch final : Launch {
   /// One for each input: a constant, or null.
   std::vector<const Tensor*> constants;
   size_t workspace = 0;
+  /// The back end's threads, or 1 if the step is too small to be likely to use them.
+  int threads = 1;
 
   size_t workspace_bytes() const override { return workspace; }
   std::string description() const override { return tactic->description(); }

@@ -1,11 +1,13 @@
 #include "backends/cpu/threads.h"
 
 #include <dlfcn.h>
+#include <hwy/cache_control.h>
 #include <omp.h>
 #include <pthread.h>
 
 #include <atomic>
 #include <exception>
+#include <thread>
 
 namespace camshaft::cpu {
 namespace {
@@ -22,38 +24,122 @@ void stop_pool_before_forks() {
       pause != nullptr && pthread_atfork([] { pause(omp_pause_soft); }, nullptr, nullptr) == 0;
 }
 
-/// The tasks that a thread starts with, on a cache line of their own.
-struct alignas(64) Share {
-  int64_t next;
-  int64_t end;
+/// Spins for some tens of microseconds, and tells whether `condition` came to hold.
+template <class Condition>
+bool spin_until(const Condition& condition) {
+  constexpr int kSpins = 2000;
+  for (int spin = 0; spin < kSpins; ++spin) {
+    if (condition()) return true;
+    hwy::Pause();
+  }
+  return false;
+}
+
+/// One call of run_tasks().
+class Job {
+ public:
+  Job(int threads, int64_t count, TaskFunction body) : threads_(threads), body_(body) {
+    for (int i = 0; i < threads; ++i) shares_[i] = {count * i / threads, count * (i + 1) / threads};
+  }
+
+  /// Returns once every task has been taken by some thread.
+  void take_tasks(int thread) noexcept {
+    try {
+      for (int i = 0; i < threads_; ++i) {
+        Share& share = shares_[(thread + i) % threads_];
+        const std::atomic_ref next(share.next);
+        for (int64_t task = next++; task < share.end; task = next++) body_.call(body_.closure, task, thread);
+      }
+    } catch (...) {
+      if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+
+  int threads() const { return threads_; }
+  void rethrow() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  /// The tasks that a thread starts with, on a cache line of their own.
+  struct alignas(64) Share {
+    int64_t next;
+    int64_t end;
+  };
+
+  int threads_;
+  TaskFunction body_;
+  std::atomic<bool> has_failed_ = false;
+  std::exception_ptr failure_;
+  std::array<Share, kMaxThreads> shares_;
 };
+
+/// The threads of one parallel region. The first posts jobs, and the others help with whichever they find posted.
+class Team {
+ public:
+  void lead(Job& job) {
+    job_ = &job;
+    announce();
+    job.take_tasks(0);
+    job_ = nullptr;
+    while (!spin_until([&] { return helpers_ == 0; })) std::this_thread::yield();
+    job.rethrow();
+  }
+
+  void help(int thread) {
+    for (uint32_t seen = 0; !is_dismissed_;) {
+      if (!spin_until([&] { return announcements_ != seen; })) announcements_.wait(seen);
+      seen = announcements_;
+      // Counted before it looks, so that the leader cannot end a job that this thread has found.
+      ++helpers_;
+      if (Job* const job = job_; job != nullptr && thread < job->threads()) job->take_tasks(thread);
+      --helpers_;
+    }
+  }
+
+  void dismiss() {
+    is_dismissed_ = true;
+    announce();
+  }
+
+ private:
+  void announce() {
+    ++announcements_;
+    announcements_.notify_all();
+  }
+
+  std::atomic<Job*> job_ = nullptr;
+  std::atomic<uint32_t> announcements_ = 0;
+  std::atomic<bool> is_dismissed_ = false;
+  alignas(64) std::atomic<int> helpers_ = 0;
+};
+
+thread_local Team* led_team = nullptr;
 
 }  // namespace
 
 int threads_for(int64_t elements, int threads) { return elements >= kElementsWorthSharing ? threads : 1; }
 
-void run_tasks_on_pool(int threads, int64_t count, void (*call)(const void*, int64_t, int), const void* body) {
+void run_with_team(int threads, TaskFunction body) {
   stop_pool_before_forks();
-
-  Share shares[kMaxThreads];
-  for (int i = 0; i < threads; ++i) shares[i] = {count * i / threads, count * (i + 1) / threads};
-
-  std::exception_ptr failure;
+  Team team;
+  Job whole(1, 1, body);
 #pragma omp parallel num_threads(threads)
-  {
-    const int thread = omp_get_thread_num();
-    try {
-      for (int i = 0; i < threads; ++i) {
-        Share& share = shares[(thread + i) % threads];
-        const std::atomic_ref next(share.next);
-        for (int64_t task = next++; task < share.end; task = next++) call(body, task, thread);
-      }
-    } catch (...) {
-#pragma omp critical(camshaft_task_failure)
-      failure = std::current_exception();
-    }
+  if (const int thread = omp_get_thread_num(); thread != 0) {
+    team.help(thread);
+  } else {
+    led_team = &team;
+    whole.take_tasks(0);
+    led_team = nullptr;
+    team.dismiss();
   }
-  if (failure) std::rethrow_exception(failure);
+  whole.rethrow();
+}
+
+void run_tasks_on_team(int threads, int64_t count, TaskFunction body) {
+  Job job(threads, count, body);
+  if (led_team != nullptr) return led_team->lead(job);
+  with_team(threads, [&] { led_team->lead(job); });
 }
 
 ThreadLimit::ThreadLimit(int threads) : outer_(omp_get_max_threads()) {

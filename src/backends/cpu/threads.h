@@ -38,7 +38,28 @@ struct Partition {
 /// number in between, because GNU OpenMP ends the threads that a smaller team leaves out, and must start them again.
 int threads_for(int64_t elements, int threads);
 
-void run_tasks_on_pool(int threads, int64_t count, void (*call)(const void*, int64_t, int), const void* body);
+/// A reference to a function of a task and a thread. Unlike std::function, it never allocates.
+struct TaskFunction {
+  template <class Body>
+  static TaskFunction of(const Body& body) {
+    return {[](const void* erased, int64_t task, int thread) { (*static_cast<const Body*>(erased))(task, thread); },
+            &body};
+  }
+
+  void (*call)(const void* closure, int64_t task, int thread);
+  const void* closure;
+};
+
+void run_with_team(int threads, TaskFunction body);
+void run_tasks_on_team(int threads, int64_t count, TaskFunction body);
+
+/// Calls `body()` on this thread, with the others standing by for its calls of run_tasks(). Each of those then waits
+/// only for threads that took a task, where a parallel region of its own would wait for all of them to be scheduled.
+/// On a busy machine that is many times faster. oneDNN gets no threads here.
+template <class Body>
+void with_team(int threads, const Body& body) {
+  run_with_team(threads, TaskFunction::of([&](int64_t, int) { body(); }));
+}
 
 /// Calls `body(task, thread)` for each task in [0, count), with `thread` below `threads`. Each thread begins with a
 /// contiguous share, so successive layers tend to find their rows in its cache, and then helps the others.
@@ -48,10 +69,7 @@ void run_tasks(int threads, int64_t count, const Body& body) {
     for (int64_t task = 0; task < count; ++task) body(task, 0);
     return;
   }
-  const auto call = [](const void* erased, int64_t task, int thread) {
-    (*static_cast<const Body*>(erased))(task, thread);
-  };
-  run_tasks_on_pool(threads, count, call, &body);
+  run_tasks_on_team(threads, count, TaskFunction::of(body));
 }
 
 /// Whether this many equal tasks leave the threads idle for at most a tenth of the time.

@@ -79,6 +79,7 @@ class OneDnnTactic final : public Tactic {
     result_.finish(frame);
   }
 
+  bool brings_own_threads() const override { return threads_ > 1; }
   std::string description() const override { return fmt::format("oneDNN {}", plan_.impl_info_str()); }
 
  private:
