@@ -96,8 +96,8 @@ def measure_here(runtime: str, model: str, inputs_file: str, outputs_file: str, 
 
 def measure(runtime: str, model: Path, inputs: Path, outputs: Path, options: argparse.Namespace) -> Measurement:
     job = [runtime, str(model), str(inputs), str(outputs), options.threads, options.seconds]
-    # NumPy's own BLAS threads would spin beside the runtime's.
-    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+    # NumPy's own BLAS threads would spin beside the runtime's, and onnxruntime's wheel uploads usage data by default.
+    environment = {"ORT_DISABLE_TELEMETRY": "1", **os.environ, "OPENBLAS_NUM_THREADS": "1"}
     printed = subprocess.check_output([sys.executable, __file__, "--job", json.dumps(job)], env=environment, text=True)
     return Measurement(**json.loads(printed.splitlines()[-1]))
 
