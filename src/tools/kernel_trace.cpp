@@ -8,7 +8,6 @@
 #include "ir/builder.h"
 #include "ir/clone.h"
 #include "plan/executor.h"
-#include "plan/step_report.h"
 #include "plan/tasks.h"
 #include "tools/comparison.h"
 #include "tools/counterpart.h"
@@ -39,9 +38,11 @@ class Trace {
  public:
   Trace(PlannedEngine& engine, const Tensors& arguments) : program_(engine.first_stage()->program()) {
     Values outputs;
-    for (const PlannedStep& step : program_->plan().steps) {
+    const std::vector<StepInfo> descriptions = program_->steps();
+    for (size_t i = 0; i < descriptions.size(); ++i) {
+      const PlannedStep& step = program_->plan().steps[i];
       if (step.depth > 0) continue;
-      steps_.push_back(step);
+      steps_.emplace_back(step, report_of(descriptions[i]));
       outputs.insert(outputs.end(), step.group->outputs.begin(), step.group->outputs.end());
     }
     // These values pass through memory already, so making them results leaves the kernels as they are.
@@ -57,7 +58,7 @@ class Trace {
     std::vector<KernelCheck> kernels;
     std::vector<Counterpart> counterparts;
     ValueMap<int> makers;
-    for (const PlannedStep& step : steps_) {
+    for (const auto& [step, report] : steps_) {
       const KernelGroup& group = *step.group;
       const std::optional<double> own_error = replay(step);
       if (step.kind == StepInfo::Kind::kView && makers.contains(group.inputs[0])) {
@@ -65,7 +66,6 @@ class Trace {
       }
       if (step.kind == StepInfo::Kind::kView || step.kind == StepInfo::Kind::kShape || group.outputs.empty()) continue;
 
-      const StepReport report = report_of(describe_step(step));
       KernelCheck kernel{.operation = report.operation, .nodes = report.nodes, .own_error = own_error};
       for (const Value input : group.inputs) {
         if (makers.contains(input)) kernel.sources.push_back(makers.at(input));
@@ -130,7 +130,7 @@ class Trace {
   }
 
   std::shared_ptr<const Program> program_;
-  std::vector<PlannedStep> steps_;
+  std::vector<std::pair<PlannedStep, StepReport>> steps_;
   ValueMap<Tensor> tensors_;
   Bindings bindings_;
 };
