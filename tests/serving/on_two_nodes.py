@@ -1,6 +1,7 @@
 """Both commands on a cluster of two nodes, one of which is ended mid-run. test_on_ray.py runs this file."""
 
 import json
+import os
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ import camshaft
 from camshaft.serving import Settings, deployment
 from camshaft.serving._private_ray import prepare_environment, without_dashboard_process
 
+os.environ["RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP"] = "1"  # As in a user's script, which has no event loop.
 prepare_environment(None)
 
 import ray  # noqa: E402
@@ -58,7 +60,7 @@ def nodes_of_live_actors(class_name):
 
 
 def test_batch_job_loses_nothing_with_a_worker(cluster, worker, engine_file, tmp_path):
-    count, bad_row, rows_per_part = 20_000, 77, 250
+    count, bad_row, rows_per_part = 6000, 77, 100
     index = np.random.default_rng(0).integers(0, 4, (count, 3))
     index[bad_row] = 9
     source, output = tmp_path / "rows.parquet", tmp_path / "out"

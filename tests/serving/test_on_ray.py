@@ -26,7 +26,7 @@ def run_isolated(file, **environment):
     # Ray puts Unix sockets in its folder, and pytest's folders have paths too long for those.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         result = subprocess.run(
-            [*LOOPBACK_ONLY, sys.executable, "-m", "pytest", "--quiet", "-p", "no:cacheprovider", HERE / file],
+            [*LOOPBACK_ONLY, sys.executable, "-m", "pytest", "--quiet", "--disable-warnings", HERE / file],
             env={**os.environ, "RAY_TMPDIR": folder, **environment},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -52,11 +52,14 @@ def _serve(options: argparse.Namespace) -> int:
     engine = _build_or_load(options)
     check_servable(engine, name)
     _batching_limit(engine, options)
+    stdout = sys.stdout
     with connected_ray(options.address, options.replicas, options.verbose):
         application = bind(engine, name, settings, options.replicas, options.device, options.threads)
         del engine  # Its device memory is the replicas' to use.
         with running(application, name, options.host, options.port):
-            print(f"serving http://{join_address(options.host, options.port)}/v2/models/{name}", flush=True)
+            print(
+                f"serving http://{join_address(options.host, options.port)}/v2/models/{name}", file=stdout, flush=True
+            )
             _wait_for_stop_signal()
     return 0
 

@@ -35,6 +35,8 @@ class ParquetFiles:
         for spec in engine.outputs:
             if spec.name in (_FILE_COLUMN, _ROW_COLUMN):
                 raise Error(f'the output "{spec.name}" has the name of a key column\n  remedy: rename it in the model')
+            if spec.is_optional:
+                raise Error(f'the output "{spec.name}" is optional\n  remedy: give the inputs as .npz files')
         self._inputs = engine.inputs
         first_extents = {spec.shape[0] for spec in engine.inputs if spec.shape}
         self._outputs_with_rows = {s.name for s in engine.outputs if s.shape and s.shape[0] in first_extents}
@@ -112,7 +114,7 @@ class ParquetFiles:
         columns = {_FILE_COLUMN: [first.file] * len(good), _ROW_COLUMN: [row for row, _ in good]}
         for name in good[0][1]:
             cells = [_to_cell(outputs[name], name in self._outputs_with_rows) for _, outputs in good]
-            columns[name] = pa.chunked_array(cells)
+            columns[name] = pa.chunked_array(cells).combine_chunks()
         # A second try at this chunk replaces the part. A later job, which has only the rows left over, must not.
         part = _parts_folder(first.file) / f"{first.row:012}-{self._job_id}.parquet"
         with written_atomically(self._output_folder, part) as path:

@@ -5,8 +5,9 @@ Ray reads its environment when it is imported, so this module imports it late, a
 
 import logging
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from unittest import mock
 from urllib.parse import urlsplit
 
@@ -26,6 +27,8 @@ def prepare_environment(address: str | None) -> None:
     # A replica never blocks its event loop, so Serve's extra threads would only add hand-offs.
     os.environ.setdefault("RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD", "0")
     os.environ.setdefault("RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP", "0")
+    # By default, Ray's workers yield the processor to everything else on the machine.
+    os.environ.setdefault("RAY_worker_niceness", "0")
     # On a small or busy machine, starting a process can take longer than Ray expects, and idle spares only add to it.
     os.environ.setdefault("RAY_prestart_worker_first_driver", "0")
     os.environ.setdefault("RAY_raylet_start_wait_time_s", "120")
@@ -63,7 +66,10 @@ def join_address(host: str, port: int) -> str:
 
 @contextmanager
 def connected_ray(address: str | None, replicas: int | None, verbose: bool) -> Iterator[None]:
-    """Joins the cluster at `address`, or without one, runs a private Ray with room for the replicas."""
+    """Joins the cluster at `address`, or without one, runs a private Ray with room for the replicas.
+
+    Meanwhile sys.stdout leads to stderr, since Ray prints warnings there.
+    """
     import ray
 
     logs = {"logging_level": logging.INFO if verbose else logging.ERROR, "log_to_driver": verbose}
@@ -76,6 +82,7 @@ def connected_ray(address: str | None, replicas: int | None, verbose: bool) -> I
                 ray.init("local", num_cpus=cpus, num_gpus=gpus, resources={"TPU": 0}, include_dashboard=False, **logs)
         else:
             ray.init(address, **logs)
-        yield
+        with redirect_stdout(sys.stderr):
+            yield
     finally:
         ray.shutdown()
