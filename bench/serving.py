@@ -29,8 +29,9 @@ LOOPBACK_ONLY = Path(__file__).parent.parent / "scripts/loopback_only.py"
 OUTPUT = "last_hidden_state"
 JSON_LENGTH = "Inference-Header-Content-Length"
 CLIENTS = 32
-TOKENS = 16
-SENTENCES = 256
+TOKENS = 8
+SENTENCES = 128
+THREADS = max(1, len(os.sched_getaffinity(0)) - 1)  # One processor is left for the clients and Ray's proxy.
 TOLERANCE = {"cpu": 1e-4, "cuda": 1e-3}
 TIMEOUT_SECONDS = 60
 
@@ -107,7 +108,7 @@ async def measure_served(url: str, cases: list[Case], clients: int, requests: in
 @contextlib.contextmanager
 def server(engine_file: Path, *options: str) -> Iterator[str]:
     """Gives the URL for inference."""
-    command = [sys.executable, "-m", "camshaft", "serve", str(engine_file), *options]
+    command = [sys.executable, "-m", "camshaft", "serve", str(engine_file), "--threads", str(THREADS), *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             line = process.stdout.readline()
@@ -122,11 +123,11 @@ def run(model: str, requests: int, folder: Path) -> bool:
     shapes = [
         dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], (rows, TOKENS)) for rows in (1, CLIENTS // 2)
     ]
-    engine = camshaft.build(model, shapes=shapes, tuning_limit_seconds=5)
+    engine = camshaft.build(model, shapes=shapes, threads=THREADS, tuning_limit_seconds=5)
     engine.save(folder / "minilm.engine")
     cases = make_cases(engine)
     tolerance = TOLERANCE[engine.device.partition(":")[0]]
-    print(f"MiniLM, {TOKENS} tokens a request, fp32 on {engine.device}, {len(os.sched_getaffinity(0))} processors\n")
+    print(f"MiniLM, {TOKENS} tokens a request, fp32 on {engine.device}, engine threads: {THREADS}\n")
     print("| | Clients | Answers | Answers/s | p50, ms | p99, ms | Wrong | Lost |")
     print("| --- |" + " ---: |" * 7)
     results = [measure_direct(engine, cases)]

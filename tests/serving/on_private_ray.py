@@ -1,4 +1,4 @@
-"""`camshaft serve` with MiniLM on its private Ray, as Triton's client sees it. test_on_ray.py runs this file."""
+"""Both commands with MiniLM on their private Ray, and Triton's client. test_on_ray.py runs this file."""
 
 import ipaddress
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tritonclient.http as triton
-from isolated import PATIENCE_SECONDS, other_processes, serving, wait_until
+from isolated import PATIENCE_SECONDS, other_processes, serving, started, wait_until
 from prometheus_client.parser import text_string_to_metric_families
 from tritonclient.utils import InferenceServerException
 
@@ -59,6 +59,20 @@ def scrape():
     with urllib.request.urlopen("http://127.0.0.1:8000/metrics") as response:
         families = text_string_to_metric_families(response.read().decode())
     return {sample.name: sample.value for family in families for sample in family.samples}
+
+
+def test_batch_job_over_a_folder(reference, tmp_path):
+    source, output = tmp_path / "in", tmp_path / "out"
+    source.mkdir()
+    items = [sentences(seed, length=8 + seed % 2) for seed in range(6)]
+    for number, arrays in enumerate(items):
+        np.savez(source / f"{number}.npz", **arrays)
+    with started("batch", MINILM, source, output, "--device", "cpu", "--effort", 0) as job:
+        assert job.communicate(timeout=PATIENCE_SECONDS)[0] == "6 written, 0 already there, 0 failed\n"
+        assert job.returncode == 0
+    for number, arrays in enumerate(items):
+        want = reference.run(None, arrays)[0]
+        np.testing.assert_allclose(np.load(output / f"{number}.npz")[OUTPUT], want, atol=1e-4, strict=True)
 
 
 def test_health_and_metadata(client):

@@ -31,7 +31,6 @@ def prepare_environment(address: str | None) -> None:
     os.environ.setdefault("RAY_worker_niceness", "0")
     # On a small or busy machine, starting a process can take longer than Ray expects, and idle spares only add to it.
     os.environ.setdefault("RAY_prestart_worker_first_driver", "0")
-    os.environ.setdefault("RAY_raylet_start_wait_time_s", "120")
     os.environ.setdefault("RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S", "60")
 
 
@@ -72,17 +71,26 @@ def connected_ray(address: str | None, replicas: int | None, verbose: bool) -> I
     """
     import ray
 
-    logs = {"logging_level": logging.INFO if verbose else logging.ERROR, "log_to_driver": verbose}
     try:
-        if address is None:
-            gpus = sum(device.name.startswith("cuda") for device in camshaft.devices())
-            cpus = max(len(os.sched_getaffinity(0)), (replicas or gpus or 1) + _SPARE_CPUS)
-            with without_dashboard_process():
-                # Ray would ask a metadata service about any TPU that it found.
-                ray.init("local", num_cpus=cpus, num_gpus=gpus, resources={"TPU": 0}, include_dashboard=False, **logs)
-        else:
-            ray.init(address, **logs)
         with redirect_stdout(sys.stderr):
+            _initialize(address, replicas, verbose)
             yield
     finally:
         ray.shutdown()
+
+
+def _initialize(address: str | None, replicas: int | None, verbose: bool) -> None:
+    import ray
+
+    logs = {"logging_level": logging.INFO if verbose else logging.ERROR, "log_to_driver": verbose}
+    gpus = sum(device.name.startswith("cuda") for device in camshaft.devices())
+    cpus = max(len(os.sched_getaffinity(0)), (replicas or gpus or 1) + _SPARE_CPUS)
+    try:
+        if address is not None:
+            ray.init(address, **logs)
+            return
+        with without_dashboard_process():
+            # Ray would ask a metadata service about any TPU that it found.
+            ray.init("local", num_cpus=cpus, num_gpus=gpus, resources={"TPU": 0}, include_dashboard=False, **logs)
+    except Exception as error:  # Ray has no narrower type for a node that is too slow to start.
+        raise camshaft.Error(f"cannot {f'join {address}' if address else 'start Ray'}: {error}") from error
