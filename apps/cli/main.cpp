@@ -4,9 +4,11 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
+#include <optional>
 
 #include "base/log.h"
 #include "command.h"
+#include "compat/foreign_commands.h"
 #include "python_commands.h"
 #include "terminal.h"
 
@@ -42,8 +44,20 @@ void add_command(CLI::App& app, const CommandEntry& entry, bool& verbose) {
   }
 }
 
+/// Runs the foreign command, if any, that the program's own name or its first argument names.
+std::optional<int> run_if_foreign(const std::vector<std::string>& arguments) {
+  for (size_t first = 0; first < std::min<size_t>(arguments.size(), 2); ++first) {
+    const std::string name = arguments[first].substr(first == 0 ? arguments[0].rfind('/') + 1 : 0);
+    for (const ForeignCommand& command : kForeignCommands) {
+      if (command.name == name) return command.run(std::span(arguments).subspan(first));
+    }
+  }
+  return std::nullopt;
+}
+
 int parse_and_run(int argc, char** argv) {
   hand_over_if_python_command(argc, argv);
+  if (const std::optional<int> status = run_if_foreign({argv, argv + argc})) return *status;
   CLI::App app("Compiles ONNX models into tuned engines, and runs them on a GPU or the CPU.", "camshaft");
   app.set_version_flag("--version", fmt::format("camshaft {}", version()));
   app.require_subcommand(0, 1);
@@ -51,6 +65,9 @@ int parse_and_run(int argc, char** argv) {
   std::sort(commands().begin(), commands().end(), [](const auto& a, const auto& b) { return a.position < b.position; });
   for (const CommandEntry& entry : commands()) add_command(app, entry, verbose);
   for (const PythonCommand& command : kPythonCommands) app.add_subcommand(command.name, command.summary);
+  for (const ForeignCommand& command : kForeignCommands) {
+    app.add_subcommand(std::string(command.name), std::string(command.summary));  // For the help alone.
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

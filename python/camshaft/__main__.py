@@ -13,7 +13,8 @@ def main() -> NoReturn:
 
         sys.exit(_commands.main(sys.argv[1:]))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the program would inherit that.
-    os.execv(Path(__file__).parent / "bin" / "camshaft", ["camshaft", *sys.argv[1:]])
+    # The name goes along, because a link named trtexec or onnx2trt selects that command.
+    os.execv(Path(__file__).parent / "bin" / "camshaft", sys.argv)
 
 
 if __name__ == "__main__":

@@ -30,14 +30,6 @@ std::vector<double> repeat(const Batch& time_batch, double seconds, int runs) {
   return milliseconds;
 }
 
-std::vector<IoValue> move_to_device(const Engine& engine, Context& context, std::span<const IoValue> inputs) {
-  std::vector<IoValue> moved(inputs.begin(), inputs.end());
-  for (size_t i = 0; i < moved.size(); ++i) {
-    if (!engine.inputs()[i].is_read_on_host) moved[i] = context.to_device(moved[i].tensor());
-  }
-  return moved;
-}
-
 std::vector<double> time_on_host(Context& context, std::span<const IoValue> inputs, int runs) {
   std::vector<double> milliseconds(runs);
   for (double& one : milliseconds) {
@@ -62,16 +54,23 @@ Latency summarize(std::vector<double> milliseconds) {
           .max = milliseconds.back()};
 }
 
+std::vector<IoValue> settle_on_device(const Engine& engine, Context& context, std::span<const IoValue> inputs) {
+  context.run(inputs);  // Reports bad inputs before anything else touches them.
+  std::vector<IoValue> resident(inputs.begin(), inputs.end());
+  if (engine.device().is_cpu()) return resident;
+  for (size_t i = 0; i < resident.size(); ++i) {
+    if (!engine.inputs()[i].is_read_on_host) resident[i] = context.to_device(resident[i].tensor());
+  }
+  context.time(resident, kGpuWarmUpRuns);
+  engine.wait_for_tuning();
+  return resident;
+}
+
 BenchmarkResult benchmark(const Engine& engine, Context& context, std::span<const IoValue> inputs,
                           const BenchmarkOptions& options) {
-  context.run(inputs);  // Reports bad inputs before anything else touches them.
   const bool is_gpu = !engine.device().is_cpu();
-  const std::vector<IoValue> resident = move_to_device(engine, context, inputs);
+  const std::vector<IoValue> resident = settle_on_device(engine, context, inputs);
   const Batch on_device = [&](int runs) { return context.time(resident, runs); };
-  if (is_gpu) {
-    on_device(kGpuWarmUpRuns);
-    engine.wait_for_tuning();
-  }
   const auto measure = [&](const Batch& batch) {
     repeat(batch, options.warm_up_seconds, is_gpu ? 3 : 1);
     return summarize(repeat(batch, options.seconds, options.runs));

@@ -32,6 +32,8 @@ struct BenchmarkResult {
 };
 
 Latency summarize(std::vector<double> milliseconds);
+/// Copies host inputs to the device, except those that the host reads, and runs them until their shapes are tuned.
+std::vector<IoValue> settle_on_device(const Engine& engine, Context& context, std::span<const IoValue> inputs);
 /// Times `context`, a context of `engine`, on host inputs, once any tuning for their shapes has ended.
 BenchmarkResult benchmark(const Engine& engine, Context& context, std::span<const IoValue> inputs,
                           const BenchmarkOptions& options);

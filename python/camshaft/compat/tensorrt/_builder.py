@@ -1,0 +1,188 @@
+"""The builder and its settings."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import camshaft
+from camshaft.compat.tensorrt import _cuda
+from camshaft.compat.tensorrt._basics import Dims, IHostMemory, ILogger, Scoped, Severity
+from camshaft.compat.tensorrt._engine import PROFILES_NOTE, ICudaEngine
+from camshaft.compat.tensorrt._enums import BuilderFlag, MemoryPoolType, NetworkDefinitionCreationFlag
+from camshaft.compat.tensorrt._network import INetworkDefinition
+
+_EFFORT_OF_LEVEL = (0, 1, 1, 2, 3, 3)
+_NO_CALIBRATION = "Camshaft does not calibrate. Q/DQ nodes are honored, and the rest stays in floating point"
+_NO_REFIT = "engines cannot be refitted, and keep their weights. To change weights, build again"
+_UNSUPPORTED_FLAGS = {
+    **dict.fromkeys([BuilderFlag.INT8, BuilderFlag.FP8, BuilderFlag.INT4], _NO_CALIBRATION),
+    **dict.fromkeys([BuilderFlag.REFIT, BuilderFlag.REFIT_IDENTICAL, BuilderFlag.STRIP_PLAN], _NO_REFIT),
+}
+
+
+class IInt8Calibrator:
+    """Scripts subclass it. Its methods are never called."""
+
+
+class ITimingCache(Scoped):
+    """Always empty, since Camshaft keeps its timings in its own plan cache."""
+
+    def serialize(self) -> IHostMemory:
+        return IHostMemory()
+
+    def combine(self, input_cache: "ITimingCache", ignore_mismatch: bool) -> bool:
+        return True
+
+
+class IOptimizationProfile:
+    def __init__(self) -> None:
+        self.shapes: dict[str, list[Dims]] = {}
+        self._values: dict[str, list[list[int]]] = {}
+
+    def set_shape(self, input: str, min: Sequence[int], opt: Sequence[int], max: Sequence[int]) -> None:
+        sizes = zip(min, opt, max, strict=False)
+        if not len(min) == len(opt) == len(max) or not all(0 <= low <= usual <= high for low, usual, high in sizes):
+            raise RuntimeError(f"The shapes of {input} are inconsistent: give one rank, with min <= opt <= max")
+        self.shapes[input] = [Dims(min), Dims(opt), Dims(max)]
+
+    def get_shape(self, input: str) -> list[Dims]:
+        return self.shapes.get(input, [])
+
+    def set_shape_input(self, input: str, min: Sequence[int], opt: Sequence[int], max: Sequence[int]) -> None:
+        self._values[input] = [list(min), list(opt), list(max)]
+
+    def get_shape_input(self, input: str) -> list[list[int]]:
+        return self._values.get(input, [])
+
+
+class IBuilderConfig(Scoped):
+    """Any other attribute may be set too. Those are hints, which Camshaft does not need."""
+
+    def __init__(self) -> None:
+        self.flags = 1 << BuilderFlag.TF32
+        self.builder_optimization_level = 3
+        self.max_workspace_size = 0
+        self.int8_calibrator: IInt8Calibrator | None = None
+        self.profiles: list[IOptimizationProfile] = []
+        self._pool_limits: dict[MemoryPoolType, int] = {}
+        self._tactic_sources = 0
+
+    def set_flag(self, flag: BuilderFlag) -> None:
+        self.flags |= 1 << flag
+
+    def clear_flag(self, flag: BuilderFlag) -> None:
+        self.flags &= ~(1 << flag)
+
+    def get_flag(self, flag: BuilderFlag) -> bool:
+        return bool(self.flags >> flag & 1)
+
+    def add_optimization_profile(self, profile: IOptimizationProfile) -> int:
+        self.profiles.append(profile)
+        return len(self.profiles) - 1
+
+    @property
+    def num_optimization_profiles(self) -> int:
+        return len(self.profiles)
+
+    def set_calibration_profile(self, profile: IOptimizationProfile) -> bool:
+        return True
+
+    def set_memory_pool_limit(self, pool: MemoryPoolType, pool_size: int) -> None:
+        self._pool_limits[pool] = pool_size
+
+    def get_memory_pool_limit(self, pool: MemoryPoolType) -> int:
+        return self._pool_limits.get(pool, 0)
+
+    def set_tactic_sources(self, tactic_sources: int) -> bool:
+        self._tactic_sources = tactic_sources
+        return True
+
+    def get_tactic_sources(self) -> int:
+        return self._tactic_sources
+
+    def create_timing_cache(self, serialized_timing_cache: Any) -> ITimingCache:
+        return ITimingCache()
+
+    def set_timing_cache(self, cache: ITimingCache, ignore_mismatch: bool) -> bool:
+        return True
+
+    def get_timing_cache(self) -> ITimingCache:
+        return ITimingCache()
+
+
+class Builder(Scoped):
+    platform_has_fast_fp16 = True
+    platform_has_tf32 = True
+    platform_has_fast_int8 = False
+    num_DLA_cores = 0
+
+    def __init__(self, logger: ILogger) -> None:
+        self.logger = logger
+        # Version 7 kept its settings here.
+        self.max_batch_size = 1
+        self.max_workspace_size = 0
+        self.fp16_mode = self.int8_mode = self.strict_type_constraints = self.refittable = False
+        self.int8_calibrator: IInt8Calibrator | None = None
+
+    def create_network(self, flags: int = 0) -> INetworkDefinition:
+        return INetworkDefinition(flags)
+
+    def create_builder_config(self) -> IBuilderConfig:
+        return IBuilderConfig()
+
+    def create_optimization_profile(self) -> IOptimizationProfile:
+        return IOptimizationProfile()
+
+    def build_cuda_engine(self, network: INetworkDefinition) -> ICudaEngine | None:
+        return self.build_engine(network, IBuilderConfig())
+
+    def build_engine(self, network: INetworkDefinition, config: IBuilderConfig) -> ICudaEngine | None:
+        """Only versions before 10 have this call, so it binds int64 inputs and outputs as int32, as they did."""
+        return self._build(network, config, narrow_int64=True)
+
+    def build_engine_with_config(self, network: INetworkDefinition, config: IBuilderConfig) -> ICudaEngine | None:
+        return self._build(network, config, narrow_int64=False)
+
+    def build_serialized_network(self, network: INetworkDefinition, config: IBuilderConfig) -> IHostMemory | None:
+        engine = self.build_engine_with_config(network, config)
+        return None if engine is None else engine.serialize()
+
+    def _build(self, network: INetworkDefinition, config: IBuilderConfig, narrow_int64: bool) -> ICudaEngine | None:
+        flags = self._flags_with(config)
+        for flag in flags & _UNSUPPORTED_FLAGS.keys():
+            self._warn(f"{flag.name} is not supported: {_UNSUPPORTED_FLAGS[flag]}")
+        if network.layers_with_precision():
+            self._warn("A layer's precision cannot be set: Camshaft chooses it. `camshaft verify` checks the result")
+        profiles = [profile.shapes for profile in config.profiles]
+        try:
+            if not network.outputs:
+                raise camshaft.Error("The network has no output: no model was parsed, or parse() returned False")
+            engine = camshaft.build(
+                network.edited_model(narrow_int64),
+                device=_cuda.current_device(),
+                precision=self._precision(flags, network),
+                shapes=[{name: bounds[1] for name, bounds in profile.items()} for profile in profiles],
+                effort=_EFFORT_OF_LEVEL[min(max(config.builder_optimization_level, 0), 5)],
+                data_folder=network.data_folder,
+                notes={PROFILES_NOTE: json.dumps(profiles)},
+            )
+        except camshaft.Error as error:
+            self.logger.log(Severity.ERROR, str(error))
+            return None
+        return ICudaEngine(engine, self.logger)
+
+    def _flags_with(self, config: IBuilderConfig) -> set[BuilderFlag]:
+        own = {BuilderFlag.FP16: self.fp16_mode, BuilderFlag.INT8: self.int8_mode, BuilderFlag.REFIT: self.refittable}
+        return {flag for flag in BuilderFlag if config.get_flag(flag) or own.get(flag)}
+
+    def _precision(
+        self, flags: set[BuilderFlag], network: INetworkDefinition
+    ) -> Literal["fp32", "tf32", "fp16", "bf16"]:
+        if flags & {BuilderFlag.FP16, BuilderFlag.BF16}:
+            if not network.flags >> NetworkDefinitionCreationFlag.STRONGLY_TYPED & 1:
+                return "fp16" if BuilderFlag.FP16 in flags else "bf16"
+            self._warn("A strongly typed network keeps the model's own types, so FP16 and BF16 are dropped")
+        return "tf32" if BuilderFlag.TF32 in flags else "fp32"
+
+    def _warn(self, message: str) -> None:
+        self.logger.log(Severity.WARNING, message)

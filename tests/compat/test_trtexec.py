@@ -1,0 +1,137 @@
+"""The trtexec and onnx2trt commands, on whichever device they take."""
+
+import functools
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import camshaft
+import camshaft.compat.tensorrt as trt
+import onnx
+from small_models import ARITHMETIC, DIGITS, IMAGES, parse
+
+COMMAND = Path(camshaft.__file__).absolute().parent / "bin/camshaft"
+BRIEFLY = ["--warmUp=0", "--duration=0", "--iterations=20"]
+NUMBER = r"[0-9.e+-]+"
+
+
+@pytest.fixture
+def tool(tmp_path):
+    """Runs a tool through a link of its name."""
+
+    def run(name, *arguments, status=0, env=None):
+        (tmp_path / name).unlink(missing_ok=True)
+        (tmp_path / name).symlink_to(COMMAND)
+        result = subprocess.run([f"./{name}", *arguments], cwd=tmp_path, capture_output=True, text=True, env=env)
+        assert result.returncode == status, result.stderr
+        return result
+
+    return run
+
+
+def test_build_then_load_measure_and_export(tool, device, tmp_path):
+    if device == "cpu":
+        tool = functools.partial(tool, env={**os.environ, "CUDA_VISIBLE_DEVICES": ""})
+    shapes = ["--minShapes=image:1x1x8x8", "--optShapes='image':4x1x8x8", "--maxShapes=im*:16x1x8x8"]
+    old_flags = ["--explicitBatch", "--workspace=4096", "--buildOnly"]
+    built = tool("trtexec", f"--onnx={DIGITS}", "--saveEngine=m.plan", "--fp16", *shapes, *old_flags)
+    assert built.stdout.count("hints") == 1
+    assert re.search(rf"\[\d\d/\d\d/\d{{4}}-\d\d:\d\d:\d\d\] \[I\] Engine built in {NUMBER} sec", built.stdout)
+    assert built.stderr.count("runs on the CPU") == (device == "cpu")
+    engine = trt.Runtime(trt.Logger()).deserialize_cuda_engine((tmp_path / "m.plan").read_bytes())
+    assert [shape[0] for shape in engine.get_tensor_profile_shape("image", 0)] == [1, 4, 16]
+    assert engine.camshaft_engine.precision == "fp16"
+
+    np.load(IMAGES).tofile(tmp_path / "images.raw")
+    inputs = ["--shapes=image:10x1x8x8", "--loadInputs=image:images.raw"]
+    exports = [f"--export{kind}={kind}.json" for kind in ["Output", "Times", "Profile", "LayerInfo"]]
+    dumps = ["--dumpOutput", "--dumpProfile", "--dumpLayerInfo", "--dumpRawBindingsToFile"]
+    log = tool("trtexec", "--loadEngine=m.plan", *inputs, *BRIEFLY, *exports, *dumps).stdout
+    assert log.startswith("&&&& RUNNING TensorRT.trtexec")
+    assert log.splitlines()[-1].startswith("&&&& PASSED TensorRT.trtexec")
+    assert re.search(rf"Throughput: {NUMBER} qps", log)
+    assert "[I] 0 1 2 3 4 5 6 7 8 9\n" in log
+
+    output, times, profile, layers = (json.loads((tmp_path / flag.split("=")[1]).read_text()) for flag in exports)
+    assert output[0] == {"name": "digit", "dimensions": "10", "values": list(range(10))}
+    compute = sorted(run["computeMs"] for run in times)
+    assert len(compute) == 20
+    summary = re.search(rf"GPU Compute Time: min = ({NUMBER}) ms, .* percentile\(95%\) = ({NUMBER}) ms", log)
+    assert [float(text) for text in summary.groups()] == pytest.approx([compute[0], compute[18]], rel=1e-5)
+    assert sum(layer["percentage"] for layer in profile[1:]) == pytest.approx(100)
+    assert layers["Bindings"] == ["image", "digit", "probabilities"]
+    assert np.fromfile(tmp_path / "digit.output.10.int64.raw", np.int64).tolist() == list(range(10))
+
+
+def test_a_name_with_a_colon_and_a_default_shape(tool, tmp_path):
+    model = parse("g (float[n] x, float[m, 2] z) => (float[n] y) { y = Neg(x) }")
+    model.graph.input[0].name = model.graph.node[0].input[0] = "input:0"
+    onnx.save(model, tmp_path / "model.onnx")
+    result = tool("trtexec", "--onnx=model.onnx", "--shapes=input:0:7", "--dumpOutput", *BRIEFLY)
+    assert "y: (7)" in result.stdout
+    assert "Automatically overriding shape to: 1x2" in result.stderr
+
+
+@pytest.mark.parametrize("flag", ["--int8", "--best", "--calib=cache", "--refit", "--layerPrecisions=*:fp32"])
+def test_what_would_change_results_is_never_silent(tool, flag):
+    result = tool("trtexec", f"--onnx={DIGITS}", "--skipInference", "--builderOptimizationLevel=0", flag)
+    assert f"[W] {flag.split('=')[0]} is not supported" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--fp61"], "[E] Unknown option: --fp61"),
+        (["--saveEngine", "m.plan"], "Unknown option: m.plan"),
+        (["--shapes=x:1x3"], 'Cannot find input tensor with name "x"'),
+        (["--shapes=image:1x3x8x8"], "size 3 on axis 1, not 1"),
+        (["--minShapes=image:4x1x8x8", "--maxShapes=image:2x1x8x8"], "inconsistent"),
+        ([f"--loadInputs=image:{IMAGES}"], "Unexpected file size for input file"),
+        (["--inputIOFormats=fp16:chw"], 'cannot make "image" fp16:chw'),
+        (["--plugins=libmine.so"], "plugins built for TensorRT"),
+        (["--iterations=many"], '--iterations cannot be "many"'),
+    ],
+)
+def test_failure_ends_with_the_failed_line(tool, flags, message):
+    result = tool("trtexec", f"--onnx={DIGITS}", "--builderOptimizationLevel=0", *flags, status=1)
+    assert message in result.stderr
+    assert result.stdout.splitlines()[-1].startswith("&&&& FAILED TensorRT.trtexec")
+
+
+def test_as_a_subcommand(tool):
+    assert "--saveEngine" in tool("camshaft", "trtexec", "--help").stdout
+    assert "Model missing" in tool("camshaft", "trtexec", status=1).stderr
+
+
+def test_onnx2trt_writes_an_engine(tool, tmp_path):
+    log = tool("onnx2trt", DIGITS, "-o", "m.trt", "-b", "8", "-w", "1000000", "-d", "16").stdout
+    assert all(
+        text in log for text in ["Opset version:    17", "pytorch", "Writing TensorRT engine to m.trt", "All done"]
+    )
+    engine = camshaft.load(tmp_path / "m.trt", device="cpu")
+    assert (engine.precision, engine.run([np.load(IMAGES)])["digit"].tolist()) == ("fp16", list(range(10)))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        (["good.onnx"], 0),
+        (["-h"], 0),
+        ([], 255),
+        (["good.onnx", "-m", "out.onnx"], 255),
+        (["good.onnx", "-d", "8"], 254),
+        (["absent.onnx"], 253),
+        ([IMAGES], 253),
+        (["bad.onnx"], 251),
+        (["good.onnx", "-o", "absent/m.trt"], 250),
+    ],
+)
+def test_onnx2trt_exit_statuses(tool, arguments, status, tmp_path):
+    onnx.save(ARITHMETIC, tmp_path / "good.onnx")
+    onnx.save(parse("g (float[2] x) => (float[2] y) { y = Unheard(x) }"), tmp_path / "bad.onnx")
+    assert bool(tool("onnx2trt", *arguments, status=status).stderr) == (status != 0)
