@@ -7,13 +7,13 @@ The models come from the Hugging Face Hub.
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 import camshaft
@@ -60,6 +60,8 @@ def minilm_inputs() -> Iterator[Inputs]:
 
 
 def worst_error(model: Path, all_inputs: Iterator[Inputs], saved: Path, device: str, precision: str) -> float:
+    import onnxruntime
+
     camshaft.build(model, device=device, precision=precision).save(saved)
     engine = camshaft.load(saved, device=device)
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
@@ -76,6 +78,7 @@ def main() -> int:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", default="fp32", choices=MAX_RELATIVE_L2)
     arguments = parser.parse_args()
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime reads it when it is imported.
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         models = {"resnet50": (export_resnet(folder), resnet_inputs()), "minilm": (download_minilm(), minilm_inputs())}
