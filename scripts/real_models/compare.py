@@ -8,10 +8,13 @@ transformers, timm, onnxscript and huggingface_hub. fcos and mask-rcnn have rand
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime reads it when it is imported.
 
 import numpy as np
 import onnx
