@@ -1,7 +1,11 @@
 """The ONNX Runtime provider, against ONNX Runtime's own CPU provider."""
 
 import json
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -250,3 +254,34 @@ def test_bound_tensors_stay_on_the_gpu(own_stream):
     session.run_with_iobinding(binding)
     assert binding.get_outputs()[0].device_name() == "cuda"
     np.testing.assert_allclose(binding.copy_outputs_to_cpu()[0], want, rtol=1e-2, atol=1e-2)
+
+
+SCRIPT = """
+import numpy as np
+import onnxruntime as ort
+
+assert ort.get_available_providers()[0] == "TensorrtExecutionProvider"
+options = {"device_id": 0, "trt_fp16_enable": True, "trt_engine_cache_enable": True}
+session = ort.InferenceSession(
+    "model.onnx", providers=[("TensorrtExecutionProvider", options), "CUDAExecutionProvider", "CPUExecutionProvider"]
+)
+assert session.get_providers() == ["TensorrtExecutionProvider", "CPUExecutionProvider"]
+assert session.get_provider_options()["TensorrtExecutionProvider"]["trt_fp16_enable"] == "True"
+np.save("y.npy", session.run(None, {"x": np.load("x.npy")})[0])
+"""
+
+
+def test_an_unedited_script(device, tmp_path, monkeypatch):
+    if device == "cpu":
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("PYTHONPATH", str(Path(camshaft.__file__).absolute().parent.parent), prepend=os.pathsep)
+    (tmp_path / "script.py").write_text(SCRIPT)
+    (tmp_path / "model.onnx").write_bytes(NETWORK)
+    np.save(tmp_path / "x.npy", IMAGES["x"])
+    command = [sys.executable, "-m", "camshaft.compat", "script.py"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count("no GPU is usable") == (device == "cpu")
+    assert len(list(tmp_path.glob("*.engine"))) == 1
+    want = onnxruntime.InferenceSession(NETWORK).run(None, IMAGES)[0]
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), want, rtol=1e-2, atol=1e-2)
