@@ -1,11 +1,11 @@
 """camshaft.compat.tensorrt call by call, on the CPU, where addresses are NumPy's."""
 
 import numpy as np
+import onnx
 import pytest
 
 import camshaft
 import camshaft.compat.tensorrt as trt
-import onnx
 from small_models import ARITHMETIC, LOOKUP, parse
 
 A = np.arange(15, dtype=np.float32).reshape(5, 3)

@@ -6,9 +6,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
-
 import onnx
+import pytest
 from onnx import numpy_helper
 
 SCRIPTS = Path(__file__).parent / "tensorrt_scripts"

@@ -8,11 +8,11 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import camshaft
 import camshaft.compat.tensorrt as trt
-import onnx
 from small_models import ARITHMETIC, DIGITS, IMAGES, parse
 
 COMMAND = Path(camshaft.__file__).absolute().parent / "bin/camshaft"
