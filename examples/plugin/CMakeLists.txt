@@ -11,6 +11,7 @@ target_include_directories(moving_average PRIVATE $<TARGET_PROPERTY:camshaft::ca
 include(CheckLanguage)
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_ARCHITECTURES 75 CACHE STRING "The oldest that CUDA 13 knows. Its PTX serves all later GPUs.")
   enable_language(CUDA)
   target_sources(moving_average PRIVATE moving_average_cuda.cu)
   target_compile_definitions(moving_average PRIVATE WITH_CUDA)
