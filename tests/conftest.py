@@ -5,6 +5,9 @@ import os
 
 import pytest
 
+# onnxruntime would otherwise report its use to its makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail, rather than skip, if no GPU is usable")

@@ -9,7 +9,7 @@ namespace camshaft::cuda {
 
 bool CudaFusionRules::computes_operand(const Node& anchor, int operand) const {
   switch (anchor.op()) {
-    case Op::kMatmul: return false;
+    case Op::kMatmul: return operand == 0 && hopper_takes_prologue(anchor, target_);
     case Op::kConv: return operand == 1 && is_depthwise(anchor);
     case Op::kAttention: return operand == 3;
     default: return true;

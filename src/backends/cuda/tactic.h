@@ -68,6 +68,11 @@ class Tactic {
   virtual ~Tactic() = default;
   /// Unique among the group's tactics, and stable: the plan cache records the choice by it.
   virtual std::string name() const = 0;
+  /// Tactics of one kind differ only in their settings, and come in order of promise.
+  virtual std::string kind() const {
+    const std::string whole = name();
+    return whole.substr(0, whole.find(' '));
+  }
   /// What it needs compiled.
   virtual DeviceFunctions functions() const { return {}; }
   /// Null if it cannot run this shape.
@@ -76,7 +81,7 @@ class Tactic {
 
 using Tactics = std::vector<std::unique_ptr<Tactic>>;
 
-/// The most tactics whose names begin with one word. Lower efforts time fewer of them.
+/// The most tactics of one kind. Lower efforts time fewer of them.
 inline constexpr int kMostOfOneKind = 10;
 
 /// Appends `tactic`, unless it is null or has the name of an earlier one.

@@ -13,13 +13,6 @@ constexpr size_t kMostPreparedShapes = 256;
 /// Leaves room below 2^31 for a block's overshoot, and for sums of two positions.
 constexpr int64_t kLargestNarrowIndex = int64_t{1} << 30;
 
-/// A tactic's kind is the first word of its name. One that runs as several kernels is a kind apart.
-std::string kind_of(const Tactic& tactic) {
-  const std::string name = tactic.name();
-  const size_t last_stage = name.rfind(" + ");
-  return name.substr(0, name.find(' ')) + (last_stage == std::string::npos ? "" : name.substr(last_stage));
-}
-
 }  // namespace
 
 TacticChoice::TacticChoice(const KernelGroup& group, std::string_view structure, Target target, PlanCache& cache)
@@ -43,8 +36,8 @@ std::vector<const Tactic*> TacticChoice::candidates(int effort) const {
   std::unordered_map<std::string, int> taken;
   std::vector<const Tactic*> chosen;
   for (const auto& tactic : tactics_) {
-    const std::string kind = kind_of(*tactic);
-    const int most = (kind == kind_of(preferred()) ? kOfFirstKind : kOfOtherKinds)[effort];
+    const std::string kind = tactic->kind();
+    const int most = (kind == preferred().kind() ? kOfFirstKind : kOfOtherKinds)[effort];
     if (tactic.get() != general_ && taken[kind]++ < most) chosen.push_back(tactic.get());
   }
   chosen.push_back(general_);

@@ -1,6 +1,26 @@
 """The cases that every back end must pass. case.py says how to write one."""
 
-from . import along_axes, control_flow, convolutions, elementwise, indexing, normalization, products, reindexing
+from . import (
+    along_axes,
+    control_flow,
+    convolutions,
+    elementwise,
+    indexing,
+    normalization,
+    products,
+    reindexing,
+    tensor_cores,
+)
 
-FAMILIES = (elementwise, reindexing, indexing, along_axes, products, convolutions, normalization, control_flow)
+FAMILIES = (
+    elementwise,
+    reindexing,
+    indexing,
+    along_axes,
+    products,
+    convolutions,
+    normalization,
+    control_flow,
+    tensor_cores,
+)
 CASES = [case for family in FAMILIES for case in family.CASES]

@@ -11,6 +11,20 @@ std::string parameters_for(const Dims& indices) {
   return join(indices, ", ", [](const Dim& index) { return "Index " + index.as_atom()->name; });
 }
 
+/// A lambda that returns `loads` in a struct, from which `user` is to take them as `fetched`.
+std::string define_fetch(std::string_view name, std::string_view type, const Dims& indices,
+                         const std::vector<int>& loads, ProgramPrinter& fetch, ProgramPrinter& user) {
+  std::string members;
+  std::vector<std::string> values;
+  for (const int load : loads) {
+    members += fmt::format(" {} v{};", fetch.raw_type(load), load);
+    values.push_back(fetch.print_raw(load));
+    user.provide(load, fmt::format("fetched.v{}", load));
+  }
+  return fmt::format("  struct {0} {{{1} }};\n  const auto {2} = [&]({3}) {{\n{4}    return {0}{{{5}}};\n  }};\n", type,
+                     members, name, parameters_for(indices), fetch.statements(), join(values));
+}
+
 }  // namespace
 
 KernelWriter::KernelWriter(const KernelGroup& group, const Target& target, std::string_view header)
@@ -45,26 +59,34 @@ void KernelWriter::define_epilogue(const Dims& indices, const Lanes& lanes, cons
 
   ProgramPrinter fetch(group_, program, dims_, lanes);
   ProgramPrinter finish(group_, program, dims_, lanes);
-  std::string members;
-  std::vector<std::string> loads;
-  bool is_constant = true;
-  for (const int load : fetch.early_loads()) {
-    members += fmt::format(" {} v{};", fetch.raw_type(load), load);
-    loads.push_back(fetch.print_raw(load));
-    finish.provide(load, fmt::format("fetched.v{}", load));
-    is_constant &= group_.inputs[program.instructions()[load].slot].op() == Op::kConstant;
-  }
+  // A load that takes an access for each lane would also take a register for each while it waits.
+  std::vector<int> loads = fetch.early_loads();
+  std::erase_if(loads, [&](int load) { return !fetch.is_one_access(load); });
+  const bool is_constant = fault_sites_of(group_).empty() && std::all_of(loads.begin(), loads.end(), [&](int load) {
+                             return group_.inputs[program.instructions()[load].slot].op() == Op::kConstant;
+                           });
+  body_ += define_fetch("fetch", "Fetched", indices, loads, fetch, finish);
   const std::string pack = finish.print_pack(result);
   const std::string start = finish.print_dim(position - lanes.index);
-  const std::string parameters = parameters_for(indices);
   body_ += fmt::format(
-      "  struct Fetched {{{} }};\n"
       "  [[maybe_unused]] constexpr bool kFetchIsConstant = {};\n"
-      "  const auto fetch = [&]({}) {{\n{}    return Fetched{{{}}};\n  }};\n"
       "  const auto finish = [&]({}, const auto& result, const Fetched& fetched) {{\n"
       "{}    store(out0 + ({}), {});\n    return {};\n  }};\n",
-      members, is_constant && fault_sites_of(group_).empty(), parameters, fetch.statements(), join(loads), parameters,
-      finish.statements(), start, pack, pack);
+      is_constant, parameters_for(indices), finish.statements(), start, pack, pack);
+}
+
+void KernelWriter::define_transform(Value source, Value value, const Dims& indices, const Lanes& lanes,
+                                    const Dim& position) {
+  ElementalProgram program(group_);
+  program.add_argument(source);
+  const int result = program.element_at_position(value, position);
+  ProgramPrinter fetch(group_, program, dims_, lanes);
+  ProgramPrinter transform(group_, program, dims_, lanes);
+  body_ += define_fetch("fetch_terms", "Terms", indices, fetch.early_loads(), fetch, transform);
+  const std::string pack = transform.print_pack(result);
+  body_ += fmt::format(
+      "  const auto transform = [&](const auto& result, const Terms& fetched) {{\n{}    return {};\n  }};\n",
+      transform.statements(), pack);
 }
 
 std::shared_ptr<DeviceFunction> KernelWriter::finish(std::string_view kind, std::string_view attributes) const {

@@ -47,6 +47,11 @@ class KernelWriter {
   /// `position` less the lane is a multiple of the width.
   void define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position);
 
+  /// Defines the function from `source` to `value`, at a `position` that decides nothing but what is loaded:
+  ///  - `fetch_terms(indices...)` issues all its loads, and returns them in a struct;
+  ///  - `transform(Pack source, terms)` computes.
+  void define_transform(Value source, Value value, const Dims& indices, const Lanes& lanes, const Dim& position);
+
   /// `attributes` are such as "__launch_bounds__(256)".
   std::shared_ptr<DeviceFunction> finish(std::string_view kind, std::string_view attributes) const;
 

@@ -80,11 +80,7 @@ bool ProgramPrinter::is_contiguous(const Instruction& load) const {
 std::vector<int> ProgramPrinter::early_loads() const {
   std::vector<int> loads;
   for (int number = 0; number < std::ssize(instructions_); ++number) {
-    const Instruction& instruction = instructions_[number];
-    if (instruction.kind == Kind::kLoad && !needs_argument_[number] &&
-        (!is_varying_[number] || is_contiguous(instruction))) {
-      loads.push_back(number);
-    }
+    if (instructions_[number].kind == Kind::kLoad && !needs_argument_[number]) loads.push_back(number);
   }
   return loads;
 }
@@ -99,8 +95,12 @@ std::string ProgramPrinter::print_raw(int load) {
   const Instruction& instruction = instructions_[load];
   for (const int binder : binders_of(instruction)) print(binder);
   if (!is_contiguous(instruction)) {
-    return guarded(instruction, fmt::format("in{}[{}]", instruction.slot, print_dim(instruction.index)),
-                   storage_type_name(instruction.dtype));
+    const std::string_view type = storage_type_name(instruction.dtype);
+    std::string element =
+        guarded(instruction, fmt::format("in{}[{}]", instruction.slot, print_dim(instruction.index)), type);
+    if (!is_varying_[load]) return element;
+    define(type, fmt::format("raw{}", load), element, true);
+    return fmt::format("raw{}", load);
   }
   const std::string start = print_dim(as_affine(instruction.index, lanes_.index)->start);
   return guarded(instruction, fmt::format("load<{}>(in{} + ({}))", lanes_.width, instruction.slot, start),
@@ -149,7 +149,7 @@ void ProgramPrinter::print(int number) {
   is_printed_[number] = true;
   const Instruction& instruction = instructions_[number];
   const std::string name = fmt::format("v{}", number);
-  if (instruction.kind == Kind::kLoad && (provided_.contains(number) || is_contiguous(instruction))) {
+  if (instruction.kind == Kind::kLoad) {
     const std::string raw = print_raw(number);
     return define("auto", name, fmt::format("widen({})", raw), false);
   }
@@ -164,7 +164,7 @@ std::string ProgramPrinter::expression(int number) {
   const Instruction& instruction = instructions_[number];
   switch (instruction.kind) {
     case Kind::kArgument: return "result[lane]";
-    case Kind::kLoad: return fmt::format("widen({})", print_raw(number));
+    case Kind::kLoad: break;
     case Kind::kLiteral: return print_literal(instruction.literal);
     case Kind::kIndex: return dims_.print(instruction.index, true);
     case Kind::kMap: return map_expression(instruction);
@@ -179,7 +179,7 @@ std::string ProgramPrinter::expression(int number) {
                          std::find(sites.begin(), sites.end(), instruction.node) - sites.begin());
     }
   }
-  fail_internal("the instruction has a known kind");
+  fail_internal("the instruction computes a value");
 }
 
 std::string ProgramPrinter::map_expression(const Instruction& instruction) const {

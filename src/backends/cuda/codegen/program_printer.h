@@ -28,8 +28,9 @@ class ProgramPrinter {
   /// The statements written so far.
   const std::string& statements() const { return statements_; }
 
-  /// The loads that can be issued early, as one access each, with no argument in hand.
+  /// The loads that can be issued with no argument in hand.
   std::vector<int> early_loads() const;
+  bool is_one_access(int load) const { return !is_varying_[load] || is_contiguous(instructions_[load]); }
   std::string raw_type(int load) const;
   /// Writes what an early load needs, and returns an expression for it as it is stored.
   std::string print_raw(int load);

@@ -1,9 +1,8 @@
 // Applies a generated function to A while it waits in shared memory, which saves the pass that would normalize or scale
 // it:
 //
-//   fetch_a(entry, channel)       returns a struct of what eight consecutive channels of one batch entry need from
-//   memory. transform_a(values, fetched)  maps those channels of one row, as a Pack<float, 8>, to the ones to be
-//   multiplied.
+//  - fetch_a(entry, channel) returns a struct of what eight consecutive channels of one entry need from memory;
+//  - transform_a(values, fetched) maps those channels of one row, as a Pack<float, 8>, to the ones to be multiplied.
 //
 // A convolution's padding is not transformed: it stays zero.
 #pragma once

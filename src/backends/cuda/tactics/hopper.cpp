@@ -5,6 +5,7 @@
 #include "backends/cuda/codegen/kernel_writer.h"
 #include "backends/cuda/hopper/launch.h"
 #include "backends/cuda/hopper/source.h"
+#include "backends/cuda/tactics/channel_transform.h"
 #include "backends/cuda/tactics/matrix_layout.h"
 #include "backends/cuda/tactics/tactics.h"
 #include "base/dtypes.h"
@@ -63,7 +64,10 @@ struct Instance {
 };
 
 std::optional<Instance> describe_matmul(const KernelGroup& group, const Evaluate& evaluate) {
-  const auto a = matrix_operand(group, 0);
+  const auto transform = computes_left_operand(group) ? channel_transform(group) : std::nullopt;
+  const auto a =
+      transform ? MatrixOperand{{.leading_stride = group.anchor->operand(0).dim(1)}, slot_of(group, transform->source)}
+                : matrix_operand(group, 0);
   const auto b = matrix_operand(group, 1);
   if (!a || !b || !a->is_k_major || !b->is_k_major || !provably_multiple_of(a->offset, kPackWidth) ||
       !provably_multiple_of(b->offset, kPackWidth)) {
@@ -75,7 +79,8 @@ std::optional<Instance> describe_matmul(const KernelGroup& group, const Evaluate
                    .a_row_stride = evaluate(a->leading_stride),
                    .a_batch_stride = evaluate(a->batch_stride),
                    .b_row_stride = evaluate(b->leading_stride),
-                   .b_batch_stride = evaluate(b->batch_stride)},
+                   .b_batch_stride = evaluate(b->batch_stride),
+                   .transforms_a = transform.has_value()},
                   {a->slot, evaluate(a->offset) * 2},
                   {b->slot, evaluate(b->offset) * 2}};
 }
@@ -126,15 +131,17 @@ std::optional<Instance> describe(const KernelGroup& group, const Evaluate& evalu
   problem.k = anchor.operand(0).dim(-1).value();
   problem.b_is_constant = group.inputs[instance->b.slot].op() == Op::kConstant;
   weigh_epilogue(group, group.inputs[instance->a.slot], problem);
+  std::optional<Dim> images = problem.transforms_a ? transformed_images(anchor.operand(0)) : std::nullopt;
   if (group.summary != nullptr) {
     const auto moments = grouped_moments(anchor, *group.summary);
-    if (!moments) return std::nullopt;
+    if (!moments || images.value_or(moments->images) != moments->images) return std::nullopt;
     problem.statistics = moments->statistics;
-    if (anchor.op() == Op::kMatmul) {
-      problem.batch = evaluate(moments->images);
-      problem.m = evaluate(anchor.result().dim(0) / moments->images);
-      problem.a_batch_stride = problem.m * problem.a_row_stride;
-    }
+    images = moments->images;
+  }
+  if (images && anchor.op() == Op::kMatmul) {
+    problem.batch = evaluate(*images);
+    problem.m = evaluate(anchor.result().dim(0) / *images);
+    problem.a_batch_stride = problem.m * problem.a_row_stride;
   }
   return hopper::supports(problem) ? instance : std::nullopt;
 }
@@ -176,10 +183,11 @@ struct HopperCall : Call {
 class HopperTactic : public Tactic {
  public:
   HopperTactic(const KernelGroup& group, const hopper::Config& config, DeviceFunctions functions)
-      : group_(group), config_(config), functions_(std::move(functions)) {}
+      : group_(group), config_(config), functions_(std::move(functions)), transforms_a_(computes_left_operand(group)) {}
 
   std::string name() const override {
-    return (group_.summary != nullptr ? "Hopper-moments " : "Hopper ") + hopper::name(config_);
+    return fmt::format("Hopper{}{} {}", transforms_a_ ? "-absorbing" : "", group_.summary != nullptr ? "-moments" : "",
+                       hopper::name(config_));
   }
   DeviceFunctions functions() const override { return functions_; }
 
@@ -197,7 +205,23 @@ class HopperTactic : public Tactic {
   const KernelGroup& group_;
   hopper::Config config_;
   DeviceFunctions functions_;
+  bool transforms_a_;
 };
+
+/// Defines the lambdas of kernels/hopper_transformer.cuh.
+void define_transform(const KernelGroup& group, KernelWriter& kernel) {
+  const ChannelTransform transform = channel_transform(group).value();
+  const Value operand = group.anchor->operand(0);
+  const Dim image = Dim::index("image", transform.images);
+  const Dim pack = Dim::index("pack", operand.dim(1) / kPackWidth);
+  const Lanes lanes(kPackWidth);
+  // Every pixel has the same function, so the first stands for them all.
+  kernel.define_transform(transform.source, operand, {image, pack}, lanes,
+                          image * (operand.element_count() / transform.images) + pack * kPackWidth + lanes.index);
+  kernel.statement(
+      "const auto fetch_a = [&](uint32_t image, uint32_t channel) { return fetch_terms(image, channel / 8); };");
+  kernel.statement("const auto transform_a = transform;");
+}
 
 std::shared_ptr<DeviceFunction> merge_function(const Target& target) {
   const hopper::Source source = hopper::merge_source();
@@ -208,6 +232,13 @@ std::shared_ptr<DeviceFunction> merge_function(const Target& target) {
 }
 
 }  // namespace
+
+bool hopper_takes_prologue(const Node& matmul, const Target& target) {
+  // Each tile of columns transforms the operand again, so wide products lose more than the saved pass is worth.
+  constexpr int64_t kMostColumns = 256;
+  return suits_hopper(matmul, target) && matmul.result().rank() == 2 &&
+         matmul.result().dim(1).value() <= kMostColumns && transformed_images(matmul.operand(0));
+}
 
 bool hopper_takes_summary(const Node& anchor, const Node& summary, const Target& target) {
   return suits_hopper(anchor, target) && grouped_moments(anchor, summary).has_value();
@@ -231,6 +262,8 @@ void propose_hopper(const KernelGroup& group, const Target& target, Tactics& tac
       "const auto finish_at = [&](uint32_t row, uint32_t column, const Pack<float, 8>& sums, const Fetched& fetched) "
       "{\n"
       "    return finish(row, column / 8, sums, fetched);\n  };");
+
+  if (typical->problem.transforms_a) define_transform(group, epilogue);
 
   std::vector<hopper::Config> configs = hopper::candidates(typical->problem, target.multiprocessors);
   configs.resize(std::min<size_t>(configs.size(), kMostOfOneKind));

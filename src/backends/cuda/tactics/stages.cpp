@@ -32,7 +32,10 @@ class StagedCall : public Call {
     second_->enqueue(queue, part);
   }
 
-  void save(PlanCache& cache) const override { first_->save(cache); }
+  void save(PlanCache& cache) const override {
+    first_->save(cache);
+    second_->save(cache);
+  }
 
  private:
   std::unique_ptr<Call> first_;
@@ -48,6 +51,8 @@ class StagedTactic : public Tactic {
 
   std::string name() const override { return first_.tactic->name() + " + " + second_.tactic->name(); }
 
+  std::string kind() const override { return first_.tactic->kind() + " + " + second_.tactic->kind(); }
+
   DeviceFunctions functions() const override {
     DeviceFunctions functions = first_.tactic->functions();
     for (auto& function : second_.tactic->functions()) functions.push_back(std::move(function));
@@ -59,12 +64,15 @@ class StagedTactic : public Tactic {
     auto second = first ? second_.tactic->prepare(gpu, bindings, cache) : nullptr;
     if (!second) return nullptr;
     const Value between = first_.group->outputs.front();
+    const Value output = group_.outputs.front();
+    // An epilogue reads each element where it writes one, so it can work in place.
+    const bool is_in_place = second_.group->anchor == nullptr && size_of(between.dtype()) == size_of(output.dtype());
     size_t bytes = 0;
-    if (size_of(between.dtype()) != size_of(group_.outputs.front().dtype())) {
+    if (between != output && !is_in_place) {
       bytes = (bindings.evaluate(between.element_count()) * size_of(between.dtype()) / kWorkspaceAlignment + 1) *
               kWorkspaceAlignment;
     }
-    return std::make_unique<StagedCall>(std::move(first), std::move(second), bytes, second_.group->anchor != nullptr);
+    return std::make_unique<StagedCall>(std::move(first), std::move(second), bytes, between == output);
   }
 
  private:
@@ -86,6 +94,16 @@ Stage likeliest_stage(KernelGroup part, const Target& target) {
 std::shared_ptr<const KernelGroup> head_of(const KernelGroup& group, Value end) {
   return std::make_shared<const KernelGroup>(
       KernelGroup{.anchor = group.anchor, .nodes = group.nodes, .inputs = group.inputs, .outputs = {end}});
+}
+
+Stage prologue_stage(const KernelGroup& group, Value operand, const Target& target) {
+  return likeliest_stage({.nodes = group.nodes, .inputs = group.inputs, .outputs = {operand}}, target);
+}
+
+std::shared_ptr<const KernelGroup> after_prologue(const KernelGroup& group, Value operand) {
+  auto rest = std::make_shared<KernelGroup>(group);
+  rest->inputs.push_back(operand);
+  return rest;
 }
 
 Stage epilogue_stage(const KernelGroup& group, Value end, const Target& target) {

@@ -16,13 +16,15 @@ struct Stage {
 
 /// The part of `group` that ends at `end`, a value of its epilogue. It has no summary.
 std::shared_ptr<const KernelGroup> head_of(const KernelGroup& group, Value end);
+/// The stage that stores `operand`, which the group computes for its anchor, and the part of the group that remains.
+Stage prologue_stage(const KernelGroup& group, Value operand, const Target& target);
+std::shared_ptr<const KernelGroup> after_prologue(const KernelGroup& group, Value operand);
 /// The stage that goes on from `end` to outputs[0].
 Stage epilogue_stage(const KernelGroup& group, Value end, const Target& target);
 /// The stage that reads outputs[0] back and computes the summary.
 Stage summary_stage(const KernelGroup& group, const Target& target);
 
-/// Runs two stages in turn. The first's output is an input of the second, which either reads each of its elements at
-/// the position that it writes, or leaves it as the group's outputs[0].
+/// Runs two stages in turn. The first's output is the second's last input.
 std::unique_ptr<Tactic> staged_tactic(const KernelGroup& group, Stage first, Stage second);
 
 }  // namespace camshaft::cuda

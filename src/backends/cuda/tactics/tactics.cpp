@@ -28,8 +28,25 @@ void propose_without_hopper(const KernelGroup& group, const Target& target, Tact
 
 }  // namespace
 
+bool computes_left_operand(const KernelGroup& group) {
+  return group.anchor != nullptr && group.anchor->op() == Op::kMatmul && !strided_view(group.anchor->operand(0), group);
+}
+
 Tactics propose_tactics(const KernelGroup& group, const Target& target) {
   Tactics tactics;
+  if (computes_left_operand(group)) {
+    const Value operand = group.anchor->operand(0);
+    const Stage prologue = prologue_stage(group, operand, target);
+    const auto rest = after_prologue(group, operand);
+    for (auto& tactic : propose_tactics(*rest, target))
+      tactics.push_back(staged_tactic(group, prologue, {rest, std::move(tactic)}));
+    // Absorbing the operand wins only at some sizes, so it waits to be timed.
+    Tactics absorbing;
+    propose_hopper(group, target, absorbing);
+    tactics.insert(tactics.end() - 1, std::make_move_iterator(absorbing.begin()),
+                   std::make_move_iterator(absorbing.end()));
+    return tactics;
+  }
   propose_hopper(group, target, tactics);
   if (group.summary == nullptr) {
     propose_without_hopper(group, target, tactics);

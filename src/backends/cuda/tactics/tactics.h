@@ -29,7 +29,11 @@ void propose_tiled_product(const KernelGroup& group, const Target& target, Tacti
 
 /// Whether each output channel reads only the input channel of its own number.
 bool is_depthwise(const Node& conv);
-/// Whether propose_hopper's kernels can work out `summary` as they store the anchor's result.
+/// Whether the group computes its matmul's first operand, which is otherwise a view of an input.
+bool computes_left_operand(const KernelGroup& group);
+/// Whether propose_hopper's kernels are likely to gain by computing this matmul's first operand as they read it.
+bool hopper_takes_prologue(const Node& matmul, const Target& target);
+/// Whether they can work out `summary` as they store the anchor's result.
 bool hopper_takes_summary(const Node& anchor, const Node& summary, const Target& target);
 /// The same for propose_depthwise's, which take the mean of each image and channel.
 bool depthwise_takes_summary(const Node& anchor, const Node& summary);

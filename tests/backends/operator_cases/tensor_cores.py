@@ -1,0 +1,112 @@
+"""The shapes that the CUDA back end rewrites or absorbs for the tensor cores, and near misses of each."""
+
+import random
+
+from .case import case, data, normal, uniform, weight
+
+SAME = "pads=[1,1,1,1]"
+DOUBLE = (
+    'Resize<mode="nearest", nearest_mode="floor", coordinate_transformation_mode="asymmetric">(x, "", $[1.0, 1.0, {}])'
+)
+
+
+def upsampled(name, size, attributes, scales="2.0, 2.0", between="p = Identity(u)", kernel="3,3"):
+    nodes = f"u = {DOUBLE.format(scales)} {between} y = Conv{attributes and f'<{attributes}>'}(p, w, b)"
+    return case(
+        f"upsampled_{name}", nodes, x=f"f32[2,16,{size}]", w=weight(f"f32[24,16,{kernel}]"), b=weight("f32[24]")
+    )
+
+
+def thin(name, x, w, attributes):
+    outputs = w.split(",")[0]
+    nodes = f"c = Conv<{attributes}>(x, w, b) y = Relu(c)"
+    return case(f"thin_{name}", nodes, x=f"f32[{x}]", w=weight(f"f32[{w}]"), b=weight(f"f32[{outputs}]"))
+
+
+def normalized(name, images, channels, groups, size, kernel, sizes=""):
+    """A convolution between two group norms: the first may be absorbed on the way in, and the second's moments on the way out."""
+    pads = f"pads=[{','.join([str(kernel // 2)] * 4)}]"
+    norm = f"GroupNormalization<num_groups={groups}>"
+    return case(
+        f"normalized_{name}",
+        f"s = Conv(x, u) g = {norm}(s, scale, shift) r = Relu(g) c = Conv<{pads}>(r, w, b) y = {norm}(c, scale, shift)",
+        x=f"f32[{images},8,{size}]",
+        u=weight(f"f32[{channels},8,1,1]"),
+        w=weight(f"f32[{channels},{channels},{kernel},{kernel}]"),
+        b=weight(f"f32[{channels}]", normal(1)),
+        scale=weight(f"f32[{channels}]", uniform(0.5, 1)),
+        shift=weight(f"f32[{channels}]", normal(0, 0.3)),
+        sizes=sizes,
+    )
+
+
+def excited(name, x, channels, stride, sizes=""):
+    return case(
+        f"excited_{name}",
+        f"d = Conv<group={channels}, {SAME}, strides=[{stride},{stride}]>(x, k) a = Relu(d) m = GlobalAveragePool(a)"
+        " n = Conv(m, down) r = Relu(n) e = Conv(r, up) g = Sigmoid(e) s = Mul(a, g) y = Conv(s, w)",
+        x=f"f32[{x}]",
+        k=weight(f"f32[{channels},1,3,3]"),
+        down=weight(f"f32[6,{channels},1,1]"),
+        up=weight(f"f32[{channels},6,1,1]"),
+        w=weight(f"f32[24,{channels},1,1]"),
+        sizes=sizes,
+    )
+
+
+def random_conv(seed):
+    draw = random.Random(seed)
+    channels, outputs = (draw.choice([1, 3, 4, 8, 11, 16, 24, 40, 64, 72, 136]) for _ in range(2))
+    kernel = [draw.choice([1, 2, 3, 3, 5]) for _ in range(2)]
+    size = [draw.randint(taps, 34) for taps in kernel]
+    pads = [draw.randrange(taps) for taps in kernel * 2]
+    strides = [draw.choice([1, 1, 2, 3]) for _ in range(2)]
+    return case(
+        f"random_conv_{seed}",
+        f"c = Conv<pads={pads}, strides={strides}>(x, w, b) y = Tanh(c)",
+        x=f"f32[{draw.randint(1, 3)},{channels},{size[0]},{size[1]}]",
+        w=weight(f"f32[{outputs},{channels},{kernel[0]},{kernel[1]}]"),
+        b=weight(f"f32[{outputs}]"),
+    )
+
+
+def random_product(seed):
+    draw = random.Random(seed)
+    n, k = (draw.choice([8 * draw.randint(1, 70), draw.randint(1, 300)]) for _ in range(2))
+    return case(
+        f"random_product_{seed}",
+        "p = Gemm<transB=1>(x, w, b) s = Add(p, r) y = Gelu(s)",
+        x=f"f32[m,{k}]",
+        w=weight(f"f32[{n},{k}]"),
+        b=weight(f"f32[{n}]"),
+        r=data(f"f32[m,{n}]"),
+        sizes=f"m=0; m=1; m={draw.randint(2, 700)}",
+    )
+
+
+CASES = [
+    upsampled("zero_padded", "5,7", SAME),
+    upsampled("unpadded", "4,3", ""),
+    upsampled("padded_on_one_side", "4,5", "pads=[2,0,0,1]"),
+    upsampled("wide_kernel", "6,5", "pads=[2,1,2,2]", kernel="5,4"),
+    upsampled("reflected", "5,6", "", between='p = Pad<mode="reflect">(u, $[0, 0, 1, 1, 0, 0, 1, 1])'),
+    upsampled("reflected_and_padded", "5,6", SAME, between='p = Pad<mode="edge">(u, $[0, 0, 1, 1, 0, 0, 1, 1])'),
+    upsampled("reflected_far", "5,6", "", between='p = Pad<mode="reflect">(u, $[0, 0, 2, 2, 0, 0, 2, 2])'),
+    upsampled("tripled", "3,4", SAME, scales="3.0, 3.0"),
+    upsampled("along_one_axis", "5,4", SAME, scales="2.0, 1.0"),
+    thin("input_wide_kernel", "1,3,20,40", "32,3,9,9", "pads=[4,4,4,4]"),
+    thin("input_strided", "2,3,31,32", "64,3,7,7", "pads=[3,3,3,3], strides=[2,2]"),
+    thin("input_odd_width", "1,4,9,13", "16,4,3,3", SAME),
+    thin("input_unread_border", "1,1,18,35", "8,1,3,3", "strides=[4,4]"),
+    thin("input_padded_patches", "2,3,14,18", "40,3,4,4", "strides=[4,4], pads=[1,1,1,2]"),
+    thin("output_large", "2,32,203,197", "3,32,5,5", "pads=[2,2,2,2]"),
+    thin("output_unpadded", "1,16,260,258", "1,16,3,3", "pads=[0,0,0,0]"),
+    normalized("pointwise", 3, 64, 32, "37,29", 1),
+    normalized("pointwise_large", 4, 128, 8, "60,61", 1),
+    normalized("odd_groups", 2, 72, 3, "9,11", 3),
+    normalized("any_image", "n", 32, 32, "h,w", 1, sizes="n=0 h=3 w=3; n=1 h=5 w=4; n=2 h=33 w=18"),
+    excited("large", "4,96,57,56", 96, 1),
+    excited("any_image", "n,40,h,w", 40, 2, sizes="n=0 h=4 w=4; n=1 h=1 w=1; n=3 h=29 w=14"),
+    *map(random_conv, range(16)),
+    *map(random_product, range(8)),
+]

@@ -1,0 +1,74 @@
+"""What the CUDA back end promises beyond right results: plans for every architecture, tuning, and graph replay."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import camshaft
+from backends.operator_cases import CASES
+from backends.operator_cases.case import case as make_case
+from backends.operator_cases.case import weight
+from backends.test_operators import assert_close
+from camshaft import _core
+
+BY_NAME = {case.name: case for case in CASES}
+# Between them, these use every kind of tactic for products, windows, rows and reductions.
+SAMPLE = ("normalized_pointwise", "excited_any_image", "random_product_0", "attention_padded_keys")
+
+
+@pytest.mark.parametrize("architecture", [75, 80, 86, 87, 89, 100, 120])
+def test_other_gpus_get_plans_without_the_hopper_kernels(architecture, tmp_path, monkeypatch):
+    monkeypatch.setenv("CAMSHAFT_DUMP_KERNELS", str(tmp_path))
+    monkeypatch.setenv("CAMSHAFT_CACHE_DIR", str(tmp_path / "plans"))
+    for name in SAMPLE:
+        assert _core.compile_offline(BY_NAME[name].model("fp16"), "fp16", architecture) > 0
+    sources = [path.read_text() for path in tmp_path.glob("*.cu")]
+    assert sources
+    assert not any("hopper" in source for source in sources)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", [*SAMPLE, "excited_large", "conv_3x3_residual"])
+def test_every_tactic_agrees_with_the_general_path(name, capfd, tmp_path, monkeypatch):
+    monkeypatch.setenv("CAMSHAFT_CACHE_DIR", str(tmp_path))
+    case = BY_NAME[name]
+    model = case.model("fp16", case.sizes[-1])
+    engine = camshaft.build(model, device="cuda", precision="fp16", effort=3, tuning_limit_seconds=300)
+    feeds = case.feeds(case.sizes[-1], "fp16")
+    for output, want in _core.interpret(model, feeds).items():
+        assert_close(engine.run(feeds)[output], want, case, "fp16", output)
+    assert "warning" not in capfd.readouterr().err
+
+
+@pytest.mark.gpu
+def test_a_saved_engine_compiles_and_times_nothing(tmp_path, monkeypatch):
+    case = BY_NAME["normalized_pointwise"]
+    camshaft.build(case.model("fp16"), device="cuda", precision="fp16").save(tmp_path / "model.engine")
+    monkeypatch.setenv("CAMSHAFT_CACHE_DIR", str(tmp_path / "empty"))
+    monkeypatch.setenv("CAMSHAFT_DUMP_KERNELS", str(tmp_path))
+    monkeypatch.setenv("CAMSHAFT_LOG", "debug")
+    command = [sys.executable, "-m", "camshaft", "run", tmp_path / "model.engine", "--device", "cuda"]
+    log = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    assert not re.search("timed|planning", log)
+    assert not list(tmp_path.glob("*.cu"))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16"])
+def test_a_replayed_graph_follows_the_callers_tensors(precision, capfd):
+    """In fp32 the first and last kernels are the libraries', whose arguments are found by recording them."""
+    torch = pytest.importorskip("torch")
+    layers = make_case(
+        "layers", "a = MatMul(x, w) b = Tanh(a) y = MatMul(b, w)", x="f32[40,64]", w=weight("f32[64,64]")
+    )
+    engine = camshaft.build(layers.model(), device="cuda", precision=precision)
+    feeds = [layers.feeds({}, seed=seed) for seed in range(8)]
+    inputs = [torch.from_numpy(feed["x"]).cuda() for feed in feeds]
+    outputs = [engine.run({"x": x})["y"] for x in inputs]
+    for feed, got in zip(feeds, outputs, strict=True):
+        want = _core.interpret(layers.model(), feed)["y"]
+        assert np.linalg.norm(got.cpu().numpy() - want) / np.linalg.norm(want) < (1e-6 if precision == "fp32" else 2e-3)
+    assert "warning" not in capfd.readouterr().err
