@@ -5,13 +5,12 @@ import random
 from .case import case, data, normal, uniform, weight
 
 SAME = "pads=[1,1,1,1]"
-DOUBLE = (
-    'Resize<mode="nearest", nearest_mode="floor", coordinate_transformation_mode="asymmetric">(x, "", $[1.0, 1.0, {}])'
-)
+NEAREST = 'Resize<mode="nearest", nearest_mode="floor", coordinate_transformation_mode="asymmetric">'
 
 
 def upsampled(name, size, attributes, scales="2.0, 2.0", between="p = Identity(u)", kernel="3,3"):
-    nodes = f"u = {DOUBLE.format(scales)} {between} y = Conv{attributes and f'<{attributes}>'}(p, w, b)"
+    nodes = f'u = {NEAREST}(x, "", $[1.0, 1.0, {scales}]) {between}'
+    nodes += f" y = Conv{attributes and f'<{attributes}>'}(p, w, b)"
     return case(
         f"upsampled_{name}", nodes, x=f"f32[2,16,{size}]", w=weight(f"f32[24,16,{kernel}]"), b=weight("f32[24]")
     )
@@ -24,7 +23,7 @@ def thin(name, x, w, attributes):
 
 
 def normalized(name, images, channels, groups, size, kernel, sizes=""):
-    """A convolution between two group norms: the first may be absorbed on the way in, and the second's moments on the way out."""
+    """A convolution may absorb the group norm before it, and the moments of the one after it."""
     pads = f"pads=[{','.join([str(kernel // 2)] * 4)}]"
     norm = f"GroupNormalization<num_groups={groups}>"
     return case(
