@@ -53,6 +53,7 @@ NB_MODULE(_core, module) {
   bind_custom_operators(module);
   bind_row_independence(module);
   bind_accuracy(module);
+  bind_simplify(module);
   bind_test_hooks(module);
   module.def("devices", list_devices);
   module.def("stop_background_work", BackgroundWorker::stop_all, nb::call_guard<nb::gil_scoped_release>());

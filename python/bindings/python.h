@@ -47,6 +47,7 @@ void bind_numpy_support(nb::module_& module);
 void bind_device_array(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_row_independence(nb::module_& module);
+void bind_simplify(nb::module_& module);
 void bind_test_hooks(nb::module_& module);
 
 }  // namespace camshaft::python

@@ -7,6 +7,7 @@ from camshaft._core import DeviceArray, Dim
 from camshaft._engine import Engine, build, devices, load
 from camshaft._operators import TensorType, load_plugin, register_operator
 from camshaft._records import DeviceInfo, Diagnostic, Error, IoSpec, Step
+from camshaft._simplify import NodeChange, Simplified, simplify
 from camshaft._verify import Fault, Verification, verify
 
 __all__ = [
@@ -18,6 +19,8 @@ __all__ = [
     "Error",
     "Fault",
     "IoSpec",
+    "NodeChange",
+    "Simplified",
     "Step",
     "TensorType",
     "Verification",
@@ -26,6 +29,7 @@ __all__ = [
     "load",
     "load_plugin",
     "register_operator",
+    "simplify",
     "verify",
 ]
 __version__: str = _core.version

@@ -2,6 +2,8 @@
 
 #include <camshaft/error.h>
 #include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -22,6 +24,18 @@ bool climbs_out(const fs::path& relative) { return relative.empty() || *relative
 [[noreturn]] void fail_outside(const std::string& location) {
   throw Error(fmt::format("the external data file \"{}\" is outside the model's folder, which ONNX forbids", location),
               "save the model again with its weights beside it: onnx.save(model, path, save_as_external_data=True)");
+}
+
+/// Part of a mapped file, whose pages leave the process when its last user goes. A weight that has been transposed or
+/// converted then takes memory once, though others keep the file mapped.
+SharedBytes released_after_use(const SharedBytes& part) {
+  const auto release = [part](const void* start) {
+    const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+    const size_t skipped = (page - reinterpret_cast<uintptr_t>(start) % page) % page;
+    if (part.bytes.size() < skipped + page) return;
+    madvise(const_cast<char*>(part.bytes.data()) + skipped, (part.bytes.size() - skipped) / page * page, MADV_DONTNEED);
+  };
+  return {part.bytes, std::shared_ptr<const void>(part.bytes.data(), release)};
 }
 
 }  // namespace
@@ -69,7 +83,7 @@ SharedBytes ExternalData::read(const std::string& name, const std::string& locat
                             offset, location, bytes.size()),
                 "the file is truncated or belongs to another model: copy or download it again");
   }
-  return {bytes.substr(offset, size), file->second.owner};
+  return released_after_use({bytes.substr(offset, size), file->second.owner});
 }
 
 }  // namespace camshaft

@@ -21,6 +21,8 @@ class ExternalData {
   /// `size` bytes for the tensor `name`. Fails if `location` leaves the folder, or is absent or too short.
   SharedBytes read(const std::string& name, const std::string& location, uint64_t offset, uint64_t size);
 
+  bool was_read() const { return !files_.empty(); }
+
  private:
   std::string resolve(const std::string& location) const;
 

@@ -271,15 +271,6 @@ Model import_model(ModelSyntax syntax, const std::function<void(const Scope&)>& 
   return importer.import(look);
 }
 
-ModelSyntax read_model_file(const std::string& path) {
-  const SharedBytes file = map_file(path);
-  return read_model(file.bytes, fmt::format("\"{}\"", path), ExternalData::beside(path));
-}
-
-ModelSyntax read_model_bytes(std::string_view bytes, const std::string& folder) {
-  return read_model(bytes, "the given data", folder.empty() ? ExternalData() : ExternalData::in_folder(folder));
-}
-
 Model import_onnx_file(const std::string& path) { return import_model(read_model_file(path)); }
 
 Model import_onnx_bytes(std::string_view bytes, const std::string& folder) {

@@ -18,12 +18,23 @@ namespace camshaft {
 /// The newest version of ONNX's own domain whose operators the importer knows.
 inline constexpr int kNewestOpset = 27;
 
+enum class Reading : uint8_t {
+  kToImport,   ///< Without the nodes that no output needs.
+  kToRewrite,  ///< With all of them, and the Extras.
+};
+
 /// Parses a model, with its nodes in order and its opset at least 7. `source` names it in messages.
-ModelSyntax read_model(std::string_view bytes, std::string_view source, ExternalData external_data);
+ModelSyntax read_model(std::string_view bytes, std::string_view source, ExternalData external_data,
+                       Reading reading = Reading::kToImport);
+ModelSyntax read_model_file(const std::string& path, Reading reading = Reading::kToImport);
+/// External data is looked for in `folder`, and refused if that is empty.
+ModelSyntax read_model_bytes(std::string_view bytes, const std::string& folder, Reading reading = Reading::kToImport);
 FunctionSyntax read_function(onnx::FunctionProto& proto);
 
 /// Bytes that read_model() turns back into `model`.
 std::string write_model(const ModelSyntax& model);
+/// The same, but large initializers go to `data`, which the model refers to as `data_location`.
+std::string write_model(const ModelSyntax& model, AtomicFile& data, const std::string& data_location);
 
 /// Whether ONNX defines this operator as a function of others.
 bool has_standard_function(const NodeSyntax& node, int opset);

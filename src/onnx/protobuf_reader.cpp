@@ -145,7 +145,22 @@ Opsets read_opsets(const Field& imports) {
 /// Takes the tensors out of the messages that it reads.
 class Reader {
  public:
-  explicit Reader(ExternalData external_data = {}) : external_data_(std::move(external_data)) {}
+  explicit Reader(ExternalData external_data = {}, Reading reading = Reading::kToImport)
+      : external_data_(std::move(external_data)), keeps_all_(reading == Reading::kToRewrite) {}
+
+  ModelSyntax read_model(onnx::ModelProto& proto) {
+    ModelSyntax model{.opsets = read_opsets(proto.opset_import()), .graph = read_graph(*proto.mutable_graph())};
+    for (auto& function_proto : *proto.mutable_functions()) {
+      FunctionSyntax function = read_function(function_proto);
+      function.opsets.insert(model.opsets.begin(), model.opsets.end());
+      const std::string key = function_key(function.domain, function.name, function.overload);
+      model.functions[key] = std::move(function);
+    }
+    throw_faults();
+    model.has_external_data = external_data_.was_read();
+    model.extras = extras_of(proto, {"graph", "functions", "opset_import", "training_info"});
+    return model;
+  }
 
   Tensor read_tensor(onnx::TensorProto& proto) {
     const DType dtype = dtype_of(proto);
@@ -164,8 +179,8 @@ class Reader {
 
   GraphSyntax read_graph(onnx::GraphProto& proto) {
     GraphSyntax graph;
-    for (const auto& input : proto.input()) graph.inputs.push_back({input.name(), read_type(input.type())});
-    for (const auto& output : proto.output()) graph.outputs.push_back({output.name(), read_type(output.type())});
+    for (const auto& input : proto.input()) graph.inputs.push_back(read_value(input));
+    for (const auto& output : proto.output()) graph.outputs.push_back(read_value(output));
     for (auto& tensor : *proto.mutable_initializer()) {
       noting_faults([&] { graph.initializers.push_back({tensor.name(), read_tensor(tensor)}); });
     }
@@ -173,7 +188,8 @@ class Reader {
       noting_faults([&] { graph.initializers.push_back({sparse.values().name(), read_sparse(sparse)}); });
     }
     for (auto& node : *proto.mutable_node()) graph.nodes.push_back(read_node(node));
-    noting_faults([&] { order_nodes(graph); });
+    put_in_order(graph);
+    graph.extras = extras_of(proto, {"input", "output", "initializer", "sparse_initializer", "node", "value_info"});
     return graph;
   }
 
@@ -186,7 +202,8 @@ class Reader {
     for (const std::string& name : proto.output()) function.body.outputs.push_back({.name = name});
     for (auto& attribute : *proto.mutable_attribute_proto()) function.defaults.push_back(read_attribute(attribute));
     for (auto& node : *proto.mutable_node()) function.body.nodes.push_back(read_node(node));
-    noting_faults([&] { order_nodes(function.body); });
+    put_in_order(function.body);
+    function.extras = extras_of(proto, {"input", "output", "attribute_proto", "node", "opset_import"});
     return function;
   }
 
@@ -206,6 +223,24 @@ class Reader {
       const bool is_new = std::ranges::find(faults_, fault.cause, &Diagnostic::cause) == faults_.end();
       if (is_new && faults_.size() < kMostFaults) faults_.push_back(fault);
     }
+  }
+
+  void put_in_order(GraphSyntax& graph) {
+    noting_faults([&] { order_nodes(graph); });
+    if (!keeps_all_) remove_unused_nodes(graph);
+  }
+
+  /// Clears the fields that have been read, and gives the rest.
+  Extras extras_of(google::protobuf::Message& proto, std::initializer_list<const char*> read_fields) const {
+    if (!keeps_all_) return {};
+    for (const char* name : read_fields) {
+      proto.GetReflection()->ClearField(&proto, proto.GetDescriptor()->FindFieldByName(name));
+    }
+    return proto.SerializeAsString();
+  }
+
+  ValueSyntax read_value(const onnx::ValueInfoProto& proto) const {
+    return {proto.name(), read_type(proto.type()), keeps_all_ ? proto.SerializeAsString() : Extras()};
   }
 
   SharedBytes external_bytes(const onnx::TensorProto& proto, uint64_t size) {
@@ -267,7 +302,7 @@ class Reader {
 
   decltype(AttributeSyntax::value) read_attribute_value(onnx::AttributeProto& proto) {
     using Proto = onnx::AttributeProto;
-    if (!proto.ref_attr_name().empty()) return AttributeReference{proto.ref_attr_name()};
+    if (!proto.ref_attr_name().empty()) return AttributeReference{proto.ref_attr_name(), proto.type()};
     switch (kind_of(proto)) {
       case Proto::INT: return int64_t{proto.i()};
       case Proto::FLOAT: return double{proto.f()};
@@ -297,10 +332,16 @@ class Reader {
                     .inputs = {proto.input().begin(), proto.input().end()},
                     .outputs = {proto.output().begin(), proto.output().end()}};
     for (auto& attribute : *proto.mutable_attribute()) node.attributes.push_back(read_attribute(attribute));
+    // Attributes of the kinds that have no struct stay among the extras.
+    for (int i = keeps_all_ ? proto.attribute_size() - 1 : -1; i >= 0; --i) {
+      if (node.attributes[i].value.index() != 0) proto.mutable_attribute()->DeleteSubrange(i, 1);
+    }
+    node.extras = extras_of(proto, {"name", "domain", "op_type", "overload", "input", "output"});
     return node;
   }
 
   ExternalData external_data_;
+  bool keeps_all_;
   std::vector<Diagnostic> faults_;
 };
 
@@ -349,20 +390,21 @@ void settle_opset(onnx::ModelProto& proto, std::string_view source) {
 
 }  // namespace
 
-ModelSyntax read_model(std::string_view bytes, std::string_view source, ExternalData external_data) {
+ModelSyntax read_model(std::string_view bytes, std::string_view source, ExternalData external_data, Reading reading) {
   onnx::ModelProto proto;
   if (!parse(bytes, proto) || !proto.has_graph()) throw explain_wrong_file(bytes, source);
   settle_opset(proto, source);
-  Reader reader(std::move(external_data));
-  ModelSyntax model{.opsets = read_opsets(proto.opset_import()), .graph = reader.read_graph(*proto.mutable_graph())};
-  for (auto& function_proto : *proto.mutable_functions()) {
-    FunctionSyntax function = reader.read_function(function_proto);
-    function.opsets.insert(model.opsets.begin(), model.opsets.end());
-    const std::string key = function_key(function.domain, function.name, function.overload);
-    model.functions[key] = std::move(function);
-  }
-  reader.throw_faults();
-  return model;
+  return Reader(std::move(external_data), reading).read_model(proto);
+}
+
+ModelSyntax read_model_file(const std::string& path, Reading reading) {
+  const SharedBytes file = map_file(path);
+  return read_model(file.bytes, fmt::format("\"{}\"", path), ExternalData::beside(path), reading);
+}
+
+ModelSyntax read_model_bytes(std::string_view bytes, const std::string& folder, Reading reading) {
+  return read_model(bytes, "the given data", folder.empty() ? ExternalData() : ExternalData::in_folder(folder),
+                    reading);
 }
 
 FunctionSyntax read_function(onnx::FunctionProto& proto) {

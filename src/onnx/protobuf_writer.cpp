@@ -2,6 +2,7 @@
 #include <onnx/defs/schema.h>
 #include <onnx/onnx_pb.h>
 
+#include "base/check.h"
 #include "base/dtypes.h"
 #include "onnx/protobuf.h"
 
@@ -19,9 +20,13 @@ std::string packed_bytes(const Tensor& tensor) {
   return packed;
 }
 
-void write_tensor(const Tensor& tensor, onnx::TensorProto& proto) {
+void write_tensor_type(const Tensor& tensor, onnx::TensorProto& proto) {
   proto.set_data_type(static_cast<int>(tensor.dtype()));
   for (const int64_t extent : tensor.shape()) proto.add_dims(extent);
+}
+
+void write_tensor(const Tensor& tensor, onnx::TensorProto& proto) {
+  write_tensor_type(tensor, proto);
   if (tensor.dtype() == DType::kString) {
     for (const std::string& text : tensor.elements<std::string>()) proto.add_string_data(text);
   } else {
@@ -44,12 +49,19 @@ void write_type(const TypeSyntax& type, onnx::TypeProto& proto) {
   }
 }
 
-void write_value(const ValueSyntax& value, onnx::ValueInfoProto& proto) {
-  proto.set_name(value.name);
-  write_type(value.type, *proto.mutable_type());
+void write_extras(const Extras& extras, google::protobuf::MessageLite& proto) {
+  check(proto.MergeFromString(extras), "extras were serialized from a message of their kind");
 }
 
-void write_graph(const GraphSyntax& graph, onnx::GraphProto& proto);
+void write_value(const ValueSyntax& value, onnx::ValueInfoProto& proto) {
+  write_extras(value.extras, proto);
+  proto.set_name(value.name);
+  if (value.extras.empty()) write_type(value.type, *proto.mutable_type());
+}
+
+using TensorWriter = std::function<void(const Tensor&, onnx::TensorProto&)>;
+
+void write_graph(const GraphSyntax& graph, onnx::GraphProto& proto, const TensorWriter& write_weight = write_tensor);
 
 /// Sets the field for each kind of attribute, and returns the kind.
 struct AttributeWriter {
@@ -95,7 +107,7 @@ struct AttributeWriter {
   }
   Kind operator()(const AttributeReference& reference) const {
     proto.set_ref_attr_name(reference.name);
-    return Proto::UNDEFINED;
+    return static_cast<Kind>(reference.kind);
   }
 
   Proto& proto;
@@ -107,23 +119,28 @@ void write_attribute(const AttributeSyntax& attribute, onnx::AttributeProto& pro
 }
 
 void write_node(const NodeSyntax& node, onnx::NodeProto& proto) {
+  write_extras(node.extras, proto);
   proto.set_name(node.name);
-  proto.set_domain(node.domain);
   proto.set_op_type(node.op_type);
-  proto.set_overload(node.overload);
+  if (!node.domain.empty()) proto.set_domain(node.domain);
+  if (!node.overload.empty()) proto.set_overload(node.overload);
   for (const std::string& name : node.inputs) proto.add_input(name);
   for (const std::string& name : node.outputs) proto.add_output(name);
-  for (const AttributeSyntax& attribute : node.attributes) write_attribute(attribute, *proto.add_attribute());
+  for (const AttributeSyntax& attribute : node.attributes) {
+    if (attribute.value.index() != 0) write_attribute(attribute, *proto.add_attribute());
+  }
 }
 
-void write_graph(const GraphSyntax& graph, onnx::GraphProto& proto) {
-  proto.set_name("graph");
+void write_graph(const GraphSyntax& graph, onnx::GraphProto& proto, const TensorWriter& write_weight) {
+  write_extras(graph.extras, proto);
+  if (proto.name().empty()) proto.set_name("graph");
+  for (const ValueSyntax& value : graph.annotations) write_value(value, *proto.add_value_info());
   for (const ValueSyntax& input : graph.inputs) write_value(input, *proto.add_input());
   for (const ValueSyntax& output : graph.outputs) write_value(output, *proto.add_output());
   for (const auto& [name, tensor] : graph.initializers) {
     onnx::TensorProto& initializer = *proto.add_initializer();
     initializer.set_name(name);
-    write_tensor(tensor, initializer);
+    write_weight(tensor, initializer);
   }
   for (const NodeSyntax& node : graph.nodes) write_node(node, *proto.add_node());
 }
@@ -138,9 +155,10 @@ void write_opsets(const Opsets& opsets, Proto& proto) {
 }
 
 void write_function(const FunctionSyntax& function, onnx::FunctionProto& proto) {
+  write_extras(function.extras, proto);
   proto.set_domain(function.domain);
   proto.set_name(function.name);
-  proto.set_overload(function.overload);
+  if (!function.overload.empty()) proto.set_overload(function.overload);
   write_opsets(function.opsets, proto);
   for (const ValueSyntax& input : function.body.inputs) proto.add_input(input.name);
   for (const ValueSyntax& output : function.body.outputs) proto.add_output(output.name);
@@ -167,20 +185,44 @@ bool build_body(const onnx::OpSchema& schema, const NodeSyntax& node, std::span<
   return schema.BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(call, types), body);
 }
 
+std::string serialize(const ModelSyntax& model, const TensorWriter& write_weight) {
+  onnx::ModelProto proto;
+  write_extras(model.extras, proto);
+  // Before version 4, every initializer had to be an input too.
+  proto.set_ir_version(proto.has_ir_version() ? std::max<int64_t>(proto.ir_version(), 4) : int64_t{onnx::IR_VERSION});
+  write_opsets(model.opsets, proto);
+  write_graph(model.graph, *proto.mutable_graph(), write_weight);
+  for (const auto& entry : model.functions) write_function(entry.second, *proto.add_functions());
+  if (proto.ByteSizeLong() > std::numeric_limits<int32_t>::max()) {
+    throw Error("over 2 GB of weights must be written as part of an ONNX message, which cannot hold them",
+                "keep them as initializers of the main graph, in external data");
+  }
+  return proto.SerializeAsString();
+}
+
 }  // namespace
 
-std::string write_model(const ModelSyntax& model) {
-  onnx::ModelProto proto;
-  proto.set_ir_version(onnx::IR_VERSION);
-  write_opsets(model.opsets, proto);
-  write_graph(model.graph, *proto.mutable_graph());
-  for (const auto& entry : model.functions) write_function(entry.second, *proto.add_functions());
-  std::string bytes;
-  if (!proto.SerializeToString(&bytes)) {
-    throw Error("the subgraphs that wait for run-time values hold over 2 GB of weights",
-                "move their initializers to the main graph");
-  }
-  return bytes;
+std::string write_model(const ModelSyntax& model) { return serialize(model, write_tensor); }
+
+std::string write_model(const ModelSyntax& model, AtomicFile& data, const std::string& data_location) {
+  return serialize(model, [&](const Tensor& tensor, onnx::TensorProto& proto) {
+    constexpr size_t kLeastBytes = 1024;
+    constexpr size_t kAlignment = 64;
+    if (tensor.size_bytes() < kLeastBytes || tensor.dtype() == DType::kString) return write_tensor(tensor, proto);
+    write_tensor_type(tensor, proto);
+    const auto note = [&](const char* key, const std::string& value) {
+      onnx::StringStringEntryProto& entry = *proto.add_external_data();
+      entry.set_key(key);
+      entry.set_value(value);
+    };
+    const std::string bytes = packed_bytes(tensor);
+    data.write(std::string((kAlignment - data.bytes_written() % kAlignment) % kAlignment, '\0'));
+    proto.set_data_location(onnx::TensorProto::EXTERNAL);
+    note("location", data_location);
+    note("offset", std::to_string(data.bytes_written()));
+    note("length", std::to_string(bytes.size()));
+    data.write(bytes);
+  });
 }
 
 bool has_standard_function(const NodeSyntax& node, int opset) {

@@ -99,21 +99,6 @@ std::vector<size_t> dependency_order(const std::vector<NodeSyntax>& nodes, const
   return order;
 }
 
-std::vector<size_t> needed_of(const std::vector<size_t>& order, const GraphSyntax& graph, const Producers& producers) {
-  std::vector<bool> is_needed(graph.nodes.size());
-  const auto need = [&](const std::string& name) {
-    if (const auto producer = producers.find(name); producer != producers.end()) is_needed[producer->second] = true;
-  };
-  for (const ValueSyntax& output : graph.outputs) need(output.name);
-  for (auto node = order.rbegin(); node != order.rend(); ++node) {
-    if (!is_needed[*node]) continue;
-    for (const std::string* name : names_used_by(graph.nodes[*node])) need(*name);
-  }
-  std::vector<size_t> needed = order;
-  std::erase_if(needed, [&](size_t node) { return !is_needed[node]; });
-  return needed;
-}
-
 std::vector<std::string> captures_of(const GraphSyntax& graph) {
   std::unordered_set<std::string_view> seen;
   for (const ValueSyntax& input : graph.inputs) seen.insert(input.name);
@@ -162,13 +147,30 @@ std::vector<const std::string*> names_used_by(const NodeSyntax& node) {
 }
 
 void order_nodes(GraphSyntax& graph) {
-  const Producers producers = find_producers(graph.nodes);
-  const std::vector<size_t> order = needed_of(dependency_order(graph.nodes, producers), graph, producers);
+  const std::vector<size_t> order = dependency_order(graph.nodes, find_producers(graph.nodes));
   std::vector<NodeSyntax> ordered;
   ordered.reserve(order.size());
   for (const size_t node : order) ordered.push_back(std::move(graph.nodes[node]));
   graph.nodes = std::move(ordered);
   graph.captures = captures_of(graph);
+}
+
+std::vector<NodeSyntax> remove_unused_nodes(GraphSyntax& graph) {
+  std::unordered_set<std::string_view> needed;
+  for (const ValueSyntax& output : graph.outputs) needed.insert(output.name);
+  std::vector<bool> is_used(graph.nodes.size());
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    is_used[i] =
+        std::ranges::any_of(graph.nodes[i].outputs, [&](const std::string& name) { return needed.contains(name); });
+    if (!is_used[i]) continue;
+    for (const std::string* name : names_used_by(graph.nodes[i])) needed.insert(*name);
+  }
+  std::vector<NodeSyntax> used;
+  std::vector<NodeSyntax> unused;
+  for (size_t i = 0; i < graph.nodes.size(); ++i) (is_used[i] ? used : unused).push_back(std::move(graph.nodes[i]));
+  graph.nodes = std::move(used);
+  graph.captures = captures_of(graph);
+  return unused;
 }
 
 }  // namespace camshaft

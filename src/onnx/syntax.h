@@ -29,9 +29,14 @@ struct TypeSyntax {
   std::string unsupported;  ///< What the type is, if it is none of these.
 };
 
+/// Fields of a message that the structs here have no place for, such as doc strings, serialized. They are read only on
+/// request, so that a model can be written again without loss.
+using Extras = std::string;
+
 struct ValueSyntax {
   std::string name;
   TypeSyntax type;
+  Extras extras = {};  ///< The whole declaration. If present, it is written in place of `type`.
 };
 
 struct GraphSyntax;
@@ -40,6 +45,7 @@ using SubgraphRef = std::shared_ptr<const GraphSyntax>;
 /// In a function's body, one of the caller's attributes.
 struct AttributeReference {
   std::string name;
+  int kind = 0;  ///< As AttributeProto numbers it.
 };
 
 struct AttributeSyntax {
@@ -58,6 +64,7 @@ struct NodeSyntax {
   std::vector<std::string> inputs;   ///< An omitted one is empty.
   std::vector<std::string> outputs;  ///< Likewise.
   std::vector<AttributeSyntax> attributes;
+  Extras extras = {};
 };
 
 struct GraphSyntax {
@@ -65,7 +72,9 @@ struct GraphSyntax {
   std::vector<ValueSyntax> outputs;
   std::vector<NamedTensor> initializers;
   std::vector<NodeSyntax> nodes;
-  std::vector<std::string> captures;  ///< The names that it uses and does not define. See order_nodes().
+  std::vector<std::string> captures;     ///< The names that it uses and does not define. See order_nodes().
+  std::vector<ValueSyntax> annotations;  ///< The types of inner values, which are written but never read.
+  Extras extras;
 };
 
 /// The version of each domain.
@@ -78,6 +87,7 @@ struct FunctionSyntax {
   Opsets opsets;
   std::vector<AttributeSyntax> defaults;
   GraphSyntax body;
+  Extras extras;
 };
 
 /// By function_key().
@@ -87,6 +97,8 @@ struct ModelSyntax {
   Opsets opsets;
   Functions functions;
   GraphSyntax graph;
+  Extras extras = {};
+  bool has_external_data = false;
 };
 
 std::string function_key(const std::string& domain, const std::string& name, const std::string& overload);
@@ -98,8 +110,10 @@ GraphSyntax instantiate(const FunctionSyntax& function, const NodeSyntax& call);
 /// The names that a node reads: its inputs, then what its subgraphs capture.
 std::vector<const std::string*> names_used_by(const NodeSyntax& node);
 
-/// Puts each node after those that it reads from, drops those that no output needs, and lists the captures.
-/// Subgraphs must have been ordered already. Fails on a cycle, or a name that is defined twice.
+/// Puts each node after those that it reads from, and lists the captures. Subgraphs must have been ordered already.
+/// Fails on a cycle, or a name that is defined twice.
 void order_nodes(GraphSyntax& graph);
+/// Takes the nodes that no output needs out of an ordered graph, and returns them.
+std::vector<NodeSyntax> remove_unused_nodes(GraphSyntax& graph);
 
 }  // namespace camshaft

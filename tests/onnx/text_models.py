@@ -43,17 +43,20 @@ def assert_same(got, want):
         np.testing.assert_array_equal(got, want, strict=True)
 
 
-def assert_matches_onnxruntime(model, device, *runs):
-    """Each run names extents, and may give inputs too. One saved engine serves them all, as does the interpreter."""
+def run_onnxruntime(model, inputs):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
+
+
+def assert_matches_onnxruntime(model, device, *runs):
+    """Each run names extents, and may give inputs too. One saved engine serves them all, as does the interpreter."""
     _core.verify(model, optimize=False)
     engine = camshaft.load(camshaft.build(model, device=device, effort=0).to_bytes(), device=device)
     for run in runs or [{}]:
         inputs = random_inputs(model, run, run)
-        want = session.run(None, inputs)
+        want = run_onnxruntime(model, inputs)
         assert_same(list(_core.interpret(model, inputs).values()), want)
         assert_same(list(engine.run(inputs).values()), want)

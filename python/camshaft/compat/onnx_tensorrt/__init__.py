@@ -1,0 +1,5 @@
+"""Stands in for the onnx_tensorrt package."""
+
+from camshaft.compat.onnx_tensorrt import backend
+
+__all__ = ["backend"]
