@@ -2,8 +2,6 @@
 
 #include <camshaft/error.h>
 #include <fmt/format.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -29,12 +27,7 @@ bool climbs_out(const fs::path& relative) { return relative.empty() || *relative
 /// Part of a mapped file, whose pages leave the process when its last user goes. A weight that has been transposed or
 /// converted then takes memory once, though others keep the file mapped.
 SharedBytes released_after_use(const SharedBytes& part) {
-  const auto release = [part](const void* start) {
-    const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-    const size_t skipped = (page - reinterpret_cast<uintptr_t>(start) % page) % page;
-    if (part.bytes.size() < skipped + page) return;
-    madvise(const_cast<char*>(part.bytes.data()) + skipped, (part.bytes.size() - skipped) / page * page, MADV_DONTNEED);
-  };
+  const auto release = [part](const void* /*start*/) { release_mapped_pages(part.bytes); };
   return {part.bytes, std::shared_ptr<const void>(part.bytes.data(), release)};
 }
 

@@ -140,10 +140,8 @@ Iteration import_iteration(const OnnxNode& node, Scope& scope, Value number, con
 
   const bool only_counts = node.has_input(0) && !node.has_input(1);
   Iteration iteration{only_counts ? yes : as_condition(tensor_of(node, outputs[0]))};
-  for (size_t i = 1; i < outputs.size(); ++i) {
-    i <= carried.size() ? iteration.carried.push_back(outputs[i])
-                        : iteration.stacked.push_back(tensor_of(node, outputs[i]));
-  }
+  iteration.carried.assign(outputs.begin() + 1, outputs.begin() + 1 + std::ssize(carried));
+  for (size_t i = carried.size() + 1; i < outputs.size(); ++i) iteration.stacked.push_back(tensor_of(node, outputs[i]));
   return iteration;
 }
 

@@ -123,7 +123,11 @@ Factor summed_to(const Factor& factor, const Labels& kept) {
   Factor result;
   Ints axes;
   for (int axis = 0; axis < factor.value.rank(); ++axis) {
-    has(kept, factor.labels[axis]) ? result.labels.push_back(factor.labels[axis]) : axes.push_back(axis);
+    if (has(kept, factor.labels[axis])) {
+      result.labels.push_back(factor.labels[axis]);
+    } else {
+      axes.push_back(axis);
+    }
   }
   result.value = axes.empty() ? factor.value : reduce(factor.value, axes, Combiner::kSum, false);
   return result;

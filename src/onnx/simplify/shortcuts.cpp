@@ -94,7 +94,11 @@ bool Shortcuts::try_merge_unsqueezes(NodeSyntax& node) {
   const Value to = facts_.value_of(node.outputs.front());
   Ints axes;
   for (int axis = 0, matched = 0; axis < to.rank(); ++axis) {
-    matched < from.rank() && to.dim(axis) == from.dim(matched) ? static_cast<void>(++matched) : axes.push_back(axis);
+    if (matched < from.rank() && to.dim(axis) == from.dim(matched)) {
+      ++matched;
+    } else {
+      axes.push_back(axis);
+    }
   }
   node.inputs.front() = producer.inputs.front();
   if (node.inputs.size() > 1) {

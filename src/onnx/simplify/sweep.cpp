@@ -73,9 +73,13 @@ class Sweep {
 
   void run() {
     for (const NamedTensor& initializer : std::exchange(graph_.initializers, {})) {
-      const bool is_port = inputs_.contains(initializer.name) || outputs_.contains(initializer.name);
-      is_port ? graph_.initializers.push_back(initializer) : define_constant(initializer.name, initializer.tensor);
-      if (is_port && !inputs_.contains(initializer.name)) facts_.learn_constant(initializer.name, initializer.tensor);
+      const auto& [name, tensor] = initializer;
+      if (!inputs_.contains(name) && !outputs_.contains(name)) {
+        define_constant(name, tensor);
+        continue;
+      }
+      graph_.initializers.push_back(initializer);
+      if (!inputs_.contains(name)) facts_.learn_constant(name, tensor);
     }
     for (const std::string& name : inputs_) remember_value(name);
     for (NodeSyntax& node : std::exchange(graph_.nodes, {})) pending_.push_back(std::move(node));
