@@ -65,29 +65,32 @@ def measure_new_shapes(engine: camshaft.Engine, family: Family) -> None:
         latencies.append((time.perf_counter() - began) * 1e3)
         if number % 250 == 0:
             memory.append(used_gpu_mib() - torch.cuda.memory_reserved() / 2**20)
-    print(f"  first run {latencies[0]:.1f} ms; 999 further new shapes: median {statistics.median(latencies[1:]):.1f} ms,"
-          f" worst {max(latencies[1:]):.1f} ms")  # fmt: skip
-    print("  growth of GPU memory from 250 shapes to 500, 750 and 1,000:", [round(m - memory[0]) for m in memory[1:]], "MiB")
+    first, *later = latencies
+    print(f"  first run {first:.1f} ms; 999 more: median {statistics.median(later):.1f}, worst {max(later):.1f} ms")
+    growth = [round(used - memory[0]) for used in memory[1:]]
+    print(f"  growth of GPU memory from 250 shapes to 500, 750 and 1,000: {growth} MiB")
 
 
 def measure_repeated_shape(engine: camshaft.Engine, static: camshaft.Engine, family: Family, shape: Shape) -> None:
     feeds = feeds_for(engine, family, shape)
-    began = time.monotonic()
     for _ in range(50):
         engine.run(feeds)
     engine.wait_for_tuning()
-    waited = time.monotonic() - began
     times = median_times_ms({"dynamic": lambda: engine.run(feeds), "static": lambda: static.run(feeds)})
-    print(f"  {shape}: dynamic {times['dynamic']:.3f} ms, {waited:.1f} s after it was first seen; static {times['static']:.3f} ms")
+    print(f"  {shape}: dynamic {times['dynamic']:.3f} ms, static {times['static']:.3f} ms")
 
 
 def export(name: str, folder: Path) -> None:
     family = FAMILIES[name]
     model, example = workloads.load(family.workload)
     names = ["input_ids", "attention_mask"] if len(example) == 2 else ["input"]
-    torch.onnx.export(model, example, folder / "dynamic.onnx", input_names=names, dynamic_shapes=family.axes, verbose=False)
+    torch.onnx.export(
+        model, example, folder / "dynamic.onnx", input_names=names, dynamic_shapes=family.axes, verbose=False
+    )
     for shape in family.repeated:
-        torch.onnx.export(model, family.make_inputs(*shape), folder / f"{shape[0]}.onnx", input_names=names, verbose=False)
+        torch.onnx.export(
+            model, family.make_inputs(*shape), folder / f"{shape[0]}.onnx", input_names=names, verbose=False
+        )
 
 
 def measure(name: str, folder: Path) -> None:

@@ -19,7 +19,9 @@ def counts(row: dict[str, Any]) -> bool:
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
-    return "\n".join("| " + " | ".join(cells) + " |" for cells in [header, ["---"] + ["--:"] * (len(header) - 1), *rows])
+    return "\n".join(
+        "| " + " | ".join(cells) + " |" for cells in [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
+    )
 
 
 def tables(results: Results) -> str:

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 #include "backends/cuda/codegen/dim_printer.h"
 #include "backends/cuda/timing.h"
@@ -31,7 +32,9 @@ size_t bytes_of(Value value) { return value.element_count().value() * size_of(va
 
 /// Two builds that timed at once would both choose badly. Without the lock file, tuning goes ahead anyway.
 std::shared_ptr<void> lock_gpu(int index) {
-  const std::string path = fmt::format("/tmp/camshaft-{}-gpu{}.lock", getuid(), index);
+  const char* folder = std::getenv("TMPDIR");
+  const std::string path =
+      fmt::format("{}/camshaft-{}-gpu{}.lock", folder != nullptr ? folder : "/tmp", getuid(), index);
   const int descriptor = open(path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
   if (descriptor < 0) return nullptr;
   // A build that has been suspended must not hold up the others for ever.
