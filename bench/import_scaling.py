@@ -14,11 +14,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
 
 import camshaft
-import onnx
 from camshaft import _core
-from onnx import TensorProto, helper, numpy_helper
 
 
 def make_model(nodes: list[onnx.NodeProto], weights: list[TensorProto], shape: list[str | int]) -> onnx.ModelProto:

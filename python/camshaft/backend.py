@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 import camshaft
-import onnx
 
 __all__ = ["CamshaftBackend", "CamshaftRep", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -22,7 +22,7 @@ class CamshaftRep(BackendRep):
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes inputs by name, in the graph's order, or a lone array. Outputs can be indexed by position or name."""
         outputs = self.engine.run(inputs if isinstance(inputs, Mapping | Sequence) else [inputs], **kwargs)
-        return self._outputs(*(outputs[port.name] for port in self.engine.outputs))  
+        return self._outputs(*(outputs[port.name] for port in self.engine.outputs))
 
 
 class CamshaftBackend(Backend):

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+import onnx
 import pytest
+from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
 import camshaft.backend
-import onnx
-from onnx import numpy_helper
 
 NUMPY_DRAWS = "the expected values are draws from NumPy's generator"
 FRACTIONAL_LENGTH = "the expected values align corners to a fractional length; PyTorch and onnxruntime use the real one"

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from onnx import TensorProto, helper, numpy_helper
 from text_models import assert_same, parse
 
 import camshaft
 import camshaft.backend
-import onnx
 from camshaft import _core
-from onnx import TensorProto, helper, numpy_helper
 
 X = np.array([1, -2, 3], np.float32)
 

@@ -7,12 +7,12 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from onnx import numpy_helper
 from text_models import assert_same, parse, random_inputs, run_onnxruntime
 
 import camshaft
-import onnx
-from onnx import numpy_helper
 
 CASES = sorted(Path(__file__).parents[1].glob("cases/*/model.onnx"))
 

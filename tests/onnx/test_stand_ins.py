@@ -4,10 +4,10 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 from text_models import assert_same, parse
 
-import onnx
 from camshaft.compat import onnxsim
 from camshaft.compat.onnx_tensorrt import backend
 

@@ -1,10 +1,10 @@
 """Models written in ONNX's text syntax, and their comparison with onnxruntime."""
 
 import numpy as np
+import onnx
 import onnxruntime
 
 import camshaft
-import onnx
 from camshaft import _core
 
 

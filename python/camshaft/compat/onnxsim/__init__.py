@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import camshaft
 import onnx
+
+import camshaft
 
 __all__ = ["simplify"]
 

@@ -6,9 +6,9 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 import camshaft
-import onnx
 from camshaft.compat.onnxsim import simplify
 
 
