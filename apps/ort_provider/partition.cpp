@@ -63,12 +63,12 @@ bool touches(const HostNode& node, const std::string& name) {
 std::vector<Diagnostic> border_obstacles(const HostGraph& graph, const Part& part, const GraphSyntax& cut) {
   std::vector<Diagnostic> obstacles;
   for (const std::vector<ValueSyntax>* values : {&cut.inputs, &cut.outputs}) {
-    for (const auto& [name, type] : *values) {
-      if (can_cross_border(type)) continue;
+    for (const ValueSyntax& value : *values) {
+      if (can_cross_border(value.type)) continue;
       for (const size_t index : part) {
-        if (!touches(graph.nodes[index], name)) continue;
+        if (!touches(graph.nodes[index], value.name)) continue;
         obstacles.push_back({.node = graph.nodes[index].syntax.name,
-                             .cause = fmt::format("\"{}\" is not a plain tensor of numbers", name)});
+                             .cause = fmt::format("\"{}\" is not a plain tensor of numbers", value.name)});
       }
     }
   }
