@@ -32,6 +32,8 @@ foreach(schema IN LISTS schemas)
   list(APPEND sources ${header})
 endforeach()
 
+include(cmake/InspectorPage.cmake)
+
 add_library(camshaft SHARED ${sources})
 add_library(camshaft::camshaft ALIAS camshaft)
 target_include_directories(camshaft PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

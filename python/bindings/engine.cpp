@@ -8,6 +8,7 @@
 
 #include "engine/ports.h"
 #include "exchange.h"
+#include "inspect.h"
 #include "numpy_arrays.h"
 #include "onnx/import.h"
 #include "raw_context.h"
@@ -163,6 +164,7 @@ void bind_engine(nb::module_& module) {
       .def("device", [](Self self) { return to_string(self.engine().device()); });
   bind_raw_context(module);
   bind_factories(module);
+  bind_inspect(module);
 }
 
 }  // namespace camshaft::python

@@ -5,6 +5,7 @@ import atexit
 from camshaft import _core
 from camshaft._core import DeviceArray, Dim
 from camshaft._engine import Engine, build, devices, load
+from camshaft._inspect import Inspection, inspect
 from camshaft._operators import TensorType, load_plugin, register_operator
 from camshaft._records import DeviceInfo, Diagnostic, Error, IoSpec, Step
 from camshaft._simplify import NodeChange, Simplified, simplify
@@ -18,6 +19,7 @@ __all__ = [
     "Engine",
     "Error",
     "Fault",
+    "Inspection",
     "IoSpec",
     "NodeChange",
     "Simplified",
@@ -26,6 +28,7 @@ __all__ = [
     "Verification",
     "build",
     "devices",
+    "inspect",
     "load",
     "load_plugin",
     "register_operator",

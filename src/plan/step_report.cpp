@@ -15,15 +15,14 @@ std::string_view operation_of(const Node& node) {
   return name_of(node.op());
 }
 
-/// Leaves out the nodes that do nothing inside a kernel, unless there are no others.
-std::string operation_of(const KernelGroup& group) {
-  std::vector<std::string_view> names;
-  for (const Node* node : group.nodes) {
-    const bool is_free = node->op() == Op::kReshape || node->op() == Op::kBroadcast || node->op() == Op::kConstant;
-    if (!is_free) names.push_back(operation_of(*node));
-  }
-  if (names.empty() && !group.nodes.empty()) names.push_back(operation_of(*group.nodes.back()));
-  return join(names, " + ");
+/// The group without the nodes that do nothing inside a kernel, unless it has no others. Kernels share those nodes, so
+/// their origins would credit one layer with another's work.
+KernelGroup working_part(const KernelGroup& group) {
+  KernelGroup part{.nodes = group.nodes};
+  std::erase_if(part.nodes,
+                [](const Node* node) { return node->op() == Op::kReshape || node->op() == Op::kBroadcast; });
+  if (part.nodes.empty() && !group.nodes.empty()) part.nodes = {group.nodes.back()};
+  return part;
 }
 
 double count_of(Value value, const Bindings& bindings) {
@@ -52,10 +51,11 @@ std::optional<DType> precision_of(const KernelGroup& group) {
 
 StepInfo describe_step(const PlannedStep& step, std::vector<int> reads) {
   const KernelGroup& group = *step.group;
+  const KernelGroup part = working_part(group);
   StepInfo info{.kind = step.kind,
                 .depth = step.depth,
-                .operation = operation_of(group),
-                .origins = origins_of(group),
+                .operation = join(part.nodes, " + ", [](const Node* node) { return operation_of(*node); }),
+                .origins = origins_of(part),
                 .precision = precision_of(group),
                 .reads = std::move(reads)};
   for (const Value output : group.outputs) info.results.push_back(output.type());
