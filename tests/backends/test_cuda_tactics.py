@@ -44,6 +44,18 @@ def test_every_tactic_agrees_with_the_general_path(name, capfd, tmp_path, monkey
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("name", ["normalized_pointwise", "conv_3x3_residual", "attention_padded_keys"])
+def test_the_path_that_other_gpus_take(name, monkeypatch):
+    monkeypatch.setenv("CAMSHAFT_SKIP_TACTICS", "Hopper")
+    case = BY_NAME[name]
+    model, feeds = case.model("fp16", case.sizes[-1]), case.feeds(case.sizes[-1], "fp16")
+    engine = camshaft.build(model, device="cuda", precision="fp16")
+    assert not any("Hopper" in step.tactic for step in engine.profile(feeds, repeats=1))
+    for output, want in _core.interpret(model, feeds).items():
+        assert_close(engine.run(feeds)[output], want, case, "fp16", output)
+
+
+@pytest.mark.gpu
 def test_a_saved_engine_compiles_and_times_nothing(tmp_path, monkeypatch):
     case = BY_NAME["normalized_pointwise"]
     camshaft.build(case.model("fp16"), device="cuda", precision="fp16").save(tmp_path / "model.engine")

@@ -152,6 +152,7 @@ CUfunction DeviceFunction::load(const Gpu& gpu, unsigned shared_bytes) {
   const ContextScope scope(gpu.context());
   Loaded& loaded = loaded_[gpu.context_id()];
   if (loaded.function == nullptr) {
+    const auto exclusive = exclude_recordings();
     CUmodule module = nullptr;
     expect(driver().cuModuleLoadData(&module, cubin_.data()), "load a kernel");
     loaded.module = gpu.own(module, driver().cuModuleUnload);

@@ -82,7 +82,7 @@ GraphBuilder::GraphBuilder(const Gpu& gpu, CUstream stream) : Queue(gpu, stream)
 
 GraphBuilder::~GraphBuilder() {
   CUgraph graph = nullptr;
-  if (is_recording_) driver().cuStreamEndCapture(Queue::stream(), &graph);
+  if (recording_) driver().cuStreamEndCapture(Queue::stream(), &graph);
 }
 
 RecordedCall GraphBuilder::add(const Call& call, const Buffers& buffers, GraphNodes after) {
@@ -93,19 +93,21 @@ RecordedCall GraphBuilder::add(const Call& call, const Buffers& buffers, GraphNo
 }
 
 CUstream GraphBuilder::stream() {
-  if (!is_recording_) {
+  if (!recording_) {
+    auto lock = exclude_recordings();
     // Relaxed, so that other threads may allocate meanwhile, and libraries may load their kernels.
     const GraphNodes& after = current_.frontier;
     expect(driver().cuStreamBeginCaptureToGraph(Queue::stream(), graph_.get(), after.data(), nullptr, after.size(),
                                                 CU_STREAM_CAPTURE_MODE_RELAXED),
            kBuilding);
-    is_recording_ = current_.uses_library = true;
+    recording_ = std::move(lock);
+    current_.uses_library = true;
   }
   return Queue::stream();
 }
 
 void GraphBuilder::end_recording() {
-  if (!is_recording_) return;
+  if (!recording_) return;
   CUstreamCaptureStatus status{};
   const CUgraphNode* last = nullptr;
   const CUgraphEdgeData* edges = nullptr;
@@ -113,7 +115,7 @@ void GraphBuilder::end_recording() {
   expect(driver().cuStreamGetCaptureInfo(Queue::stream(), &status, nullptr, nullptr, &last, &edges, &count), kBuilding);
   GraphNodes frontier(last, last + count);
   CUgraph graph = nullptr;
-  is_recording_ = false;
+  const auto lock = std::move(recording_);
   expect(driver().cuStreamEndCapture(Queue::stream(), &graph), kBuilding);
   for (CUgraphNode node : frontier) append_with_ancestors(node, current_.frontier, current_.nodes);
   current_.frontier = std::move(frontier);

@@ -38,7 +38,7 @@ class GraphBuilder : private Queue {
   const Gpu& gpu_;
   Owned<CUgraph> graph_;
   RecordedCall current_;
-  bool is_recording_ = false;
+  std::unique_lock<std::recursive_mutex> recording_;  ///< Held while the stream records.
 };
 
 /// Gives a recorded call other buffers in an instantiated graph. False if the call then launches something else, after

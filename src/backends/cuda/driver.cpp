@@ -36,6 +36,11 @@ const Driver& driver() {
   return *api;
 }
 
+std::unique_lock<std::recursive_mutex> exclude_recordings() {
+  static auto* const mutex = new std::recursive_mutex;
+  return std::unique_lock(*mutex);
+}
+
 void fail_driver(CUresult result, std::string_view action) {
   throw Error(fmt::format("cannot {}: {}", action, explain(driver(), result)),
               result == CUDA_ERROR_OUT_OF_MEMORY ? "use smaller inputs or fp16, or free some GPU memory" : "");

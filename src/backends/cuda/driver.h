@@ -3,6 +3,7 @@
 #include <cuda.h>
 
 #include <memory>
+#include <mutex>
 #include <string_view>
 #include <type_traits>
 
@@ -79,6 +80,11 @@ const Driver& driver();
 inline void expect(CUresult result, std::string_view action) {
   if (result != CUDA_SUCCESS) fail_driver(result, action);
 }
+
+/// Held while a stream records, during every call into cuDNN or cuBLASLt, and while anything is freed or loaded. Those
+/// may synchronize the device or touch a handle's last stream, which spoils a recording on another thread. It is the
+/// innermost lock, and replaying a graph does not take it.
+std::unique_lock<std::recursive_mutex> exclude_recordings();
 
 /// Owns a handle of one of NVIDIA's libraries.
 template <class Handle>

@@ -61,9 +61,8 @@ class Gpu {
   /// the libraries take long to start and may shut down before we do.
   template <class T, class Make>
   T& library_state(Make make) const {
-    static std::mutex mutex;
     static auto* const states = new std::unordered_map<unsigned long long, T>;
-    const std::lock_guard lock(mutex);
+    const auto lock = exclude_recordings();
     const auto found = states->find(context_id_);
     return found != states->end() ? found->second : states->emplace(context_id_, make()).first->second;
   }
@@ -73,6 +72,7 @@ class Gpu {
   Owned<Handle> own(Handle handle, Destroy destroy) const {
     return {handle, [context = context_, destroy](Handle owned) {
               const ContextScope scope(context);
+              const auto lock = exclude_recordings();
               destroy(owned);
             }};
   }

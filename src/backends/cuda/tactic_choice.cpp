@@ -1,6 +1,7 @@
 #include "backends/cuda/tactic_choice.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "backends/cuda/tactics/tactics.h"
 #include "base/hash.h"
@@ -13,6 +14,30 @@ constexpr size_t kMostPreparedShapes = 256;
 /// Leaves room below 2^31 for a block's overshoot, and for sums of two positions.
 constexpr int64_t kLargestNarrowIndex = int64_t{1} << 30;
 
+/// CAMSHAFT_SKIP_TACTICS lists words, with commas between. A tactic whose name has one of them is left out.
+std::string_view skipped_words() {
+  const char* words = std::getenv("CAMSHAFT_SKIP_TACTICS");
+  return words != nullptr ? words : "";
+}
+
+bool is_skipped(const Tactic& tactic) {
+  for (std::string_view words = skipped_words(); !words.empty();) {
+    const std::string_view word = words.substr(0, words.find(','));
+    if (!word.empty() && tactic.name().find(word) != std::string::npos) return true;
+    words.remove_prefix(std::min(word.size() + 1, words.size()));
+  }
+  return false;
+}
+
+/// The general path is never skipped.
+Tactics allowed_tactics(const KernelGroup& group, const Target& target) {
+  Tactics tactics = propose_tactics(group, target);
+  const auto general = tactics.end() - 1;
+  tactics.erase(std::remove_if(tactics.begin(), general, [](const auto& tactic) { return is_skipped(*tactic); }),
+                general);
+  return tactics;
+}
+
 }  // namespace
 
 TacticChoice::TacticChoice(const KernelGroup& group, std::string_view structure, Target target, PlanCache& cache)
@@ -20,11 +45,12 @@ TacticChoice::TacticChoice(const KernelGroup& group, std::string_view structure,
       target_(std::move(target)),
       wide_target_(target_),
       cache_(cache),
-      key_(fmt::format("tactic {} tf32={} {}", target_.name, target_.allow_tf32, fingerprint(structure))),
+      key_(fmt::format("tactic {} tf32={} skip={} {}", target_.name, target_.allow_tf32, skipped_words(),
+                       fingerprint(structure))),
       symbols_(symbols_of(group)) {
   wide_target_.wide_indices = true;
   target_.wide_indices = symbols_.empty() && needs_wide_indices({}, {});
-  tactics_ = propose_tactics(group_, target_);
+  tactics_ = allowed_tactics(group_, target_);
   general_ = tactics_.back().get();
 }
 
@@ -79,7 +105,7 @@ TacticChoice::Prepared TacticChoice::prepare(const Gpu& gpu, const Bindings& bin
 
   const ContextScope scope(gpu.context());
   const bool is_wide = !target_.wide_indices && needs_wide_indices(bindings, symbol_values);
-  if (is_wide && wide_tactics_.empty()) wide_tactics_ = propose_tactics(group_, wide_target_);
+  if (is_wide && wide_tactics_.empty()) wide_tactics_ = allowed_tactics(group_, wide_target_);
   for (const auto& tactic : is_wide ? wide_tactics_ : tactics_) {
     try {
       if (saved_.insert(tactic.get()).second) {

@@ -140,6 +140,10 @@ std::string ProgramPrinter::operand(int number) const {
 }
 
 std::string ProgramPrinter::print_pack(int result) {
+  // An index is checked even if no load needs it, as along an axis of extent 1.
+  for (int number = 0; number < std::ssize(instructions_); ++number) {
+    if (instructions_[number].kind == Kind::kBindIndex) print(number);
+  }
   print(result);
   return is_varying_[result] ? fmt::format("v{}", result) : fmt::format("splat<{}>(v{})", lanes_.width, result);
 }

@@ -109,6 +109,7 @@ struct CublasCall : Call {
   }
 
   bool choose_algorithm(int rank) {
+    const auto lock = exclude_recordings();
     const CublasLt& api = cublas();
     cublasLtMatmulPreference_t preference = nullptr;
     expect(api.cublasLtMatmulPreferenceCreate(&preference));
@@ -136,6 +137,7 @@ struct CublasCall : Call {
   size_t workspace_bytes() const override { return algorithm.workspaceSize; }
 
   void enqueue(Queue& queue, const Buffers& buffers) const override {
+    const auto lock = exclude_recordings();
     static constexpr float kFloats[] = {0, 1};
     static constexpr double kDoubles[] = {0, 1};
     const auto number = [&](int value) {

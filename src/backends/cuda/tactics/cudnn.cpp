@@ -195,15 +195,15 @@ std::optional<Descriptor> find_plan(cudnnHandle_t handle, const Descriptor& grap
 }
 
 struct CudnnCall : Call {
-  CudnnCall(cudnn::Session& shared_session, Descriptor found_plan)
-      : session(shared_session), plan(std::move(found_plan)), workspace(workspace_of(plan)) {}
+  CudnnCall(cudnnHandle_t shared_handle, Descriptor found_plan)
+      : handle(shared_handle), plan(std::move(found_plan)), workspace(workspace_of(plan)) {}
 
   size_t workspace_bytes() const override { return workspace; }
 
   void enqueue(Queue& queue, const Buffers& buffers) const override {
     std::vector<void*> pointers{pointer_to(buffers.outputs.front())};
     for (const int slot : slots) pointers.push_back(pointer_to(buffers.inputs[slot]));
-    cudnn::execute(session, plan, queue.stream(), uids, pointers, pointer_to(buffers.workspace));
+    cudnn::execute(handle, plan, queue.stream(), uids, pointers, pointer_to(buffers.workspace));
   }
 
   void save(PlanCache& cache) const override {
@@ -214,7 +214,7 @@ struct CudnnCall : Call {
     }
   }
 
-  cudnn::Session& session;
+  cudnnHandle_t handle;
   Descriptor plan;
   size_t workspace;
   std::string key;
@@ -240,13 +240,13 @@ class CudnnTactic : public Tactic {
         fmt::format("cudnn {} {} {} {}>{} {} {} {} {} {}", cudnn::version(), gpu.target().name, sizes->describe(),
                     name_of(dtype_), name_of(epilogue_.end.dtype()), epilogue_.bias.has_value(),
                     epilogue_.residual.has_value(), epilogue_.relu, allow_tensor_cores_, rank_);
-    cudnn::Session& session = cudnn::session_for(gpu);
+    cudnnHandle_t handle = cudnn::handle_for(gpu);
     const std::optional<std::string> saved = cache.find(key);
-    const std::lock_guard lock(session.mutex);
-    const std::optional<Descriptor> plan = make_plan(session.handle, *sizes, saved);
+    const auto lock = exclude_recordings();
+    const std::optional<Descriptor> plan = make_plan(handle, *sizes, saved);
     if (!plan) return nullptr;
 
-    auto call = std::make_unique<CudnnCall>(session, *plan);
+    auto call = std::make_unique<CudnnCall>(handle, *plan);
     call->key = key;
     const auto read = [&](Uid uid, std::optional<int> slot) {
       if (!slot) return;

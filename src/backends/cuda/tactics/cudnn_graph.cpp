@@ -51,6 +51,7 @@ Descriptor::Descriptor(cudnnBackendDescriptorType_t type) {
 }
 
 Descriptor::State::~State() {
+  const auto lock = exclude_recordings();
   if (handle != nullptr) api().cudnnBackendDestroyDescriptor(handle);
 }
 
@@ -87,30 +88,33 @@ std::vector<Descriptor> Descriptor::get_descriptors(cudnnBackendAttributeName_t 
 }
 
 std::string Descriptor::get_text(cudnnBackendAttributeName_t name) const {
+  const auto lock = exclude_recordings();
   const std::vector<char> text = get<char>(name, CUDNN_TYPE_CHAR, get_array(name, CUDNN_TYPE_CHAR, 0, nullptr));
   return {text.begin(), text.end()};
 }
 
-Session& session_for(const Gpu& gpu) {
-  return *gpu.library_state<std::shared_ptr<Session>>([] {
-    auto session = std::make_shared<Session>();
-    expect<Error>(api().cudnnCreate(&session->handle));
-    return session;
+cudnnHandle_t handle_for(const Gpu& gpu) {
+  return gpu.library_state<cudnnHandle_t>([] {
+    cudnnHandle_t handle = nullptr;
+    expect<Error>(api().cudnnCreate(&handle));
+    return handle;
   });
 }
 
 size_t version() { return api().cudnnGetVersion(); }
 
-void execute(Session& session, const Descriptor& plan, CUstream stream, const Ints& uids,
+void execute(cudnnHandle_t handle, const Descriptor& plan, CUstream stream, const Ints& uids,
              std::span<void* const> pointers, void* workspace) {
+  const auto lock = exclude_recordings();
   Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   pack.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, uids)
       .set_array(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, std::ssize(pointers), pointers.data())
       .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
       .finalize();
-  const std::lock_guard lock(session.mutex);
-  expect<Error>(api().cudnnSetStream(session.handle, stream));
-  expect<Error>(api().cudnnBackendExecute(session.handle, plan.handle(), pack.handle()));
+  expect<Error>(api().cudnnSetStream(handle, stream));
+  const cudnnStatus_t status = api().cudnnBackendExecute(handle, plan.handle(), pack.handle());
+  api().cudnnSetStream(handle, nullptr);  // The handle outlives the stream.
+  expect<Error>(status);
 }
 
 }  // namespace cudnn

@@ -3,7 +3,6 @@
 
 #include <cudnn.h>
 
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -63,16 +62,11 @@ struct Unsupported : Error {
   using Error::Error;
 };
 
-/// A context's one handle. It serves one thread at a time.
-struct Session {
-  cudnnHandle_t handle = nullptr;
-  std::mutex mutex;
-};
-
-Session& session_for(const Gpu& gpu);
+/// The context's one handle. It is used under exclude_recordings(), and so by one thread at a time.
+cudnnHandle_t handle_for(const Gpu& gpu);
 size_t version();
 /// Runs a finalized execution plan. `pointers` go with the tensors of the same position in `uids`.
-void execute(Session& session, const Descriptor& plan, CUstream stream, const Ints& uids,
+void execute(cudnnHandle_t handle, const Descriptor& plan, CUstream stream, const Ints& uids,
              std::span<void* const> pointers, void* workspace);
 
 }  // namespace camshaft::cuda::cudnn
