@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 import workloads
+from gpu.timing import Step, as_graph, median_times_ms, relative_l2, used_gpu_mib
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 import camshaft
-from gpu.timing import Step, as_graph, median_times_ms, relative_l2, used_gpu_mib
 
 COMMAND = Path(camshaft.__file__).parent / "bin" / "camshaft"
 START_CUDA = (

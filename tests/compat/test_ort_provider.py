@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
 import camshaft
-import onnx
 from camshaft.compat.onnxruntime import CPU_PROVIDER, InferenceSession
 
 TENSORRT = "TensorrtExecutionProvider"

@@ -71,6 +71,7 @@ def test_runs_on_torchs_current_stream_without_waiting(torch, own_stream):
     with torch.cuda.stream(stream):
         for _ in range(4):
             engine.run([torch.zeros(4, 3, device="cuda")] * 2)
+        late_ones(torch)  # The first use of each of torch's kernels loads it, which waits for the GPU.
         total = engine.run([late_ones(torch)] * 2)["sum"]
         assert not stream.query()
         assert total.sum().item() == 24

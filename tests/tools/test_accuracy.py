@@ -5,11 +5,11 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
+from onnx import helper, numpy_helper
 
 import camshaft
-import onnx
-from onnx import helper, numpy_helper
 from small_models import DIGITS, IMAGES, parse
 
 IMAGE = {"x": np.random.default_rng(1).normal(size=(2, 8, 6, 5)).astype(np.float32)}
@@ -63,7 +63,8 @@ def test_a_sound_engine_passes_at_several_shapes(device, precision):
     assert result and result.fault is None
     assert len({tuple(run["inputs"]["x"]) for run in result.report["runs"]}) == 3
     errors = [kernel["error"] for kernel in result.report["runs"][0]["kernels"] if kernel["error"] is not None]
-    assert len(errors) >= 24 and max(errors) < result.report["tolerance"]
+    # Each of the 16 convolutions is a kernel. A norm may be absorbed into the one after it.
+    assert len(errors) >= 16 and max(errors) < result.report["tolerance"]
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
