@@ -37,7 +37,9 @@ struct Float16 {
     const uint32_t subnormal = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + 0.5F) - 0x3f000000;
     const uint32_t normal = (magnitude - 0x38000000 + 0xfff + (magnitude >> 13 & 1)) >> 13;
     const uint32_t beyond = magnitude > 0x7f800000 ? 0x7e00 : 0x7c00;
-    bits = static_cast<uint16_t>(sign | (magnitude >= 0x47800000 ? beyond : magnitude < 0x38800000 ? subnormal : normal));
+    bits = static_cast<uint16_t>(sign | (magnitude >= 0x47800000  ? beyond
+                                         : magnitude < 0x38800000 ? subnormal
+                                                                  : normal));
   }
   explicit operator float() const {
     const uint32_t magnitude = bits & 0x7fffU;

@@ -16,6 +16,8 @@ Target target_of(const Backend& backend) {
   return {.release = std::string(version()), .is_gpu = !backend.device().is_cpu(), .device = backend.device_name()};
 }
 
+bool is_same_target(const Target& a, const Target& b) { return a.device == b.device && a.release == b.release; }
+
 std::string why_plans_differ(const Target& then, const Target& now) {
   if (then.device != now.device) return fmt::format("it was built for {}, and this is {}", then.device, now.device);
   if (then.release != now.release) {
@@ -28,8 +30,7 @@ std::string why_plans_differ(const Target& then, const Target& now) {
 void announce_replanning(const Target& then, Planner& planner) {
   const Target now = target_of(planner.backend());
   // Other library versions cost a few cheap plans, which is common where torch has loaded its own cuDNN.
-  const LogLevel level =
-      then.device == now.device && then.release == now.release ? LogLevel::kInfo : LogLevel::kWarning;
+  const LogLevel level = is_same_target(then, now) ? LogLevel::kInfo : LogLevel::kWarning;
   const auto announce = [level, message = "planning the engine again: " + why_plans_differ(then, now)] {
     log_message(level, message);
   };
@@ -51,11 +52,14 @@ PlannedEngine::PlannedEngine(Model model, EngineRecord record, std::shared_ptr<B
   std::vector<SymbolValues> hints;
   for (const ShapeHint& hint : options().shapes) hints.push_back(checker_.check_hint(hint));
   if (record.planned_for) announce_replanning(*record.planned_for, planner_);
+  // Loading must not take up the tuning that the build's time limit cut short.
+  planner_.allow_timing(!record.planned_for || !is_same_target(*record.planned_for, target_of(planner_.backend())));
 
   stage_ = std::make_shared<Stage>(std::move(model), planner_, runtime.progress);
   const bool follows_use = runtime.specialize_repeated_shapes && !planner_.backend().device().is_cpu();
   specializer_ = std::make_unique<Specializer>(*stage_, planner_, checker_, follows_use);
   for (const SymbolValues& hint : hints) specializer_->add(hint, runtime.progress);
+  planner_.allow_timing(true);
   planner_.plans().finish_build();
   mark_host_inputs();
 }

@@ -40,7 +40,7 @@ std::shared_ptr<const Program> Planner::plan(const Graph& graph, const ProgressC
   if (progress) progress("planning", 0, 0);
   const PlanOptions options{.allow_tf32 = options_.precision == Precision::kTf32,
                             .effort = options_.effort,
-                            .tuning_limit_seconds = options_.tuning_limit_seconds,
+                            .tuning_limit_seconds = allows_timing_ ? options_.tuning_limit_seconds : 0,
                             .cache = &plans_,
                             .progress = progress};
   return std::make_shared<const Program>(graph, backend_, options);

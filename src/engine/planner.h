@@ -2,6 +2,7 @@
 
 #include <camshaft/options.h>
 
+#include <atomic>
 #include <memory>
 
 #include "engine/plan_store.h"
@@ -23,6 +24,8 @@ class Planner {
   Backend& backend() const { return *backend_; }
   const BuildOptions& options() const { return options_; }
   PlanStore& plans() { return plans_; }
+  /// While this is off, groups with no recorded choice take their likeliest tactic, as when time runs out.
+  void allow_timing(bool allowed) { allows_timing_ = allowed; }
 
   std::shared_ptr<const Program> plan(const Graph& graph, const ProgressCallback& progress = {});
   /// A program that serves only the shapes in which the symbols have these values.
@@ -33,6 +36,7 @@ class Planner {
   const std::shared_ptr<Backend> backend_;
   const BuildOptions options_;
   PlanStore plans_;
+  std::atomic<bool> allows_timing_ = true;
 };
 
 }  // namespace camshaft

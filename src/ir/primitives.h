@@ -49,7 +49,8 @@ enum class Op : uint8_t {
 
   // Library work. Images are channels-last: [batch, spatial..., channels].
   kMatmul,  ///< (a[..., m, k], b[..., n, k]) -> [..., m, n]: equal leading axes. 8-bit integers give int32.
-  kConv,    ///< (x, w[out, window..., in / groups]) {window..., groups, transposed}; transposed: w[in, ..., out / groups].
+  kConv,    ///< (x, w[out, window..., in / groups]) {window..., groups, transposed}; transposed: w[in, ..., out /
+            ///< groups].
   kPool,    ///< (x) {window..., combiner}: the maximum or sum. Padding takes no part.
 
   // Data-dependent.
@@ -75,8 +76,8 @@ enum class Op : uint8_t {
   kNormalize,  ///< (x) {axis, epsilon, centered}: layer or RMS normalization over `axis` and all later axes.
   kGroupNorm,  ///< (x) {axis, groups, epsilon}: `axis` holds the channels, and is 1 or the last. No scale or bias.
   kMoments,    ///< (x) {axes, epsilon} -> (mean, 1 / sqrt(variance + epsilon)), in x's compute type, axes kept.
-  /// (q[b, s, h, d], k[b, t, g, d], v[b, t, g, e], optional bias[b, h, s, t]) {scale, zero_masked_rows} -> [b, s, h, e]:
-  /// softmax(scale * q k + bias) v, where head i uses group i / (h / g). A row whose scores are all -infinity gives
+  /// (q[b, s, h, d], k[b, t, g, d], v[b, t, g, e], optional bias[b, h, s, t]) {scale, zero_masked_rows} -> [b, s, h,
+  /// e]: softmax(scale * q k + bias) v, where head i uses group i / (h / g). A row whose scores are all -infinity gives
   /// zeros if `zero_masked_rows`, and NaN otherwise.
   kAttention,
 };

@@ -11,6 +11,7 @@ namespace camshaft {
 /// What `map` applies to each element. Operands are first widened to their compute_type(), and the result is rounded
 /// to the node's type. Every function is total: integers wrap, and integer division or remainder by zero gives zero.
 enum class ScalarFunction : uint8_t {
+  // clang-format off
   kIdentity,  ///< Changes only how a float is stored. A fused kernel may skip the rounding.
   kCast,      ///< Always rounds. Float to integer truncates, NaN gives 0, and out-of-range values are unspecified.
   kBitcast,   ///< Between types of one size. Its operand is rounded to its own type first.
@@ -33,6 +34,7 @@ enum class ScalarFunction : uint8_t {
   // Any arithmetic type (kEqual: strings too), giving bool.
   kEqual, kLess, kLessEqual,
   kSelect,  ///< (bool, if true, if false), of any type.
+  // clang-format on
 };
 
 struct ScalarFunctionInfo {

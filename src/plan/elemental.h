@@ -12,12 +12,12 @@ namespace camshaft {
 /// Gives one register, which is numbered as the instruction is. A register of a half type holds a float32.
 struct Instruction {
   enum class Kind : uint8_t {
-    kArgument,   ///< Argument number `slot`, which the kernel supplies: an element of the anchor's result.
-    kLoad,       ///< Element `index` of group.inputs[slot], or zero, with nothing read, unless `condition` holds.
-    kLiteral,    ///< The one element of `literal`.
-    kIndex,      ///< `index` as a number.
-    kMap,        ///< `function` of `operands`. Only kCast rounds to a half type.
-    kChoose,     ///< operands[0] if `condition` holds, and otherwise operands[1].
+    kArgument,  ///< Argument number `slot`, which the kernel supplies: an element of the anchor's result.
+    kLoad,      ///< Element `index` of group.inputs[slot], or zero, with nothing read, unless `condition` holds.
+    kLiteral,   ///< The one element of `literal`.
+    kIndex,     ///< `index` as a number.
+    kMap,       ///< `function` of `operands`. Only kCast rounds to a half type.
+    kChoose,    ///< operands[0] if `condition` holds, and otherwise operands[1].
     /// Binds the symbol `index` to operands[0], plus `extent` if that is negative. If that is still outside
     /// [0, extent), it binds 0, and reports a bad index at `node` if `condition` holds. Its register is never read.
     kBindIndex,

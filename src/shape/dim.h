@@ -68,7 +68,7 @@ using Dims = std::vector<Dim>;
 struct Atom {
   enum class Kind : uint8_t { kSymbol, kFloorDiv, kMod, kMin, kMax, kAtLeastZero, kBroadcast };
   Kind kind = Kind::kSymbol;
-  Dims operands;              ///< Two, but one for kAtLeastZero and none for a symbol.
+  Dims operands;  ///< Two, but one for kAtLeastZero and none for a symbol.
   Interval range;
   uint64_t hash = 0;
   int64_t size = 1;           ///< Atoms in the expression, written out as a tree.
