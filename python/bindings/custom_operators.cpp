@@ -17,6 +17,8 @@ auto with_python(const Body& body) {
     return body();
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
+    // Before Python 3.12, only this makes value() an exception object that has its traceback.
+    static_cast<void>(error.what());
     throw Error(to_text(package_attribute("_operators", "describe_exception")(error.value())),
                 "correct the Python operator, or what it is given");
   }

@@ -140,7 +140,15 @@ def test_progress_is_reported_and_can_end_a_build():
     assert stages == ["importing", "optimizing", "planning"]
 
 
-def test_ctrl_c_ends_an_endless_loop():
+@pytest.fixture
+def ctrl_c_handled():
+    """A shell starts a background job with SIGINT ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+def test_ctrl_c_ends_an_endless_loop(ctrl_c_handled):
     model = parse(
         """g (int64 trips, float x) => (float y) {
             y = Loop<body = body (int64 i, bool go, float a) => (bool again, float b) {
