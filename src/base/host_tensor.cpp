@@ -1,6 +1,7 @@
 #include "base/host_tensor.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "base/check.h"
@@ -17,7 +18,7 @@ To convert(From value) {
   const auto source = static_cast<ComputeType<From>>(value);
   if constexpr (std::is_floating_point_v<decltype(source)> && std::is_integral_v<Wide> && !std::is_same_v<Wide, bool>) {
     using Limits = std::numeric_limits<Wide>;
-    if (source != source) return 0;
+    if (std::isnan(source)) return 0;
     if (source <= static_cast<double>(Limits::min())) return Limits::min();
     if (source >= static_cast<double>(Limits::max())) return Limits::max();
   }

@@ -31,4 +31,5 @@ class SharedLibrary {
 #define CAMSHAFT_QUOTE(name) #name
 /// A member, named and typed as the function is, of a struct whose first member is `library`. NVIDIA's headers add
 /// version suffixes by macro, and the symbol gets them too.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name being declared.
 #define CAMSHAFT_IMPORT(name) decltype(&::name) name = library.find<decltype(&::name)>(CAMSHAFT_QUOTE(name))
