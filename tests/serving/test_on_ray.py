@@ -6,10 +6,12 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import camshaft
+from camshaft.serving._private_ray import connected_ray
 
 HERE = Path(__file__).parent
 LOOPBACK_ONLY = [sys.executable, HERE.parent.parent / "scripts/loopback_only.py"]
@@ -65,3 +67,11 @@ def test_without_the_extra_the_commands_say_what_to_install(arguments, tmp_path)
     (tmp_path / "camshaft.py").write_text("raise ModuleNotFoundError(\"No module named 'camshaft'\")")
     assert_says_what_to_install([NATIVE, *arguments], **search)
     assert_says_what_to_install([NATIVE, *arguments], PATH=str(tmp_path))
+
+
+def test_what_ray_prints_until_it_has_shut_down_stays_off_standard_output(monkeypatch, capsys):
+    ray = SimpleNamespace(init=lambda *_, **__: print("starting"), shutdown=lambda: print("a warning held back"))
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    with connected_ray("127.0.0.1:1", replicas=1, verbose=False):
+        print("running")
+    assert capsys.readouterr() == ("", "starting\nrunning\na warning held back\n")

@@ -67,16 +67,16 @@ def join_address(host: str, port: int) -> str:
 def connected_ray(address: str | None, replicas: int | None, verbose: bool) -> Iterator[None]:
     """Joins the cluster at `address`, or without one, runs a private Ray with room for the replicas.
 
-    Meanwhile sys.stdout leads to stderr, since Ray prints warnings there.
+    Meanwhile sys.stdout leads to stderr, since Ray prints warnings there, some of them only as it shuts down.
     """
     import ray
 
-    try:
-        with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr):
+        try:
             _initialize(address, replicas, verbose)
             yield
-    finally:
-        ray.shutdown()
+        finally:
+            ray.shutdown()
 
 
 def _initialize(address: str | None, replicas: int | None, verbose: bool) -> None:
