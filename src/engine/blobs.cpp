@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/files.h"
 #include "base/hash.h"
 #include "base/parallel.h"
 
@@ -9,6 +10,7 @@ namespace camshaft {
 namespace {
 
 constexpr size_t kChunkBytes = size_t{4} << 20;
+constexpr size_t kBytesWorthReleasing = size_t{64} << 10;
 
 }  // namespace
 
@@ -29,8 +31,11 @@ std::vector<std::vector<uint64_t>> checksums_of(std::span<const std::string_view
   }
   const auto grain = static_cast<int64_t>(chunks.size() / (total_bytes / kChunkBytes + 1) + 1);
   parallel_for(std::ssize(chunks), grain, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i)
-      *chunks[i].checksum = hash_bytes(chunks[i].bytes.data(), chunks[i].bytes.size());
+    for (const Chunk& chunk : std::span(chunks).subspan(begin, end - begin)) {
+      *chunk.checksum = hash_bytes(chunk.bytes.data(), chunk.bytes.size());
+      // Most of a table of embeddings is never read again.
+      if (chunk.bytes.size() >= kBytesWorthReleasing) release_mapped_pages(chunk.bytes);
+    }
   });
   return checksums;
 }
