@@ -2,9 +2,12 @@
 
 import math
 import os
+import platform
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -190,3 +193,35 @@ def test_starts_only_the_threads_allowed_and_survives_a_fork(threads, tmp_path):
     build(row, 1).save(tmp_path / "model.engine")
     command = [sys.executable, "-c", IN_NEW_PROCESS, tmp_path / "model.engine", str(threads)]
     assert int(subprocess.check_output(command)) == threads - 1
+
+
+PEAK_GROWTH_IN_NEW_PROCESS = """
+import re, sys, camshaft, numpy as np
+peak_kib = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+before = peak_kib()
+camshaft.load(sys.argv[1], device="cpu").run({"index": np.array([7])})
+print((peak_kib() - before) << 10)
+"""
+
+
+def test_rows_that_no_run_looks_up_take_no_memory(tmp_path):
+    row = case("lookup", "y = Gather(table, index)", table=weight("f32[32768,1024]"), index="i64[1]")
+    engine_file = tmp_path / "model.engine"
+    build(row, 1).save(engine_file)
+    one_processor = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]  # Each checks a part of the file.
+    growth = subprocess.check_output([*one_processor, sys.executable, "-c", PEAK_GROWTH_IN_NEW_PROCESS, engine_file])
+    assert int(growth) < engine_file.stat().st_size / 2
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86 instructions")
+def test_products_keep_their_sums_in_registers():
+    """A compiler that stores them at every step halves the speed, and changes no result."""
+    library = Path(camshaft.__file__).parent / "lib/libcamshaft.so"
+    symbols = subprocess.check_output(["nm", library], text=True)
+    largest_tiles = re.findall(r"\S+(?:N_AVX3\S+multiply_tileILi6ELi4|N_AVX2\S+multiply_tileILi6ELi2)\S+", symbols)
+    if not largest_tiles:
+        pytest.skip("the library is stripped")
+    for name in largest_tiles:
+        code = subprocess.check_output(["objdump", f"--disassemble={name}", library], text=True)
+        assert "vfmadd" in code
+        assert not re.findall(r"vmov\w+ +%[yz]mm\d+,\S*\(%r[sb]p\)", code)

@@ -5,12 +5,11 @@
 #include <array>
 #include <cstdint>
 
+#include "base/rounding.h"
+
 namespace camshaft::cpu {
 
 inline constexpr int kMaxThreads = 256;
-
-constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
 
 /// A stretch of positions.
 struct Range {

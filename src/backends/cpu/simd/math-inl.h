@@ -11,6 +11,10 @@
 
 #include <limits>
 #include <numbers>
+#include <utility>
+
+/// For the lambdas of unrolled().
+#define CAMSHAFT_INLINED __attribute__((always_inline)) HWY_ATTR
 
 HWY_BEFORE_NAMESPACE();
 namespace camshaft::cpu::HWY_NAMESPACE {
@@ -24,6 +28,24 @@ inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 HWY_INLINE Floats splat(float x) { return hn::Set(kFloats, x); }
+
+/// Calls `body(i)` for each i below kCount, as a constant. An array of vectors stays in registers only if it is indexed
+/// this way: GCC 12 unrolls nested loops too late, and then stores every sum to the stack at every step.
+template <int kCount, class Body>
+HWY_INLINE void unrolled(const Body& body) {
+  [&]<int... kIndices>(std::integer_sequence<int, kIndices...>) CAMSHAFT_INLINED {
+    (body(std::integral_constant<int, kIndices>()), ...);
+  }
+  (std::make_integer_sequence<int, kCount>());
+}
+
+/// Calls `body(i, j)`, with j changing faster.
+template <int kOuter, int kInner, class Body>
+HWY_INLINE void unrolled(const Body& body) {
+  unrolled<kOuter * kInner>([&](auto i) CAMSHAFT_INLINED {
+    body(std::integral_constant<int, i / kInner>(), std::integral_constant<int, i % kInner>());
+  });
+}
 
 /// A whole vector's worth of a row.
 struct Whole {

@@ -38,52 +38,43 @@ HWY_INLINE Floats add_as_integers(Floats bits, Floats whole_numbers) {
 }
 
 template <int kRows, int kVectors>
-HWY_FLATTEN void multiply_tile(const PanelProduct& product, int64_t first_row, const Prefetches& prefetches) {
-  float* const c = product.c + first_row * product.c_pitch;
-  const int64_t c_pitch = product.c_pitch;
+void multiply_tile(const PanelProduct& product, int64_t first_row, const Prefetches& prefetches) {
   Floats sums[kRows][kVectors];
-  HWY_UNROLL(8)
-  for (int row = 0; row < kRows; ++row) {
-    for (int v = 0; v < kVectors; ++v) sums[row][v] = splat(0);
-  }
+  unrolled<kRows, kVectors>([&](int row, int v) CAMSHAFT_INLINED { sums[row][v] = splat(0); });
 
   const float* b = product.b;
   const uint64_t rate = prefetches.rate;
   uint64_t progress = 0;
   const int64_t depth = product.segment_depth;
   for (int64_t segment = 0; segment < product.segments; ++segment) {
+    const float* const* const table = product.a + segment * product.a_pitch + first_row;
     const float* a[kRows];
-    for (int row = 0; row < kRows; ++row)
-      a[row] = product.a[segment * product.a_pitch + first_row + row] + product.a_offset;
-    HWY_UNROLL(2)
+    unrolled<kRows>([&](int row) CAMSHAFT_INLINED { a[row] = table[row] + product.a_offset; });
     for (int64_t k = 0; k < depth; ++k, b += kVectors * kLanes, progress += rate) {
       __builtin_prefetch(reinterpret_cast<const void*>(prefetches.lines[progress >> 16]), 0, 2);
       Floats columns[kVectors];
-      for (int v = 0; v < kVectors; ++v) columns[v] = hn::Load(kFloats, b + v * kLanes);
-      HWY_UNROLL(8)
-      for (int row = 0; row < kRows; ++row) {
-        const Floats factor = splat(a[row][k]);
-        for (int v = 0; v < kVectors; ++v) sums[row][v] = hn::MulAdd(factor, columns[v], sums[row][v]);
-      }
+      unrolled<kVectors>([&](int v) CAMSHAFT_INLINED { columns[v] = hn::Load(kFloats, b + v * kLanes); });
+      unrolled<kRows, kVectors>([&](int row, int v) CAMSHAFT_INLINED {
+        sums[row][v] = hn::MulAdd(splat(a[row][k]), columns[v], sums[row][v]);
+      });
     }
   }
 
-  const auto store = [&](const auto& merged) HWY_ATTR {
-    HWY_UNROLL(8)
-    for (int row = 0; row < kRows; ++row) {
-      for (int v = 0; v < kVectors; ++v) {
-        float* const to = c + row * c_pitch + v * kLanes;
-        hn::StoreU(merged(sums[row][v], to), kFloats, to);
-      }
-    }
+  const int64_t c_pitch = product.c_pitch;
+  float* const c = product.c + first_row * c_pitch;
+  const auto store = [&](const auto& merged) CAMSHAFT_INLINED {
+    unrolled<kRows, kVectors>([&](int row, int v) CAMSHAFT_INLINED {
+      float* const to = c + row * c_pitch + v * kLanes;
+      hn::StoreU(merged(sums[row][v], to), kFloats, to);
+    });
   };
   if (product.holds_integers) {
     store([accumulates = product.accumulates](Floats sum, const float* to)
-              HWY_ATTR { return add_as_integers(accumulates ? hn::LoadU(kFloats, to) : splat(0), sum); });
+              CAMSHAFT_INLINED { return add_as_integers(accumulates ? hn::LoadU(kFloats, to) : splat(0), sum); });
   } else if (product.accumulates) {
-    store([](Floats sum, const float* to) HWY_ATTR { return sum + hn::LoadU(kFloats, to); });
+    store([](Floats sum, const float* to) CAMSHAFT_INLINED { return sum + hn::LoadU(kFloats, to); });
   } else {
-    store([](Floats sum, const float*) HWY_ATTR { return sum; });
+    store([](Floats sum, const float*) CAMSHAFT_INLINED { return sum; });
   }
 }
 
@@ -122,23 +113,20 @@ void multiply(const PanelProduct& product) {
 template <int kRows, int kColumns>
 void multiply_thin_tile(const PanelProduct& product, int64_t first_row) {
   Floats sums[kRows][kColumns];
-  for (auto& row : sums) std::fill_n(row, kColumns, splat(0));
+  unrolled<kRows, kColumns>([&](int row, int j) CAMSHAFT_INLINED { sums[row][j] = splat(0); });
   const int64_t depth = product.segments * product.segment_depth;
   for (int64_t segment = 0; segment < product.segments; ++segment) {
     const float* const* const a = product.a + segment * product.a_pitch + first_row;
     const float* const b = product.b + segment * product.segment_depth;
-    for_each_vector(product.segment_depth, [&](int64_t k, auto lanes) HWY_ATTR {
-      for (int row = 0; row < kRows; ++row) {
-        const Floats x = lanes.load(a[row] + k);
-        for (int j = 0; j < kColumns; ++j) sums[row][j] = hn::MulAdd(x, lanes.load(b + j * depth + k), sums[row][j]);
-      }
+    for_each_vector(product.segment_depth, [&](int64_t k, auto lanes) CAMSHAFT_INLINED {
+      unrolled<kRows, kColumns>([&](int row, int j) CAMSHAFT_INLINED {
+        sums[row][j] = hn::MulAdd(lanes.load(a[row] + k), lanes.load(b + j * depth + k), sums[row][j]);
+      });
     });
   }
-  HWY_UNROLL(4)
-  for (int row = 0; row < kRows; ++row) {
-    for (int j = 0; j < kColumns; ++j)
-      product.c[(first_row + row) * product.c_pitch + j] = hn::ReduceSum(kFloats, sums[row][j]);
-  }
+  unrolled<kRows, kColumns>([&](int row, int j) CAMSHAFT_INLINED {
+    product.c[(first_row + row) * product.c_pitch + j] = hn::ReduceSum(kFloats, sums[row][j]);
+  });
 }
 
 template <int kColumns>
@@ -163,22 +151,20 @@ HWY_INLINE void add_tap_line(const DepthwiseStretch& stretch, const float* filte
   if constexpr (kTaps == 0) {
     for (int64_t tap = 0; tap < stretch.line_taps; ++tap) {
       const Floats weight = hn::Load(kFloats, filter + tap * width);
-      for (int i = 0; i < kDepthwisePixels; ++i) {
+      unrolled<kDepthwisePixels>([&](int i) CAMSHAFT_INLINED {
         sums[i] = hn::MulAdd(weight, pixel(i * stretch.stride + tap * stretch.dilation), sums[i]);
-      }
+      });
     }
   } else {
     Floats weights[kTaps];
-    for (int tap = 0; tap < kTaps; ++tap) weights[tap] = hn::Load(kFloats, filter + tap * width);
-    HWY_UNROLL(32)
-    for (int x = 0; x < (kDepthwisePixels - 1) * kStride + kTaps; ++x) {
+    unrolled<kTaps>([&](int tap) CAMSHAFT_INLINED { weights[tap] = hn::Load(kFloats, filter + tap * width); });
+    unrolled<(kDepthwisePixels - 1) * kStride + kTaps>([&](auto x) CAMSHAFT_INLINED {
       const Floats value = pixel(x);
-      HWY_UNROLL(8)
-      for (int i = 0; i < kDepthwisePixels; ++i) {
-        const int tap = x - i * kStride;
-        if (tap >= 0 && tap < kTaps) sums[i] = hn::MulAdd(weights[tap], value, sums[i]);
-      }
-    }
+      unrolled<kDepthwisePixels>([&](auto i) CAMSHAFT_INLINED {
+        constexpr int kTap = decltype(x)::value - i * kStride;
+        if constexpr (kTap >= 0 && kTap < kTaps) sums[i] = hn::MulAdd(weights[kTap], value, sums[i]);
+      });
+    });
   }
 }
 
@@ -186,20 +172,20 @@ template <int kTaps, int kStride>
 void depthwise_stretch(const DepthwiseStretch stretch) {
   constexpr int64_t kPanel = kTileVectors * kLanes;
   for (int64_t first = 0; first < stretch.count; first += kDepthwisePixels) {
-    for_each_vector(stretch.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
+    for_each_vector(stretch.channels, [&](int64_t channel, auto lanes) CAMSHAFT_INLINED {
       const int64_t panel_start = channel / kPanel * kPanel;
       const int64_t width = std::min(kPanel, round_up(stretch.channels - panel_start, kLanes));
       const float* const filters = stretch.panels + panel_start * stretch.taps + (channel - panel_start);
       PixelSums sums;
-      for (Floats& sum : sums) sum = splat(0);
+      unrolled<kDepthwisePixels>([&](int i) CAMSHAFT_INLINED { sums[i] = splat(0); });
       for (int64_t line = 0; line < stretch.lines; ++line) {
         const float* const* const pixels = stretch.pixels + line * stretch.reach + first * stretch.stride;
-        const auto pixel = [&](int64_t x) HWY_ATTR { return lanes.load(pixels[x] + channel); };
+        const auto pixel = [&](int64_t x) CAMSHAFT_INLINED { return lanes.load(pixels[x] + channel); };
         add_tap_line<kTaps, kStride>(stretch, filters + stretch.first_taps[line] * width, width, pixel, sums);
       }
-      for (int i = 0; i < kDepthwisePixels; ++i) {
+      unrolled<kDepthwisePixels>([&](int i) CAMSHAFT_INLINED {
         if (first + i < stretch.count) lanes.store(sums[i], stretch.out + (first + i) * stretch.channels + channel);
-      }
+      });
     });
   }
 }
