@@ -96,6 +96,7 @@ CASES = {
         elementwise("chain_with_a_shared_link", "p = Add(x, a) g = Sigmoid(p) t = Mul(g, p) y = Add(t, p)"),
         elementwise("chain_of_repeated_values", "p = Mul(x, s) q = Add(s, p) t = Add(q, a) y = Relu(t)"),
         elementwise("pieces", "j = Concat<axis=1>(x, s, r) p = Pad(j, $[1, 2, 3, 0], $0.5) y = Tanh(p)"),
+        elementwise("pieces_before_a_reduction", "j = Concat<axis=1>(x, s, r) p = Relu(j) y = ReduceMax(p, $[0])"),
         case("pixel_shuffle", "y = DepthToSpace<blocksize=2>(x)", x="f32[2,12,40,41]"),
         case("transpose", "y = Transpose(x)", x="f32[301,203]"),
     ],

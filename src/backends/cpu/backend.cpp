@@ -55,9 +55,19 @@ TacticPtr choose_tactic(Site& site) {
   }
 }
 
+/// Whether a concat or pad is among the last few elemental nodes that make `value`.
+bool is_made_of_pieces(Value value, int levels = 5) {
+  if (value.op() == Op::kConcat || value.op() == Op::kPad) return true;
+  if (levels == 0 || !is_elemental(value.node())) return false;
+  return std::ranges::any_of(value.node().operands(),
+                             [&](Value operand) { return is_made_of_pieces(operand, levels - 1); });
+}
+
 class CpuFusionRules final : public FusionRules {
  public:
-  bool computes_operand(const Node& anchor, int /*operand*/) const override {
+  bool computes_operand(const Node& anchor, int operand) const override {
+    // Only a loop of its own is cut into the pieces. Anywhere else, each element would compute all of them.
+    if (is_made_of_pieces(anchor.operand(operand))) return false;
     // The others read an element more than once, so they would only copy the operand into their workspace.
     const Op op = anchor.op();
     return op == Op::kReduce || op == Op::kSoftmax || op == Op::kNormalize || op == Op::kScatter;
