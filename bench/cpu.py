@@ -188,8 +188,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help="the models to time (default: all in the folder)")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=2, help="turns that each runtime takes at each model")
-    parser.add_argument("--seconds", type=float, default=0.8, help="the least time for each turn's runs")
+    parser.add_argument("--rounds", type=int, default=4, help="turns that each runtime takes at each model")
+    parser.add_argument("--seconds", type=float, default=0.6, help="the least time for each turn's runs")
     options = parser.parse_args()
 
     comparisons = {}
