@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/hopper/config.h"
+#include "base/rounding.h"
 
 namespace camshaft::cuda::hopper {
 
@@ -10,9 +11,6 @@ constexpr int kPackColumns = 8;
 constexpr int kInstructionRows = 64;
 constexpr int kWarpSize = 32;
 constexpr int kWarpgroupWarps = 4;
-
-constexpr int64_t divide_up(int64_t value, int64_t by) { return (value + by - 1) / by; }
-constexpr int64_t round_up(int64_t value, int64_t to) { return divide_up(value, to) * to; }
 
 /// The filter, which for a plain product is a single tap on one line of `m` pixels.
 Convolution geometry(const Problem& problem);

@@ -3,6 +3,7 @@
 
 #include "backends/cuda/irregular/irregular.h"
 #include "backends/cuda/tactics/generated_tactic.h"
+#include "base/rounding.h"
 #include "base/text.h"
 
 namespace camshaft::cuda {
@@ -12,8 +13,6 @@ constexpr int64_t kMostTile = 2048;
 constexpr int64_t kLeastTile = 256;
 constexpr int64_t kFanIn = 4;
 constexpr int kMergeThreads = 256;
-
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// The number of merges depends on the length, so this is no fixed list of passes.
 struct SortCall : Call {

@@ -6,6 +6,7 @@
 #include "backends/cuda/tactics/tactics.h"
 #include "base/check.h"
 #include "base/dtypes.h"
+#include "base/rounding.h"
 #include "base/text.h"
 
 namespace camshaft::cuda {
@@ -19,9 +20,8 @@ struct Tiling {
   int64_t keys;
 };
 
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 /// As SharedRows::kPitch.
-int64_t pitch_of(int64_t size) { return divide_up(size, 16) * 16 + 8; }
+int64_t pitch_of(int64_t size) { return round_up(size, 16) + 8; }
 
 std::unique_ptr<Tactic> attention_tactic(const KernelGroup& group, const Target& target, const Tiling& tiling) {
   const Node& node = *group.anchor;

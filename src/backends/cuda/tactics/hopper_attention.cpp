@@ -8,13 +8,11 @@
 #include "backends/cuda/hopper/tensor_maps.h"
 #include "backends/cuda/tactics/attention.h"
 #include "backends/cuda/tactics/tactics.h"
+#include "base/rounding.h"
 #include "base/text.h"
 
 namespace camshaft::cuda {
 namespace {
-
-using hopper::divide_up;
-using hopper::round_up;
 
 constexpr int64_t kLargestHead = 128;
 constexpr int64_t kChunkColumns = 64;
