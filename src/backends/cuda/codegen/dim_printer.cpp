@@ -1,5 +1,7 @@
 #include "backends/cuda/codegen/dim_printer.h"
 
+#include <algorithm>
+
 #include "base/dtypes.h"
 #include "base/text.h"
 
@@ -9,6 +11,13 @@ namespace {
 std::string print_number(int64_t number) {
   if (number == Interval::kLowest) return "int64_t(1ull << 63)";
   return std::to_string(number) + (number > INT32_MIN && number <= INT32_MAX ? "" : "ll");
+}
+
+/// The lane is an int even where Index is wider, so its product with a literal is taken in 32 bits.
+bool overflows_as_lane(const Term& term) {
+  if (term.factors.size() != 1 || term.factors.front()->name != "lane") return false;
+  const int64_t most = INT32_MAX / std::max<int64_t>(dim_of(term.factors.front()).bounds().max, 1);
+  return term.coefficient > most || term.coefficient < -most;
 }
 
 }  // namespace
@@ -37,7 +46,8 @@ std::string DimPrinter::print(const Dim& dim, bool wide) const {
   std::string text;
   for (const Term& term : dim.terms()) {
     text += text.empty() ? "" : " + ";
-    text += join(term.factors, " * ", [&](const auto& atom) { return print_atom(dim_of(atom), wide); });
+    const bool is_wide = wide || overflows_as_lane(term);
+    text += join(term.factors, " * ", [&](const auto& atom) { return print_atom(dim_of(atom), is_wide); });
     if (term.coefficient != 1) text += " * " + print_number(term.coefficient);
   }
   if (text.empty()) return print_number(dim.constant_term());
