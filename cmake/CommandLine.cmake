@@ -1,9 +1,6 @@
 # The `camshaft` command.
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS apps/cli/*.cpp)
-if(NOT sources)
-  return()
-endif()
 add_executable(camshaft_cli ${sources})
 set_target_properties(camshaft_cli PROPERTIES OUTPUT_NAME camshaft)
 target_include_directories(camshaft_cli PRIVATE apps/cli)

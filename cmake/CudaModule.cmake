@@ -2,30 +2,30 @@
 # in its turn, so building it takes only their headers.
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/backends/cuda/*.cpp)
-if(NOT sources)
-  return()
-endif()
+
+set(CAMSHAFT_CUDA_MAJOR 13 CACHE STRING "Whose headers to build with: CUDA 12's or 13's. The module runs with either.")
 
 function(check_toolkit_headers result folder)
-  foreach(header cuda.h nvrtc.h cublasLt.h cudnn.h)
+  foreach(header cuda.h nvrtc.h cublasLt.h cudnn_graph.h)
     if(NOT EXISTS ${folder}/${header})
       set(${result} FALSE PARENT_SCOPE)
       return()
     endif()
   endforeach()
-  file(STRINGS ${folder}/cuda.h version REGEX "^#define CUDA_VERSION 13")
-  if(NOT version)
+  file(STRINGS ${folder}/cuda.h definition REGEX "^#define CUDA_VERSION ${CAMSHAFT_CUDA_MAJOR}")
+  string(REGEX MATCH "[0-9]+" version "${definition}")
+  if(NOT version GREATER_EQUAL 12030)
     set(${result} FALSE PARENT_SCOPE)
   endif()
 endfunction()
 
 find_path(CAMSHAFT_CUDA_HEADERS cuda.h VALIDATOR check_toolkit_headers PATH_SUFFIXES include
-          HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda DOC "A folder with the headers of CUDA 13 and cuDNN")
+          HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda DOC "A folder with the headers of CUDA and cuDNN 9")
 if(CAMSHAFT_CUDA_HEADERS)
   set(cuda_headers ${CAMSHAFT_CUDA_HEADERS})
 else()
   include(cmake/Provision.cmake)
-  provision(prefix ${PROJECT_SOURCE_DIR}/cmake/cuda-headers.txt NO_DEPENDENCIES)
+  provision(prefix ${PROJECT_SOURCE_DIR}/cmake/cuda${CAMSHAFT_CUDA_MAJOR}-headers.txt NO_DEPENDENCIES)
   set(cuda_headers ${prefix}/include ${prefix}/targets/x86_64-linux/include)
 endif()
 

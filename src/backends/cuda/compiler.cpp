@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/cuda/embedded_headers.h"
+#include "backends/cuda/toolkit.h"
 #include "base/check.h"
 #include "base/files.h"
 #include "base/hash.h"
@@ -16,8 +17,7 @@ namespace camshaft::cuda {
 namespace {
 
 struct Nvrtc {
-  SharedLibrary library{fmt::format("libnvrtc.so.{}", CUDA_VERSION / 1000),
-                        "install CUDA 13's NVRTC: pip install \"camshaft[cuda]\""};
+  SharedLibrary library;
   CAMSHAFT_IMPORT(nvrtcVersion);
   CAMSHAFT_IMPORT(nvrtcGetErrorString);
   CAMSHAFT_IMPORT(nvrtcCreateProgram);
@@ -29,9 +29,15 @@ struct Nvrtc {
   CAMSHAFT_IMPORT(nvrtcGetCUBIN);
 };
 
-const Nvrtc& nvrtc() {
-  static const Nvrtc* const api = new Nvrtc;
+template <int kCuda>
+const Nvrtc& nvrtc_up_to() {
+  static const Nvrtc* const api = new Nvrtc{open_toolkit_library("libnvrtc", "NVRTC", kCuda)};
   return *api;
+}
+
+/// A machine with an old card and a new one uses both.
+const Nvrtc& nvrtc(int newest_cuda) {
+  return newest_cuda == kNewestCuda ? nvrtc_up_to<kNewestCuda>() : nvrtc_up_to<kOldestCuda>();
 }
 
 using HeaderSet = std::set<const EmbeddedHeader*>;
@@ -71,7 +77,7 @@ std::string compile_to_cubin(const std::string& name, const std::string& source,
     names.push_back(header.name);
     sources.push_back(header.source);
   }
-  const Nvrtc& api = nvrtc();
+  const Nvrtc& api = nvrtc(newest_cuda_for(architecture));
   nvrtcProgram program = nullptr;
   const nvrtcResult created = api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu",
                                                      static_cast<int>(names.size()), sources.data(), names.data());
@@ -99,20 +105,21 @@ std::string compile_to_cubin(const std::string& name, const std::string& source,
 
 }  // namespace
 
-std::string describe_nvrtc() {
+std::string describe_nvrtc(int newest_cuda) {
+  const Nvrtc& api = nvrtc(newest_cuda);
   int major = 0;
   int minor = 0;
-  nvrtc().nvrtcVersion(&major, &minor);
-  return fmt::format("{}.{} ({})", major, minor, nvrtc().library.path());
+  api.nvrtcVersion(&major, &minor);
+  return fmt::format("{}.{} ({})", major, minor, api.library.path());
 }
 
 DeviceFunction::DeviceFunction(std::string name, std::string source, int architecture)
     : name_(std::move(name)),
       source_(std::move(source)),
       architecture_(architecture),
-      // Any NVRTC of one major version makes code that the others' drivers load, so a saved engine needs none.
-      key_(fmt::format("cubin sm_{} cuda{} {}", architecture, CUDA_VERSION / 1000, fingerprint_with_headers(source_))) {
-}
+      // A driver loads the code of any NVRTC up to its own major version, so a saved engine needs none.
+      key_(fmt::format("cubin sm_{} cuda{} {}", architecture, newest_cuda_for(architecture),
+                       fingerprint_with_headers(source_))) {}
 
 std::shared_ptr<DeviceFunction> DeviceFunction::of(std::string name, std::string source, int architecture) {
   struct Registry {

@@ -9,8 +9,9 @@
 
 namespace camshaft::cuda {
 
-/// Such as "13.0 (/usr/local/cuda/lib64/libnvrtc.so.13)". Fails with what to install.
-std::string describe_nvrtc();
+/// The NVRTC of CUDA `newest_cuda`, or else an older one, such as "13.0 (/usr/local/cuda/lib64/libnvrtc.so.13)". Fails
+/// with what to install.
+std::string describe_nvrtc(int newest_cuda);
 
 /// One __global__ function: compiled, cached and loaded on demand. Thread-safe.
 class DeviceFunction {

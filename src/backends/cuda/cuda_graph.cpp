@@ -15,11 +15,11 @@ bool contains(const GraphNodes& nodes, CUgraphNode node) {
 void append_with_ancestors(CUgraphNode node, const GraphNodes& boundary, GraphNodes& nodes) {
   if (contains(boundary, node) || contains(nodes, node)) return;
   size_t count = 0;
-  expect(driver().cuGraphNodeGetDependencies(node, nullptr, nullptr, &count), kBuilding);
+  expect(driver().cuGraphNodeGetDependencies_v2(node, nullptr, nullptr, &count), kBuilding);
   GraphNodes dependencies(count);
   std::vector<CUgraphEdgeData> edges(count);
   if (count > 0)
-    expect(driver().cuGraphNodeGetDependencies(node, dependencies.data(), edges.data(), &count), kBuilding);
+    expect(driver().cuGraphNodeGetDependencies_v2(node, dependencies.data(), edges.data(), &count), kBuilding);
   for (CUgraphNode dependency : dependencies) append_with_ancestors(dependency, boundary, nodes);
   nodes.push_back(node);
 }
@@ -112,7 +112,8 @@ void GraphBuilder::end_recording() {
   const CUgraphNode* last = nullptr;
   const CUgraphEdgeData* edges = nullptr;
   size_t count = 0;
-  expect(driver().cuStreamGetCaptureInfo(Queue::stream(), &status, nullptr, nullptr, &last, &edges, &count), kBuilding);
+  expect(driver().cuStreamGetCaptureInfo_v3(Queue::stream(), &status, nullptr, nullptr, &last, &edges, &count),
+         kBuilding);
   GraphNodes frontier(last, last + count);
   CUgraph graph = nullptr;
   const auto lock = std::move(recording_);
@@ -130,7 +131,7 @@ void GraphBuilder::launch(CUfunction function, const LaunchShape& shape, void** 
     CUgraphEdgeData edge{};
     if (overlaps_launches() && kernel_of(earlier))
       edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-    expect(driver().cuGraphAddDependencies(graph_.get(), &earlier, &node, &edge, 1), kBuilding);
+    expect(driver().cuGraphAddDependencies_v2(graph_.get(), &earlier, &node, &edge, 1), kBuilding);
   }
   current_.nodes.push_back(node);
   current_.frontier = {node};

@@ -13,18 +13,12 @@ std::string explain(const Driver& api, CUresult result) {
   return fmt::format("{} (CUDA error {})", text != nullptr ? text : "unknown error", static_cast<int>(result));
 }
 
+/// One from before CUDA 12.3 is refused for the functions that it lacks.
 const Driver* start_driver() {
   auto api = std::make_unique<Driver>();
   if (const CUresult result = api->cuInit(0); result != CUDA_SUCCESS) {
     throw Error("cannot start CUDA: " + explain(*api, result),
                 result == CUDA_ERROR_NO_DEVICE ? "check CUDA_VISIBLE_DEVICES, or use the CPU" : kDriverRemedy);
-  }
-  int version = 0;
-  api->cuDriverGetVersion(&version);
-  if (version / 1000 < CUDA_VERSION / 1000) {
-    throw Error(fmt::format("the driver supports CUDA {}.{}, and this build needs CUDA {}", version / 1000,
-                            version % 1000 / 10, CUDA_VERSION / 1000),
-                kDriverRemedy);
   }
   return api.release();  // Never destroyed: engines may be released while the process ends.
 }
@@ -34,6 +28,12 @@ const Driver* start_driver() {
 const Driver& driver() {
   static const Driver* const api = start_driver();
   return *api;
+}
+
+int driver_version() {
+  int version = 0;
+  expect(driver().cuDriverGetVersion(&version), "query the driver");
+  return version;
 }
 
 std::unique_lock<std::recursive_mutex> exclude_recordings() {

@@ -13,8 +13,9 @@ namespace camshaft::cuda {
 
 inline constexpr const char* kDriverRemedy = "install NVIDIA's driver, release 580 or later, or use the CPU";
 
+/// A suffix is written out where CUDA 12's and 13's headers give the plain name different meanings.
 struct Driver {
-  SharedLibrary library{"libcuda.so.1", kDriverRemedy};
+  SharedLibrary library{{"libcuda.so.1"}, kDriverRemedy};
   CAMSHAFT_IMPORT(cuInit);
   CAMSHAFT_IMPORT(cuDriverGetVersion);
   CAMSHAFT_IMPORT(cuGetErrorString);
@@ -51,29 +52,33 @@ struct Driver {
   CAMSHAFT_IMPORT(cuStreamIsCapturing);
   CAMSHAFT_IMPORT(cuStreamBeginCaptureToGraph);
   CAMSHAFT_IMPORT(cuStreamEndCapture);
-  CAMSHAFT_IMPORT(cuStreamGetCaptureInfo);
+  CAMSHAFT_IMPORT(cuStreamGetCaptureInfo_v3);
   CAMSHAFT_IMPORT(cuEventCreate);
   CAMSHAFT_IMPORT(cuEventDestroy);
   CAMSHAFT_IMPORT(cuEventRecord);
   CAMSHAFT_IMPORT(cuEventSynchronize);
-  CAMSHAFT_IMPORT(cuEventElapsedTime);
   CAMSHAFT_IMPORT(cuGraphCreate);
   CAMSHAFT_IMPORT(cuGraphAddKernelNode);
   CAMSHAFT_IMPORT(cuGraphDestroy);
   CAMSHAFT_IMPORT(cuGraphInstantiateWithFlags);
   CAMSHAFT_IMPORT(cuGraphLaunch);
   CAMSHAFT_IMPORT(cuGraphExecDestroy);
-  CAMSHAFT_IMPORT(cuGraphAddDependencies);
+  CAMSHAFT_IMPORT(cuGraphAddDependencies_v2);
   CAMSHAFT_IMPORT(cuGraphExecKernelNodeSetParams);
   CAMSHAFT_IMPORT(cuGraphKernelNodeGetParams);
   CAMSHAFT_IMPORT(cuGraphNodeGetType);
-  CAMSHAFT_IMPORT(cuGraphNodeGetDependencies);
+  CAMSHAFT_IMPORT(cuGraphNodeGetDependencies_v2);
   CAMSHAFT_IMPORT(cuTensorMapEncodeTiled);
   CAMSHAFT_IMPORT(cuTensorMapEncodeIm2col);
+  /// Its second version takes the same arguments, and came with CUDA 12.8.
+  decltype(&::cuEventElapsedTime) cuEventElapsedTime = library.find<decltype(&::cuEventElapsedTime)>(
+      library.has("cuEventElapsedTime_v2") ? "cuEventElapsedTime_v2" : "cuEventElapsedTime");
 };
 
 /// Loads and starts the driver, or fails with what to install.
 const Driver& driver();
+/// The newest CUDA that it supports, such as 12040 for 12.4.
+int driver_version();
 
 [[noreturn]] void fail_driver(CUresult result, std::string_view action);
 /// `action` completes "cannot ...".

@@ -63,8 +63,8 @@ std::optional<PeakRates> peak_rates_of(int index) {
   const double transfers = 2e3 * attribute_or_zero(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
   const double bytes = transfers * attribute_or_zero(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
   if (cycles <= 0 || bytes <= 0) return std::nullopt;
-  const double float32 = cycles * (target.architecture <= 80 ? 128 : 256);
-  const double half = cycles * tensor_flops_of_cycle(target.architecture);
+  const double float32 = cycles * (target.architecture <= 80 && target.architecture != 61 ? 128 : 256);
+  const double half = target.architecture < 70 ? float32 : cycles * tensor_flops_of_cycle(target.architecture);
   return PeakRates{.bytes = bytes,
                    .float32_flops = float32,
                    .tf32_flops = target.architecture >= 80 ? half / 2 : float32,

@@ -14,8 +14,6 @@
 
 namespace camshaft::cuda {
 
-inline constexpr int kOldestArchitecture = 75;
-
 int count_gpus();
 Target describe_gpu(int index);
 /// At the card's highest clocks. Absent if the driver does not give them.

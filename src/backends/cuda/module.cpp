@@ -4,6 +4,7 @@
 #include "backends/cuda/lowering/lowering.h"
 #include "backends/cuda/stream.h"
 #include "backends/cuda/tactics/tactics.h"
+#include "backends/cuda/toolkit.h"
 #include "base/text.h"
 #include "plan/backend.h"
 
@@ -46,11 +47,29 @@ class CudaBackend : public Backend {
   CudaFusionRules rules_;
 };
 
+std::optional<std::string> find_nvrtc(int newest_cuda) {
+  try {
+    return describe_nvrtc(newest_cuda);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// A card that needs CUDA 12 is refused unless that NVRTC is here, so that `auto` takes the CPU.
 void require_supported(const Target& target) {
-  if (target.architecture >= kOldestArchitecture) return;
-  throw Error(fmt::format("{} has compute capability {}.{}, and CUDA 13 needs 7.5 or later", target.name,
-                          target.architecture / 10, target.architecture % 10),
-              "use a Turing or newer GPU, or the CPU");
+  const std::string card =
+      fmt::format("{} has compute capability {}.{}", target.name, target.architecture / 10, target.architecture % 10);
+  if (target.architecture < kOldestArchitecture) {
+    throw Error(card + ", and Camshaft needs 6.0 or later", "use a Pascal or newer GPU, or the CPU");
+  }
+  if (newest_cuda_for(target.architecture) == kNewestCuda || find_nvrtc(kOldestCuda)) return;
+
+  const bool is_old_card = target.architecture < kOldestArchitectureOfCuda13;
+  const std::string need = is_old_card ? card : fmt::format("the driver of {} supports only CUDA 12", target.name);
+  const std::optional<std::string> newer = find_nvrtc(kNewestCuda);
+  throw Error(newer ? fmt::format("{}, which is too old for the NVRTC found, {}", need, *newer)
+                    : need + ", and CUDA 12's NVRTC is not installed",
+              install_remedy("NVRTC", kOldestCuda));
 }
 
 std::shared_ptr<Backend> open(int device_index) {
@@ -59,19 +78,23 @@ std::shared_ptr<Backend> open(int device_index) {
   return std::make_shared<CudaBackend>(gpu, gpu->target());
 }
 
+int shared_kib_of(int architecture) {
+  if (architecture == 90 || architecture == 100) return 227;
+  if (architecture < 70) return 48;
+  return architecture < 80 ? 64 : 99;
+}
+
 std::shared_ptr<Backend> open_offline(int architecture) {
-  const int shared_kib = architecture == 90 || architecture == 100 ? 227 : architecture < 80 ? 64 : 99;
   const Target target{.name = fmt::format("sm_{}", architecture),
                       .architecture = architecture,
                       .multiprocessors = 132,
-                      .max_shared_bytes = shared_kib << 10};
+                      .max_shared_bytes = shared_kib_of(architecture) << 10};
   require_supported(target);
   return std::make_shared<CudaBackend>(nullptr, target);
 }
 
 std::string describe_driver() {
-  int version = 0;
-  expect(driver().cuDriverGetVersion(&version), "query the driver");
+  const int version = driver_version();
   return fmt::format("CUDA {}.{} ({})", version / 1000, version % 1000 / 10, driver().library.path());
 }
 
@@ -97,7 +120,7 @@ std::vector<CudaModule::Finding> examine() {
       return fmt::format("{} (sm_{}, {} multiprocessors)", target.name, target.architecture, target.multiprocessors);
     });
   }
-  look_at("NVRTC", describe_nvrtc);
+  look_at("NVRTC", [] { return describe_nvrtc(newest_cuda_for(newest_architecture())); });
   look_at("cuBLASLt", describe_cublas);
   look_at("cuDNN", describe_cudnn);
   return findings;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace camshaft::cuda {
 
@@ -8,14 +9,15 @@ namespace camshaft::cuda {
 /// without them, and an engine pays to load only those that its tactics use.
 class SharedLibrary {
  public:
-  /// Looks among the libraries already loaded, NVIDIA's wheels beside ours, the loader's path and the toolkit.
-  /// Fails with `remedy` if it finds nothing.
-  SharedLibrary(const std::string& file_name, std::string remedy);
+  /// Looks for each name in turn among the libraries already loaded, NVIDIA's wheels beside ours, the loader's path and
+  /// the toolkit. Fails with `remedy` if it finds nothing.
+  SharedLibrary(const std::vector<std::string>& file_names, std::string remedy);
 
   template <class Function>
   Function find(const char* name) const {
     return reinterpret_cast<Function>(address_of(name));
   }
+  bool has(const char* name) const;
   const std::string& path() const { return path_; }
 
  private:

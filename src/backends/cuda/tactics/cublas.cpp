@@ -6,6 +6,7 @@
 #include "backends/cuda/tactics/library_epilogue.h"
 #include "backends/cuda/tactics/matrix_layout.h"
 #include "backends/cuda/tactics/tactics.h"
+#include "backends/cuda/toolkit.h"
 #include "base/dtypes.h"
 #include "base/text.h"
 #include "plan/backend.h"
@@ -16,8 +17,7 @@ namespace {
 constexpr uint64_t kMostWorkspaceBytes = uint64_t{32} << 20;
 
 struct CublasLt {
-  SharedLibrary library{fmt::format("libcublasLt.so.{}", CUDA_VERSION / 1000),
-                        "install CUDA 13's cuBLAS: pip install \"camshaft[cuda]\""};
+  SharedLibrary library = open_toolkit_library("libcublasLt", "cuBLAS", newest_cuda_for(newest_architecture()));
   CAMSHAFT_IMPORT(cublasLtGetVersion);
   CAMSHAFT_IMPORT(cublasLtGetStatusString);
   CAMSHAFT_IMPORT(cublasLtCreate);

@@ -1,13 +1,14 @@
 #include "backends/cuda/tactics/cudnn_graph.h"
 
 #include "backends/cuda/tactics/tactics.h"
+#include "backends/cuda/toolkit.h"
 #include "base/text.h"
 
 namespace camshaft::cuda {
 namespace {
 
 struct Cudnn {
-  SharedLibrary library{"libcudnn.so.9", "install cuDNN 9 for CUDA 13: pip install \"camshaft[cuda]\""};
+  SharedLibrary library{{"libcudnn.so.9"}, install_remedy("cuDNN 9", newest_cuda_for(newest_architecture()))};
   CAMSHAFT_IMPORT(cudnnGetVersion);
   CAMSHAFT_IMPORT(cudnnGetErrorString);
   CAMSHAFT_IMPORT(cudnnCreate);
@@ -40,8 +41,16 @@ std::vector<cudnnBackendDescriptor_t> handles_of(const std::vector<cudnn::Descri
 }  // namespace
 
 std::string describe_cudnn() {
+  constexpr size_t kFirstWithoutOldCards = 91100;
   const size_t number = cudnn::version();
-  return fmt::format("{}.{}.{} ({})", number / 10000, number / 100 % 100, number % 100, api().library.path());
+  std::string found =
+      fmt::format("{}.{}.{} ({})", number / 10000, number / 100 % 100, number % 100, api().library.path());
+  const std::optional<int> architecture = newest_architecture();
+  if (number >= kFirstWithoutOldCards && architecture && *architecture < kOldestArchitectureOfCuda13) {
+    throw Error(found + ", which needs compute capability 7.5, so convolutions are slow",
+                install_remedy("cuDNN 9.10", kOldestCuda));
+  }
+  return found;
 }
 
 namespace cudnn {
