@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import onnx.parser
 
 EXAMPLE = Path(__file__).parent.parent / "examples/digits"
@@ -15,6 +16,22 @@ def parse(graph):
 
 def identity(type_text):
     return parse(f"g ({type_text} x) => ({type_text} y) {{ y = Identity(x) }}")
+
+
+def save_in_hub_cache(cache):
+    """Saves y = x + [1, 2, 3], with external data, as Hugging Face's cache does: links to files named by their hash."""
+    model = parse("g (float[n, 3] x) => (float[n, 3] y) { y = Add(x, w) }")
+    weight = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.FLOAT, dims=[3])
+    weight.data_location = onnx.TensorProto.EXTERNAL
+    weight.external_data.add(key="location", value="modèle.onnx_data")
+    blobs, snapshot = cache / "blobs", cache / "snapshots/main/onnx"
+    blobs.mkdir(parents=True)
+    snapshot.mkdir(parents=True)
+    (blobs / "1f").write_bytes(model.SerializeToString())
+    (blobs / "2e").write_bytes(np.float32([1, 2, 3]).tobytes())
+    (snapshot / "modèle.onnx").symlink_to("../../../blobs/1f")
+    (snapshot / "modèle.onnx_data").symlink_to("../../../blobs/2e")
+    return snapshot / "modèle.onnx"
 
 
 ARITHMETIC = parse(

@@ -2,7 +2,9 @@
 
 #include "custom_operators.h"
 #include "engine/background_worker.h"
+#include "numpy_arrays.h"
 #include "python.h"
+#include "tools/shape_text.h"
 
 namespace camshaft::python {
 namespace {
@@ -56,6 +58,7 @@ NB_MODULE(_core, module) {
   bind_simplify(module);
   bind_test_hooks(module);
   module.def("devices", list_devices);
+  module.def("parse_shape", [](nb::handle text) { return to_tuple(parse_shape(to_text(text))); });
   module.def("stop_background_work", BackgroundWorker::stop_all, nb::call_guard<nb::gil_scoped_release>());
   module.attr("version") = to_python(version());
 }

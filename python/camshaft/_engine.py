@@ -12,7 +12,7 @@ from camshaft._records import DeviceInfo, IoSpec, Step
 Path = str | os.PathLike[str]
 Bytes = bytes | bytearray | memoryview
 Inputs = Mapping[str, Any] | Sequence[Any]
-ShapeHint = Mapping[str, Sequence[int]]
+ShapeHint = Mapping[str, Sequence[int] | str]
 Progress = Callable[[str, int, int], object]
 
 
@@ -103,7 +103,7 @@ def build(
     Args:
         device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if one is usable and otherwise the CPU.
         precision: How far the arithmetic may depart from float32. Inputs and outputs keep the model's types.
-        shapes: Input shapes to tune for, by name, or a list of such sets. Other shapes still run.
+        shapes: Input shapes to tune for, by name, as (1, 3, 8) or "1x3x8", or a list of such sets. Others still run.
         keep_fp32: Nodes that stay in fp32 whatever the precision: names, operators, or patterns with `*`.
         sample_inputs: NumPy arrays by name, or a list of such sets. The nodes that they show to need fp32 keep it.
         max_error: The relative L2 error that fp16 or bf16 may cause on the samples. By default, verify()'s tolerance.
@@ -173,4 +173,8 @@ def _hints(shapes: ShapeHint | Sequence[ShapeHint] | None) -> list[dict[str, lis
     hints = [shapes] if isinstance(shapes, Mapping) else list(shapes or ())
     if not all(isinstance(hint, Mapping) for hint in hints):
         raise TypeError('shapes must give each shape by its input\'s name, as in {"image": (8, 3, 224, 224)}')
-    return [{name: [operator.index(size) for size in shape] for name, shape in hint.items()} for hint in hints]
+    return [{name: _sizes(shape) for name, shape in hint.items()} for hint in hints]
+
+
+def _sizes(shape: Sequence[int] | str) -> list[int]:
+    return list(_core.parse_shape(shape) if isinstance(shape, str) else map(operator.index, shape))

@@ -30,7 +30,12 @@ bool fits(const std::vector<Extent>& extents, const Shape& shape) {
 
 std::string remedy_for_rank(const std::vector<Extent>& extents, Shape shape) {
   shape.insert(shape.begin(), 1);
-  return fits(extents, shape) ? "add the batch axis in front, as x[None] does in NumPy" : "reshape the input";
+  if (fits(extents, shape)) return "add the batch axis in front, as x[None] does in NumPy";
+  if (shape.size() == 4 && fits(extents, {1, shape[3], shape[1], shape[2]})) {
+    return "it looks like one channels-last image (HWC), and the model takes a channels-first batch (NCHW): pass "
+           "x.transpose(2, 0, 1)[None]";
+  }
+  return "reshape the input";
 }
 
 std::string remedy_for_size(const std::vector<Extent>& extents, const Shape& s) {

@@ -29,7 +29,8 @@ size_t find_separator(const std::string& option, std::span<const IoSpec> inputs)
   for (size_t at = option.find('='); at != std::string::npos; at = option.find('=', at + 1)) {
     if (has_input(inputs, option.substr(0, at))) return at;
   }
-  return option.find('=');
+  std::error_code ignored;
+  return std::filesystem::exists(option, ignored) ? std::string::npos : option.find('=');
 }
 
 NamedValues read_folder(const std::filesystem::path& folder, std::span<const IoSpec> inputs, std::string_view role) {

@@ -1,4 +1,5 @@
 import json
+import os
 import resource
 import shutil
 import signal
@@ -10,7 +11,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from small_models import ARITHMETIC, DIGITS, IMAGES, identity, parse
+from small_models import ARITHMETIC, DIGITS, IMAGES, identity, parse, save_in_hub_cache
 
 A = np.arange(12, dtype=np.float32).reshape(4, 3)
 
@@ -65,6 +66,47 @@ def test_input_files(camshaft, form, tmp_path):
     }
     camshaft("run", *options[form], "model.onnx", "--device", "cpu", "-o", "out.npz")
     np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["difference"], A - A * A)
+
+
+@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
+def test_paths_with_spaces_accents_and_links(camshaft, locale, tmp_path):
+    folder = tmp_path / "mes modèles, [lr=0.1]"
+    model = save_in_hub_cache(folder)
+    np.save(folder / "entrée 1.npy", A)
+    np.savez_compressed(folder / "entrées.npz", x=A)
+    environment = {**os.environ, "LC_ALL": locale, "CAMSHAFT_CACHE_DIR": str(folder / "plans gardés")}
+    camshaft("build", model, "--device", "cpu", env=environment)
+    for source, inputs in [
+        (model, ["--input", f"x={folder}/entrée 1.npy"]),
+        (model, ["--input", folder / "entrée 1.npy"]),
+        (model.with_suffix(".engine"), ["--inputs", folder / "entrées.npz"]),
+    ]:
+        camshaft("run", source, "--device", "cpu", *inputs, "-o", folder / "résultat 1.npz", env=environment)
+        np.testing.assert_array_equal(np.load(folder / "résultat 1.npz")["y"], A + np.float32([1, 2, 3]))
+        (folder / "résultat 1.npz").unlink()
+
+
+@pytest.mark.parametrize("shape", ["2x3x8x8", "2,3,8,8", "(2, 3, 8, 8)", "[2,3,8,8]"])
+def test_any_spelling_of_a_shape(camshaft, shape, tmp_path):
+    onnx.save(identity("float[n, 3, h, w]"), tmp_path / "model.onnx")
+    camshaft("build", "model.onnx", "--device", "cpu", "--shape", f"x={shape}")
+    assert "y: float32[2, 3, 8, 8]" in camshaft("run", "model.engine", "--device", "cpu").stdout
+
+
+@pytest.mark.parametrize(
+    ("array", "mentions"),
+    [
+        (np.zeros((1, 3, 8, 8)), ['input "x" is float64, not float32', 'astype("float32")']),
+        (np.zeros((1, 8, 8, 3), np.float32), ["channels-last (NHWC)", "transpose(0, 3, 1, 2)"]),
+    ],
+    ids=["float64", "nhwc"],
+)
+@pytest.mark.parametrize("command", ["run", "bench", "verify"])
+def test_a_mismatched_image_names_the_fix(camshaft, command, array, mentions, tmp_path):
+    onnx.save(identity("float[n, 3, h, w]"), tmp_path / "model.onnx")
+    np.save(tmp_path / "x.npy", array)
+    message = camshaft(command, "model.onnx", "--device", "cpu", "--input", "x=x.npy", status=1).stderr
+    assert all(text in message for text in mentions), message
 
 
 @pytest.mark.parametrize(

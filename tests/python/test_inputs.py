@@ -1,13 +1,15 @@
 """Inputs as users have them: each gives the clean result, or a message with what was expected and given."""
 
+import os
 import types
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 import camshaft
-from small_models import ARITHMETIC, identity
+from small_models import ARITHMETIC, identity, save_in_hub_cache
 
 A = np.arange(12, dtype=np.float32).reshape(4, 3)
 
@@ -39,6 +41,35 @@ def test_any_layout(engine, layout):
 @pytest.mark.parametrize("inputs", [[A, 2 * A], {"b": 2 * A, "a": A}, types.MappingProxyType({"a": A, "b": 2 * A})])
 def test_by_position_or_name(engine, inputs):
     np.testing.assert_array_equal(engine.run(inputs)["difference"], -A)
+
+
+def test_arrays_straight_from_their_files(engine, tmp_path):
+    np.savez_compressed(tmp_path / "both.npz", a=np.asfortranarray(A), b=(2 * A).astype(">f4"))
+    np.testing.assert_array_equal(engine.run(np.load(tmp_path / "both.npz"))["difference"], -A)
+    np.save(tmp_path / "a.npy", A)
+    np.testing.assert_array_equal(engine.run([np.load(tmp_path / "a.npy", mmap_mode="r"), 2 * A])["difference"], -A)
+
+
+@pytest.mark.parametrize(
+    "folder", ["mes modèles", "日本", os.fsdecode(b"latin-1 \xe9")], ids=["accents", "kanji", "bytes"]
+)
+@pytest.mark.parametrize("path_type", [str, Path])
+def test_any_path(folder, path_type, tmp_path):
+    model = save_in_hub_cache(tmp_path / folder)
+    saved = path_type(model.with_name(f"{folder}.engine"))
+    camshaft.build(path_type(model), device="cpu").save(saved)
+    np.testing.assert_array_equal(camshaft.load(saved, device="cpu").run([A])["y"], A + np.float32([1, 2, 3]))
+
+
+@pytest.mark.parametrize("shape", ["4x3", "4,3", "(4, 3)", [4, 3], np.array([4, 3])], ids=repr)
+def test_any_spelling_of_a_shape(shape):
+    by_tuple = camshaft.build(ARITHMETIC, device="cpu", shapes={"a": (4, 3)})
+    assert camshaft.build(ARITHMETIC, device="cpu", shapes={"a": shape}).to_bytes() == by_tuple.to_bytes()
+
+
+def test_a_misspelt_shape_names_the_fix():
+    with pytest.raises(camshaft.Error, match=r'(?s)"4\*3" is not a shape.*1x3x224x224'):
+        camshaft.build(ARITHMETIC, device="cpu", shapes={"a": "4*3"})
 
 
 @pytest.mark.parametrize(
@@ -91,9 +122,13 @@ def test_mismatch_shows_expected_and_given(engine, inputs, mentions):
         assert text in str(caught.value)
 
 
-def test_channels_last_image_names_the_fix():
-    with pytest.raises(camshaft.Error, match=r"NHWC.*transpose\(0, 3, 1, 2\)"):
-        camshaft.build(identity("float[n, 3, h, w]"), device="cpu").run([np.zeros((1, 8, 8, 3), np.float32)])
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [((1, 8, 8, 3), r"NHWC.*transpose\(0, 3, 1, 2\)"), ((8, 8, 3), r"HWC.*transpose\(2, 0, 1\)\[None\]")],
+)
+def test_channels_last_image_names_the_fix(shape, message):
+    with pytest.raises(camshaft.Error, match=message):
+        camshaft.build(identity("float[n, 3, h, w]"), device="cpu").run([np.zeros(shape, np.float32)])
 
 
 @pytest.mark.parametrize("values", [[1.5], [300]])
