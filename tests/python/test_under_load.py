@@ -1,0 +1,108 @@
+"""One engine in a long-lived service: many threads, ever-changing shapes, and memory that must not grow."""
+
+import ctypes
+import multiprocessing
+import os
+import threading
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import camshaft
+from backends.operator_cases.case import case, data, integers, weight
+from backends.test_operators import assert_close
+from camshaft import _core
+
+THREADS = 8
+
+# Library calls, generated kernels, a loop, and an output whose size depends on the data.
+MIXED = case(
+    "mixed",
+    """
+    features = Conv<pads=[1, 1, 1, 1]>(image, filter)  active = Relu(features)
+    flat = Reshape(active, $[0, 8, -1])  tokens = Transpose<perm=[0, 2, 1]>(flat)
+    normal = LayerNormalization(tokens, scale)  scores = MatMul(normal, flat)  shares = Softmax(scores)
+    mixed = MatMul(shares, tokens)
+    y = Loop(trips, "", mixed) <body = b (int64 i, bool c, h) => (c, next) { p = MatMul(h, w)  next = Tanh(p) }>
+    where = NonZero(labels)""",
+    image="f32[n,3,h,w]",
+    labels=data("i64[n,w]", integers(0, 1)),
+    trips=data("i64[]", integers(0, 3)),
+    filter=weight("f32[8,3,3,3]"),
+    scale=weight("f32[8]", lambda random, shape: random.uniform(0.1, 0.3, shape)),
+    w=weight("f32[8,8]"),
+)
+
+SMALL = case(
+    "small",
+    "rows = Gather(table, ids)  p = MatMul(rows, w)  y = Softmax(p)",
+    ids=data("i64[n,t]", integers(0, 9)),
+    table=weight("f32[10,4]"),
+    w=weight("f32[4,4]"),
+)
+
+
+def test_eight_threads_share_an_engine_at_changing_shapes(device):
+    model = MIXED.model()
+    engine = camshaft.build(model, device=device, threads=2, shapes={"image": (2, 3, 4, 4), "labels": (2, 4)})
+    sizes = [{"n": n, "h": h, "w": w} for n in (1, 2, 5) for h in range(1, 11) for w in range(1, 11)]
+    feeds = [MIXED.feeds(size, seed=seed) for seed, size in enumerate(sizes)]
+    expected = [_core.interpret(model, feed) for feed in feeds]
+    start = threading.Barrier(THREADS)
+
+    def run_all(thread):
+        # Pairs of threads take one order, so that they also meet at a shape's first run.
+        order = np.random.default_rng(thread // 2).permutation(len(feeds))
+        start.wait()
+        return [(job, engine.run(feeds[job])) for job in order]
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        results = [result for batch in pool.map(run_all, range(THREADS)) for result in batch]
+    for job, outputs in results:
+        for name, want in expected[job].items():
+            assert_close(outputs[name], want, MIXED, "fp32", f"{name} at {sizes[job]}")
+
+
+def resident_bytes():
+    ctypes.CDLL(None).malloc_trim(0)
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def used_gpu_bytes():
+    """By every process."""
+    driver = ctypes.CDLL("libcuda.so.1")
+    context, free, total = ctypes.c_void_p(), ctypes.c_size_t(), ctypes.c_size_t()
+    assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+    assert driver.cuCtxSetCurrent(context) == 0
+    assert driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) == 0
+    return total.value - free.value
+
+
+def growth_over_100_000_runs(device):
+    """Of every ten runs, one is at a shape that was never seen, and one fails."""
+    engine = camshaft.build(SMALL.model(), device=device, threads=1)
+    usual = [SMALL.feeds({"n": n, "t": 3}) for n in range(1, 9)]
+    new_shapes = iter(np.random.default_rng(0).permutation([(n, t) for n in range(1, 111) for t in range(1, 111)]))
+
+    def memory_after(runs):
+        for _ in range(runs // 10):
+            for feed in [*usual, {"ids": np.zeros(next(new_shapes), np.int64)}]:
+                engine.run(feed)
+            with pytest.raises(camshaft.Error, match="out of range"):
+                engine.run({"ids": np.array([[10]])})
+        engine.wait_for_tuning()
+        return np.array([resident_bytes(), used_gpu_bytes() if device == "cuda" else 0])
+
+    engine.run({"ids": np.zeros((110, 110), np.int64)})
+    with_caches_full = memory_after(10_000)
+    return memory_after(100_000) - with_caches_full
+
+
+def test_memory_stays_flat(device):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:
+        host_bytes, gpu_bytes = fresh_process.submit(growth_over_100_000_runs, device).result()
+    assert host_bytes < 1 << 20  # The smallest allocation, leaked at each run, would come to three times this.
+    if "PYTEST_XDIST_WORKER" not in os.environ:  # Otherwise other tests are using the GPU.
+        assert gpu_bytes <= 2 << 20  # The driver's granularity.
