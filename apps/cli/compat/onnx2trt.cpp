@@ -1,6 +1,6 @@
 #include <camshaft/camshaft.h>
 #include <fmt/format.h>
-#include <unistd.h>
+#include <getopt.h>
 
 #include <vector>
 
@@ -83,7 +83,9 @@ Request parse(std::span<const std::string> arguments) {
   for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
   const auto argc = static_cast<int>(argv.size());
   Request request;
-  for (int letter = 0; (letter = getopt(argc, argv.data(), "o:b:w:d:t:T:m:O:pFlgvqVh")) != -1;) {
+  constexpr option kLongOptions[] = {{"help", no_argument, nullptr, 'h'}, {}};
+  for (int letter = 0;
+       (letter = getopt_long(argc, argv.data(), "o:b:w:d:t:T:m:O:pFlgvqVh", kLongOptions, nullptr)) != -1;) {
     apply_option(letter, optarg != nullptr ? optarg : "", request);
   }
   if (argc - optind != 1) throw Failure{kWrongUsage, fmt::format("name exactly one model\n{}", kUsage)};
