@@ -10,15 +10,19 @@ namespace {
 
 using Kind = Atom::Kind;
 
-/// Proves that a Dim is not negative, by replacing its atoms with bounds on them.
+/// Proves that a Dim is not negative, by replacing its atoms with bounds on them. It gives up after a fixed effort.
 class Prover {
  public:
   bool is_nonnegative(const Dim& x) {
     const Interval range = x.bounds();
     if (range.min >= 0) return true;
-    if (range.max < 0 || --budget_ < 0 || !has_modest_numbers(x)) return false;
+    if (range.max < 0 || --goals_left_ < 0 || !has_modest_numbers(x)) return false;
     for (const Term& term : x.terms()) {
       for (size_t position = 0; position < term.factors.size(); ++position) {
+        if (!can_rewrite(term, position)) continue;
+        // Each attempt copies the whole expression, and a product of sums has exponentially many terms.
+        work_left_ -= std::min(expression_size(x), kMaxWork + 1);
+        if (work_left_ < 0) return false;
         if (proves_through(x, term, position)) return true;
       }
     }
@@ -34,11 +38,15 @@ class Prover {
            std::all_of(x.terms().begin(), x.terms().end(), [&](const Term& term) { return modest(term.coefficient); });
   }
 
+  static bool can_rewrite(const Term& term, size_t position) {
+    const Atom& atom = *term.factors[position];
+    if (atom.kind == Kind::kSymbol) return term.coefficient < 0 && atom.extent && !atom.extent->is_constant();
+    return std::all_of(atom.operands.begin(), atom.operands.end(), has_modest_numbers);
+  }
+
   bool proves_through(const Dim& x, const Term& term, size_t position) {
     const Atom& atom = *term.factors[position];
     const bool lowers = term.coefficient < 0;
-    if (atom.kind == Kind::kSymbol && !(lowers && atom.extent && !atom.extent->is_constant())) return false;
-    if (!std::all_of(atom.operands.begin(), atom.operands.end(), has_modest_numbers)) return false;
     const Dim weight = cofactor(term, position);
     if (lowers ? weight.bounds().max > 0 : weight.bounds().min < 0) return false;
 
@@ -65,21 +73,24 @@ class Prover {
   }
 
   bool holds_in_both_cases(const Dim& x, const Atom& condition) {
-    Dim if_false = x.constant_term();
-    Dim extra_if_true;
-    for (const Term& term : x.terms()) {
+    std::vector<Term> if_false;
+    std::vector<Term> if_true(x.terms().begin(), x.terms().end());
+    for (Term& term : if_true) {
       const auto found = std::find_if(term.factors.begin(), term.factors.end(),
                                       [&](const auto& factor) { return compare(*factor, condition) == 0; });
       if (found == term.factors.end()) {
-        if_false += dim_of(term);
+        if_false.push_back(term);
       } else {
-        extra_if_true += cofactor(term, found - term.factors.begin());
+        term.factors.erase(found);
       }
     }
-    return is_nonnegative(if_false) && is_nonnegative(if_false + extra_if_true);
+    return is_nonnegative(DimFactory::sum(std::move(if_false), x.constant_term())) &&
+           is_nonnegative(DimFactory::sum(std::move(if_true), x.constant_term()));
   }
 
-  int budget_ = 24;
+  static constexpr int64_t kMaxWork = 1 << 13;  ///< In atoms copied.
+  int64_t work_left_ = kMaxWork;
+  int goals_left_ = 24;
 };
 
 /// Whether a - b cannot overflow. Exporters write INT64_MAX and INT64_MIN for "the end".
@@ -153,7 +164,7 @@ Dim at_least_zero(const Dim& x) {
   if (provably_le(x, -1)) return 0;
   if (x.bounds().min == -1 && x.bounds().max == 0) return x + 1;
   // Terms too small to change the sign drop out: 8 * i + lane - 64 >= 0 is i - 8 >= 0.
-  for (const Term& term : x.terms()) {
+  for (const Term& term : terms_to_try(x)) {
     if (term.coefficient == Interval::kLowest || std::abs(term.coefficient) == 1) continue;
     for (const int64_t factor : {std::abs(term.coefficient), std::abs(term.coefficient & -term.coefficient)}) {
       if (factor == 1) continue;

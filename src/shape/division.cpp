@@ -25,7 +25,7 @@ std::optional<Digits> find_digits(const Dim& x, int64_t divisor) {
     const auto [quotient, rest] = split(x, factor);
     if (const auto carry = known_quotient(rest, factor)) best = {factor, quotient + *carry, rest - *carry * factor};
   };
-  for (const Term& term : x.terms()) {
+  for (const Term& term : terms_to_try(x)) {
     const int64_t factor = std::gcd(floor_modulo(term.coefficient, divisor), divisor);
     consider(factor);
     if (factor > 1) common = std::gcd(common, factor);
@@ -177,7 +177,7 @@ Dim operator%(const Dim& a, const Dim& b) {
 Dim ceil_div(const Dim& a, const Dim& b) { return (a + b - 1) / b; }
 
 Dim recombine_digits(const Dim& sum) {
-  for (const Term& term : sum.terms()) {
+  for (const Term& term : terms_to_try(sum)) {
     for (size_t position = 0; position < term.factors.size(); ++position) {
       const Atom& atom = *term.factors[position];
       if (atom.kind != Kind::kMod) continue;

@@ -1,6 +1,7 @@
 // The representation behind Dim, shared by the files of this folder.
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <vector>
 
@@ -27,6 +28,10 @@ class DimFactory {
 };
 
 inline Dim dim_of(Term term) { return DimFactory::sum({std::move(term)}, 0); }
+/// The terms to try in a search that copies the whole sum for each. There are few enough to keep its time linear.
+inline std::span<const Term> terms_to_try(const Dim& sum) {
+  return sum.terms().first(std::min<size_t>(sum.terms().size(), 32));
+}
 /// `term` without its factor number `position`.
 Dim cofactor(const Term& term, size_t position);
 

@@ -79,7 +79,7 @@ bool mentions(const Dim& dim, const Dim& symbol) {
 }
 
 Dim substitute(const Dim& dim, const std::function<std::optional<Dim>(const Dim& symbol)>& replacement) {
-  Dim sum = dim.constant_term();
+  std::vector<Term> terms;
   for (const Term& term : dim.terms()) {
     Dim value = term.coefficient;
     for (const auto& atom : term.factors) {
@@ -92,9 +92,10 @@ Dim substitute(const Dim& dim, const std::function<std::optional<Dim>(const Dim&
       for (const Dim& operand : atom->operands) operands.push_back(substitute(operand, replacement));
       value *= operands == atom->operands ? original : apply(atom->kind, std::span<const Dim>(operands));
     }
-    sum += value;
+    terms.insert(terms.end(), value.terms().begin(), value.terms().end());
+    terms.push_back({.coefficient = value.constant_term()});
   }
-  return sum;
+  return DimFactory::sum(std::move(terms), dim.constant_term());
 }
 
 Dim substitute(const Dim& dim, const Dim& symbol, const Dim& replacement) {

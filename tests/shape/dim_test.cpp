@@ -27,6 +27,25 @@ TEST(Dim, DivisionCancelsSymbolicFactors) {
   EXPECT_EQ(((length + 1) / 2 + 1) / 2, (length + 3) / 4);
 }
 
+// The product has over a thousand terms. A search that copies it for each of them does not end in good time.
+TEST(Dim, GivesUpOnProofsAboutLongProducts) {
+  Bindings sizes;
+  Dim count = 1;
+  for (int axis = 0; axis < 5; ++axis) {
+    const Dim a = Dim::symbol("a");
+    const Dim b = Dim::symbol("b");
+    count *= select(less(a, b), a + 2, b);
+    sizes.bind(a, 1);
+    sizes.bind(b, 2);
+  }
+  const Dim other = Dim::symbol("other");
+  sizes.bind(other, 243);
+  EXPECT_FALSE(provably_le(count, other));
+  EXPECT_EQ(sizes.evaluate(equal(count, other)), 1);
+  EXPECT_EQ(sizes.evaluate(recombine_digits(other % 7 * count)), 5 * 243);
+  EXPECT_EQ(sizes.evaluate(substitute(count / 4 + other, other, 1)), 61);
+}
+
 TEST(Dim, IndexArithmeticUndoesItself) {
   const Dim width = Dim::symbol("width");
   const Dim row = Dim::index("row", 1000);
