@@ -20,7 +20,7 @@ struct Form {
 /// A backtracking search. Its depth is bounded by the pattern's size.
 class Search {
  public:
-  explicit Search(Value root) : tolerance_(is_half(root.dtype()) ? 1e-3 : 1e-5) {}
+  explicit Search(Value root) : tolerance_(tolerance_of(root.dtype())) {}
 
   std::optional<Match> run(Value root, const Pattern& pattern) {
     const Goal goal{&pattern.form(), root, nullptr};
@@ -34,6 +34,12 @@ class Search {
     Value value;
     const Goal* next;
   };
+
+  /// How far a constant such as sqrt(2) may be from its true value, in a formula of this type.
+  static double tolerance_of(DType dtype) {
+    if (dtype == DType::kFloat64) return 1e-15;
+    return is_half(dtype) ? 1e-3 : 1e-5;
+  }
 
   static Value subject_of(const Goal& goal) {
     const bool skips_broadcast = goal.form->kind == Form::Kind::kNode && goal.form->op != Op::kBroadcast;
@@ -69,6 +75,10 @@ class Search {
         return number && (*number == form.number || std::abs(*number - form.number) <= slack);
       }
       case Form::Kind::kNode:
+        // A sum counts the repeats, so they cannot be invisible.
+        if (form.combiner == Combiner::kSum && value.op() == Op::kReduce && value.operand(0).op() == Op::kBroadcast) {
+          return false;
+        }
         return value.op() == form.op && (!form.function || value.is_map(*form.function)) &&
                (!form.combiner || combiner_of(value.node()) == form.combiner) &&
                form.parts.size() <= value.node().operands().size();

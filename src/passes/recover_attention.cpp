@@ -81,11 +81,22 @@ Scores scores_of_product(Value product, const Dims& outer_dims) {
   return scores;
 }
 
+/// Whether a bias is seen to be an additive mask, by a constant in it that is as large as a fill.
+bool holds_fill(Value bias, int steps_left = 6) {
+  if (!is_float(bias.dtype())) return false;
+  if (const Tensor* tensor = constant_of(bias)) return largest_magnitude(*tensor) >= -kMaskingFill / 2;
+  const bool passes_on = bias.op() == Op::kMap || (moves_elements(bias.op()) && bias.op() != Op::kConcat);
+  return passes_on && steps_left > 0 &&
+         std::ranges::any_of(bias.node().operands(), [&](Value x) { return holds_fill(x, steps_left - 1); });
+}
+
 /// Applies select(condition, ...) to the scores, which are its operand `kept`.
 std::optional<Scores> masked(Scores scores, Value selection, int kept) {
   const std::optional<double> fill = uniform_value(selection.operand(3 - kept));
   if (!fill || !(*fill <= kMaskingFill) || scores.has_raised_fill) return std::nullopt;
   scores.has_raised_fill = *fill > kAbsorbingFill;
+  // In a row that an earlier mask closes, the filled scores may be the highest.
+  if (scores.has_raised_fill && scores.bias && holds_fill(scores.bias)) return std::nullopt;
   const Value condition = scores.aligned(selection.operand(0));
   const Value open = scores.bias ? scores.bias : scalar(selection.graph(), compute_type(selection.dtype()), 0);
   const Value closed = scalar(selection.graph(), compute_type(selection.dtype()), std::min(*fill, kAbsorbingFill));

@@ -1,33 +1,13 @@
 #include "passes/pass_fixture.h"
 
 #include <algorithm>
-#include <cmath>
 #include <iostream>
 
 #include "ir/verify.h"
 #include "passes/pipeline.h"
+#include "tools/comparison.h"
 
 namespace camshaft {
-namespace {
-
-/// Infinite unless NaNs and infinities agree.
-double relative_error(const Tensor& actual, const Tensor& expected) {
-  const std::vector<double> got = to_doubles(actual);
-  const std::vector<double> wanted = to_doubles(expected);
-  double error = 0;
-  double norm = 0;
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    if (std::isfinite(got[i]) && std::isfinite(wanted[i])) {
-      error += std::pow(got[i] - wanted[i], 2);
-      norm += std::pow(wanted[i], 2);
-    } else if (got[i] != wanted[i] && !(std::isnan(got[i]) && std::isnan(wanted[i]))) {
-      return INFINITY;
-    }
-  }
-  return error == 0 ? 0 : std::sqrt(error / norm);
-}
-
-}  // namespace
 
 Dim PassTest::symbolic(int64_t value) {
   const Dim symbol = Dim::symbol("size");

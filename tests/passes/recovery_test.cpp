@@ -35,6 +35,21 @@ TEST_F(Activations, NearlyGeluIsNot) {
   EXPECT_EQ(count(kGelu), 0);
 }
 
+TEST_F(Activations, GeluInDoublePrecisionNeedsAllTheDigits) {
+  const Value x = input({50}, 2, DType::kFloat64);
+  const auto gelu = [&](double root_two) { return x * (erf(x / root_two) + 1.0) * 0.5; };
+  optimize_and_compare({gelu(std::sqrt(2.0)), gelu(std::sqrt(2.0F))}, DType::kFloat32, 1e-14);
+  EXPECT_TRUE(result(0).is_map(kGelu));
+  EXPECT_FALSE(result(1).is_map(kGelu));
+}
+
+TEST_F(Activations, SumOverRepeatsIsNotSoftmax) {
+  const Value x = input({4, 1});
+  const Value weights = exp(x - reduce(x, {1}, Combiner::kMax));
+  optimize_and_compare({weights / reduce(broadcast(weights, {4, 3}), {1}, Combiner::kSum)});
+  EXPECT_EQ(count(Op::kSoftmax), 0);
+}
+
 TEST_F(Activations, SoftmaxAlongOneAxis) {
   const Value x = input({symbolic(3), 4, 5});
   const Value shifted = x - reduce(x, {1}, Combiner::kMax);
@@ -178,6 +193,12 @@ TEST_F(Attention, NotWithASoftmaxOverQueries) { expect_unfused({mixed_by(softmax
 
 TEST_F(Attention, NotWithAFillThatKeepsWeight) {
   expect_unfused({mixed_by(softmax(select(key_mask(), scores(), -2.0), -1))});
+}
+
+TEST_F(Attention, NotWithAFillThatAnEarlierMaskMayUndercut) {
+  const auto filled = [&](Value masked) { return mixed_by(softmax(select(key_mask(), masked, -1e4), -1)); };
+  expect_unfused({filled(scores() + cast(key_mask(), DType::kFloat32) * -1e9),
+                  filled(select(key_mask(), scores(), -std::numeric_limits<double>::infinity()))});
 }
 
 TEST_F(Attention, OnlyTheClassTokenIsComputedAtTheEnd) {
