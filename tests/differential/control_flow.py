@@ -1,0 +1,53 @@
+"""Branches and loops, whose bodies read the values around them."""
+
+from onnx import helper
+
+from differential.arithmetic import function_of
+from differential.builder import BOOL, I64, Value, onnx_type, require
+from differential.formulas import layer
+
+
+def body_step(g, x):
+    y = layer(g, x + g.partner(x) if g.chance(0.5) else x)
+    require(y.shape == x.shape)
+    return y
+
+
+def subgraph(g, nodes, parameters, results):
+    declared = [helper.make_tensor_value_info(x.name, onnx_type(x.dtype), [None] * x.rank) for x in parameters]
+    return helper.make_graph(nodes, g.name("body"), declared, [x.declaration() for x in results])
+
+
+def branch(g):
+    x = g.floats(1)
+    match g.between(0, 2):
+        case 0:
+            condition = g.weights((), BOOL)
+        case 1:
+            condition = g.map("Greater", g.scalar_extent(g.choice(*x.shape)), g.between(1, 5), dtype=BOOL)
+        case _:
+            condition = g.map("Greater", g.reduce("ReduceSum", x, list(range(x.rank)), keep=False), 0.25, dtype=BOOL)
+    branches = {}
+    for name in ("then_branch", "else_branch"):
+        with g.region() as nodes:
+            y = g.map("Identity", x) if g.chance(0.15) else body_step(g, x)
+        branches[name] = subgraph(g, nodes, [], [y])
+    return g.node("If", [condition], x.shape, x.dtype, **branches)
+
+
+def loop(g):
+    x = g.floats(1)
+    trips = g.extent(lambda: g.between(1, 4), low=1)
+    limit = g.scalar_extent(trips)
+    trip, go_on = Value(g, g.name("trip"), I64, ()), Value(g, g.name("go_on"), BOOL, ())
+    carried = Value(g, g.name("carried"), x.dtype, x.shape)
+    with g.region() as nodes:
+        g.values.append(carried)
+        y = g.map("Tanh", body_step(g, carried) + g.cast(trip, x.dtype) * 0.25)
+        results = [g.map("Identity", go_on), y, function_of(g, g.choice(carried, y))]
+    body = subgraph(g, nodes, [trip, go_on, carried], results)
+    types = [(x.shape, x.dtype), ((trips, *x.shape), x.dtype)]
+    return g.choice(*g.node_with_results("Loop", [limit, g.constant(True, BOOL), x], types, body=body))
+
+
+STEPS = {branch: 1.5, loop: 1}

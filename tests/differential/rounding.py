@@ -1,0 +1,203 @@
+"""What rounding can explain, by Monte Carlo arithmetic.
+
+An implementation of an operator is right if it gives nearly the exact result for nearly its operands. So the model is
+evaluated node by node, many times, with random errors of that size on the operands and results of each node that
+rounds. How far an output element moves is how far a right implementation may be from the interpreter, however the
+model cancels, amplifies or branches. Operators that do not round get no errors, and so no allowance.
+"""
+
+import ml_dtypes
+import numpy as np
+from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from camshaft import _core
+from differential.builder import BF16, F16, F32, F64, FLOATS, onnx_type
+
+STORAGE = {"fp32": F32, "fp16": F16, "bf16": BF16}
+# The largest random error, in machine epsilons. Half types are computed in float32, and so round only once.
+ERROR_EPSILONS = {F64: 16, F32: 16, F16: 2, BF16: 2}
+# A sample crosses a near tie about every other time, so that many all but never miss one.
+MAX_SAMPLES = 32
+# The samples' largest deviation falls short of the largest possible.
+MARGIN = 2
+
+MOVES = {
+    *("Compress", "Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity"),
+    *("Pad", "Reshape", "ScatterND", "Shape", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose"),
+    *("Trilu", "ReverseSequence", "OneHot", "Unsqueeze", "Where"),
+}
+EXACT = MOVES | {
+    *("Abs", "ArgMax", "ArgMin", "Ceil", "Clip", "Equal", "Floor", "GlobalMaxPool", "Greater", "GreaterOrEqual"),
+    *(
+        "Hardmax",
+        "IsNaN",
+        "Less",
+        "LessOrEqual",
+        "Max",
+        "MaxPool",
+        "Min",
+        "Neg",
+        "NonZero",
+        "ReduceMax",
+        "ReduceMin",
+        "Relu",
+    ),
+    *("Round", "Sign", "TopK"),
+}
+SEQUENCE_OPERATORS = {"ConcatFromSequence", "SequenceAt", "SequenceInsert", "SplitToSequence"}
+# Their later operands are parameters.
+ROUND_FIRST_OPERAND = {"Pow", "Resize"}
+# Near a result of zero, libraries keep these accurate only in absolute terms.
+ABSOLUTE_ERROR = {"Celu", "Elu", "Gelu", "LogSoftmax", "ReduceLogSumExp", "Selu", "Sigmoid", "Softplus"}
+# Winograd's method, interpolation, gates and a running softmax err in proportion to an element's neighbours.
+NORMWISE_ERROR = {"Attention", "Conv", "GridSample", "GRU", "LSTM", "Resize", "RNN"}
+# IEEE arithmetic says what these make of a NaN, an infinity or a huge number, such as a mask brings.
+TAKE_ANY_NUMBER = {"Add", "Div", "Exp", "IsNaN", "Mul", "Softmax", "Sub"}
+# Beyond this, whether a sum of squares overflows float32 depends on how it is computed.
+HUGE = 1e17
+
+
+def is_defined(op, operands, results, storage):
+    """Whether every right implementation gives about these results, and not a NaN or an infinity of its own."""
+    numbers = [x.astype(F64) for x in operands if x is not None and x.dtype in FLOATS]
+    limit = min(HUGE, float(ml_dtypes.finfo(storage).max))
+    if all((np.abs(x) < limit).all() for x in numbers):
+        return all((np.abs(x.astype(F64)) < limit).all() for x in results if x.dtype in FLOATS)
+    if op == "MatMul":
+        return not any((np.abs(x) >= limit).any() for x in numbers)
+    if op in TAKE_ANY_NUMBER or (op == "Cast" and results[0].dtype in FLOATS):
+        return True
+    return op in EXACT and not any(np.isnan(x).any() for x in numbers)
+
+
+def distance(a, b):
+    """Elementwise. It is infinite where a NaN or an infinity is not matched."""
+    if a.dtype.kind in "iu":
+        return np.where(a == b, 0, np.maximum(np.abs(a.astype(F64) - b.astype(F64)), 1))
+    a, b = a.astype(F64), b.astype(F64)
+    return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
+
+
+class Evaluation:
+    """Runs a model node by node in the interpreter, with rounding errors if it is given a random generator."""
+
+    def __init__(self, model, precision):
+        self.model = model
+        self.storage = STORAGE[precision]
+        self.constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+        self.single_nodes = {}
+        self.undefined = set()  # The values that follow from an overflow, a domain error or a NaN.
+
+    def run(self, feeds, random=None):
+        """Every value, by name."""
+        self.random = random
+        self.values = self.constants | feeds
+        self._run_graph(self.model.graph)
+        return self.values
+
+    def _run_graph(self, graph):
+        for node in graph.node:
+            if node.op_type in ("If", "Loop"):
+                results, sources = self._branch(node) if node.op_type == "If" else self._loop(node)
+            elif node.op_type in SEQUENCE_OPERATORS:
+                results, sources = self._on_sequence(node), []
+            else:
+                results, sources = self._compute(node), []
+            self.values.update(zip(node.output, results, strict=True))
+            if self.undefined.intersection([*node.input, *sources]):
+                self.undefined.update(node.output)
+        return [self.values[output.name] for output in graph.output]
+
+    def _branch(self, node):
+        taken = helper.get_node_attr_value(node, "then_branch" if self.values[node.input[0]] else "else_branch")
+        return self._run_graph(taken), [output.name for output in taken.output]
+
+    def _loop(self, node):
+        """Of the generator's kind: one or more trips, one carried value and one scan output."""
+        body = helper.get_node_attr_value(node, "body")
+        trips, go_on, carried = (self.values[name] for name in node.input)
+        rows = []
+        for trip in range(trips):
+            self.values.update(zip((x.name for x in body.input), (np.array(trip), go_on, carried), strict=True))
+            go_on, carried, row = self._run_graph(body)
+            rows.append(row)
+        return [carried, np.stack(rows)], [output.name for output in body.output]
+
+    def _on_sequence(self, node):
+        return ReferenceEvaluator(node).run(None, {name: self.values[name] for name in node.input})
+
+    def _compute(self, node):
+        op = node.op_type
+        given = [self.values.get(name) for name in node.input]
+        operands = list(given)
+        # A narrower storage type may round any value.
+        rounds = self.random is not None and (op not in EXACT or (self.storage != F32 and op not in MOVES))
+        if rounds:
+            if op in ("Softmax", "LogSoftmax"):  # Equal scores must stay equal, however large.
+                peak = given[0].max(helper.get_node_attr_value(node, "axis"), keepdims=True, initial=-np.inf)
+                operands[0] = np.where(np.isfinite(peak), given[0] - peak, given[0])
+            for i in range(1 if op in ROUND_FIRST_OPERAND else len(operands)):
+                # A cast rounds only its result, which may be to the type that a fused kernel never stores.
+                if operands[i] is not None and (op != "Cast" or self.storage != F32):
+                    operands[i] = self._disturbed(operands[i])
+        results = self._interpret(node, operands)
+        if rounds:
+            results = [self._disturbed(result, self._error_floor(op, result)) for result in results]
+
+        if op not in MOVES and not is_defined(op, given, results, self.storage):
+            self.undefined.update(node.output)
+        return results
+
+    @staticmethod
+    def _error_floor(op, result):
+        if op in NORMWISE_ERROR and result.size:
+            return np.sqrt(np.mean(np.nan_to_num(result.astype(F64), posinf=0, neginf=0) ** 2))
+        return float(op in ABSOLUTE_ERROR)
+
+    def _disturbed(self, x, floor=0.0):
+        if x.dtype not in FLOATS:
+            return x
+        stored = self.storage if x.dtype == F32 else x.dtype
+        limits, wide = ml_dtypes.finfo(stored), x.astype(F64)
+        # A subnormal's error is that of the smallest normal number. Zero is exact.
+        magnitude = np.where(np.isfinite(wide), np.abs(wide) + floor + (wide != 0) * float(limits.tiny), 0)
+        error = self.random.uniform(-1, 1, x.shape) * magnitude * (ERROR_EPSILONS[stored] * float(limits.eps))
+        largest = float(ml_dtypes.finfo(x.dtype).max)
+        return np.where(np.isfinite(wide), np.clip(wide + error, -largest, largest), wide).astype(x.dtype)
+
+    def _interpret(self, node, operands):
+        feeds = {f"x{i}": np.asarray(x) for i, x in enumerate(operands) if x is not None}
+        key = (node.output[0], *(x.shape for x in feeds.values()))
+        if key not in self.single_nodes:
+            alone = helper.make_node(node.op_type, [name and f"x{i}" for i, name in enumerate(node.input)], node.output)
+            alone.attribute.extend(node.attribute)
+            inputs = [helper.make_tensor_value_info(name, onnx_type(x.dtype), x.shape) for name, x in feeds.items()]
+            graph = helper.make_graph([alone], "node", inputs, map(helper.make_empty_tensor_value_info, node.output))
+            model = helper.make_model(graph, ir_version=self.model.ir_version, opset_imports=self.model.opset_import)
+            self.single_nodes[key] = model.SerializeToString()
+        return list(_core.interpret(self.single_nodes[key], feeds).values())
+
+
+class Allowance:
+    """How far rounding moves each output of one run. Samples are drawn only as they are needed."""
+
+    def __init__(self, model, feeds, expected, precision):
+        self.evaluation = Evaluation(model, precision)
+        self.feeds, self.expected = feeds, expected
+        self.random = np.random.default_rng(0)
+        self.spread = {name: np.zeros(array.shape) for name, array in expected.items()}
+        self.samples = 0
+
+    def is_undefined(self, name):
+        return name in self.evaluation.undefined
+
+    def unexplained(self, name, got):
+        """The elements of an output that are further from the interpreter's than rounding takes them."""
+        error = distance(got, self.expected[name])
+        while (error > MARGIN * self.spread[name]).any() and self.samples < MAX_SAMPLES and not self.is_undefined(name):
+            values = self.evaluation.run(self.feeds, self.random)
+            self.samples += 1
+            for output, want in self.expected.items():
+                self.spread[output] = np.maximum(self.spread[output], distance(values[output], want))
+        return error > MARGIN * self.spread[name]
