@@ -41,7 +41,7 @@ CUmodule load(const std::string& program) {
 template <class... Arguments>
 void run_support(const Buffers& buffers, const std::string& name, int64_t threads, Arguments... arguments) {
   void* pointers[] = {&arguments...};
-  check(cuLaunchKernel(function(buffers.support, name), hopper::divide_up(threads, kBlock), 1, 1, kBlock, 1, 1, 0,
+  check(cuLaunchKernel(function(buffers.support, name), camshaft::divide_up(threads, kBlock), 1, 1, kBlock, 1, 1, 0,
                        buffers.stream, pointers, nullptr));
 }
 
@@ -69,11 +69,11 @@ int run_case(const Case& test, const Buffers& buffers, bool timed) {
   check(cuDeviceGetAttribute(&device.multiprocessor_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 0));
   const Tensors tensors{buffers.bias, buffers.residual, buffers.result, unsigned(problem.n)};
   const Reference reference = make_reference(test);
-  const int64_t guarded_elements = hopper::round_up((test.rows() + 256) * problem.n, kBlock);
+  const int64_t guarded_elements = camshaft::round_up((test.rows() + 256) * problem.n, kBlock);
   const int64_t groups = problem.statistics ? problem.batch * problem.statistics->groups : 0;
   run_support(buffers, "fill", problem.n, buffers.bias, 1.0f, float(test.bias_offset));
-  run_support(buffers, "multiply", hopper::divide_up(test.rows(), reference.row_step) * problem.n, reference, buffers.a,
-              buffers.b, buffers.residual, buffers.expected);
+  run_support(buffers, "multiply", camshaft::divide_up(test.rows(), reference.row_step) * problem.n, reference,
+              buffers.a, buffers.b, buffers.residual, buffers.expected);
 
   int failures = 0;
   for (const hopper::Config& config : test.configs) {
@@ -165,7 +165,7 @@ Buffers::Buffers(hopper::Element element) : support(load(support_program(element
 }
 
 CUdeviceptr Buffers::weights(const Case& test, int launch) const {
-  return b + launch * hopper::round_up(test.problem.n * test.problem.b_row_stride * hopper::kElementBytes, 1024);
+  return b + launch * camshaft::round_up(test.problem.n * test.problem.b_row_stride * hopper::kElementBytes, 1024);
 }
 
 double time_in_graph(const Case& test, const Buffers& buffers, const std::function<void(int)>& enqueue) {
