@@ -87,6 +87,15 @@ CASES = {
         case("three_passes", "y = ReduceMean(x)", x=data("f32[3000001]", normal(100))),
         case("scattered_axes", "y = ReduceMax(x, $[0, 2])", x="f32[33,50,41]"),
     ],
+    "search for extremes": [
+        case("ties_in_later_pieces", "y = ArgMax<axis=1>(x)", x=data("u8[3,70001]", integers(0, 255))),
+        case("long_columns", "y = ArgMin(x)", x="f32[70001,3]"),
+        case(
+            "two_nans",
+            "y = ArgMax(x)",
+            x=data("f32[70001]", lambda _, shape: np.resize([*range(33000), np.nan], shape)),
+        ),
+    ],
     "column reduction": [
         case("slabs", "e = Exp(x) y = ReduceSum(e, $[1])", x="f32[2,77,2500]"),
         case("integers", "y = ReduceMin(x, $[0])", x=data("i64[3001,9]", any_value("i64"))),

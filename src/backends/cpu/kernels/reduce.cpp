@@ -174,18 +174,29 @@ class FindExtreme final : public Tactic {
       : finds_largest_(combiner_of(site.anchor()) == Combiner::kArgMax),
         length_(layout.split.extent),
         rows_{layout.split.outer, std::max<int64_t>(kTaskElements / std::max<int64_t>(length_, 1), 1)},
+        pieces_{length_, kTaskElements},
         reader_(site, site.anchor().operand(0), kDTypeOf<T>, layout.permutation),
         result_(site, DType::kInt64),
         threads_(threads_for(2 * rows_.total * length_, site.threads())),
-        buffer_(site.reserve(reader_.is_in_place() ? 0 : rows_[0].count * length_, kDTypeOf<T>, threads_)) {}
+        buffer_(site.reserve(reader_.is_in_place() ? 0 : rows_[0].count * pieces_[0].count, kDTypeOf<T>, threads_)) {}
 
   void run(const Frame& frame) const override {
     auto* const positions = result_.target<int64_t>(frame);
     run_tasks(threads_, rows_.count(), [&](int64_t task, int thread) {
       const Range rows = rows_[task];
-      const auto* const values = static_cast<const T*>(
-          reader_.read(frame, {rows.first * length_, rows.count * length_}, buffer_.in(frame, thread)));
-      for (int64_t row = 0; row < rows.count; ++row) positions[rows.first + row] = find(values + row * length_);
+      std::fill_n(positions + rows.first, rows.count, 0);
+      T best{};  // A task has several rows or several pieces, never both.
+      for (int64_t i = 0; i < pieces_.count(); ++i) {
+        const Range piece = pieces_[i];
+        const Range range{rows.first * length_ + piece.first, rows.count * piece.count};
+        const auto* values = static_cast<const T*>(reader_.read(frame, range, buffer_.in(frame, thread)));
+        for (int64_t row = rows.first; row < rows.end(); ++row, values += piece.count) {
+          const int64_t found = find(values, piece.count);
+          if (i > 0 && !beats(values[found], best)) continue;
+          best = values[found];
+          positions[row] = piece.first + found;
+        }
+      }
     });
     result_.finish(frame);
   }
@@ -193,18 +204,23 @@ class FindExtreme final : public Tactic {
   std::string description() const override { return "search for extremes"; }
 
  private:
-  int64_t find(const T* row) const {
-    int64_t best = 0;
-    for (int64_t i = 0; i < length_; ++i) {
-      if (is_not_a_number(row[i])) return i;
-      if (finds_largest_ ? row[i] > row[best] : row[i] < row[best]) best = i;
+  /// The first NaN is the extreme.
+  bool beats(T value, T best) const {
+    return !is_not_a_number(best) && (is_not_a_number(value) || (finds_largest_ ? value > best : value < best));
+  }
+
+  int64_t find(const T* values, int64_t count) const {
+    int64_t found = 0;
+    for (int64_t i = 1; i < count; ++i) {
+      if (beats(values[i], values[found])) found = i;
     }
-    return best;
+    return found;
   }
 
   bool finds_largest_;
   int64_t length_;
   Partition rows_;
+  Partition pieces_;
   Reader reader_;
   DenseResult result_;
   int threads_;
