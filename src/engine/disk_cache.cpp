@@ -1,11 +1,16 @@
 #include "engine/disk_cache.h"
 
 #include <camshaft/error.h>
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <charconv>
 #include <cstdlib>
+#include <filesystem>
+#include <vector>
 
 #include "base/files.h"
 #include "base/hash.h"
@@ -17,6 +22,12 @@ namespace {
 /// What an entry's file starts with. It covers the key, so an entry under another's name is refused too.
 std::string seal(std::string_view key, std::string_view bytes) { return fingerprint(key) + fingerprint(bytes); }
 constexpr size_t kSealBytes = 64;
+
+/// Most entries are smaller than a block of the disk.
+uint64_t space_for(uint64_t file_bytes) {
+  constexpr uint64_t kBlockBytes = 4096;
+  return (file_bytes / kBlockBytes + 1) * kBlockBytes;
+}
 
 /// Entries hold code, so the folders are the user's alone.
 void make_folders(const std::string& path) {
@@ -32,15 +43,54 @@ std::string_view environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
+std::string folder_of_user() {
+  if (const char* folder = std::getenv("CAMSHAFT_CACHE_DIR")) return folder;
+  if (const auto base = environment("XDG_CACHE_HOME"); !base.empty()) return fmt::format("{}/camshaft", base);
+  const std::string_view home = environment("HOME");
+  return home.empty() ? "" : fmt::format("{}/.cache/camshaft", home);
+}
+
+uint64_t limit_of_user() {
+  const std::string_view text = environment("CAMSHAFT_CACHE_LIMIT_MB");
+  if (text.empty()) return DiskCache::kDefaultLimitBytes;
+  uint32_t mebibytes = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), mebibytes);
+  if (error == std::errc() && end == text.end()) return uint64_t{mebibytes} << 20;
+  log_message(LogLevel::kWarning, fmt::format("ignoring CAMSHAFT_CACHE_LIMIT_MB={}: give a whole number", text));
+  return DiskCache::kDefaultLimitBytes;
+}
+
+/// An entry, or the temporary file of one. The folder may hold the user's own files too.
+bool is_ours(std::string_view name) {
+  constexpr size_t kDigits = kSealBytes / 2;
+  if (name.find_first_not_of("0123456789abcdef") != kDigits) return false;
+  name.remove_prefix(kDigits);
+  return name == ".plan" || (name.starts_with(".plan.") && name.ends_with(".partial"));
+}
+
+struct StoredFile {
+  std::filesystem::path path;
+  uint64_t bytes;
+  std::pair<time_t, int64_t> last_use;
+};
+
+std::vector<StoredFile> files_in(const std::string& folder) {
+  std::vector<StoredFile> files;
+  std::error_code error;
+  for (std::filesystem::directory_iterator file(folder, error), end; !error && file != end; file.increment(error)) {
+    struct stat status {};
+    if (!is_ours(file->path().filename().native()) || lstat(file->path().c_str(), &status) != 0) continue;
+    files.push_back({file->path(), space_for(status.st_size), {status.st_mtim.tv_sec, status.st_mtim.tv_nsec}});
+  }
+  return files;
+}
+
 }  // namespace
 
-DiskCache DiskCache::of_user() {
-  if (const char* folder = std::getenv("CAMSHAFT_CACHE_DIR")) return DiskCache(folder);
-  if (const auto base = environment("XDG_CACHE_HOME"); !base.empty())
-    return DiskCache(fmt::format("{}/camshaft", base));
-  const std::string_view home = environment("HOME");
-  return DiskCache(home.empty() ? "" : fmt::format("{}/.cache/camshaft", home));
-}
+DiskCache::DiskCache(std::string folder, uint64_t limit_bytes)
+    : folder_(std::move(folder)), limit_bytes_(limit_bytes) {}
+
+DiskCache DiskCache::of_user() { return DiskCache(folder_of_user(), limit_of_user()); }
 
 bool DiskCache::is_writable() const {
   if (folder_.empty()) return false;
@@ -55,7 +105,10 @@ std::optional<std::string> DiskCache::find(std::string_view key) const {
     const SharedBytes file = map_file(path);
     if (file.bytes.size() >= kSealBytes) {
       const std::string_view bytes = file.bytes.substr(kSealBytes);
-      if (file.bytes.starts_with(seal(key, bytes))) return std::string(bytes);
+      if (file.bytes.starts_with(seal(key, bytes))) {
+        utimensat(AT_FDCWD, path.c_str(), nullptr, 0);  // Marks it as used, if the folder can be written.
+        return std::string(bytes);
+      }
     }
     log_message(LogLevel::kInfo, fmt::format("ignoring the damaged cache entry {}", path));
   } catch (const Error& error) {
@@ -65,7 +118,8 @@ std::optional<std::string> DiskCache::find(std::string_view key) const {
 }
 
 void DiskCache::store(std::string_view key, std::string_view bytes) const {
-  if (folder_.empty()) return;
+  const uint64_t space = space_for(kSealBytes + bytes.size());
+  if (folder_.empty() || space > limit_bytes_ / 2) return;
   if (access(folder_.c_str(), F_OK) != 0) make_folders(folder_);
   try {
     AtomicFile file(path_of(key));
@@ -74,6 +128,20 @@ void DiskCache::store(std::string_view key, std::string_view bytes) const {
     file.commit(/*durable=*/false);
   } catch (const Error& error) {
     log_message(LogLevel::kDebug, error.what());
+  }
+  if ((*bytes_until_trim_ -= static_cast<int64_t>(space)) < 0) trim();
+}
+
+/// Leaves room below the limit, so that the folder is listed seldom.
+void DiskCache::trim() const {
+  const uint64_t room = limit_bytes_ / 8;
+  *bytes_until_trim_ = static_cast<int64_t>(room);
+  std::vector<StoredFile> files = files_in(folder_);
+  std::ranges::sort(files, std::greater(), &StoredFile::last_use);
+  uint64_t total = 0;
+  for (const StoredFile& file : files) {
+    total += file.bytes;
+    if (total > limit_bytes_ - room) unlink(file.path.c_str());
   }
 }
 

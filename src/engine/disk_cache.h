@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,9 +13,11 @@ namespace camshaft {
 /// one that cannot be written is dropped. Any number of threads and processes may share a folder.
 class DiskCache {
  public:
-  /// With no folder, it keeps nothing.
-  explicit DiskCache(std::string folder) : folder_(std::move(folder)) {}
-  /// In CAMSHAFT_CACHE_DIR, or else in camshaft/ under XDG_CACHE_HOME or ~/.cache.
+  static constexpr uint64_t kDefaultLimitBytes = uint64_t{2} << 30;
+
+  /// With no folder, it keeps nothing. Beyond the limit, the entries that have gone longest unused are removed.
+  explicit DiskCache(std::string folder, uint64_t limit_bytes = kDefaultLimitBytes);
+  /// In CAMSHAFT_CACHE_DIR, or else in camshaft/ under XDG_CACHE_HOME or ~/.cache, within CAMSHAFT_CACHE_LIMIT_MB.
   static DiskCache of_user();
 
   const std::string& folder() const { return folder_; }
@@ -23,8 +28,12 @@ class DiskCache {
 
  private:
   std::string path_of(std::string_view key) const;
+  void trim() const;
 
   std::string folder_;
+  uint64_t limit_bytes_;
+  /// The folder is measured again once this much more has been stored.
+  std::shared_ptr<std::atomic<int64_t>> bytes_until_trim_ = std::make_shared<std::atomic<int64_t>>(0);
 };
 
 }  // namespace camshaft
