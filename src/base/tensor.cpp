@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "base/host_memory.h"
 #include "base/host_tensor.h"
 #include "base/text.h"
 
@@ -20,15 +21,17 @@ std::shared_ptr<void> allocate_aligned(size_t bytes) {
   return {memory, std::free};
 }
 
+/// Null if they do not fit.
+std::shared_ptr<void> allocate_elements(DType dtype, size_t count) {
+  if (count * size_of(dtype) > host_memory_bytes()) return nullptr;
+  if (dtype != DType::kString) return allocate_aligned(count * size_of(dtype));
+  return {new (std::nothrow) std::string[count], std::default_delete<std::string[]>()};
+}
+
 }  // namespace
 
 Tensor::Tensor(DType dtype, Shape shape) : Tensor(dtype, std::move(shape), nullptr) {
-  std::shared_ptr<void> memory;
-  if (dtype == DType::kString) {
-    memory.reset(new (std::nothrow) std::string[element_count_], std::default_delete<std::string[]>());
-  } else {
-    memory = allocate_aligned(size_bytes());
-  }
+  std::shared_ptr<void> memory = allocate_elements(dtype, element_count_);
   if (!memory) {
     throw Error(fmt::format("out of host memory for a tensor of {} ({} bytes)", describe(dtype, shape_), size_bytes()),
                 "use smaller inputs, or a machine with more memory");

@@ -6,7 +6,9 @@
 #include <cstring>
 
 #include "base/check.h"
+#include "base/host_memory.h"
 #include "base/text.h"
+#include "base/work.h"
 #include "engine/executor_set.h"
 #include "engine/planned_engine.h"
 #include "engine/ports.h"
@@ -147,7 +149,7 @@ class Context::State {
       for (size_t i = 0; i < needs.size(); ++i) {
         if (needs[i] == Deferred::Need::kValue) arguments.at(i) = to_host(arguments.at(i));
       }
-      stage = stage->next(arguments);
+      run_interruptibly([&] { stage = stage->next(arguments); }, poll_);
       executor = &executors_.executor_for(stage->program());
     }
     return {*executor, std::move(arguments)};
@@ -210,7 +212,7 @@ Context& Context::operator=(Context&&) noexcept = default;
 Context::~Context() = default;
 
 std::vector<IoValue> Context::run(std::span<const IoValue> inputs, const OutputOptions& options) {
-  return state_->run(inputs, options);
+  return reporting_lack_of_memory([&] { return state_->run(inputs, options); });
 }
 
 NamedValues Context::run(const NamedValues& inputs, const OutputOptions& options) {
@@ -256,7 +258,7 @@ std::vector<double> Context::time(const std::function<void()>& enqueue, int repe
 
 std::vector<StepReport> Context::profile(std::span<const IoValue> inputs, int repeats) {
   check_repeats(repeats);
-  return state_->profile(inputs, repeats);
+  return reporting_lack_of_memory([&] { return state_->profile(inputs, repeats); });
 }
 
 }  // namespace camshaft

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/work.h"
 #include "engine/header_codec.h"
 #include "schemas/engine_format_generated.h"
 
@@ -12,7 +13,9 @@ namespace {
 using Positions = flatbuffers::Vector<uint32_t>;
 
 /// Far above what models need. Shared parts let a few bytes stand for an expression too large to evaluate.
-constexpr int64_t kMaxExpressionSize = int64_t{1} << 24;
+constexpr int64_t kMaxExpressionSize = int64_t{1} << 20;
+/// Expressions are evaluated by recursion.
+constexpr int kMaxExpressionDepth = 1024;
 constexpr flatbuffers::uoffset_t kMaxTableDepth = 512;
 
 void expect(bool holds, std::string_view otherwise) {
@@ -65,6 +68,9 @@ class Decoder {
       symbols_.push_back(Dim::symbol(symbol->name()->str(), {symbol->lowest(), symbol->highest()}));
     }
     for (const format::Expression* stored : *header.expressions()) {
+      count_work(kStepsPerNode);
+      depths_.push_back(depth_of(*stored));
+      expect(depths_.back() <= kMaxExpressionDepth, "a size's formula is too deep");
       expressions_.push_back(expression(*stored));
       expect(expression_size(expressions_.back()) <= kMaxExpressionSize, "a size's formula is too long");
     }
@@ -105,6 +111,19 @@ class Decoder {
       expect(std::equal(stored.begin(), stored.end(), checksums[i].begin(), checksums[i].end()),
              "its weights or plans do not match their checksum");
     }
+  }
+
+  int depth_of(const format::Expression& stored) const {
+    int deepest = 0;
+    const auto include = [&](const Positions* parts) {
+      if (parts == nullptr) return;
+      for (const uint32_t part : *parts) deepest = std::max(deepest, at(depths_, part));
+    };
+    include(stored.operands());
+    if (stored.terms() != nullptr) {
+      for (const format::Term* term : *stored.terms()) include(term->factors());
+    }
+    return deepest + 1;
   }
 
   Dim sum(const format::Expression& stored) const {
@@ -238,6 +257,7 @@ class Decoder {
   std::vector<std::string_view> blobs_;
   Dims symbols_;
   Dims expressions_;
+  std::vector<int> depths_;  ///< Of the expressions.
   Origins origins_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "base/host_memory.h"
+#include "base/work.h"
 #include "engine/backends.h"
 #include "engine/engine_file.h"
 #include "engine/planned_engine.h"
@@ -12,27 +14,51 @@
 namespace camshaft {
 namespace {
 
-void report(const RuntimeOptions& runtime, std::string_view stage) {
-  if (runtime.progress) runtime.progress(stage, 0, 0);
+/// Reports that a stage begins, and again at intervals while it lasts, so that the callback can interrupt it.
+void run_stage(const RuntimeOptions& runtime, std::string_view stage, const std::function<void()>& body) {
+  const std::function<void()> report = [&] {
+    if (runtime.progress) runtime.progress(stage, 0, 0);
+  };
+  report();
+  run_interruptibly(body, report);
+}
+
+/// The planner reports its own stages. The latest report is repeated while it has nothing new to say.
+std::shared_ptr<PlannedEngine> plan_engine(Model model, EngineRecord record, const std::shared_ptr<Backend>& backend,
+                                           const RuntimeOptions& runtime) {
+  std::function<void()> repeat = [] {};
+  RuntimeOptions reporting = runtime;
+  if (runtime.progress) {
+    reporting.progress = [&](std::string_view stage, int64_t done, int64_t total) {
+      repeat = [&runtime, stage = std::string(stage), done, total] { runtime.progress(stage, done, total); };
+      repeat();
+    };
+  }
+  std::shared_ptr<PlannedEngine> engine;
+  run_interruptibly(
+      [&] { engine = std::make_shared<PlannedEngine>(std::move(model), std::move(record), backend, reporting); },
+      [&] { repeat(); });
+  return engine;
 }
 
 std::shared_ptr<PlannedEngine> build_engine(const std::function<Model()>& import, const BuildOptions& build,
                                             const RuntimeOptions& runtime) {
   check_options(build);
-  std::shared_ptr<Backend> backend = open_backend(runtime);
-  report(runtime, "importing");
-  Model model = import();
-  report(runtime, "optimizing");
-  if (!model.deferred) require_matches(*model.graph, build.keep_fp32);
-  optimize_model(model, build.precision, build.keep_fp32);
-  return std::make_shared<PlannedEngine>(std::move(model), EngineRecord{.options = build}, std::move(backend), runtime);
+  const std::shared_ptr<Backend> backend = open_backend(runtime);
+  Model model;
+  run_stage(runtime, "importing", [&] { model = import(); });
+  run_stage(runtime, "optimizing", [&] {
+    if (!model.deferred) require_matches(*model.graph, build.keep_fp32);
+    optimize_model(model, build.precision, build.keep_fp32);
+  });
+  return plan_engine(std::move(model), {.options = build}, backend, runtime);
 }
 
 std::shared_ptr<PlannedEngine> load_engine(const SharedBytes& bytes, std::string_view name,
                                            const RuntimeOptions& runtime) {
-  report(runtime, "reading");
-  auto [model, record] = read_engine_file(bytes, name);
-  return std::make_shared<PlannedEngine>(std::move(model), std::move(record), open_backend(runtime), runtime);
+  EngineFile file;
+  run_stage(runtime, "reading", [&] { file = read_engine_file(bytes, name); });
+  return plan_engine(std::move(file.model), std::move(file.record), open_backend(runtime), runtime);
 }
 
 /// Weights are used where they lie, so the copy is aligned as a tensor is.
@@ -83,7 +109,8 @@ void Engine::save(const std::string& path) const {
 
 std::string Engine::to_bytes() const {
   std::string all;
-  write_engine_file(planned_->model(), planned_->record(), [&](std::string_view bytes) { all += bytes; });
+  reporting_lack_of_memory(
+      [&] { write_engine_file(planned_->model(), planned_->record(), [&](std::string_view bytes) { all += bytes; }); });
   return all;
 }
 

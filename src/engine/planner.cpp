@@ -4,6 +4,7 @@
 
 #include "ir/clone.h"
 #include "passes/pipeline.h"
+#include "reference/folding_allowance.h"
 
 namespace camshaft {
 namespace {
@@ -18,6 +19,16 @@ DType storage_type(Precision precision) {
   }
 }
 
+uint64_t constant_bytes(Graph& graph) {
+  uint64_t bytes = 0;
+  for_each_graph(graph, [&](const Graph& each) {
+    for (const Node* node : each.all_nodes()) {
+      if (node->op() == Op::kConstant) bytes += node->attributes().tensor("value").size_bytes();
+    }
+  });
+  return bytes;
+}
+
 }  // namespace
 
 void check_options(const BuildOptions& options) {
@@ -30,6 +41,7 @@ void check_options(const BuildOptions& options) {
 }
 
 void optimize_model(Model& model, Precision precision, std::span<const std::string> keep_fp32) {
+  const FoldingAllowance allowance(constant_bytes(*model.graph));
   optimize(*model.graph, {.storage = storage_type(precision), .keep_fp32 = keep_fp32});
 }
 
@@ -49,7 +61,10 @@ std::shared_ptr<const Program> Planner::plan(const Graph& graph, const ProgressC
 std::shared_ptr<const Program> Planner::plan_specialized(const Graph& graph, const Bindings& bindings,
                                                          const ProgressCallback& progress) {
   const std::unique_ptr<Graph> specialized = clone_graph(graph, [&](const Dim& dim) { return bindings.apply_to(dim); });
-  simplify(*specialized);
+  {
+    const FoldingAllowance allowance(constant_bytes(*specialized));
+    simplify(*specialized);
+  }
   return plan(*specialized, progress);
 }
 

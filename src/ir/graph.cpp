@@ -1,9 +1,13 @@
 #include "ir/graph.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "base/check.h"
+#include "base/limits.h"
+#include "base/work.h"
 
 namespace camshaft {
 namespace {
@@ -25,6 +29,18 @@ void collect_free_symbols(const Graph& region, Dims& symbols) {
   for (const Node* node : region.all_nodes()) collect_symbols(symbols_used_by(*node), inner);
   std::erase_if(inner, [&](const Dim& symbol) { return region.definer_of(symbol) != nullptr; });
   collect_symbols(inner, symbols);
+}
+
+void check_limits(int64_t node_count, const Types& new_types) {
+  if (node_count > kMaxPrimitives) {
+    abandon_work(Error(fmt::format("the model needs over {} primitive operations, the limit", kMaxPrimitives),
+                       "write the repeated part as one Loop, or split the model"));
+  }
+  for (const Type& type : new_types) {
+    if (type.rank() <= kMaxPrimitiveRank) continue;
+    throw Error(fmt::format("a tensor has {} axes, and the limit is {}", type.rank(), kMaxRank),
+                "merge some axes, or drop those of size 1");
+  }
 }
 
 }  // namespace
@@ -110,6 +126,8 @@ Node& Graph::add(Op op, Values operands, Attributes attributes, Types result_typ
     check(operand && &operand.graph() == this && !operand.node().erased_,
           "an operand is a live value of the same graph");
   }
+  check_limits(std::ssize(nodes_), result_types);
+  count_work(kStepsPerNode);
   Node& node = *nodes_.emplace_back(new Node);
   node.graph_ = this;
   node.op_ = op;

@@ -9,6 +9,7 @@
 
 #include "base/check.h"
 #include "base/log.h"
+#include "base/work.h"
 #include "ir/builder.h"
 
 namespace camshaft {
@@ -52,6 +53,7 @@ class Driver {
     const size_t budget = 1000 + 100 * pending_.size();
     size_t rewrites = 0;
     while (!pending_.empty() && rewrites < budget && rewrites_done < rewrite_limit()) {
+      count_work(kStepsPerNode);
       Node& node = *pending_.back();
       pending_.pop_back();
       is_pending_[node.id()] = false;

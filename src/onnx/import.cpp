@@ -6,11 +6,14 @@
 #include <unordered_set>
 
 #include "base/check.h"
+#include "base/work.h"
 #include "ir/builder.h"
 #include "onnx/deferral.h"
 #include "onnx/model_importer.h"
+#include "onnx/model_limits.h"
 #include "onnx/protobuf.h"
 #include "onnx/support.h"
+#include "reference/folding_allowance.h"
 
 namespace camshaft {
 namespace {
@@ -20,6 +23,18 @@ constexpr size_t kMostDiagnostics = 50;
 Port::Kind kind_of(const TypeSyntax& type) {
   if (type.is_optional) return type.is_sequence ? Port::Kind::kOptionalSequence : Port::Kind::kOptionalTensor;
   return type.is_sequence ? Port::Kind::kSequence : Port::Kind::kTensor;
+}
+
+uint64_t initializer_bytes(const GraphSyntax& graph) {
+  uint64_t bytes = 0;
+  for (const NamedTensor& initializer : graph.initializers) bytes += initializer.tensor.size_bytes();
+  return bytes;
+}
+
+uint64_t total_bytes(std::span<const Tensor> tensors) {
+  uint64_t bytes = 0;
+  for (const Tensor& tensor : tensors) bytes += tensor.size_bytes();
+  return bytes;
 }
 
 /// Imports a model's main graph: its inputs, by one of the two `declare` functions, and then the rest.
@@ -124,6 +139,7 @@ class ModelImporter {
   Types parameter_types(const ValueSyntax& input) {
     const auto symbol = [&](std::string_view part) { return Dim::symbol(fmt::format("{}.{}", input.name, part)); };
     Types types;
+    if (input.type.shape) check_rank(input.name, input.type.shape->size());
     if (input.type.is_optional) types.push_back({DType::kBool, {}});
     if (input.type.is_sequence || !input.type.shape) {
       types.push_back({*input.type.dtype, {symbol("size")}});
@@ -266,9 +282,14 @@ class ModelImporter {
 }  // namespace
 
 Model import_model(ModelSyntax syntax, const std::function<void(const Scope&)>& look) {
-  ModelImporter importer(std::move(syntax));
-  importer.declare_inputs();
-  return importer.import(look);
+  Model model;
+  run_interruptibly([&] {
+    const FoldingAllowance allowance(initializer_bytes(syntax.graph));
+    ModelImporter importer(std::move(syntax));
+    importer.declare_inputs();
+    model = importer.import(look);
+  });
+  return model;
 }
 
 Model import_onnx_file(const std::string& path) { return import_model(read_model_file(path)); }
@@ -278,9 +299,14 @@ Model import_onnx_bytes(std::string_view bytes, const std::string& folder) {
 }
 
 Model import_deferred(const Deferred& deferred, std::span<const Tensor> results) {
-  ModelImporter importer(read_model(deferred.onnx, "the engine's deferred part", {}));
-  importer.declare_deferred_inputs(deferred, results);
-  return importer.import();
+  Model model;
+  run_interruptibly([&] {
+    const FoldingAllowance allowance(total_bytes(deferred.weights) + total_bytes(results));
+    ModelImporter importer(read_model(deferred.onnx, "the engine's deferred part", {}));
+    importer.declare_deferred_inputs(deferred, results);
+    model = importer.import();
+  });
+  return model;
 }
 
 std::vector<PortValue> interpret_model(const Model& model, std::span<const PortValue> inputs) {

@@ -1,5 +1,6 @@
 #include <camshaft/error.h>
 #include <fmt/format.h>
+#include <google/protobuf/io/coded_stream.h>
 #include <onnx/onnx_pb.h>
 #include <onnx/shape_inference/implementation.h>
 #include <onnx/version_converter/convert.h>
@@ -10,7 +11,10 @@
 #include <limits>
 
 #include "base/dtypes.h"
+#include "base/limits.h"
 #include "base/log.h"
+#include "base/work.h"
+#include "onnx/model_limits.h"
 #include "onnx/protobuf.h"
 #include "onnx/wrong_files.h"
 
@@ -38,6 +42,7 @@ DType dtype_of(const onnx::TensorProto& proto) {
 /// Bounded so that its size in bits cannot overflow.
 uint64_t count_elements(const Shape& shape, const onnx::TensorProto& proto) {
   constexpr int64_t kLimit = int64_t{1} << 56;
+  check_rank(proto.name(), shape.size());
   int64_t nonzero_product = 1;
   for (const int64_t extent : shape) {
     if (extent < 0 || extent > kLimit / nonzero_product) fail_tensor(proto, "has an impossible shape");
@@ -157,6 +162,7 @@ class Reader {
       model.functions[key] = std::move(function);
     }
     throw_faults();
+    check_inlined_size(model);
     model.has_external_data = external_data_.was_read();
     model.extras = extras_of(proto, {"graph", "functions", "opset_import", "training_info"});
     return model;
@@ -178,6 +184,7 @@ class Reader {
   }
 
   GraphSyntax read_graph(onnx::GraphProto& proto) {
+    if (proto.node_size() > kMaxOnnxNodes) throw too_many_nodes();
     GraphSyntax graph;
     for (const auto& input : proto.input()) graph.inputs.push_back(read_value(input));
     for (const auto& output : proto.output()) graph.outputs.push_back(read_value(output));
@@ -269,10 +276,15 @@ class Reader {
     const Shape extents = has_coordinates ? shape : Shape{static_cast<int64_t>(count)};
     const size_t width = size_of(values.dtype());
     if (values.dtype() == DType::kString || indices.dtype() != DType::kInt64 ||
-        indices.element_count() != values.element_count() * std::ssize(extents) ||
-        count > std::numeric_limits<int32_t>::max() / width) {
-      fail_tensor(proto.values(), "is not a sparse tensor of numbers that takes under 2 GB when it is dense");
+        indices.element_count() != values.element_count() * std::ssize(extents)) {
+      fail_tensor(proto.values(), "is not a sparse tensor of numbers");
     }
+    if (count * width > kMaxDensifiedBytes - densified_bytes_) {
+      throw Error(fmt::format("with \"{}\", the sparse tensors take over {} GiB, the limit, when they are made dense",
+                              proto.values().name(), kMaxDensifiedBytes >> 30),
+                  "store them as dense tensors, in external data");
+    }
+    densified_bytes_ += count * width;
     const Tensor dense = zero_tensor(values.dtype(), shape);
     const int64_t* index = indices.elements<int64_t>().data();
     for (int64_t i = 0; i < values.element_count(); ++i) {
@@ -325,6 +337,7 @@ class Reader {
   }
 
   NodeSyntax read_node(onnx::NodeProto& proto) {
+    count_work(kStepsPerNode);
     NodeSyntax node{.name = proto.name().empty() && proto.output_size() > 0 ? proto.output(0) : proto.name(),
                     .domain = domain_name(proto.domain()),
                     .op_type = proto.op_type(),
@@ -342,12 +355,18 @@ class Reader {
 
   ExternalData external_data_;
   bool keeps_all_;
+  uint64_t densified_bytes_ = 0;
   std::vector<Diagnostic> faults_;
 };
 
 bool parse(std::string_view bytes, google::protobuf::MessageLite& message) {
-  return bytes.size() <= std::numeric_limits<int32_t>::max() &&
-         message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
+  // A subgraph takes three levels. The room to spare lets a model that is too deep be told from a damaged one.
+  constexpr int kMaxMessageDepth = 6 * kMaxNesting;
+  if (bytes.size() > std::numeric_limits<int32_t>::max()) return false;
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  stream.SetRecursionLimit(kMaxMessageDepth);
+  return message.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
 }
 
 /// Before opset 7 a vector of slopes lies along the channels. The converter does not carry that over.

@@ -1,5 +1,8 @@
 #include "onnx/scope.h"
 
+#include "base/limits.h"
+#include "base/work.h"
+#include "onnx/model_limits.h"
 #include "onnx/protobuf.h"
 #include "onnx/registry.h"
 
@@ -19,11 +22,19 @@ OriginRef origin_of(const NodeSyntax& node, int opset, const OnnxValues& inputs)
 class CurrentNode {
  public:
   CurrentNode(Region& region, OriginRef origin) : region_(region), outer_(region.origin()) {
+    // check_inlined_size() cannot foresee unrolled loops, or graphs that are passed to functions.
+    if (++region.tally().nodes > kMaxOnnxNodes) abandon_work(too_many_nodes());
+    if (region.tally().open_nodes > kMaxNesting) abandon_work(nested_too_deep());
+    count_work(kStepsPerNode);
+    ++region.tally().open_nodes;
     region.set_origin(std::move(origin));
   }
   CurrentNode(const CurrentNode&) = delete;
   CurrentNode& operator=(const CurrentNode&) = delete;
-  ~CurrentNode() { region_.set_origin(outer_); }
+  ~CurrentNode() {
+    --region_.tally().open_nodes;
+    region_.set_origin(outer_);
+  }
 
  private:
   Region& region_;
@@ -138,7 +149,10 @@ void Scope::define_outputs(const NodeSyntax& node, OnnxValues outputs) {
       graph().fail(
           invalid_model(fmt::format("the operator has no output {}, which the node names \"{}\"", i, node.outputs[i])));
     }
-    if (auto* tensor = std::get_if<Value>(&outputs[i].content)) *tensor = contents().settled(*tensor);
+    if (auto* tensor = std::get_if<Value>(&outputs[i].content)) {
+      check_rank(node.outputs[i], tensor->rank());
+      *tensor = contents().settled(*tensor);
+    }
     define(node.outputs[i], std::move(outputs[i]));
   }
 }

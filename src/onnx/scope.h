@@ -55,6 +55,13 @@ class Region {
 
   std::unique_ptr<Graph> finish(Values results);
 
+  /// What the limits on a model's size count, over the main graph and all regions in it.
+  struct Tally {
+    int64_t nodes = 0;
+    int open_nodes = 0;
+  };
+  Tally& tally() { return outer_ != nullptr ? outer_->tally() : tally_; }
+
  private:
   Value capture(Value outer_value);
 
@@ -65,6 +72,7 @@ class Region {
   std::optional<Graph::OriginScope> origin_scope_;
   Values captures_;
   ValueMap<Value> adopted_;
+  Tally tally_;
 };
 
 /// The names of one ONNX graph, whose nodes it imports into a region. An inlined graph shares its caller's region.

@@ -1,14 +1,13 @@
 #include "onnx/support.h"
 
+#include "base/limits.h"
+#include "onnx/model_limits.h"
 #include "onnx/protobuf.h"
 #include "onnx/registry.h"
 #include "onnx/scope.h"
 
 namespace camshaft {
 namespace {
-
-/// Subgraphs and calls are imported by recursion, which this keeps within the stack.
-constexpr int kDeepestNesting = 64;
 
 Problem unknown_operator(const NodeSyntax& node, int opset) {
   const std::string domain = node.domain.empty() ? "ai.onnx" : node.domain;
@@ -53,9 +52,9 @@ bool SupportCheck::admits_call(const FunctionSyntax& function, const NodeSyntax&
 
 bool SupportCheck::admits(const NodeSyntax& node, const Opsets& opsets, int depth) {
   const int opset = opset_of(node, opsets);
-  if (depth > kDeepestNesting) {
-    refuse(node, opset, fmt::format("functions and subgraphs are nested over {} deep", kDeepestNesting),
-           "inline the functions with onnx.inliner");
+  if (depth > kMaxNesting) {
+    const Diagnostic limit = nested_too_deep().diagnostics().front();
+    refuse(node, opset, limit.cause, limit.remedy);
     return false;
   }
   bool all = true;

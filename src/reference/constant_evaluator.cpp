@@ -1,6 +1,9 @@
 #include <algorithm>
 
+#include "base/host_tensor.h"
+#include "base/work.h"
 #include "reference/custom_operators.h"
+#include "reference/folding_allowance.h"
 #include "reference/interpreter.h"
 
 namespace camshaft {
@@ -20,11 +23,36 @@ bool is_foldable(const Node& node) {
          !may_vary(node);
 }
 
-/// Nothing if the node fails: it may lie in a branch that is never taken, so its error is left to run time.
+/// In proportion to the operands, so that weights of any size can be converted.
+int64_t most_steps_for(const Tensors& operands) {
+  int64_t elements = 0;
+  for (const Tensor& operand : operands) elements += operand.element_count();
+  return (int64_t{1} << 28) + 64 * elements;
+}
+
+std::shared_ptr<const void> reserve_result(Value result) {
+  if (result.op() == Op::kConstant || result.op() == Op::kReshape) return nullptr;
+  const int64_t count = element_count(Bindings().evaluate(result.dims()));
+  return FoldingAllowance::reserve(count * size_of(result.dtype()));
+}
+
+Tensor holding(const Tensor& tensor, std::shared_ptr<const void> reservation) {
+  if (!reservation) return tensor;
+  const auto owner = std::make_shared<std::pair<Tensor, std::shared_ptr<const void>>>(tensor, std::move(reservation));
+  return {tensor.dtype(), tensor.shape(), tensor.data(), owner};
+}
+
+/// Nothing if the node is too costly, or fails: it may lie in a branch that is never taken, so its error is left to
+/// run time.
 std::optional<Tensors> try_evaluate_node(const Node& node, const Tensors& operands) {
   try {
+    std::vector<std::shared_ptr<const void>> reservations;
+    for (const Value result : node.results()) reservations.push_back(reserve_result(result));
+    const WorkLimit limit(most_steps_for(operands));
     Bindings bindings;
-    return evaluate(node, operands, bindings);
+    Tensors results = evaluate(node, operands, bindings);
+    for (size_t i = 0; i < results.size(); ++i) results[i] = holding(results[i], std::move(reservations[i]));
+    return results;
   } catch (const Error&) {
     return std::nullopt;
   }

@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "base/text.h"
+#include "base/work.h"
 #include "ir/composites.h"
 #include "reference/binding.h"
 #include "reference/custom_operators.h"
@@ -98,6 +99,7 @@ Tensors run_loop(const Node& loop, std::span<const Tensor> operands, const Bindi
   Tensors arguments(operands.begin() + 1, operands.end());
   std::vector<Tensors> to_stack(loop.result_count() - carried_count);
   for (int64_t trip = 0; go_on && trip < trip_limit; ++trip) {
+    count_work(kStepsPerNode);
     arguments[0] = int64_scalar(trip);
     const Tensors results = body.run(arguments, bindings);
     go_on = truth_of(results[0]);
@@ -144,10 +146,24 @@ reference::ConcreteWindow concrete_window(const Node& node, const Bindings& bind
   return {window.size, window.strides, window.dilations, bindings.evaluate(window.pads_before)};
 }
 
+/// For count_work(). A multiplication within a product takes far less than a step.
+int64_t steps_to_compute(const Node& node, std::span<const Tensor> x, const Shape& shape) {
+  constexpr double kTermsPerStep = 16;
+  if (node.op() == Op::kReshape) return 0;
+  double terms = 0;
+  if (node.op() == Op::kMatmul) terms = static_cast<double>(x[0].shape().back());
+  if (node.op() == Op::kConv) terms = static_cast<double>(element_count(std::span(x[1].shape()).subspan(1)));
+  if (node.op() == Op::kPool) terms = kTermsPerStep * static_cast<double>(element_count(window_of(node).size));
+  if (node.op() == Op::kNms) terms = static_cast<double>(x[0].element_count());
+  const double steps = static_cast<double>(element_count(shape)) * std::max(1.0, terms / kTermsPerStep);
+  return static_cast<int64_t>(std::min(steps, 0x1p62));
+}
+
 Tensor compute_one_result(const Node& node, std::span<const Tensor> x, const Bindings& bindings) {
   const Attributes& attributes = node.attributes();
   const DType dtype = node.result().dtype();
   const Shape shape = bindings.evaluate(node.result().dims());
+  count_work(steps_to_compute(node, x, shape));
   const auto numbers = [&](std::string_view name) { return bindings.evaluate(attributes.dims(name)); };
   switch (node.op()) {
     case Op::kIota: return reference::iota(shape[0]);
@@ -193,6 +209,7 @@ Tensors compute(const Node& node, std::span<const Tensor> operands, Bindings& bi
 }  // namespace
 
 Tensors evaluate(const Node& node, std::span<const Tensor> operands, Bindings& bindings) {
+  count_work(kStepsPerNode);
   try {
     return compute(node, operands, bindings);
   } catch (const Error& error) {

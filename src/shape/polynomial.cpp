@@ -233,6 +233,11 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return constant;
   if (a == 1) return b;
   if (b == 1) return a;
+  // A product of k sums has 2^k terms.
+  constexpr size_t kMaxTerms = 4096;
+  if ((a.terms().size() + 1) * (b.terms().size() + 1) > kMaxTerms && !a.is_constant() && !b.is_constant()) {
+    throw Error("the formula of a size has over 4096 terms, the limit", "give some dynamic axes a fixed size");
+  }
   std::vector<Term> terms;
   append_scaled(terms, a, b.constant_term());
   append_scaled(terms, b, a.constant_term());
