@@ -12,6 +12,7 @@ file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/te
 list(TRANSFORM test_files REPLACE "/[^/]+$" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
 
+add_custom_target(core_tests)
 foreach(folder IN LISTS folders)
   string(REPLACE / _ target ${folder}_tests)
   file(GLOB sources CONFIGURE_DEPENDS tests/${folder}/*.cpp)
@@ -26,8 +27,13 @@ foreach(folder IN LISTS folders)
     endif()
     target_link_libraries(${target} PRIVATE camshaft_cuda_objects)
   endif()
+  add_dependencies(core_tests ${target})
   add_test(NAME ${target} COMMAND ${target} --gtest_brief=1)
 endforeach()
+
+if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
+  include(cmake/Fuzzers.cmake)
+endif()
 
 set(example_model ${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx)
 target_compile_definitions(engine_tests PRIVATE EXAMPLE_MODEL="${example_model}")

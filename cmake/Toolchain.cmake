@@ -10,11 +10,21 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 
 if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Dev, Debug or Release" FORCE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Dev, Debug, Release or Sanitize" FORCE)
 endif()
 set(CMAKE_CXX_FLAGS_DEV -O1)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -pipe
                     $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+
+if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
+  if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+    message(FATAL_ERROR "The Sanitize build type needs Clang 16 or later. Name it in CXX.")
+  endif()
+  # vptr and function need type information that exports.map hides. NDEBUG_SANITIZER keeps Abseil's containers laid out
+  # as in the prebuilt libraries.
+  set(CMAKE_CXX_FLAGS_SANITIZE "-gline-tables-only -fsanitize=address,undefined,fuzzer-no-link \
+-fno-sanitize=vptr,function -fno-sanitize-recover=all -DNDEBUG_SANITIZER -D_GLIBCXX_ASSERTIONS")
+endif()
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
