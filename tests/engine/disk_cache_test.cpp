@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -104,9 +105,8 @@ TEST_F(DiskCacheTest, AFullDiskOrAKilledWriterKeepsTheOldEntry) {
 TEST_F(DiskCacheTest, AReadOnlyFolderIsStillRead) {
   const DiskCache cache(folder_);
   cache.store("key", "plan");
-  const fs::perms read = fs::perms::owner_read | fs::perms::others_read;
-  fs::permissions(file_of("key"), read);
-  fs::permissions(folder_, read | fs::perms::owner_exec | fs::perms::others_exec);
+  ASSERT_EQ(chmod(file_of("key").c_str(), 0444), 0);
+  ASSERT_EQ(chmod(folder_.c_str(), 0555), 0);
   const auto use_as_another_user = [&] {
     constexpr uid_t kNobody = 65534;
     if (getuid() == 0 && setuid(kNobody) != 0) return false;
