@@ -1,0 +1,245 @@
+"""The models behind the engine files in engines/, and how their runs are stored."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+import camshaft
+from backends.operator_cases.case import Case, case, data, each, integers, normal, uniform, weight
+from small_models import parse
+
+ENGINES = Path(__file__).with_name("engines")
+
+
+@dataclass(frozen=True)
+class Frozen:
+    model: onnx.ModelProto
+    runs: list[dict]
+    options: dict = field(default_factory=dict)
+
+    def build(self, device):
+        return camshaft.build(self.model, device=device, **self.options)
+
+
+def from_case(example: Case, **options):
+    precision = options.get("precision", "fp32")
+    model = example.model(precision)
+    model.opset_import.extend(onnx.helper.make_opsetid(domain, 2) for domain in ("ai.onnx.ml", "frozen"))
+    model.ir_version = 11
+    return Frozen(model, [example.feeds(size, precision, seed) for seed, size in enumerate(example.sizes)], options)
+
+
+def register_custom_operator():
+    camshaft.register_operator(
+        "frozen", "Scale", version=3, infer=lambda x, **_: x, run=lambda x, *, gain: x * np.float32(gain)
+    )
+
+
+FLOAT_FUNCTIONS = case(
+    "float_functions",
+    each(
+        "u# = @(x)",
+        *("Neg", "Abs", "Sign", "Sqrt", "Exp", "Log", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh"),
+        *("Tanh", "Asinh", "Atanh", "Erf", "Sigmoid"),
+    )
+    + "\n"
+    + each(
+        "v# = @(y)", "Floor", "Ceil", "Round", "Elu", "Softplus", "Gelu", 'Gelu<approximate="tanh">', "IsNaN", "IsInf"
+    )
+    + "\n"
+    + each("b# = @(x, y)", "Add", "Sub", "Mul", "Div", "Mod<fmod=1>", "Pow", "Min", "Max", "Less", "LessOrEqual")
+    + """
+    above = Add(x, $1.5)  hyperbolic = Acosh(above)  root = Sqrt(above)  inverse = Reciprocal(root)
+    positive = Greater(y, $0.0)  chosen = Where(positive, x, y)  whole = Cast<to=6>(y)""",
+    x=data("f32[n,5]", uniform(0.1, 0.9)),
+    y=data("f32[n,5]", normal(0, 2)),
+    sizes="n=3",
+)
+
+INTEGER_FUNCTIONS = case(
+    "integer_functions",
+    each("s# = @(a, b)", "Div", "Mod", "Equal", "BitwiseAnd", "BitwiseOr", "BitwiseXor")
+    + """
+    flipped = BitwiseNot(a)  left = BitShift<direction="LEFT">(u, by)  right = BitShift<direction="RIGHT">(u, by)
+    decoded = DequantizeLinear(u, $0.5)  product = MatMulInteger(u, by)""",
+    a="i64[n]",
+    b=data("i64[n]", integers(1, 9)),
+    u="u8[3,3]",
+    by=data("u8[3,3]", integers(0, 4)),
+    sizes="n=9",
+)
+
+INDEXING = case(
+    "indexing",
+    """
+    turned = Transpose<perm=[1, 0, 2]>(x)  flat = Reshape(turned, $[-1, 2])
+    thinned = Slice(x, $[-1], $[0], $[1], $[-2])
+    padded = Pad(x, $[0, 1, 0, 0, 2, 1], $7.0)  joined = Concat<axis=0>(x, other)  picked = Gather<axis=2>(x, i)
+    size = Shape(x)  rows = Gather(size, $0)  counted = Range($0, rows, $1)  spread = Expand(rows, $[2, 3])
+    tiled = Expand(row, size)  top, top_at = TopK(x, $[2])  running = CumSum(x, $1)
+    as_floats = Cast<to=1>(size)  scaled = Mul(as_floats, $0.7)  floored = Floor(scaled)  ends = Cast<to=7>(floored)
+    corner = Slice(x, $[0, 0, 0], ends)  blocks = Reshape(x, $[0, -1, 2, 4])
+    """
+    + each("r# = Reduce@(x, $[1])", "Sum", "Prod", "Min", "Max", "Mean")
+    + "\n"
+    + each("a# = Arg@<axis=1>(x)", "Min", "Max")
+    + "\n"
+    + each('s# = ScatterElements<reduction="@">(row, i, updates)', "none", "add", "mul", "min", "max"),
+    x="f32[n,t,4]",
+    other="f32[m,t,4]",
+    row="f32[4]",
+    i=data("i64[2]", lambda random, _: random.permutation(4)[:2] - 4),
+    updates="f32[2]",
+    sizes="n=2 m=1 t=4; n=3 m=0 t=6",
+)
+
+CONVOLUTIONS = case(
+    "convolutions",
+    """
+    c = Conv<pads=[1, 0, 1, 2], strides=[2, 1], dilations=[1, 2]>(image, w, bias)  active = Relu(c)
+    grouped = Conv<group=8, auto_pad="SAME_UPPER", strides=[2, 2]>(active, each_channel)
+    grown = ConvTranspose<strides=[2, 2]>(grouped, up)
+    most = MaxPool<kernel_shape=[2, 2]>(grown)  mean = AveragePool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>(most)
+    by_group = GroupNormalization<num_groups=2>(active, bias, bias)  by_channel = InstanceNormalization(c, bias, bias)
+    resized = Resize<mode="linear">(image, "", $[1.0, 1.0, 1.5, 0.5])""",
+    image="f32[n,3,h,w]",
+    w=weight("f32[8,3,3,3]"),
+    bias=weight("f32[8]"),
+    each_channel=weight("f32[8,1,3,3]"),
+    up=weight("f32[8,2,2,2]"),
+    sizes="n=1 h=6 w=6; n=2 h=5 w=8",
+)
+
+TRANSFORMER = case(
+    "transformer",
+    """
+    embedded = Gather(table, ids)  x, mean, scale = LayerNormalization(embedded, gain, gain)
+    q = MatMul(x, wq)  k = MatMul(x, wk)  v = MatMul(x, wv)
+    attended = Attention<q_num_heads=2, kv_num_heads=2, is_causal=1>(q, k, v)
+    sum = Add(attended, x)  normal = RMSNormalization(sum, gain)  logits = MatMul(normal, wq)
+    shares = Softmax(logits)  logarithms = LogSoftmax(logits)""",
+    opset=23,
+    ids=data("i64[n,t]", integers(0, 9)),
+    table=weight("f32[10,16]"),
+    gain=weight("f32[16]", uniform(0.5, 1)),
+    wq=weight("f32[16,16]"),
+    wk=weight("f32[16,16]"),
+    wv=weight("f32[16,16]"),
+    sizes="n=1 t=4; n=2 t=7",
+)
+
+CONTROL_FLOW = case(
+    "control_flow",
+    """
+    size = Size(x)  is_long = Greater(size, $8)
+    branch = If(is_long) <then_branch = a () => (p) { p = Concat<axis=0>(x, x) },
+                          else_branch = b () => (q) { q = Tanh(x) }>
+    grown, steps = Loop(trips, $True, x) <body = c (int64 i, bool go, h) => (again, next, step) {
+      halved = Mul(x, $0.5)  next = Concat<axis=0>(h, halved)  again = Less(i, $2)  step = Identity(i) }>
+    total, running = Scan<num_scan_inputs=1, body = d (sum, row) => (more, kept) {
+      more = Add(sum, row)  kept = Neg(more) }>(start, x)
+    states, last = GRU<hidden_size=2>(series, w, r)""",
+    x="f32[n,4]",
+    trips=data("i64[]", integers(1, 5)),
+    start="f32[4]",
+    series="f32[n,1,3]",
+    w=weight("f32[1,6,3]"),
+    r=weight("f32[1,6,2]"),
+    sizes="n=1; n=3; n=2",
+)
+
+DATA_DEPENDENT = case(
+    "data_dependent",
+    """
+    where = NonZero(labels)  distinct = Unique(labels)
+    kept = NonMaxSuppression(boxes, scores, $[5], $[0.2], $[0.1])
+    noise = RandomUniformLike<low=2.0, high=3.0>(scores)  noise_floor = Floor(noise)""",
+    opset=21,
+    labels=data("i64[n]", integers(0, 3)),
+    boxes=data("f32[1,n,4]", uniform(0, 1)),
+    scores=data("f32[1,2,n]", uniform(0, 1)),
+    sizes="n=3; n=12",
+)
+
+HOST_CALLS = case(
+    "host_calls",
+    """
+    text = Cast<to=8>(numbers)  twice = StringConcat(text, text)  parsed = Cast<to=7>(twice)
+    has_one = RegexFullMatch<pattern=".*1.*">(text)  parts, counts = StringSplit<delimiter="1">(twice)
+    kept = StringNormalizer<stopwords=["1"], is_case_sensitive=1, locale="C">(text)
+    labels = ai.onnx.ml.LabelEncoder<keys_int64s=[1, 2], values_strings=["un", "deux"]>(numbers)
+    pairs = TfIdfVectorizer<mode="TF", min_gram_length=1, max_gram_length=1, max_skip_count=0, ngram_counts=[0],
+                            ngram_indexes=[0, 1], pool_int64s=[1, 2]>(numbers)
+    volume = Det(matrix)""",
+    numbers=data("i64[n]", integers(1, 3)),
+    matrix="f32[3,3]",
+    sizes="n=8",
+)
+
+# onnxruntime has none of these operators.
+BEYOND_ONNXRUNTIME = case(
+    "beyond_onnxruntime",
+    """
+    pixels = ImageDecoder(file)  bits = BitCast<to=6>(x)  products = CumProd(x, $0)
+    scaled = frozen.Scale<gain=2.5>(x)""",
+    opset=26,
+    file=data("u8[n]", lambda *_: np.frombuffer(b"P6 2 1 255\n" + bytes(range(1, 7)), np.uint8)),
+    x="f32[3]",
+    sizes="n=17",
+)
+
+PORTS = parse(
+    """g (seq(float[n]) items, float[m] item, optional(float[2]) maybe) => (seq(float[k]) more, bool given) {
+        more = SequenceInsert(items, item)
+        given = OptionalHasElement(maybe)
+    }"""
+)
+DEFERRED = parse(
+    """g (float[2, 3] x, int64[1] axes) => (float[n] y) <float[2, 3] w = {1, 2, 3, 4, 5, 6}> {
+        weighted = Mul(x, w)
+        y = ReduceSum<keepdims=0>(weighted, axes)
+    }"""
+)
+PAIR = np.float32([1, 2])
+
+MODELS = {
+    **{
+        example.name: from_case(example)
+        for example in (
+            *(FLOAT_FUNCTIONS, INTEGER_FUNCTIONS, INDEXING, CONVOLUTIONS, TRANSFORMER),
+            *(CONTROL_FLOW, DATA_DEPENDENT, HOST_CALLS, BEYOND_ONNXRUNTIME),
+        )
+    },
+    "convolutions_fp16": from_case(CONVOLUTIONS, precision="fp16", shapes={"image": (1, 3, 6, 6)}, notes={"é": "ü"}),
+    "transformer_fp16": from_case(TRANSFORMER, precision="fp16", keep_fp32="LogSoftmax"),
+    "transformer_bf16": from_case(TRANSFORMER, precision="bf16"),
+    "ports": Frozen(
+        PORTS, [{"items": [PAIR], "item": PAIR[:1]}, {"items": [PAIR, -PAIR], "item": PAIR, "maybe": PAIR}]
+    ),
+    "deferred": Frozen(DEFERRED, [{"x": np.ones((2, 3), np.float32), "axes": np.array([axis])} for axis in (0, 1)]),
+}
+
+
+def save_runs(path, runs):
+    """Each run is a dict of "inputs" and "outputs". Arrays are named RUN/ROLE/NAME, with /POSITION in a sequence."""
+    arrays = {}
+    for number, run in enumerate(runs):
+        for role, values in run.items():
+            for name, value in values.items():
+                key = f"{number}/{role}/{name}"
+                arrays |= (
+                    {f"{key}/{i}": item for i, item in enumerate(value)} if isinstance(value, list) else {key: value}
+                )
+    np.savez_compressed(path, **{key: a.astype(str) if a.dtype == object else a for key, a in arrays.items()})
+
+
+def load_runs(path):
+    runs = {}
+    for key, stored in np.load(path).items():
+        number, role, name, *position = key.split("/")
+        array = stored.astype(object) if stored.dtype.kind == "U" else stored
+        values = runs.setdefault(number, {}).setdefault(role, {})
+        values[name] = [*values.get(name, []), array] if position else array
+    return list(runs.values())
