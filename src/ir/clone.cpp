@@ -1,7 +1,5 @@
 #include "ir/clone.h"
 
-#include "base/check.h"
-
 namespace camshaft {
 namespace {
 
@@ -20,14 +18,16 @@ Dim deferred_failure() {
       std::make_shared<const Atom>(Atom{.kind = Atom::Kind::kAtLeastZero, .operands = {-1}, .range = {0, 1}}));
 }
 
-Values copy_body(const Graph& graph, Graph& into, const Values& arguments, const DimRewrite& rewrite, bool is_region) {
-  check(arguments.size() == graph.parameters().size(), "there is an argument for each parameter");
+std::unique_ptr<Graph> copy_graph(const Graph& graph, const DimRewrite& rewrite, bool is_region) {
+  auto copy = std::make_unique<Graph>();
   for (const Guard& guard : graph.guards()) {
     const Dim condition = rewrite ? rewrite(guard.condition) : guard.condition;
-    into.add_guard({is_region && condition == 0 ? deferred_failure() : condition, guard.problem, guard.origin});
+    copy->add_guard({is_region && condition == 0 ? deferred_failure() : condition, guard.problem, guard.origin});
   }
   std::vector<Values> copies(graph.id_limit());
-  for (size_t i = 0; i < arguments.size(); ++i) copies[graph.parameters()[i].node().id()] = {arguments[i]};
+  for (const Value parameter : graph.parameters()) {
+    copies[parameter.node().id()] = {copy->add_parameter(rewritten(parameter.type(), rewrite))};
+  }
   const auto copies_of = [&](const Values& values) {
     Values found;
     for (const Value value : values) found.push_back(copies[value.node().id()][value.index()]);
@@ -35,15 +35,9 @@ Values copy_body(const Graph& graph, Graph& into, const Values& arguments, const
   };
   for (const Node* node : graph.ordered_nodes()) {
     if (node->op() != Op::kParameter)
-      copies[node->id()] = clone_node(*node, into, copies_of(node->operands()), rewrite).results();
+      copies[node->id()] = clone_node(*node, *copy, copies_of(node->operands()), rewrite).results();
   }
-  return copies_of(graph.results());
-}
-
-std::unique_ptr<Graph> copy_graph(const Graph& graph, const DimRewrite& rewrite, bool is_region) {
-  auto copy = std::make_unique<Graph>();
-  for (const Value parameter : graph.parameters()) copy->add_parameter(rewritten(parameter.type(), rewrite));
-  copy->set_results(copy_body(graph, *copy, copy->parameters(), rewrite, is_region));
+  copy->set_results(copies_of(graph.results()));
   return copy;
 }
 
@@ -61,22 +55,6 @@ Node& clone_node(const Node& node, Graph& into, Values operands, const DimRewrit
   Node& copy = into.add(node.op(), std::move(operands), std::move(attributes), std::move(types), std::move(regions));
   copy.add_origins(node.origins());
   return copy;
-}
-
-Values inline_graph(const Graph& graph, Graph& into, const Values& arguments, const DimRewrite& rewrite) {
-  std::unordered_map<Dim, Dim, DimHash> fresh;
-  for (const Node* node : graph.all_nodes()) {
-    for (const Dim& symbol : node->defined_symbols())
-      fresh[symbol] = Dim::symbol(symbol.as_atom()->name, symbol.bounds());
-  }
-  const auto rename = [&](const Dim& dim) {
-    const Dim renamed = substitute(dim, [&](const Dim& symbol) {
-      const auto found = fresh.find(symbol);
-      return found == fresh.end() ? std::nullopt : std::optional(found->second);
-    });
-    return rewrite ? rewrite(renamed) : renamed;
-  };
-  return copy_body(graph, into, arguments, fresh.empty() ? rewrite : rename, false);
 }
 
 std::unique_ptr<Graph> clone_graph(const Graph& graph, const DimRewrite& rewrite) {

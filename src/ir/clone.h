@@ -13,10 +13,6 @@ using DimRewrite = std::function<Dim(const Dim&)>;
 /// Adds a copy of `node` to `into`, on other operands, with every Dim in its types, attributes and regions rewritten.
 Node& clone_node(const Node& node, Graph& into, Values operands, const DimRewrite& rewrite = {});
 
-/// Copies the nodes and guards of `graph` into `into`, with `arguments` for its parameters, and returns its results.
-/// Symbols that the copied nodes define are replaced by fresh ones. A guard that `rewrite` disproves fails.
-Values inline_graph(const Graph& graph, Graph& into, const Values& arguments, const DimRewrite& rewrite = {});
-
 /// A copy that shares the constants' elements. With `rewrite` binding symbols, it is the graph specialized to a shape.
 std::unique_ptr<Graph> clone_graph(const Graph& graph, const DimRewrite& rewrite = {});
 

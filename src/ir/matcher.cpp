@@ -42,7 +42,7 @@ class Search {
   }
 
   static Value subject_of(const Goal& goal) {
-    const bool skips_broadcast = goal.form->kind == Form::Kind::kNode && goal.form->op != Op::kBroadcast;
+    const bool skips_broadcast = goal.form->kind == Form::Kind::kNode;
     Value value = goal.value;
     while (value.is_map(ScalarFunction::kIdentity) || (skips_broadcast && value.op() == Op::kBroadcast)) {
       value = value.operand(0);
@@ -116,13 +116,8 @@ Pattern::Pattern(Form form) : form_(std::make_shared<const Form>(std::move(form)
 
 Any::Any() : Pattern(Form{.kind = Form::Kind::kAny}) {}
 Scalar::Scalar() : Pattern(Form{.kind = Form::Kind::kScalar}) {}
-Constant::Constant() : Pattern(node(Op::kConstant)) {}
 Reduce::Reduce(Combiner combiner, const Pattern& operand)
     : Pattern(Form{.kind = Form::Kind::kNode, .op = Op::kReduce, .combiner = combiner, .parts = {operand}}) {}
-
-Pattern node(Op op, std::vector<Pattern> operands) {
-  return Pattern(Form{.kind = Form::Kind::kNode, .op = op, .parts = std::move(operands)});
-}
 
 Pattern map(ScalarFunction function, std::vector<Pattern> operands) {
   return Pattern(Form{.kind = Form::Kind::kNode, .op = Op::kMap, .function = function, .parts = std::move(operands)});

@@ -6,7 +6,8 @@
 //   if (const auto found = match::at(root, x * match::rsqrt(mean_square + epsilon))) use(found->value(x));
 //
 // A pattern that appears twice stands for one value. Commutative operands match in either order. Changes of float
-// storage are invisible everywhere, and so is a broadcast of what a map, node or number pattern describes.
+// storage are invisible everywhere, and so is a broadcast of what a map, reduction or number describes, unless
+// it is summed.
 #pragma once
 
 #include <memory>
@@ -40,10 +41,6 @@ struct Any : Pattern {
 struct Scalar : Pattern {
   Scalar();
 };
-/// A constant, or a broadcast of one. Its value() is the kConstant.
-struct Constant : Pattern {
-  Constant();
-};
 struct Reduce : Pattern {
   Reduce(Combiner combiner, const Pattern& operand);
 };
@@ -51,8 +48,6 @@ struct Mean : Reduce {
   explicit Mean(const Pattern& operand) : Reduce(Combiner::kMean, operand) {}
 };
 
-/// A node of this kind whose first operands match.
-Pattern node(Op op, std::vector<Pattern> operands = {});
 Pattern map(ScalarFunction function, std::vector<Pattern> operands);
 /// The first that fits.
 Pattern any_of(std::vector<Pattern> alternatives);
@@ -64,7 +59,6 @@ inline Pattern operator+(const Pattern& a, const Pattern& b) { return map(Scalar
 inline Pattern operator-(const Pattern& a, const Pattern& b) { return map(ScalarFunction::kSub, {a, b}); }
 inline Pattern operator*(const Pattern& a, const Pattern& b) { return map(ScalarFunction::kMul, {a, b}); }
 inline Pattern operator/(const Pattern& a, const Pattern& b) { return map(ScalarFunction::kDiv, {a, b}); }
-inline Pattern min(const Pattern& a, const Pattern& b) { return map(ScalarFunction::kMin, {a, b}); }
 inline Pattern max(const Pattern& a, const Pattern& b) { return map(ScalarFunction::kMax, {a, b}); }
 inline Pattern pow(const Pattern& a, const Pattern& b) { return map(ScalarFunction::kPow, {a, b}); }
 inline Pattern sqrt(const Pattern& x) { return map(ScalarFunction::kSqrt, {x}); }
@@ -73,7 +67,6 @@ inline Pattern exp(const Pattern& x) { return map(ScalarFunction::kExp, {x}); }
 inline Pattern log(const Pattern& x) { return map(ScalarFunction::kLog, {x}); }
 inline Pattern tanh(const Pattern& x) { return map(ScalarFunction::kTanh, {x}); }
 inline Pattern erf(const Pattern& x) { return map(ScalarFunction::kErf, {x}); }
-inline Pattern sigmoid(const Pattern& x) { return map(ScalarFunction::kSigmoid, {x}); }
 // clang-format on
 
 /// What each part of a pattern stands for.
