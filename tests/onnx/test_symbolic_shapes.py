@@ -95,7 +95,7 @@ def test_slice_clamps_its_bounds(step, device):
 
     graph = f"""(float[n] x, int64[1] s, int64[1] e) => (float[] y)
                 <int64[1] axes = {{0}}, int64[1] steps = {{{step}}}> {{ y = Slice(x, s, e, axes, steps) }}"""
-    assert_matches_onnxruntime(parse(graph), device, *({"n": 5, "s": [s], "e": [e]} for s, e in pairs))
+    assert_matches_onnxruntime(parse(graph), device, *({"n": n, "s": [s], "e": [e]} for s, e in pairs for n in (5, 0)))
 
 
 @pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])

@@ -29,8 +29,9 @@ Dim slice_bound(const OnnxNode& node, const Dim& given, const Dim& extent, int64
   const Dim near =
       given.is_constant() ? max(given, -kMaxExtent - 1) : contents.named(given, {-kMaxExtent - 1, kMaxExtent});
   const Dim from_front = max(select(less(near, 0), near + extent, near), lowest);
+  // Going backwards along an empty axis, `highest` is -1, and so is a start.
   return contents.named(provably_le(near, -1) && highest == extent ? from_front : min(from_front, highest),
-                        {lowest, kMaxExtent});
+                        {provably_le(lowest, highest) || highest == extent ? lowest : -1, kMaxExtent});
 }
 
 Value slice_along(const OnnxNode& node, Value x, int axis, const Dim& start, const Dim& end, int64_t step) {
