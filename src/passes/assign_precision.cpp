@@ -43,12 +43,30 @@ bool amplifies_rounding(const Use& use) {
   }
 }
 
+/// Whether the node compares two values, of which one may have been selected from the other, as in x == max(x).
+bool compares_values(const Node& node) {
+  if (node.op() != Op::kMap) return false;
+  const ScalarFunction function = function_of(node);
+  return (function == kEqual || function == kLess || function == kLessEqual) &&
+         std::ranges::none_of(node.operands(), [](Value x) { return is_constant(x); });
+}
+
+/// Whether each element of the node's first result is one of its operands' elements, up to its sign.
+bool selects_elements(const Node& node) {
+  if (node.op() == Op::kReduce || node.op() == Op::kPool) {
+    return combiner_of(node) == Combiner::kMin || combiner_of(node) == Combiner::kMax;
+  }
+  constexpr ScalarFunction kSelections[] = {kMin, kMax, kSelect, kAbs, kNeg, kIdentity};
+  return node.op() == Op::kSort || (node.op() == Op::kMap && std::ranges::count(kSelections, function_of(node)) > 0);
+}
+
 /// What a value's users ask of it.
 struct Demand {
   bool is_result = false;     ///< Its elements reach a result of the graph unchanged.
   bool is_sensitive = false;  ///< They reach arithmetic that amplifies rounding.
   bool feeds_layer = false;   ///< Something other than maps and copies follows.
   bool only_half = true;      ///< Every user would round it to half precision first.
+  bool is_compared = false;   ///< Its elements reach a comparison with another value, so no copy may be rounded.
 };
 
 /// Chooses a storage type for each value of one graph, and then applies the choices.
@@ -118,8 +136,10 @@ class PrecisionPlan {
     Demand all;
     for (const Use& use : value.uses()) {
       const Demand one = demand_of(use);
+      const bool is_compared = one.is_compared || compares_values(*use.user) ||
+                               (selects_elements(*use.user) && demands_.at(use.user->result(0)).is_compared);
       all = {all.is_result || one.is_result, all.is_sensitive || one.is_sensitive, all.feeds_layer || one.feeds_layer,
-             all.only_half && one.only_half};
+             all.only_half && one.only_half, all.is_compared || is_compared};
     }
     return all;
   }
@@ -134,6 +154,7 @@ class PrecisionPlan {
   }
 
   DType choose_type(Value value) const {
+    if (value.op() == Op::kSort && is_storage_float(value) && demands_.at(value).is_compared) return DType::kFloat32;
     const bool is_fixed = value.is_map(kCast) || value.is_map(kBitcast) || value.node().result_count() > 1;
     if (!is_storage_float(value) || is_fixed) return value.dtype();
     if (moves_elements(value.op())) return choose_moved_type(value);
@@ -147,7 +168,7 @@ class PrecisionPlan {
     const Demand& demand = demands_.at(value);
     // After the last layer there is little left to save, so the arithmetic that makes the results stays exact.
     return estimate.is_activation && estimate.range <= Range::kOrdinary && !demand.is_result && !demand.is_sensitive &&
-           (demand.feeds_layer || is_product(value));
+           !demand.is_compared && (demand.feeds_layer || is_product(value));
   }
 
   /// A copy is stored as its varying operands are, and constants follow if they can.
@@ -169,7 +190,7 @@ class PrecisionPlan {
     const Node& user = *use.user;
     const Value operand = user.operand(use.operand);
     if (!is_storage_float(operand)) return std::nullopt;
-    if (is_data_operand(use)) return types_.at(user.result());
+    if (is_data_operand(use) || user.op() == Op::kSort) return types_.at(user.result(0));
     if (use.operand < matrix_operand_count(user)) return matrix_types_[user.id()];
     const bool takes_any = computes(user.op()) && !(user.op() == Op::kMap && function_of(user) == kBitcast);
     return takes_any ? std::nullopt : std::optional(operand.dtype());
