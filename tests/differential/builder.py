@@ -74,7 +74,7 @@ class Builder:
         self.float = self.choice(*[F32] * 12, F16, F16, F64)
         self.is_dynamic = self.chance(0.6)
         self.allows_empty = self.chance(0.15)
-        self.is_large = self.chance(0.08)
+        self.is_large = self.chance(0.1)
         self.miss_rate = 0
         self.nodes, self.values, self.inputs, self.initializers = [], [], [], []
         self.feeds = [{} for _ in range(RUNS)]
@@ -103,7 +103,9 @@ class Builder:
 
     def size(self):
         """Mostly small, and otherwise on either side of a vector's or a tile's width."""
-        if self.chance(0.6 if self.is_large else 0.15):
+        if self.is_large and self.chance(0.15):
+            return self.choice(197, 256, 257, 520, 1030, 4100)
+        if self.chance(0.5 if self.is_large else 0.15):
             return self.choice(15, 16, 17, 24, 31, 32, 33, 40, 48, 63, 64, 65, 96, 128, 130)
         return self.choice(1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12)
 
@@ -125,7 +127,7 @@ class Builder:
 
     def _check_size(self, shape):
         largest = max(most(count(shape)), *map(most, shape), 0)
-        require(len(shape) <= MAX_RANK and largest <= (80_000 if self.is_large else 8_000))
+        require(len(shape) <= MAX_RANK and largest <= (150_000 if self.is_large else 8_000))
 
     def draw(self, shape, dtype, scale=1.0, mean=0.0):
         if dtype == BOOL:

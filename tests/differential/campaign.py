@@ -50,6 +50,7 @@ def check_case(case, settings, enter=lambda stage: None):
 
 
 def fails_in(stage, case, settings):
+    signal.setitimer(signal.ITIMER_PROF, settings.stall_seconds)
     try:
         check_case(case, settings)
     except Fault as fault:
@@ -119,6 +120,9 @@ def listen(worker, settings, report):
     except (EOFError, ConnectionError):
         cause = worker.cause_of_death()
     worker.stop()
+    if worker.stage == "onnxruntime alone":  # The engine has passed by then.
+        report.verdicts["onnxruntime", "crashed"] += 1
+        return True
     report.faults.setdefault(worker.seed, f"{worker.stage}: {cause}")
     if worker.stage != "generator":
         save(generate(worker.seed), settings.folder / str(worker.seed), "model")

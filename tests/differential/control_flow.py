@@ -4,7 +4,9 @@ from onnx import helper
 
 from differential.arithmetic import function_of
 from differential.builder import BOOL, I64, Value, onnx_type, require
+from differential.extents import RUNS, Varying, each, least, replaced
 from differential.formulas import layer
+from differential.indexing import slice_of
 
 
 def body_step(g, x):
@@ -50,4 +52,37 @@ def loop(g):
     return g.choice(*g.node_with_results("Loop", [limit, g.constant(True, BOOL), x], types, body=body))
 
 
-STEPS = {branch: 1.5, loop: 1}
+def uneven_branch(g):
+    """Its result's extent depends on the branch that a run takes."""
+    x = g.floats(1)
+    choices = [g.chance(0.5) for _ in range(RUNS)]
+    condition = g.input((), BOOL, lambda _, run: choices[run])
+    branches, shapes = {}, []
+    for name in ("then_branch", "else_branch"):
+        with g.region() as nodes:
+            y = function_of(g, slice_of(g, x))
+        branches[name] = subgraph(g, nodes, [], [y])
+        shapes.append(y.shape)
+    taken = Varying(tuple(choices))
+    shape = [a if a == b else each(lambda c, a, b: a if c else b, taken, a, b) for a, b in zip(*shapes, strict=True)]
+    return g.node("If", [condition], shape, x.dtype, **branches)
+
+
+def growing_loop(g):
+    """Appends to its carried value, as a decoder does to its cache."""
+    x = g.floats(1)
+    axis = g.axis(x)
+    require(least(x.shape[axis]) > 0)
+    trips = g.extent(lambda: g.between(1, 4), low=1)
+    limit = g.scalar_extent(trips)
+    trip, go_on = Value(g, g.name("trip"), I64, ()), Value(g, g.name("go_on"), BOOL, ())
+    carried = Value(g, g.name("carried"), x.dtype, x.shape)  # Its extent along the axis is never asked for.
+    with g.region() as nodes:
+        row = function_of(g, g.reduce("ReduceMean", carried, [axis]))
+        results = [g.map("Identity", go_on), g.node("Concat", g.shuffled([carried, row]), axis=axis), row]
+    body = subgraph(g, nodes, [trip, go_on, carried], results)
+    types = [(replaced(x.shape, axis, x.shape[axis] + trips), x.dtype), ((trips, *row.shape), x.dtype)]
+    return g.choice(*g.node_with_results("Loop", [limit, g.constant(True, BOOL), x], types, body=body))
+
+
+STEPS = {branch: 1.5, loop: 1, uneven_branch: 0.7, growing_loop: 0.7}

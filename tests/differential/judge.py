@@ -1,18 +1,21 @@
 """Runs one case in the engine, the interpreter and onnxruntime, and says whether they agree."""
 
+import contextlib
 import functools
 from collections import Counter
 
 import numpy as np
+import onnx
 import onnxruntime
-from onnx import TensorProto, helper
+from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 
 import camshaft
 from backends.test_operators import STORAGE, TOLERANCES
 from camshaft import _core
-from differential.generator import assemble, names_read_by
-from differential.rounding import Allowance, distance
+from differential.definitions import DEFINITIONS
+from differential.generator import names_read_by
+from differential.rounding import Allowance, Evaluation, distance
 
 HALF_TYPES = {TensorProto.FLOAT16: "float16", TensorProto.BFLOAT16: "bfloat16"}
 
@@ -31,7 +34,7 @@ def half_types_behind(graph):
     return {name: [HALF_TYPES[t] for t in found if t in HALF_TYPES] for name, found in types.items()}
 
 
-def is_close(got, want, types):
+def is_close(got, want, types=()):
     """Within the tolerance of a single operator's test, which spares most outputs the sampling."""
     error = distance(got, want)
     if want.dtype.name not in TOLERANCES or not error.any():
@@ -94,21 +97,30 @@ def onnxruntime_outputs(model, runs):
             yield {}
 
 
+class Arbitration(Evaluation):
+    """Takes each node's results from ONNX's reference if it sides with the interpreter, and else from onnxruntime."""
+
+    def run_node(self, model, feeds):
+        parsed = onnx.load_from_string(model)
+        with contextlib.suppress(Exception):  # It has gaps and faults of its own.
+            results = ReferenceEvaluator(parsed, new_ops=DEFINITIONS).run(None, feeds)
+            pairs = zip(results, super().run_node(model, feeds), strict=True)
+            if all((got.dtype, got.shape) == (want.dtype, want.shape) and is_close(got, want) for got, want in pairs):
+                return results
+        (outputs,) = onnxruntime_outputs(parsed, [feeds])
+        if not outputs:
+            raise Fault("onnxruntime", f"it disagrees, and nothing confirms {parsed.graph.node[0].op_type}")
+        return list(outputs.values())
+
+
 def judge_importer(model, run, name, got):
     """The interpreter shares the engine's importer, which only another runtime can check."""
     if got is None:
         return "refused"
-    try:
+    with contextlib.suppress(Fault):
         return run.judge("onnxruntime", name, got)
-    except Fault as fault:
-        graph = model.graph
-        output = helper.make_empty_tensor_value_info(name)
-        part = assemble(graph.node, graph.input, graph.initializer, [output], model.opset_import[0].version)
-        try:
-            run.judge("reference", name, *ReferenceEvaluator(part).run(None, run.feeds))
-        except Exception:  # It disagrees too, or cannot run the model.
-            raise fault from None
-        return "outvoted by ONNX's reference"
+    run.judge("onnxruntime", name, Arbitration(model, "fp32").run(run.feeds)[name])
+    return "outvoted"
 
 
 @np.errstate(all="ignore")
@@ -127,8 +139,10 @@ def check(case, device, effort=0, enter=lambda stage: None):
         for run in (*runs, runs[0]):
             outputs = engine.run(run.feeds)
             verdicts.update((stage, run.judge(stage, name, outputs[name], case.precision)) for name in run.expected)
+        enter("onnxruntime alone")
+        second_opinions = list(onnxruntime_outputs(case.model, case.runs))
         enter(stage := "onnxruntime")
-        for run, outputs in zip(runs, onnxruntime_outputs(case.model, case.runs), strict=True):
+        for run, outputs in zip(runs, second_opinions, strict=True):
             verdicts.update((stage, judge_importer(case.model, run, name, outputs.get(name))) for name in run.expected)
     except camshaft.Error as error:
         raise Fault(stage, str(error)) from None

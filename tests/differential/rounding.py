@@ -17,8 +17,8 @@ from differential.builder import BF16, F16, F32, F64, FLOATS, onnx_type
 STORAGE = {"fp32": F32, "fp16": F16, "bf16": BF16}
 # The largest random error, in machine epsilons. Half types are computed in float32, and so round only once.
 ERROR_EPSILONS = {F64: 16, F32: 16, F16: 2, BF16: 2}
-# A sample crosses a near tie about every other time, so that many all but never miss one.
-MAX_SAMPLES = 32
+# A sample crosses a near tie about every other time. So many all but never miss one, or a few together.
+MAX_SAMPLES = 128
 # The samples' largest deviation falls short of the largest possible.
 MARGIN = 2
 
@@ -50,7 +50,7 @@ SEQUENCE_OPERATORS = {"ConcatFromSequence", "SequenceAt", "SequenceInsert", "Spl
 ROUND_FIRST_OPERAND = {"Pow", "Resize"}
 # Near a result of zero, libraries keep these accurate only in absolute terms.
 ABSOLUTE_ERROR = {"Celu", "Elu", "Gelu", "LogSoftmax", "ReduceLogSumExp", "Selu", "Sigmoid", "Softplus"}
-# Winograd's method, interpolation, gates and a running softmax err in proportion to an element's neighbours.
+# Winograd's method, interpolation, gates and a running softmax err in proportion to the largest element.
 NORMWISE_ERROR = {"Attention", "Conv", "GridSample", "GRU", "LSTM", "Resize", "RNN"}
 # IEEE arithmetic says what these make of a NaN, an infinity or a huge number, such as a mask brings.
 TAKE_ANY_NUMBER = {"Add", "Div", "Exp", "IsNaN", "Mul", "Softmax", "Sub"}
@@ -87,11 +87,12 @@ class Evaluation:
         self.storage = STORAGE[precision]
         self.constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
         self.single_nodes = {}
+        self.first_orders = {}  # Of each Equal's operands, in the first run.
         self.undefined = set()  # The values that follow from an overflow, a domain error or a NaN.
 
-    def run(self, feeds, random=None):
+    def run(self, feeds, random=None, scale=1):
         """Every value, by name."""
-        self.random = random
+        self.random, self.scale = random, scale
         self.values = self.constants | feeds
         self._run_graph(self.model.graph)
         return self.values
@@ -142,6 +143,10 @@ class Evaluation:
                 if operands[i] is not None and (op != "Cast" or self.storage != F32):
                     operands[i] = self._disturbed(operands[i])
         results = self._interpret(node, operands)
+        if op == "Equal" and operands[0].dtype in FLOATS:
+            # If the errors change the operands' order, smaller ones make them equal.
+            order = np.sign(operands[0].astype(F64) - operands[1])
+            results[0] = results[0] | (order * self.first_orders.setdefault(node.output[0], order) < 0)
         if rounds:
             results = [self._disturbed(result, self._error_floor(op, result)) for result in results]
 
@@ -152,7 +157,7 @@ class Evaluation:
     @staticmethod
     def _error_floor(op, result):
         if op in NORMWISE_ERROR and result.size:
-            return np.sqrt(np.mean(np.nan_to_num(result.astype(F64), posinf=0, neginf=0) ** 2))
+            return np.abs(np.nan_to_num(result.astype(F64), posinf=0, neginf=0)).max()
         return float(op in ABSOLUTE_ERROR)
 
     def _disturbed(self, x, floor=0.0):
@@ -162,7 +167,11 @@ class Evaluation:
         limits, wide = ml_dtypes.finfo(stored), x.astype(F64)
         # A subnormal's error is that of the smallest normal number. Zero is exact.
         magnitude = np.where(np.isfinite(wide), np.abs(wide) + floor + (wide != 0) * float(limits.tiny), 0)
-        error = self.random.uniform(-1, 1, x.shape) * magnitude * (ERROR_EPSILONS[stored] * float(limits.eps))
+        error = (
+            self.random.uniform(-self.scale, self.scale, x.shape)
+            * magnitude
+            * (ERROR_EPSILONS[stored] * float(limits.eps))
+        )
         largest = float(ml_dtypes.finfo(x.dtype).max)
         return np.where(np.isfinite(wide), np.clip(wide + error, -largest, largest), wide).astype(x.dtype)
 
@@ -176,7 +185,10 @@ class Evaluation:
             graph = helper.make_graph([alone], "node", inputs, map(helper.make_empty_tensor_value_info, node.output))
             model = helper.make_model(graph, ir_version=self.model.ir_version, opset_imports=self.model.opset_import)
             self.single_nodes[key] = model.SerializeToString()
-        return list(_core.interpret(self.single_nodes[key], feeds).values())
+        return self.run_node(self.single_nodes[key], feeds)
+
+    def run_node(self, model, feeds):
+        return list(_core.interpret(model, feeds).values())
 
 
 class Allowance:
@@ -186,6 +198,8 @@ class Allowance:
         self.evaluation = Evaluation(model, precision)
         self.feeds, self.expected = feeds, expected
         self.random = np.random.default_rng(0)
+        # Samples are measured from this, since a fault in the whole model's import would otherwise excuse itself.
+        self.undisturbed = self.evaluation.run(feeds)
         self.spread = {name: np.zeros(array.shape) for name, array in expected.items()}
         self.samples = 0
 
@@ -196,8 +210,9 @@ class Allowance:
         """The elements of an output that are further from the interpreter's than rounding takes them."""
         error = distance(got, self.expected[name])
         while (error > MARGIN * self.spread[name]).any() and self.samples < MAX_SAMPLES and not self.is_undefined(name):
-            values = self.evaluation.run(self.feeds, self.random)
+            # Past a branch, large errors may hide an effect that small ones have.
+            values = self.evaluation.run(self.feeds, self.random, 1 / 8 if self.samples % 4 == 3 else 1)
             self.samples += 1
-            for output, want in self.expected.items():
-                self.spread[output] = np.maximum(self.spread[output], distance(values[output], want))
+            for output, spread in self.spread.items():
+                self.spread[output] = np.maximum(spread, distance(values[output], self.undisturbed[output]))
         return error > MARGIN * self.spread[name]

@@ -12,7 +12,7 @@ import pytest
 from camshaft import _core
 from differential.campaign import Settings, run_campaign
 from differential.generator import Case, generate
-from differential.judge import Fault, Run, half_types_behind
+from differential.judge import Fault, Run, half_types_behind, judge_importer
 from differential.shrink import shrink
 
 X = np.random.default_rng(0).standard_normal((8, 16)).astype(np.float32)
@@ -99,6 +99,16 @@ def test_a_fault_is_not_excused(computed, meant, x):
 
 def test_what_follows_a_domain_error_is_not_judged():
     assert verdict_on("y = Relu(x)", "s = Log(x) y = Relu(s)") == "undefined"
+
+
+def test_onnxruntime_is_outvoted_only_where_the_interpreter_is_right():
+    model = model_of("s = Mul(x, three) y = HardSwish(s)")
+    run = Run(model, {"x": X}, half_types_behind(model.graph))
+    assert judge_importer(model, run, "y", X) == "outvoted"
+    run = Run(model, {"x": X}, half_types_behind(model.graph))
+    run.expected["y"] = run.expected["y"] * np.float32(1.001)
+    with pytest.raises(Fault):
+        judge_importer(model, run, "y", X)
 
 
 def test_shrinking_keeps_only_the_node_at_fault():
