@@ -41,7 +41,14 @@ std::vector<T> pick(const std::vector<T>& table, const Positions& positions) {
   return picked;
 }
 
-Ints ints(const flatbuffers::Vector<int64_t>& values) { return {values.begin(), values.end()}; }
+/// Copies bytes, since FlatBuffers' verifier does not check that 64-bit elements are aligned.
+template <class T>
+std::vector<T> numbers(const flatbuffers::Vector<T>& stored) {
+  std::vector<T> values(stored.size());
+  std::copy_n(stored.Data(), values.size() * sizeof(T), reinterpret_cast<uint8_t*>(values.data()));
+  return values;
+}
+
 DType dtype(uint8_t number) { return known(dtype_numbered(number), "element type", std::to_string(number)); }
 
 BuildOptions options(const format::Options& stored) {
@@ -54,7 +61,8 @@ BuildOptions options(const format::Options& stored) {
   }
   for (const format::ShapeHint* stored_hint : *stored.shapes()) {
     ShapeHint& hint = result.shapes.emplace_back();
-    for (const format::InputShape* input : *stored_hint->inputs()) hint[input->name()->str()] = ints(*input->shape());
+    for (const format::InputShape* input : *stored_hint->inputs())
+      hint[input->name()->str()] = numbers(*input->shape());
   }
   return result;
 }
@@ -107,8 +115,7 @@ class Decoder {
     }
     const auto checksums = checksums_of(blobs_);
     for (uint32_t i = 0; i < checksums.size(); ++i) {
-      const auto& stored = *header_.blobs()->Get(i)->checksums();
-      expect(std::equal(stored.begin(), stored.end(), checksums[i].begin(), checksums[i].end()),
+      expect(numbers(*header_.blobs()->Get(i)->checksums()) == checksums[i],
              "its weights or plans do not match their checksum");
     }
   }
@@ -159,7 +166,7 @@ class Decoder {
 
   Tensor tensor(const format::Tensor& stored) const {
     const DType element = dtype(stored.dtype());
-    const Shape shape = ints(*stored.shape());
+    const Shape shape = numbers(*stored.shape());
     const auto count = static_cast<size_t>(element_count(shape));
     if (element == DType::kString) {
       expect(stored.strings() != nullptr && stored.strings()->size() == count, "a tensor lacks some of its strings");
@@ -170,6 +177,8 @@ class Decoder {
     const std::string_view bytes = at(blobs_, stored.blob());
     expect(bytes.size() % size_of(element) == 0 && bytes.size() / size_of(element) == count,
            "a weight's size does not match its shape");
+    expect(element != DType::kBool || bytes.find_first_not_of(std::string_view("\0\1", 2)) == std::string_view::npos,
+           "a boolean is neither true nor false");
     return {element, shape, const_cast<char*>(bytes.data()), owner_};
   }
 
@@ -177,7 +186,7 @@ class Decoder {
     if (const auto* value = stored.value_as_Integer()) return value->value();
     if (const auto* value = stored.value_as_Real()) return std::bit_cast<double>(value->bits());
     if (const auto* value = stored.value_as_Text()) return value->value()->str();
-    if (const auto* value = stored.value_as_Ints()) return ints(*value->values());
+    if (const auto* value = stored.value_as_Ints()) return numbers(*value->values());
     if (const auto* value = stored.value_as_Dims()) return dims(*value->dims());
     if (const auto* value = stored.value_as_Tensor()) return tensor(*value);
     throw Error("it uses a kind of attribute that this release does not know");

@@ -9,6 +9,7 @@
 #include <charconv>
 #include <cstring>
 #include <limits>
+#include <unordered_set>
 
 #include "base/dtypes.h"
 #include "base/limits.h"
@@ -379,6 +380,19 @@ void mark_channel_slopes(onnx::GraphProto& graph) {
   }
 }
 
+/// ONNX 1.22's converter crashes on an output that nothing defines.
+void require_defined_outputs(const onnx::GraphProto& graph) {
+  std::unordered_set<std::string_view> defined;
+  for (const auto& input : graph.input()) defined.insert(input.name());
+  for (const auto& initializer : graph.initializer()) defined.insert(initializer.name());
+  for (const auto& node : graph.node()) defined.insert(node.output().begin(), node.output().end());
+  for (const auto& output : graph.output()) {
+    if (output.name().empty() || !defined.contains(output.name())) {
+      throw Error(fmt::format("nothing defines the output \"{}\"", output.name()));
+    }
+  }
+}
+
 void settle_opset(onnx::ModelProto& proto, std::string_view source) {
   if (proto.opset_import_size() == 0) {
     if (proto.ir_version() >= 3) {
@@ -396,6 +410,7 @@ void settle_opset(onnx::ModelProto& proto, std::string_view source) {
   }
   if (own->second >= kOldestOpset) return;
   try {
+    require_defined_outputs(proto.graph());
     // The converter decides how to rewrite a broadcast from the shapes.
     onnx::shape_inference::InferShapes(proto);
     proto = onnx::version_conversion::ConvertVersion(proto, kOldestOpset);

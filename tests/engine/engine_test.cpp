@@ -202,6 +202,18 @@ TEST(EngineFile, ADamagedHeaderIsReadOrRefusedEvenWithoutItsChecksum) {
   EXPECT_GT(refusals, 0);
 }
 
+TEST(EngineFile, RefusesABooleanThatIsNeitherTrueNorFalse) {
+  const Tensor flags = zero_tensor(DType::kBool, {2});
+  flags.elements<uint8_t>()[1] = 2;
+  const Model model{.graph = std::make_unique<Graph>()};
+  model.graph->set_results(model.graph->add(Op::kConstant, {}, {{"value", flags}}, {{DType::kBool, {2}}}).results());
+  BlobWriter blobs;
+  const std::string header = encode_header(model, {}, blobs);
+  std::string data;
+  blobs.write_to([&](std::string_view part) { data += part; });
+  EXPECT_THAT([&] { decode_header(header, {data}); }, ThrowsMessage<Error>(HasSubstr("neither true nor false")));
+}
+
 TEST(Benchmark, SummarizesRuns) {
   const Latency latency = summarize({4, 1, 9, 2});
   EXPECT_THAT((std::vector{latency.min, latency.median, latency.mean, latency.p95, latency.max}),

@@ -128,6 +128,13 @@ def test_invalid_node(nodes, message):
     assert message in refusal(parse(f"(float[3] x) => (float[] y) {{ {nodes} }}", functions=recursive))
 
 
+@pytest.mark.parametrize("name", ["y", ""])
+def test_an_old_opset_with_an_undefined_output_is_refused(name):
+    model = parse("(float[3] x) => (float[3] y) { z = Neg(x) }", opset=6)
+    model.graph.output[0].name = name
+    assert f'nothing defines the output "{name}"' in refusal(model)
+
+
 def test_backend_runs_a_node():
     outputs = camshaft.backend.run_node(helper.make_node("Sub", ["a", "b"], ["c"]), [X, X[:1]])
     assert_same([outputs[0], outputs["c"]], [X - 1, X - 1])

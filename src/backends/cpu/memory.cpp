@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/files.h"
+#include "base/host_memory.h"
 
 namespace camshaft::cpu {
 namespace {
@@ -21,7 +22,7 @@ constexpr size_t kHugePageBytes = size_t{2} << 20;
 /// Mapped directly, so that releasing it returns the memory to the system.
 std::shared_ptr<void> allocate_huge(size_t bytes) {
   size_t space = bytes + kHugePageBytes;
-  if (space < bytes) fail_to_allocate(bytes);
+  if (bytes > host_memory_bytes()) fail_to_allocate(bytes);
   const size_t mapped = space;
   void* const base = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (base == MAP_FAILED) fail_to_allocate(bytes);
