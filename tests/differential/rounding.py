@@ -144,9 +144,11 @@ class Evaluation:
                     operands[i] = self._disturbed(operands[i])
         results = self._interpret(node, operands)
         if op == "Equal" and operands[0].dtype in FLOATS:
-            # If the errors change the operands' order, smaller ones make them equal.
+            # If the errors change the operands' order, smaller ones may make them equal.
             order = np.sign(operands[0].astype(F64) - operands[1])
-            results[0] = results[0] | (order * self.first_orders.setdefault(node.output[0], order) < 0)
+            crossed = order * self.first_orders.setdefault(node.output[0], order) < 0
+            if crossed.any() and self.random.random() < 0.5:
+                results[0] = results[0] | crossed
         if rounds:
             results = [self._disturbed(result, self._error_floor(op, result)) for result in results]
 
