@@ -201,5 +201,10 @@ void* operator new(size_t bytes) {
   if (memory == nullptr) throw std::bad_alloc();
   return memory;
 }
+// ASan's own, which std::stable_sort would use, does not go through the one above.
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  ++camshaft::heap_allocation_count;
+  return std::malloc(std::max<size_t>(bytes, 1));
+}
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
