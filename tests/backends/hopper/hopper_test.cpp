@@ -9,6 +9,7 @@
 #include "backends/cuda/hopper/layout.h"
 #include "backends/cuda/hopper/source.h"
 #include "backends/cuda/kernels/hopper_parameters.cuh"
+#include "backends/cuda/toolkit.h"
 #include "camshaft/error.h"
 
 namespace camshaft::cuda::hopper {
@@ -159,7 +160,7 @@ void compile(const Source& source, const std::string& lambdas) {
 // The kernels assert at compile time that the host left them enough shared memory.
 TEST(Hopper, KernelsCompile) {
   try {
-    describe_nvrtc();
+    describe_nvrtc(kNewestCuda);
   } catch (const Error& error) {
     GTEST_SKIP() << error.what();
   }
