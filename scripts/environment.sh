@@ -15,7 +15,7 @@ install_system_packages() {
   fi
   say "installing $*"
   apt-get update -qq >&2
-  DEBIAN_FRONTEND=noninteractive apt-get install -qqy "$@" >&2
+  DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-remove "$@" >&2
 }
 
 prepare_environment() {
@@ -35,7 +35,7 @@ prepare_environment() {
 
 # Installs scripts/requirements/NAME.txt, unless it is unchanged since the last time.
 require() {
-  local list=$root/scripts/requirements/$1.txt
+  local list=$root/scripts/requirements/$1.txt folder
   if ! cmp -s "$list" "$venv/$1.txt"; then
     say "installing the $1 requirements into .venv"
     pip install --quiet --disable-pip-version-check -r "$list" >&2

@@ -89,31 +89,41 @@ void compile_all(const std::vector<const Tactic*>& tactics, const PlanOptions& o
   });
 }
 
+/// How many groups to compile together: enough to keep every processor busy, but no more than there is time to time.
+size_t round_size(size_t groups_done, double seconds_spent, double seconds_allowed) {
+  const int processors = available_processors();
+  if (groups_done == 0) return processors;
+  const double affordable = (seconds_allowed - seconds_spent) / seconds_spent * static_cast<double>(groups_done);
+  return static_cast<size_t>(std::clamp(affordable, 1.0, 2.0 * processors));
+}
+
 /// Those that are worth the most come first, in case time runs out.
 void tune(Choices choices, const std::unordered_map<const TacticChoice*, int64_t>& worth, Gpu& gpu,
           const PlanOptions& options) {
-  using Clock = std::chrono::steady_clock;
   std::stable_sort(choices.begin(), choices.end(),
                    [&](const auto& a, const auto& b) { return worth.at(a.get()) > worth.at(b.get()); });
-  std::chrono::duration<double> spent{};
-  const size_t round_size = 2 * static_cast<size_t>(available_processors());
-  for (size_t begin = 0; begin < choices.size() && spent.count() < options.tuning_limit_seconds; begin += round_size) {
-    const auto round = std::span(choices).subspan(begin, std::min(round_size, choices.size() - begin));
+  double seconds_spent = 0;  // Waiting for a turn on the GPU does not count.
+  const auto spend = [&](const auto& work) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    seconds_spent += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+  size_t done = 0;
+  const auto goes_on = [&](size_t end) { return done < end && seconds_spent < options.tuning_limit_seconds; };
+  while (goes_on(choices.size())) {
+    const size_t end = std::min(choices.size(), done + round_size(done, seconds_spent, options.tuning_limit_seconds));
     std::vector<const Tactic*> tactics;
-    for (const auto& choice : round) {
-      for (const Tactic* tactic : choice->candidates(options.effort)) tactics.push_back(tactic);
+    for (size_t i = done; i < end; ++i) {
+      for (const Tactic* tactic : choices[i]->candidates(options.effort)) tactics.push_back(tactic);
     }
-    Clock::time_point start = Clock::now();
-    compile_all(tactics, options);
-    spent += Clock::now() - start;
+    spend([&] { compile_all(tactics, options); });
 
     Tuner tuner(gpu, *options.cache);
-    start = Clock::now();
-    for (size_t i = 0; i < round.size(); ++i) {
-      report(options, "timing tactics", static_cast<int64_t>(begin + i), std::ssize(choices));
-      round[i]->choose(tuner.fastest(round[i]->group(), round[i]->candidates(options.effort)), options.effort);
-    }
-    spent += Clock::now() - start;
+    do {
+      report(options, "timing tactics", static_cast<int64_t>(done), std::ssize(choices));
+      TacticChoice& choice = *choices[done++];
+      spend([&] { choice.choose(tuner.fastest(choice.group(), choice.candidates(options.effort)), options.effort); });
+    } while (goes_on(end));
   }
 }
 
