@@ -70,13 +70,17 @@ def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
-def used_gpu_bytes():
-    """By every process."""
-    driver = ctypes.CDLL("libcuda.so.1")
-    context, free, total = ctypes.c_void_p(), ctypes.c_size_t(), ctypes.c_size_t()
+def driver_in_this_thread():
+    driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
     assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
     assert driver.cuCtxSetCurrent(context) == 0
-    assert driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) == 0
+    return driver
+
+
+def used_gpu_bytes():
+    """By every process."""
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    assert driver_in_this_thread().cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) == 0
     return total.value - free.value
 
 
@@ -84,25 +88,58 @@ def growth_over_100_000_runs(device):
     """Of every ten runs, one is at a shape that was never seen, and one fails."""
     engine = camshaft.build(SMALL.model(), device=device, threads=1)
     usual = [SMALL.feeds({"n": n, "t": 3}) for n in range(1, 9)]
-    new_shapes = iter(np.random.default_rng(0).permutation([(n, t) for n in range(1, 111) for t in range(1, 111)]))
+    wide_shapes = np.random.default_rng(0).permutation([(n, t) for t in range(1, 143) for n in range(1, t)])[:10_000]
 
-    def memory_after(runs):
-        for _ in range(runs // 10):
-            for feed in [*usual, {"ids": np.zeros(next(new_shapes), np.int64)}]:
+    def memory_after(new_shapes, usual):
+        for shape in new_shapes:
+            for feed in [*usual, {"ids": np.zeros(shape, np.int64)}]:
                 engine.run(feed)
             with pytest.raises(camshaft.Error, match="out of range"):
                 engine.run({"ids": np.array([[10]])})
         engine.wait_for_tuning()
         return np.array([resident_bytes(), used_gpu_bytes() if device == "cuda" else 0])
 
-    engine.run({"ids": np.zeros((110, 110), np.int64)})
-    with_caches_full = memory_after(10_000)
-    return memory_after(100_000) - with_caches_full
+    engine.run({"ids": np.zeros((142, 142), np.int64)})
+    memory_after(wide_shapes[:100], usual)
+    # cuBLASLt remembers up to 8,192 products. Shapes that are turned round give it the same ones, but are new to us.
+    with_caches_full = memory_after(wide_shapes, [])
+    return memory_after(wide_shapes[:, ::-1], usual) - with_caches_full
+
+
+def in_a_fresh_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def test_memory_stays_flat(device):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:
-        host_bytes, gpu_bytes = fresh_process.submit(growth_over_100_000_runs, device).result()
+    host_bytes, gpu_bytes = in_a_fresh_process(growth_over_100_000_runs, device)
     assert host_bytes < 1 << 20  # The smallest allocation, leaked at each run, would come to three times this.
     if "PYTEST_XDIST_WORKER" not in os.environ:  # Otherwise other tests are using the GPU.
         assert gpu_bytes <= 2 << 20  # The driver's granularity.
+
+
+def count_spoiled_recordings():
+    """Each shape's second run records its call of cuBLASLt, and a synchronization at that moment spoils it."""
+    engine = camshaft.build(SMALL.model(), device="cuda")
+    done = threading.Event()
+
+    def synchronize_all_the_time():
+        driver = driver_in_this_thread()
+        return sum(driver.cuCtxSynchronize() != 0 for _ in iter(done.is_set, True))
+
+    with ThreadPoolExecutor(1) as other_thread:
+        refusals = other_thread.submit(synchronize_all_the_time)
+        try:
+            for n in range(1, 300):
+                feeds = SMALL.feeds({"n": n, "t": 3})
+                want = _core.interpret(SMALL.model(), feeds)["y"]
+                for _ in range(5):
+                    assert_close(engine.run(feeds)["y"], want, SMALL, "fp32", f"n = {n}")
+        finally:
+            done.set()
+    return refusals.result()
+
+
+@pytest.mark.gpu
+def test_another_thread_may_spoil_the_recording_of_a_graph():
+    assert in_a_fresh_process(count_spoiled_recordings) > 0

@@ -77,12 +77,23 @@ class Rebinder : public Queue {
 GraphBuilder::GraphBuilder(const Gpu& gpu, CUstream stream) : Queue(gpu, stream), gpu_(gpu) {
   CUgraph graph = nullptr;
   expect(driver().cuGraphCreate(&graph, 0), kBuilding);
-  graph_ = gpu.own(graph, driver().cuGraphDestroy);
+  graph_ = gpu.own(graph, [is_freed = driver_freed_graph_](CUgraph owned) {
+    if (!*is_freed) driver().cuGraphDestroy(owned);
+  });
 }
 
 GraphBuilder::~GraphBuilder() {
+  if (recording_) end_capture();
+}
+
+/// Another thread's device-wide synchronization spoils a recording, and the driver then frees the graph, ours though it
+/// is.
+CUresult GraphBuilder::end_capture() {
+  const auto lock = std::move(recording_);
   CUgraph graph = nullptr;
-  if (recording_) driver().cuStreamEndCapture(Queue::stream(), &graph);
+  const CUresult result = driver().cuStreamEndCapture(Queue::stream(), &graph);
+  *driver_freed_graph_ = result != CUDA_SUCCESS;
+  return result;
 }
 
 RecordedCall GraphBuilder::add(const Call& call, const Buffers& buffers, GraphNodes after) {
@@ -115,9 +126,7 @@ void GraphBuilder::end_recording() {
   expect(driver().cuStreamGetCaptureInfo_v3(Queue::stream(), &status, nullptr, nullptr, &last, &edges, &count),
          kBuilding);
   GraphNodes frontier(last, last + count);
-  CUgraph graph = nullptr;
-  const auto lock = std::move(recording_);
-  expect(driver().cuStreamEndCapture(Queue::stream(), &graph), kBuilding);
+  expect(end_capture(), kBuilding);
   for (CUgraphNode node : frontier) append_with_ancestors(node, current_.frontier, current_.nodes);
   current_.frontier = std::move(frontier);
 }

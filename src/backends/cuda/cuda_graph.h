@@ -34,8 +34,10 @@ class GraphBuilder : private Queue {
   CUstream stream() override;
   void launch(CUfunction function, const LaunchShape& shape, void** arguments) override;
   void end_recording();
+  CUresult end_capture();
 
   const Gpu& gpu_;
+  std::shared_ptr<bool> driver_freed_graph_ = std::make_shared<bool>(false);
   Owned<CUgraph> graph_;
   RecordedCall current_;
   std::unique_lock<std::recursive_mutex> recording_;  ///< Held while the stream records.
