@@ -115,6 +115,9 @@ Outcome Outcome::declined(std::string_view reason) {
 }
 
 Outcome Rewriter::replace(Value old_value, Value replacement) {
+  // Extents can be equal with no proof: the prover's work is bounded, and a loaded graph is only checked for disproofs.
+  if (!std::ranges::equal(replacement.dims(), old_value.dims(), provably_equal))
+    return Outcome::declined("the replacement's extents are not provably the same");
   replacement = with_type(replacement, old_value.type());
   if (replacement == old_value) return Outcome::no_match();
 
@@ -145,12 +148,7 @@ std::vector<Node*> Rewriter::finish() {
 }
 
 Value Rewriter::with_type(Value value, const Type& type) const {
-  if (value.dims() != type.dims) {
-    if (!std::equal(value.dims().begin(), value.dims().end(), type.dims.begin(), type.dims.end(), provably_equal)) {
-      fail_internal(fmt::format("a rewrite replaces {} by {}", to_string(type), to_string(value.type())));
-    }
-    value = graph_.add(Op::kReshape, {value}, {}, {{value.dtype(), type.dims}}).result();
-  }
+  if (value.dims() != type.dims) value = graph_.add(Op::kReshape, {value}, {}, {{value.dtype(), type.dims}}).result();
   if (value.dtype() == type.dtype) return value;
   check(is_storage_float(value.dtype()) && is_storage_float(type.dtype), "a rewrite keeps the kind of number");
 

@@ -33,7 +33,7 @@ class Rewriter {
   Graph& graph() const { return graph_; }
 
   /// Makes the users of `old_value` use `replacement`, and erases what that leaves unused, handing its origins on.
-  /// The extents must be provably equal, and `replacement` must not depend on `old_value`. A float that is stored
+  /// It declines unless the extents are provably equal. `replacement` must not depend on `old_value`. A float stored
   /// differently is adapted: a fresh computing node is retyped, and anything else goes through stored_as().
   Outcome replace(Value old_value, Value replacement);
 

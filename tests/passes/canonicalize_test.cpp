@@ -47,9 +47,13 @@ TEST_F(Rewriting, AdaptsStorageAndDiscardsWhatIsNotUsed) {
   EXPECT_TRUE(x.has_one_use());
 }
 
-TEST_F(Rewriting, RefusesAReplacementOfAnotherShape) {
-  const Value x = input({4});
-  EXPECT_THROW((void)Rewriter(graph_).replace(-x, input({5})), Error);
+TEST_F(Rewriting, DeclinesAReplacementThatMayHaveAnotherShape) {
+  const Value x = -input({4});
+  graph_.set_results({x});
+  for (const Dim& extent : {Dim(5), symbolic(4)}) {
+    EXPECT_FALSE(Rewriter(graph_).replace(x, input({extent})).is_replaced());
+    EXPECT_EQ(result(), x);
+  }
 }
 
 TEST_F(Rewriting, HandsOriginsOn) {
