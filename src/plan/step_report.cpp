@@ -25,22 +25,32 @@ KernelGroup working_part(const KernelGroup& group) {
   return part;
 }
 
-double count_of(Value value, const Bindings& bindings) {
+double count_of(const Dims& dims, const Bindings& bindings) {
   double count = 1;
-  for (const Dim& dim : value.dims()) count *= static_cast<double>(bindings.evaluate(dim));
+  for (const Dim& dim : dims) count *= static_cast<double>(bindings.evaluate(dim));
   return count;
 }
 
-/// A gather or slice reads no more of a table than it gives.
+double count_of(Value value, const Bindings& bindings) { return count_of(value.dims(), bindings); }
+
+/// A gather or slice reads no more of a table than it gives, and a convolution no more of an image than its windows.
+double count_picked(Value input, const Node& node, const Bindings& bindings) {
+  const bool is_first = node.operand(0) == input;
+  if (is_first && (node.op() == Op::kGather || node.op() == Op::kSlice)) return count_of(node.result(), bindings);
+  if (!is_first || node.op() != Op::kConv || node.attributes().flag("transposed")) return count_of(input, bindings);
+  Dims windows = node.result().dims();
+  windows.back() = input.dim(-1);
+  for (const int64_t taps : window_of(node).size) windows.emplace_back(taps);
+  return count_of(windows, bindings);
+}
+
 double count_read(Value input, const KernelGroup& group, const Bindings& bindings) {
-  const double whole = count_of(input, bindings);
   double picked = 0;
   for (const Node* node : group.nodes) {
-    if (std::ranges::find(node->operands(), input) == node->operands().end()) continue;
-    const bool picks = (node->op() == Op::kGather || node->op() == Op::kSlice) && node->operand(0) == input;
-    picked += picks ? count_of(node->result(), bindings) : whole;
+    if (std::ranges::find(node->operands(), input) != node->operands().end())
+      picked += count_picked(input, *node, bindings);
   }
-  return std::min(whole, picked);
+  return std::min(count_of(input, bindings), picked);
 }
 
 std::optional<DType> precision_of(const KernelGroup& group) {

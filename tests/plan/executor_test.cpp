@@ -355,6 +355,12 @@ TEST_F(ExecutorTest, EverChangingShapesLeaveMemoryBounded) {
   EXPECT_LT(gpu->counts.allocations, 150);
 }
 
+TEST_F(ExecutorTest, ProfilesLeaveOutThePixelsThatAConvolutionStridesOver) {
+  const Window window{{2}, {5}, {1}, {0}, {0}};
+  build({conv(input(kFloat32, {1, 20, 3}), constant(graph, ramp({7, 2, 3})), window, 1)});
+  EXPECT_EQ(executor->profile(Tensors{ramp({1, 20, 3})}, 1).at(0).bytes, 4 * (4 * 2 * 3 + 7 * 2 * 3 + 4 * 7));
+}
+
 TEST_F(ExecutorTest, ProfilesCountTrafficAndArithmetic) {
   const Value a = input(kFloat32, {n, 8});
   build({reshape(matmul_transposed(a, constant(graph, ramp({4, 8}))), {n * 4})});
