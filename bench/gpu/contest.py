@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 import workloads
-from gpu.timing import Step, as_graph, median_times_ms, relative_l2, used_gpu_mib
+from gpu.timing import Step, added_microseconds, as_graph, median_times_ms, relative_l2, used_gpu_mib
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -76,10 +76,11 @@ class Contest:
         def run_on_fresh_tensors() -> None:
             kept[:] = [*kept[-2:], engine.run(next(rotating))]
 
-        steps: dict[str, Step] = {"camshaft": lambda: engine.run(feeds), "fresh": run_on_fresh_tensors}
+        steps: dict[str, Step] = {"camshaft": lambda: engine.run(feeds)}
         for name, model in self.peers.items():
             steps[name] = as_graph(lambda model=model: model(*self.halves))
         self.facts |= {f"{name}_ms": value for name, value in median_times_ms(steps).items()}
+        self.facts["fresh_us"] = added_microseconds(run_on_fresh_tensors, steps["camshaft"])
         self.facts["host_us"] = self.host_microseconds(run_on_fresh_tensors)
         self.facts["error"] = self.error_of(engine)
         kernels = [step for step in engine.profile(feeds, repeats=1) if step.kind == "kernel"]

@@ -29,6 +29,12 @@ def median_times_ms(steps: dict[str, Step]) -> dict[str, float]:
     return {name: statistics.median(values) for name, values in times.items()}
 
 
+def added_microseconds(step: Step, baseline: Step) -> float:
+    """The turns are short, because a card's clock drifts by more than is being measured."""
+    turns = [[statistics.median(event_times_ms(each, 8)) for each in (step, baseline)] for _ in range(25)]
+    return statistics.median(own - base for own, base in turns) * 1e3
+
+
 def as_graph(step: Step) -> Step:
     for _ in range(3):
         step()
