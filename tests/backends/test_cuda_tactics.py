@@ -30,8 +30,19 @@ def test_other_gpus_get_plans_without_the_hopper_kernels(architecture, tmp_path,
     assert not any("hopper" in source for source in sources)
 
 
+@pytest.mark.parametrize("name", ["grouped_narrow", "grouped_prime_count", "phased_uneven"])
+def test_grouped_and_transposed_convolutions_reach_the_hopper_kernel(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("CAMSHAFT_DUMP_KERNELS", str(tmp_path))
+    monkeypatch.setenv("CAMSHAFT_CACHE_DIR", "")
+    _core.compile_offline(BY_NAME[name].model("fp16"), "fp16")
+    source = "".join(path.read_text() for path in tmp_path.glob("*.cu"))
+    assert f"kIsGrouped = {int(name.startswith('grouped'))};" in source
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", [*SAMPLE, "excited_large", "conv_3x3_residual"])
+@pytest.mark.parametrize(
+    "name", [*SAMPLE, "excited_large", "conv_3x3_residual", "grouped_in_24s", "grouped_wider_than_a_tile"]
+)
 def test_every_tactic_agrees_with_the_general_path(name, capfd, tmp_path, monkeypatch):
     monkeypatch.setenv("CAMSHAFT_CACHE_DIR", str(tmp_path))
     case = BY_NAME[name]

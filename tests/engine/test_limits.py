@@ -193,9 +193,10 @@ def test_an_engine_works_after_running_out_of_memory(nodes, device):
     model = parse(f"g (float[1] x, int64[1] size) => (float[] y) <int64 axis = {{0}}> {{ {nodes} }}")
     engine = camshaft.build(model, device=device)
     x = np.ones(1, np.float32)
+    too_many = 2**40 if device == "cpu" else 2**37  # Any more, and a GPU refuses the kernel before the memory.
     for _ in range(2):
         with pytest.raises(camshaft.Error, match="memory"):
-            engine.run([x, np.array([2**40])])
+            engine.run([x, np.array([too_many])])
         assert engine.run([x, np.array([5])])["y"].sum() == 5
 
 

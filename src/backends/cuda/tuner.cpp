@@ -12,6 +12,7 @@
 #include "backends/cuda/timing.h"
 #include "base/dtypes.h"
 #include "base/log.h"
+#include "base/rounding.h"
 #include "base/text.h"
 #include "ir/builder.h"
 
@@ -106,7 +107,7 @@ Tuner::Trial Tuner::set_up(const KernelGroup& group, size_t workspace_bytes) {
   size_t next_scratch = kFirstOperand;
   for (const Value input : group.inputs) {
     const size_t bytes = bytes_of(input);
-    const size_t pitch = (bytes + 255) / 256 * 256;
+    const size_t pitch = round_up(bytes, 256);
     const Tensor* constant = constant_of(input);
     const size_t copies = constant != nullptr && bytes <= kLargestCopiedConstant ? kLaunches : 1;
     const CUdeviceptr address = scratch(next_scratch++, pitch * copies);

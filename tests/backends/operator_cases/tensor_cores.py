@@ -53,6 +53,24 @@ def excited(name, x, channels, stride, sizes=""):
     )
 
 
+def grouped(name, groups, channels, outputs, image, attributes=SAME, kernel="3,3", sizes=""):
+    """`channels` and `outputs` are those of one group."""
+    batch, size = image.split(",", 1)
+    return case(
+        f"grouped_{name}",
+        f"c = Conv<group={groups}, {attributes}>(x, w, b) y = Relu(c)",
+        x=f"f32[{batch},{groups * channels},{size}]",
+        w=weight(f"f32[{groups * outputs},{channels},{kernel}]"),
+        b=weight(f"f32[{groups * outputs}]"),
+        sizes=sizes,
+    )
+
+
+def phased(name, x, w, attributes):
+    nodes = f"c = ConvTranspose<{attributes}>(x, w, b) y = Relu(c)"
+    return case(f"phased_{name}", nodes, x=f"f32[{x}]", w=weight(f"f32[{w}]"), b=weight(f"f32[{w.split(',')[1]}]"))
+
+
 def random_conv(seed):
     draw = random.Random(seed)
     channels, outputs = (draw.choice([1, 3, 4, 8, 11, 16, 24, 40, 64, 72, 136]) for _ in range(2))
@@ -100,6 +118,18 @@ CASES = [
     thin("input_padded_patches", "2,3,14,18", "40,3,4,4", "strides=[4,4], pads=[1,1,1,2]"),
     thin("output_large", "2,32,203,197", "3,32,5,5", "pads=[2,2,2,2]"),
     thin("output_unpadded", "1,16,260,258", "1,16,3,3", "pads=[0,0,0,0]"),
+    grouped("narrow", 32, 4, 4, "3,29,31"),
+    grouped("in_24s", 14, 24, 24, "8,30,27"),
+    grouped("prime_count", 7, 56, 40, "2,15,14", f"strides=[2,2], {SAME}"),
+    grouped("wider_than_a_tile", 2, 136, 264, "4,33,32"),
+    grouped("multiplying", 64, 1, 3, "1,9,10", "dilations=[2,1]"),
+    grouped("pointwise", 3, 20, 40, "2,7,7", "strides=[1,1]", kernel="1,1"),
+    grouped("along_a_line", 16, 48, 48, "2,150", "pads=[8,8]", kernel="16"),
+    grouped("any_image", 12, 16, 16, "n,h,w", sizes="n=0 h=3 w=3; n=1 h=1 w=1; n=3 h=20 w=13"),
+    phased("uneven", "2,16,5,6", "16,8,6,2", "strides=[3,2], pads=[4,0,1,1]"),
+    phased("output_padding", "1,24,4,5", "24,5,4,4", "strides=[2,2], pads=[0,1,0,3], output_padding=[1,1]"),
+    phased("unit_strides", "2,20,3,1", "20,16,4,3", "pads=[1,0,3,0]"),
+    phased("cut_far", "1,8,6,6", "8,8,2,2", "strides=[2,2], pads=[2,3,0,1]"),
     normalized("pointwise", 3, 64, 32, "37,29", 1),
     normalized("pointwise_large", 4, 128, 8, "60,61", 1),
     normalized("odd_groups", 2, 72, 3, "9,11", 3),

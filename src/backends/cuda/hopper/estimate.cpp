@@ -93,7 +93,7 @@ class Estimate {
   }
 
   double memory() const {
-    const auto rows = static_cast<double>(problem_.batch * problem_.m);
+    const auto rows = static_cast<double>(problem_.batch * problem_.m * problem_.groups);
     const auto row_bytes = static_cast<double>(problem_.k * kElementBytes + problem_.n * problem_.epilogue_bytes);
     return rows * row_bytes / multiprocessors_ * kMemoryByte;
   }

@@ -73,6 +73,7 @@ Launch product_launch(const Device& device, const Problem& problem, const Config
       .b = map_b(device, problem, config, b),
       .items = narrow(tiles.items),
       .column_items = divisor(tiles.column_items),
+      .group_items = divisor(tiles.column_items / problem.groups),
       .row_items = divisor(tiles.row_items),
       .segment = segment(problem, tiles),
       .columns = narrow(problem.n),

@@ -48,7 +48,7 @@ Schedule schedule(const Problem& problem, const Config& config) {
   // The positions after the last row need no tile.
   result.row_tiles = divide_up(result.segment_positions - (config.fused_taps - 1), config.tile_rows);
   result.row_items = divide_up(result.row_tiles, config.cluster_rows);
-  result.column_items = divide_up(problem.n, config.tile_columns * config.cluster_columns);
+  result.column_items = problem.groups * divide_up(problem.n, config.tile_columns * config.cluster_columns);
   result.items = result.segments * result.row_items * result.column_items;
   result.depth_steps = divide_up(problem.k, config.tile_depth);
   result.steps = filter.height.taps * (filter.width.taps / config.fused_taps) * result.depth_steps;

@@ -49,8 +49,9 @@ bool is_supported(const Statistics& statistics, const Problem& problem) {
 }  // namespace
 
 bool supports(const Problem& problem) {
-  if (!is_count({problem.batch, problem.m}) || !is_count({problem.n}) || !is_count({problem.k})) return false;
-  if (!is_count({problem.batch, divide_up(problem.m, kInstructionRows), problem.n})) return false;
+  if (!is_count({problem.batch, problem.m}) || !is_count({problem.groups, problem.k})) return false;
+  if (!is_count({problem.batch, divide_up(problem.m, kInstructionRows), problem.groups, problem.n})) return false;
+  if (problem.groups > 1 && (!problem.convolution || problem.statistics || problem.transforms_a)) return false;
   const auto strides = {problem.n,
                         problem.k,
                         problem.a_row_stride,

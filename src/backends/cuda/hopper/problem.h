@@ -36,7 +36,7 @@ struct Statistics {
 ///
 /// With `convolution`, A is a channels-last image: `batch` counts images, `m` is the output's height * width, `k` is
 /// the number of input channels, `a_row_stride` is the distance between horizontally adjacent pixels (they may
-/// overlap), and a row of B is [height taps, width taps, k].
+/// overlap), and a row of B is [height taps, width taps, k]. With `groups`, `n` and `k` are those of one group.
 ///
 /// Strides count elements. They, `n` and `k` are multiples of 8, and both operands are aligned to 16 bytes.
 struct Problem {
@@ -45,6 +45,7 @@ struct Problem {
   int64_t m = 0;
   int64_t n = 0;
   int64_t k = 0;
+  int64_t groups = 1;  ///< Of a convolution without statistics.
   int64_t a_row_stride = 0;
   int64_t a_batch_stride = 0;  ///< Ignored when `batch` is 1.
   int64_t b_row_stride = 0;

@@ -22,6 +22,7 @@ std::string config_struct(const Problem& problem, const Config& config) {
       {"kProducerRegisters", threads(problem, config).producer_registers},
       {"kScratchBytes", shared_layout(problem, config).scratch_bytes},
       {"kTransformsA", problem.transforms_a},
+      {"kIsGrouped", problem.groups > 1},
       {"kUnitColumns", unit_columns(problem)},
       {"kHasColumnTail", problem.n % (config.tile_columns * config.cluster_columns) != 0},
   };

@@ -64,7 +64,7 @@ int overhang(const Axis& axis, int64_t positions) {
 
 TensorMap map_image(const Device& device, const Problem& problem, const Config& config, CUdeviceptr address) {
   const auto& [height, width, line_stride] = *problem.convolution;
-  const MapAxes axes = {{problem.k, 1, 1},
+  const MapAxes axes = {{problem.groups * problem.k, 1, 1},
                         {width.input, problem.a_row_stride, width.stride},
                         {height.input, line_stride, height.stride},
                         {problem.batch, problem.a_batch_stride, 1}};
@@ -94,12 +94,15 @@ TensorMap map_a(const Device& device, const Problem& problem, const Config& conf
 TensorMap map_b(const Device& device, const Problem& problem, const Config& config, CUdeviceptr address) {
   constexpr int kPairs = kPackColumns / 2;
   const Convolution filter = geometry(problem);
+  const int64_t taps = filter.height.taps * filter.width.taps;
+  const int64_t packs = problem.groups * problem.n / kPackColumns;
+  const MapAxis batch{problem.b_batch_stride != 0 ? problem.batch : 1, problem.b_batch_stride, 1};
   return map_boxes(device, config, address,
-                   {{filter.height.taps * filter.width.taps * problem.k, 1, config.tile_depth},
+                   {{problem.groups > 1 ? problem.k : taps * problem.k, 1, config.tile_depth},
                     {2, problem.b_row_stride, 2},
-                    {problem.n / kPackColumns, kPackColumns * problem.b_row_stride, config.tile_columns / kPackColumns},
+                    {packs, kPackColumns * problem.b_row_stride, config.tile_columns / kPackColumns},
                     {kPairs, 2 * problem.b_row_stride, kPairs / config.cluster_rows},
-                    {problem.b_batch_stride != 0 ? problem.batch : 1, problem.b_batch_stride, 1}});
+                    problem.groups > 1 ? MapAxis{taps, problem.k, 1} : batch});
 }
 
 TensorMap map_heads(const Device& device, const Heads& heads, CUdeviceptr address) {

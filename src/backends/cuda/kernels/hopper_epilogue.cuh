@@ -79,7 +79,9 @@ class Epilogue {
   INLINE uint32_t column(int group) const {
     return tile_.first_column + lane_index() % 4 * kPackColumns + group * kGroupColumns;
   }
-  INLINE bool has_column(int group) const { return !T::kHasColumnTail || column(group) < p.columns; }
+  INLINE bool has_column(int group) const {
+    return !T::kHasColumnTail || column(group) < (tile_.group + 1) * p.columns;
+  }
   INLINE bool has_pack(int group, int index) const { return (real_rows_ >> index & 1) && has_column(group); }
 
   INLINE void fetch_group(int group) {

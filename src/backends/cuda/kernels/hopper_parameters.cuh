@@ -44,11 +44,12 @@ struct ProductParameters {
   // A work item is the tiles that one cluster computes together. Columns vary fastest, then rows, then segments.
   unsigned items;
   Divisor column_items;
+  Divisor group_items;  ///< The column items of one group of a convolution.
   Divisor row_items;
   Segment segment;
-  unsigned columns;
-  unsigned depth;  ///< Elements of k for one tap.
-  unsigned steps;  ///< Stages that one tile consumes.
+  unsigned columns;  ///< Of one group.
+  unsigned depth;    ///< Elements of k for one tap and group.
+  unsigned steps;    ///< Stages that one tile consumes.
 
   Divisor stages;
   unsigned a_offset_bytes;

@@ -39,6 +39,7 @@ class Producer {
     b_batch_ = p.b_is_batched ? tile.segment : 0;
     a_x_ = tile.row_tile * T::kTileRows + (kSharesA ? cluster_rank<T>() * (T::kTileRows / 2) : 0);
     a_batch_ = tile.segment;
+    a_channel_ = tile.group * p.depth;
     if (!p.is_convolution) return;
     const uint32_t position = tile.segment * p.segment.positions + a_x_;
     const uint32_t line = position / p.segment.line_positions;
@@ -60,7 +61,8 @@ class Producer {
 #pragma unroll 1
     for (; index < min(p.prefetched_steps, steps_.count); ++index, advance<T>(p, step)) {
 #pragma unroll
-      for (int tap = 0; tap < T::kFusedTaps; ++tap) prefetch_box(p.b, b_depth(step, tap), 0, b_pack_, 0, b_batch_);
+      for (int tap = 0; tap < T::kFusedTaps; ++tap)
+        prefetch_box(p.b, b_depth(step, tap), 0, b_pack_, 0, b_last(step, tap));
     }
   }
 
@@ -80,17 +82,21 @@ class Producer {
     const uint32_t to = shared_address(shared_memory) + p.a_offset_bytes + ring_.stage * T::kAStageBytes + half;
     Barrier& full = barriers().full[ring_.stage];
     if (p.is_convolution) {
-      copy_pixels<kSharesA>(to, full, p.a, step.channel, a_x_, a_y_, a_batch_, step.tap_x * p.width.dilation,
-                            step.tap_y * p.height.dilation);
+      copy_pixels<kSharesA>(to, full, p.a, a_channel_ + step.channel, a_x_, a_y_, a_batch_,
+                            step.tap_x * p.width.dilation, step.tap_y * p.height.dilation);
     } else {
       copy_box<kSharesA>(to, full, p.a, step.channel, a_x_, a_batch_);
     }
   }
 
+  INLINE int tap_number(const Step& step, int tap) const { return step.tap_y * p.width.taps + step.tap_x + tap; }
+
   /// Past the last channel of a tap lie the next tap's weights. They do no harm, since A is filled with zeros there.
+  /// With groups, A goes on to the next group, so it is B that must end: its taps take the place of the batch.
   INLINE int b_depth(const Step& step, int tap) const {
-    return (step.tap_y * p.width.taps + step.tap_x + tap) * p.depth + step.channel;
+    return T::kIsGrouped ? step.channel : tap_number(step, tap) * p.depth + step.channel;
   }
+  INLINE int b_last(const Step& step, int tap) const { return T::kIsGrouped ? tap_number(step, tap) : b_batch_; }
 
   /// B's map has the axes [k, row in pair, pack, pair in pack, batch]. That order of rows leaves each thread with the
   /// sums of eight consecutive columns, at no cost.
@@ -100,7 +106,8 @@ class Producer {
         shared_address(shared_memory) + p.b_offset_bytes + slot * T::kBStageBytes + half * (T::kTapBytes / 2);
 #pragma unroll
     for (int tap = 0; tap < T::kFusedTaps; ++tap) {
-      copy_box<kSharesB>(to + tap * T::kTapBytes, full, p.b, b_depth(step, tap), 0, b_pack_, 2 * half, b_batch_);
+      copy_box<kSharesB>(to + tap * T::kTapBytes, full, p.b, b_depth(step, tap), 0, b_pack_, 2 * half,
+                         b_last(step, tap));
     }
   }
 
@@ -116,6 +123,7 @@ class Producer {
   const StepRange steps_;
   RingCursor ring_;
   // Where the current tile starts in each tensor map.
+  int a_channel_;
   int a_x_;
   int a_y_ = 0;
   int a_batch_;

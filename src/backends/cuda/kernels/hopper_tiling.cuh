@@ -93,14 +93,17 @@ struct Tile {
   uint32_t segment;
   uint32_t row_tile;
   uint32_t first_column;
+  uint32_t group;  ///< Of a convolution. A tile's columns beyond its group are dropped.
 };
 
 template <class T>
 INLINE Tile tile_of(const ProductParameters& p, uint32_t item) {
   const uint32_t row_item = item / p.column_items;
   const uint32_t row_tile = row_item % p.row_items * T::kClusterRows + cluster_rank<T>() % T::kClusterRows;
-  const uint32_t column_tile = item % p.column_items * T::kClusterColumns + cluster_rank<T>() % T::kClusterColumns;
-  return {row_item / p.row_items, row_tile, column_tile * T::kTileColumns};
+  const uint32_t group = T::kIsGrouped ? item % p.column_items / p.group_items : 0;
+  const uint32_t column_item = item % p.column_items - group * p.group_items.value;
+  const uint32_t column_tile = column_item * T::kClusterColumns + cluster_rank<T>() % T::kClusterColumns;
+  return {row_item / p.row_items, row_tile, group * p.columns + column_tile * T::kTileColumns, group};
 }
 
 /// This block's part of a tile's steps.

@@ -88,12 +88,16 @@ Outcome lay_out_depthwise_weights(Rewriter& rewriter, Value root) {
 
 void lower_for_cuda(Graph& graph, const Target& target) {
   expand_composites(graph, [&](const Node& node) { return is_claimed(node, target); });
-  apply_rules_once(graph, {{"fold_upsampling_into_conv", fold_upsampling_into_conv},
-                           {"flatten_patches", flatten_patches},
-                           {"widen_thin_input", widen_thin_input},
-                           {"widen_thin_output",
-                            [&](Rewriter& rewriter, Value root) { return widen_thin_output(rewriter, root, target); }},
-                           {"reduce_small_product", reduce_small_product}});
+  apply_rules_once(
+      graph,
+      {{"merge_narrow_groups",
+        [&](Rewriter& rewriter, Value root) { return merge_narrow_groups(rewriter, root, target); }},
+       {"split_transposed_into_phases", split_transposed_into_phases},
+       {"fold_upsampling_into_conv", fold_upsampling_into_conv},
+       {"flatten_patches", flatten_patches},
+       {"widen_thin_input", widen_thin_input},
+       {"widen_thin_output", [&](Rewriter& rewriter, Value root) { return widen_thin_output(rewriter, root, target); }},
+       {"reduce_small_product", reduce_small_product}});
   simplify(graph);
   if (apply_rules(graph, {{"pad_channels", pad_channels}})) simplify(graph);
   // Last, since simplifying would undo them.

@@ -18,6 +18,11 @@ Outcome flatten_patches(Rewriter& rewriter, Value root);
 Outcome widen_thin_input(Rewriter& rewriter, Value root);
 /// A convolution into a few channels makes a block of pixels at once.
 Outcome widen_thin_output(Rewriter& rewriter, Value root, const Target& target);
+/// Narrow groups of a convolution are merged, with zeros between them, to the width that the Hopper kernel runs best.
+Outcome merge_narrow_groups(Rewriter& rewriter, Value root, const Target& target);
+/// A transposed convolution whose window is whole strides becomes a plain one, with a set of output channels for each
+/// phase.
+Outcome split_transposed_into_phases(Rewriter& rewriter, Value root);
 Outcome pad_channels(Rewriter& rewriter, Value root);
 
 }  // namespace camshaft::cuda

@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "backends/cuda/lowering/lowering.h"
+#include "backends/cuda/tactics/tactics.h"
+#include "base/rounding.h"
 #include "ir/builder.h"
 
 namespace camshaft::cuda {
@@ -72,7 +74,7 @@ struct Conv {
   }
 };
 
-std::optional<Conv> plain_half_conv(Value root) {
+std::optional<Conv> plain_half_conv(Value root, bool transposed = false) {
   if (root.op() != Op::kConv || root.rank() != 4) return std::nullopt;
   const Node& node = root.node();
   Conv found{node.operand(0), node.operand(1), window_of(node)};
@@ -81,8 +83,8 @@ std::optional<Conv> plain_half_conv(Value root) {
   };
   const auto pads = to_constants(found.window.pads_before);
   if (!is_half(found.x.dtype()) || found.weights.op() != Op::kConstant || node.attributes().integer("groups") != 1 ||
-      node.attributes().flag("transposed") || found.window.dilations != Ints{1, 1} || !is_fixed(found.x) ||
-      !is_fixed(root) || !pads || std::min((*pads)[0], (*pads)[1]) < 0) {
+      node.attributes().flag("transposed") != transposed || found.window.dilations != Ints{1, 1} ||
+      !is_fixed(found.x) || !is_fixed(root) || !pads || std::min((*pads)[0], (*pads)[1]) < 0) {
     return std::nullopt;
   }
   return found;
@@ -150,6 +152,23 @@ Value merge_doubled_taps(Value weights, int axis) {
 double product_cost(int64_t taps, int64_t channels, int64_t columns) {
   const double loading = channels % 64 == 0 ? 96 : channels % 32 == 0 ? 160 : channels % 16 == 0 ? 320 : 640;
   return static_cast<double>(taps * channels) * std::max(static_cast<double>(columns), loading);
+}
+
+/// How many of a convolution's groups to make one.
+int64_t best_merge(int64_t groups, int64_t channels, int64_t columns) {
+  constexpr int64_t kWidestMerged = 256;
+  int64_t best = 1;
+  double best_cost = std::numeric_limits<double>::infinity();
+  for (int64_t count = 1; count == 1 || count * std::max(channels, columns) <= kWidestMerged; ++count) {
+    const bool is_whole_packs = count * channels % kChannelPack == 0 && count * columns % kChannelPack == 0;
+    if (groups % count != 0 || (!is_whole_packs && count != groups)) continue;
+    for (const int64_t tile_depth : {32, 64}) {
+      const int64_t depth = camshaft::round_up(count * channels, tile_depth);
+      const double cost = product_cost(groups / count, depth, camshaft::round_up(count * columns, 32));
+      if (cost < best_cost) std::tie(best, best_cost) = std::pair(count, cost);
+    }
+  }
+  return best;
 }
 
 }  // namespace
@@ -260,6 +279,58 @@ Outcome widen_thin_output(Rewriter& rewriter, Value root, const Target& target) 
   conv->fit_output(1, ceil_div(root.dim(2), columns));
   return rewriter.replace(
       root, slice(unblock(conv->build(root.dtype()), rows, columns, channels), Dims(4), root.dims(), Ints(4, 1)));
+}
+
+Outcome merge_narrow_groups(Rewriter& rewriter, Value root, const Target& target) {
+  if (target.architecture != 90 || root.op() != Op::kConv || root.rank() > 4) return Outcome::no_match();
+  const Node& node = root.node();
+  const Value weights = node.operand(1);
+  const int64_t groups = node.attributes().integer("groups");
+  if (groups == 1 || !is_half(weights.dtype()) || weights.op() != Op::kConstant || weights.element_count() == 0 ||
+      node.attributes().flag("transposed") || is_depthwise(node))
+    return Outcome::no_match();
+  const int64_t channels = weights.dim(-1).value();
+  const int64_t count = best_merge(groups, channels, weights.dim(0).value() / groups);
+  if (count == 1) return Outcome::no_match();
+
+  const Value by_group =
+      reshape(weights, {groups / count, count, weights.element_count() / groups / channels, channels});
+  Values diagonal;
+  for (int64_t i = 0; i < count; ++i)
+    diagonal.push_back(pad_axis(slice_axis(by_group, 1, i, 1), 3, i * channels, (count - 1 - i) * channels));
+  Dims dims = weights.dims();
+  dims.back() *= count;
+  Attributes attributes = node.attributes();
+  attributes.set("groups", groups / count);
+  return rewriter.replace(
+      root, rebuild(node, {node.operand(0), reshape(concat(diagonal, 1), dims)}, root.dims(), attributes));
+}
+
+Outcome split_transposed_into_phases(Rewriter& rewriter, Value root) {
+  std::optional<Conv> conv = plain_half_conv(root, /*transposed=*/true);
+  if (!conv) return Outcome::no_match();
+  Window& window = conv->window;
+  const Ints strides = window.strides;
+  if (window.size[0] % strides[0] != 0 || window.size[1] % strides[1] != 0) return Outcome::no_match();
+
+  Dims starts(4);
+  for (const int axis : {0, 1}) {
+    const int64_t cut = window.pads_before[axis].value();
+    window.size[axis] /= strides[axis];
+    window.strides[axis] = 1;
+    window.pads_before[axis] = window.size[axis] - 1 - cut / strides[axis];
+    if (window.pads_before[axis].value() < 0) return Outcome::declined("the padding cuts more than a window");
+    starts[axis + 1] = cut % strides[axis];
+    conv->fit_output(axis, ceil_div(starts[axis + 1] + root.dim(axis + 1), strides[axis]));
+  }
+  const Dim channels = conv->x.dim(3);
+  Value weights =
+      reshape(conv->weights, {channels, window.size[0], strides[0], window.size[1], strides[1], root.dim(3)});
+  for (const int taps : {1, 3}) weights = slice_axis(weights, taps, weights.dim(taps) - 1, weights.dim(taps), -1);
+  conv->weights = reshape(transpose(weights, {2, 4, 5, 1, 3, 0}),
+                          {root.dim(3) * strides[0] * strides[1], window.size[0], window.size[1], channels});
+  const Value pixels = unblock(conv->build(root.dtype()), strides[0], strides[1], root.dim(3));
+  return rewriter.replace(root, slice(pixels, starts, root.dims(), Ints(4, 1)));
 }
 
 Outcome pad_channels(Rewriter& rewriter, Value root) {

@@ -17,14 +17,17 @@ namespace {
 constexpr int kPackWidth = 8;
 using Evaluate = std::function<int64_t(const Dim&)>;
 
+int64_t groups_of(const Node& anchor) { return anchor.op() == Op::kConv ? anchor.attributes().integer("groups") : 1; }
+
 bool suits_hopper(const Node& anchor, const Target& target) {
   if (target.architecture != 90 || (anchor.op() != Op::kMatmul && anchor.op() != Op::kConv)) return false;
-  const auto is_whole_packs = [](const Dim& size) { return size.is_constant() && size.value() % kPackWidth == 0; };
+  const auto is_whole_packs = [&](const Dim& size) {
+    return size.is_constant() && size.value() / groups_of(anchor) % kPackWidth == 0;
+  };
   if (!is_half(anchor.operand(0).dtype()) || !is_whole_packs(anchor.operand(0).dim(-1)) ||
       !is_whole_packs(anchor.result().dim(-1)))
     return false;
-  return anchor.op() == Op::kMatmul || (anchor.attributes().integer("groups") == 1 &&
-                                        !anchor.attributes().flag("transposed") && window_of(anchor).rank() <= 2);
+  return anchor.op() == Op::kMatmul || (!anchor.attributes().flag("transposed") && window_of(anchor).rank() <= 2);
 }
 
 /// Moments of [images, pixels..., groups, channels in a group], over all but the images and groups.
@@ -101,7 +104,7 @@ Instance describe_conv(const KernelGroup& group, const Evaluate& evaluate) {
            .m = height.output * width.output,
            .a_row_stride = channels,
            .a_batch_stride = height.input * width.input * channels,
-           .b_row_stride = height.taps * width.taps * channels,
+           .b_row_stride = height.taps * width.taps * channels / groups_of(conv),
            .convolution = hopper::Convolution{height, width, width.input * channels}},
           {slot_of(group, x)},
           {slot_of(group, conv.operand(1))}};
@@ -127,8 +130,9 @@ std::optional<Instance> describe(const KernelGroup& group, const Evaluate& evalu
   if (!instance) return std::nullopt;
   hopper::Problem& problem = instance->problem;
   problem.element = anchor.operand(0).dtype() == DType::kFloat16 ? hopper::Element::kHalf : hopper::Element::kBFloat16;
-  problem.n = anchor.result().dim(-1).value();
-  problem.k = anchor.operand(0).dim(-1).value();
+  problem.groups = groups_of(anchor);
+  problem.n = anchor.result().dim(-1).value() / problem.groups;
+  problem.k = anchor.operand(0).dim(-1).value() / problem.groups;
   problem.b_is_constant = group.inputs[instance->b.slot].op() == Op::kConstant;
   weigh_epilogue(group, group.inputs[instance->a.slot], problem);
   std::optional<Dim> images = problem.transforms_a ? transformed_images(anchor.operand(0)) : std::nullopt;
@@ -241,7 +245,7 @@ bool hopper_takes_prologue(const Node& matmul, const Target& target) {
 }
 
 bool hopper_takes_summary(const Node& anchor, const Node& summary, const Target& target) {
-  return suits_hopper(anchor, target) && grouped_moments(anchor, summary).has_value();
+  return suits_hopper(anchor, target) && groups_of(anchor) == 1 && grouped_moments(anchor, summary).has_value();
 }
 
 void propose_hopper(const KernelGroup& group, const Target& target, Tactics& tactics) {
