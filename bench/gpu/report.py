@@ -34,7 +34,7 @@ def tables(results: Results) -> str:
         speed.append([row["workload"], *times, verdict, f"{row['camshaft_ms'] / floor_ms:.1f}", *errors])
         cost.append([
             row["workload"], f"{row['build_s']:.1f}", f"{row['run_s'] - row['start_cuda_s']:.2f}",
-            f"{row['fresh_us']:.0f}", f"{row['host_us']:.0f}", f"{row['memory_mib']:.0f}",
+            str(round(row["fresh_us"])), f"{row['host_us']:.0f}", f"{row['memory_mib']:.0f}",
         ])  # fmt: skip
     speed_header = ["Workload", "Eager, ms", "Peer, ms", "Camshaft, ms", "Speed-up", "Time / floor"]
     speed_header += ["Peer's error", "fp16 error", "fp32 error"]

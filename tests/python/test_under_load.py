@@ -118,8 +118,8 @@ def test_memory_stays_flat(device):
         assert gpu_bytes <= 2 << 20  # The driver's granularity.
 
 
-def count_spoiled_recordings():
-    """Each shape's second run records its call of cuBLASLt, and a synchronization at that moment spoils it."""
+def count_refused_synchronizations():
+    """Ordinarily each shape's second run would record its call of cuBLASLt."""
     engine = camshaft.build(SMALL.model(), device="cuda")
     done = threading.Event()
 
@@ -130,16 +130,18 @@ def count_spoiled_recordings():
     with ThreadPoolExecutor(1) as other_thread:
         refusals = other_thread.submit(synchronize_all_the_time)
         try:
-            for n in range(1, 300):
+            for n in range(1, 100):
                 feeds = SMALL.feeds({"n": n, "t": 3})
                 want = _core.interpret(SMALL.model(), feeds)["y"]
-                for _ in range(5):
+                for _ in range(20):
                     assert_close(engine.run(feeds)["y"], want, SMALL, "fp32", f"n = {n}")
+            engine.wait_for_tuning()
         finally:
             done.set()
     return refusals.result()
 
 
 @pytest.mark.gpu
-def test_another_thread_may_spoil_the_recording_of_a_graph():
-    assert in_a_fresh_process(count_spoiled_recordings) > 0
+def test_another_thread_may_synchronize_the_device_if_no_stream_is_recorded(monkeypatch):
+    monkeypatch.setenv("CAMSHAFT_RECORD_STREAMS", "0")
+    assert in_a_fresh_process(count_refused_synchronizations) == 0

@@ -104,6 +104,7 @@ RecordedCall GraphBuilder::add(const Call& call, const Buffers& buffers, GraphNo
 }
 
 CUstream GraphBuilder::stream() {
+  if (Queue::stream() == nullptr) throw NeedsRecording{};
   if (!recording_) {
     auto lock = exclude_recordings();
     // Relaxed, so that other threads may allocate meanwhile, and libraries may load their kernels.

@@ -16,11 +16,14 @@ struct RecordedCall {
   bool uses_library = false;
 };
 
+/// Thrown for a library's call by a GraphBuilder that has no stream.
+struct NeedsRecording {};
+
 /// Adds our own kernels to a graph directly, and records a stream only for the length of a library's call: while any
 /// stream is recording, no thread of the process may synchronize the device.
 class GraphBuilder : private Queue {
  public:
-  /// `stream` is one of ours, to record on.
+  /// `stream` is one of ours, to record on, or null.
   GraphBuilder(const Gpu& gpu, CUstream stream);
   GraphBuilder(const GraphBuilder&) = delete;
   GraphBuilder& operator=(const GraphBuilder&) = delete;

@@ -1,6 +1,7 @@
 #include "backends/cuda/schedule.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "backends/cuda/cuda_graph.h"
 #include "backends/cuda/kernel.h"
@@ -20,6 +21,12 @@ template <class Predicate>
 bool any_operand(const Step& step, Predicate predicate) {
   return std::any_of(step.inputs.begin(), step.inputs.end(), predicate) ||
          std::any_of(step.outputs.begin(), step.outputs.end(), predicate);
+}
+
+/// CAMSHAFT_RECORD_STREAMS=0 is for a process whose other threads synchronize the whole device.
+bool may_record_streams() {
+  const char* setting = std::getenv("CAMSHAFT_RECORD_STREAMS");
+  return setting == nullptr || std::string_view(setting) != "0";
 }
 
 class CudaSchedule : public Schedule {
@@ -87,6 +94,8 @@ class CudaSchedule : public Schedule {
     try {
       if (executable_ && !is_repeat && !follow(blocks)) executable_.reset();
       if (!executable_ && !is_first_run && (can_rebind_ || is_repeat) && failures_ < kMostFailures) build(blocks);
+    } catch (const NeedsRecording&) {
+      failures_ = kMostFailures;
     } catch (const Error& error) {
       log_message(++failures_ < kMostFailures ? LogLevel::kInfo : LogLevel::kWarning,
                   fmt::format("launching kernels one by one: {}", error.what()));
@@ -97,7 +106,7 @@ class CudaSchedule : public Schedule {
   }
 
   void build(Blocks blocks) {
-    GraphBuilder builder(gpu_, stream_.recording_stream());
+    GraphBuilder builder(gpu_, may_record_streams() ? stream_.recording_stream() : nullptr);
     recorded_.clear();
     for (const Step& step : steps_) {
       GraphNodes after;
