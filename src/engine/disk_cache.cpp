@@ -23,10 +23,21 @@ namespace {
 std::string seal(std::string_view key, std::string_view bytes) { return fingerprint(key) + fingerprint(bytes); }
 constexpr size_t kSealBytes = 64;
 
+constexpr uint64_t kBlockBytes = 4096;
+
 /// Most entries are smaller than a block of the disk.
-uint64_t space_for(uint64_t file_bytes) {
-  constexpr uint64_t kBlockBytes = 4096;
-  return (file_bytes / kBlockBytes + 1) * kBlockBytes;
+uint64_t space_for(uint64_t file_bytes) { return (file_bytes / kBlockBytes + 1) * kBlockBytes; }
+
+/// Listing a full folder takes seconds, so all its users share a tally: a file with a byte for each block stored since
+/// the last listing. Adds `space` to it and gives the total, or nothing if that is not known.
+std::optional<uint64_t> add_to_tally(const std::string& path, uint64_t space) {
+  const bool is_new = access(path.c_str(), F_OK) != 0;
+  const int file = open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
+  if (file < 0) return std::nullopt;
+  const std::string marks(space / kBlockBytes, '.');
+  const off_t blocks = write(file, marks.data(), marks.size()) == std::ssize(marks) ? lseek(file, 0, SEEK_CUR) : -1;
+  close(file);
+  return is_new || blocks < 0 ? std::nullopt : std::optional(blocks * kBlockBytes);
 }
 
 /// Entries hold code, so the folders are the user's alone.
@@ -128,20 +139,24 @@ void DiskCache::store(std::string_view key, std::string_view bytes) const {
     file.commit(/*durable=*/false);
   } catch (const Error& error) {
     log_message(LogLevel::kDebug, error.what());
+    return;
   }
-  if ((*bytes_until_trim_ -= static_cast<int64_t>(space)) < 0) trim();
+  // Trimming leaves room below the limit, so that it is seldom needed. A changed limit starts a tally of its own.
+  const uint64_t room = limit_bytes_ / 8;
+  const std::string tally = fmt::format("{}/.tally-{}", folder_, limit_bytes_);
+  if (const std::optional<uint64_t> stored = add_to_tally(tally, space); stored && *stored <= room) return;
+  std::error_code ignored;
+  std::filesystem::resize_file(tally, 0, ignored);
+  trim_to(limit_bytes_ - room);
 }
 
-/// Leaves room below the limit, so that the folder is listed seldom.
-void DiskCache::trim() const {
-  const uint64_t room = limit_bytes_ / 8;
-  *bytes_until_trim_ = static_cast<int64_t>(room);
+void DiskCache::trim_to(uint64_t bytes) const {
   std::vector<StoredFile> files = files_in(folder_);
   std::ranges::sort(files, std::greater(), &StoredFile::last_use);
   uint64_t total = 0;
   for (const StoredFile& file : files) {
     total += file.bytes;
-    if (total > limit_bytes_ - room) unlink(file.path.c_str());
+    if (total > bytes) unlink(file.path.c_str());
   }
 }
 

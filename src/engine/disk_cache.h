@@ -1,8 +1,6 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,12 +26,10 @@ class DiskCache {
 
  private:
   std::string path_of(std::string_view key) const;
-  void trim() const;
+  void trim_to(uint64_t bytes) const;
 
   std::string folder_;
   uint64_t limit_bytes_;
-  /// The folder is measured again once this much more has been stored.
-  std::shared_ptr<std::atomic<int64_t>> bytes_until_trim_ = std::make_shared<std::atomic<int64_t>>(0);
 };
 
 }  // namespace camshaft

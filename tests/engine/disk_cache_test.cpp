@@ -96,8 +96,9 @@ TEST_F(DiskCacheTest, AFullDiskOrAKilledWriterKeepsTheOldEntry) {
       return true;
     }));
   };
+  const int64_t files_before = file_count();
   EXPECT_EQ(store_too_much(SIG_IGN), 0);
-  EXPECT_EQ(file_count(), 1);
+  EXPECT_EQ(file_count(), files_before);
   EXPECT_EQ(WTERMSIG(store_too_much(SIG_DFL)), SIGXFSZ);
   EXPECT_THAT(cache.find("key"), Optional(std::string("old")));
 }
@@ -158,6 +159,20 @@ TEST_F(DiskCacheTest, StaysWithinItsLimitByRemovingWhatWasLongestUnused) {
   EXPECT_FALSE(cache.find("0"));
   EXPECT_TRUE(cache.find("170"));
   EXPECT_TRUE(fs::exists(folder_ / "notes.plan"));
+}
+
+TEST_F(DiskCacheTest, ListsTheFolderOnlyOnceEnoughWasStoredOrTheLimitChanged) {
+  constexpr uint64_t kLimit = 1 << 20;
+  const auto survives_a_store = [&](uint64_t limit, size_t bytes) {
+    std::ofstream(file_of("old")) << std::string(2 * kLimit, 'x');
+    DiskCache(folder_, limit).store("new", std::string(bytes, 'x'));
+    return fs::exists(file_of("old"));
+  };
+  EXPECT_FALSE(survives_a_store(kLimit, 1));
+  EXPECT_TRUE(survives_a_store(kLimit, kLimit / 10));
+  EXPECT_FALSE(survives_a_store(kLimit, kLimit / 10));
+  EXPECT_TRUE(survives_a_store(kLimit, 1));
+  EXPECT_FALSE(survives_a_store(kLimit / 2, 1));
 }
 
 TEST_F(DiskCacheTest, TakesItsLimitFromTheEnvironment) {
