@@ -20,9 +20,20 @@ Registry& registry() {
   return *instance;
 }
 
+/// A job may load a library, such as NVRTC, whose exit handlers would then run before ours. The destructors of the
+/// exiting thread's own variables run before all of those, and that thread is nearly always the main one.
+[[maybe_unused]] const bool kStopsWithMainThread = [] {
+  struct Stopper {
+    ~Stopper() { BackgroundWorker::stop_all(); }
+  };
+  if (gettid() != getpid()) return false;
+  thread_local const Stopper stopper;
+  return true;
+}();
+
 void enroll(BackgroundWorker* worker) {
   const std::lock_guard lock(registry().mutex);
-  // Exit handlers run in reverse order, so this one runs before those of the libraries that the engine has loaded.
+  // For an exit from another thread. Handlers run in reverse order, so this precedes the libraries loaded so far.
   if (registry().workers.empty()) std::atexit(BackgroundWorker::stop_all);
   registry().workers.insert(worker);
 }

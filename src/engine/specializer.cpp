@@ -41,22 +41,26 @@ void Specializer::add(const SymbolValues& values, const ProgressCallback& progre
 
 std::shared_ptr<const Program> Specializer::program_for(const SymbolValues& values) {
   if (values.empty()) return stage_.program();
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   const auto best = std::find_if(specializations_.begin(), specializations_.end(),
                                  [&](const Specialization& candidate) { return serves(candidate.values, values); });
   const bool found = best != specializations_.end();
-  if (follows_use_ && !(found && best->values == values)) count_sighting(values);
-  return found ? best->program : stage_.program();
+  std::shared_ptr<const Program> program = found ? best->program : stage_.program();
+  if (follows_use_ && !(found && best->values == values) && count_sighting(values)) {
+    lock.unlock();  // At exit, submit() waits for the job in hand, which needs the lock.
+    worker_.submit([this, values] { add_in_background(values); });
+  }
+  return program;
 }
 
-void Specializer::count_sighting(const SymbolValues& values) {
-  if (followed_.size() == kMaxFollowedShapes) return;
+bool Specializer::count_sighting(const SymbolValues& values) {
+  if (followed_.size() == kMaxFollowedShapes) return false;
   // Starting afresh bounds the memory, and means that a shape must be frequent, not merely old.
   if (sightings_.size() > kMaxCountedShapes) sightings_.clear();
-  if (std::find(followed_.begin(), followed_.end(), values) != followed_.end()) return;
-  if (++sightings_[values] < kSightingsToSpecialize) return;
+  if (std::find(followed_.begin(), followed_.end(), values) != followed_.end()) return false;
+  if (++sightings_[values] < kSightingsToSpecialize) return false;
   followed_.push_back(values);
-  worker_.submit([this, values] { add_in_background(values); });
+  return true;
 }
 
 void Specializer::add_in_background(const SymbolValues& values) {

@@ -30,7 +30,8 @@ class Specializer {
     std::shared_ptr<const Program> program;
   };
 
-  void count_sighting(const SymbolValues& values);
+  /// Whether this sighting earns the shape a program.
+  bool count_sighting(const SymbolValues& values);
   void add_in_background(const SymbolValues& values);
 
   const Stage& stage_;

@@ -125,6 +125,22 @@ TEST(BackgroundWorker, StoppingEndsTheJobInHandAndDropsTheRest) {
   EXPECT_EQ(finished, 1);
 }
 
+TEST(BackgroundWorkerDeathTest, StopsBeforeTheExitHandlersOfWhatAJobLoaded) {
+  const auto exit_during_a_job = [] {
+    static std::atomic<bool> is_working = false;
+    BackgroundWorker worker;
+    worker.submit([&] {
+      std::atexit([] { _exit(is_working ? 1 : 0); });
+      is_working = true;
+      while (!worker.is_stopping()) std::this_thread::yield();
+      is_working = false;
+    });
+    while (!is_working) std::this_thread::yield();
+    std::exit(2);
+  };
+  EXPECT_EXIT(exit_during_a_job(), testing::ExitedWithCode(0), "");
+}
+
 class PlanStoreTest : public testing::Test {
  protected:
   void TearDown() override { std::filesystem::remove_all(folder_); }
