@@ -38,10 +38,7 @@ ContextPool::Slot::~Slot() {
 }
 
 void ContextPool::Slot::synchronize() {
-  {
-    const nb::gil_scoped_release unlocked;
-    context.synchronize();
-  }
+  without_gil([this] { context.synchronize(); });
   inputs_in_use.clear();
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "held_engine.h"
 #include "python.h"
 
 namespace camshaft::python {
@@ -58,7 +59,7 @@ class ContextPool {
   }
 
  private:
-  const Engine engine_;
+  const HeldEngine engine_;
   std::list<Slot> idle_;  ///< The latest used first.
 };
 

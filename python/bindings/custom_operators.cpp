@@ -12,16 +12,17 @@ namespace {
 /// Runs Python code on whichever thread this is. An ordinary exception becomes an Error, which can name the node.
 template <class Body>
 auto with_python(const Body& body) {
-  const nb::gil_scoped_acquire locked;
-  try {
-    return body();
-  } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_Exception)) throw;
-    // Before Python 3.12, only this makes value() an exception object that has its traceback.
-    static_cast<void>(error.what());
-    throw Error(to_text(package_attribute("_operators", "describe_exception")(error.value())),
-                "correct the Python operator, or what it is given");
-  }
+  return with_gil([&] {
+    try {
+      return body();
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_Exception)) throw;
+      // Before Python 3.12, only this makes value() an exception object that has its traceback.
+      static_cast<void>(error.what());
+      throw Error(to_text(package_attribute("_operators", "describe_exception")(error.value())),
+                  "correct the Python operator, or what it is given");
+    }
+  });
 }
 
 /// A copy, because Python code may keep or change it.

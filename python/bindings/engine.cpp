@@ -6,9 +6,11 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "engine/planned_engine.h"
 #include "engine/ports.h"
 #include "exchange.h"
 #include "inspect.h"
+#include "ir/row_independence.h"
 #include "numpy_arrays.h"
 #include "onnx/import.h"
 #include "raw_context.h"
@@ -61,7 +63,7 @@ class PythonEngine {
     Exchange exchange(to_stream(stream));
     const auto outputs =
         call(exchange, given, [](Context& context, const auto& inputs) { return context.run(inputs); });
-    return exchange.give_outputs(outputs, outputs_, pool_);
+    return unless_exiting([&] { return exchange.give_outputs(outputs, outputs_, pool_); });
   }
 
   nb::list profile(nb::handle given, int repeats) {
@@ -75,7 +77,7 @@ class PythonEngine {
   template <class Work>
   auto call(Exchange& exchange, nb::handle given, const Work& work)
       -> std::invoke_result_t<Work, Context&, const std::vector<IoValue>&> {
-    const std::vector<IoValue> inputs = exchange.take_inputs(given, inputs_);
+    const std::vector<IoValue> inputs = unless_exiting([&] { return exchange.take_inputs(given, inputs_); });
     Borrowings& borrowings = exchange.borrowings();
     ContextPool::Lease lease(*pool_, borrowings.stream);
     auto result = without_gil([&] { return work(lease.context(), inputs); });
@@ -92,8 +94,7 @@ class PythonEngine {
 RuntimeOptions runtime_options(std::string_view device, int threads, bool specialize, nb::handle progress) {
   const auto report = [progress](std::string_view stage, int64_t done, int64_t total) {
     check_signals();
-    const nb::gil_scoped_acquire locked;
-    if (!progress.is_none()) progress(stage, done, total);
+    if (!progress.is_none()) with_gil([&] { progress(stage, done, total); });
   };
   return {parse_device(device), threads, specialize, report};
 }
@@ -160,6 +161,11 @@ void bind_engine(nb::module_& module) {
       .def("output_shapes",
            [](Self self, const std::vector<Shape>& shapes) { return self.engine().output_shapes(shapes); })
       .def("raw_context", [](Self self) { return RawContext(self.engine()); })
+      .def("row_dependence",
+           [](Self self) {
+             const std::optional<std::string> obstacle = find_row_dependence(planned_of(self.engine()).model());
+             return obstacle ? nb::object(to_python(*obstacle)) : nb::none();
+           })
       .def("precision", [](Self self) { return name_of(self.engine().build_options().precision); })
       .def("device", [](Self self) { return to_string(self.engine().device()); });
   bind_raw_context(module);

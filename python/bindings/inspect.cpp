@@ -16,7 +16,6 @@ namespace camshaft::python {
 namespace {
 
 std::vector<StepReport> profile_on_generated_inputs(const Engine& engine) {
-  const nb::gil_scoped_release unlocked;
   const std::vector<ShapeHint>& hints = engine.build_options().shapes;
   NamedValues values;
   generate_missing_inputs(engine.inputs(), hints.empty() ? ShapeHint() : hints.front(), values);
@@ -28,8 +27,7 @@ std::vector<StepReport> profile_on(const Engine& engine, nb::handle given) {
   const std::vector<IoValue> inputs = exchange.take_inputs(given, NamedPorts(engine.inputs()));
   Context context(engine);
   if (const StreamChoice stream = exchange.borrowings().stream) context.set_stream(*stream);
-  const nb::gil_scoped_release unlocked;
-  return context.profile(inputs);
+  return without_gil([&] { return context.profile(inputs); });
 }
 
 /// The model is the file `path`, or else the bytes `onnx`, or else there is only the engine.
@@ -42,7 +40,7 @@ std::string inspect_to_json(const std::optional<nb::bytes>& path, const std::opt
   if (!engine.is_none()) {
     const Engine& built = inspection.engine.emplace(nb::cast<const Engine&>(engine));
     inspection.steps = !inputs.is_none() ? profile_on(built, inputs)
-                       : profile         ? profile_on_generated_inputs(built)
+                       : profile         ? without_gil([&] { return profile_on_generated_inputs(built); })
                                          : built.steps();
   }
   return json_of(inspection, name).dump(-1, ' ', false, Json::error_handler_t::replace);

@@ -3,6 +3,7 @@
 #include "custom_operators.h"
 #include "engine/background_worker.h"
 #include "numpy_arrays.h"
+#include "onnx/import.h"
 #include "python.h"
 #include "tools/shape_text.h"
 
@@ -53,13 +54,13 @@ NB_MODULE(_core, module) {
   bind_device_array(module);
   bind_engine(module);
   bind_custom_operators(module);
-  bind_row_independence(module);
   bind_accuracy(module);
   bind_simplify(module);
   bind_test_hooks(module);
   module.def("devices", list_devices);
   module.def("parse_shape", [](nb::handle text) { return to_tuple(parse_shape(to_text(text))); });
-  module.def("stop_background_work", BackgroundWorker::stop_all, nb::call_guard<nb::gil_scoped_release>());
+  module.def("stop_background_work", [] { without_gil([] { BackgroundWorker::stop_all(); }); });
+  module.def("operator_table", [] { return to_python(operator_table()); });
   module.attr("version") = to_python(version());
 }
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "gil.h"
+
 namespace camshaft::python {
 
 namespace nb = nanobind;
@@ -32,21 +34,15 @@ inline nb::object package_attribute(const std::string& module, const char* name)
 
 /// Runs Python's signal handlers, and throws what they raise, such as KeyboardInterrupt. It takes the GIL itself.
 inline void check_signals() {
-  const nb::gil_scoped_acquire locked;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
-template <class Work>
-auto without_gil(const Work& work) {
-  const nb::gil_scoped_release unlocked;
-  return work();
+  with_gil([] {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  });
 }
 
 void bind_accuracy(nb::module_& module);
 void bind_numpy_support(nb::module_& module);
 void bind_device_array(nb::module_& module);
 void bind_engine(nb::module_& module);
-void bind_row_independence(nb::module_& module);
 void bind_simplify(nb::module_& module);
 void bind_test_hooks(nb::module_& module);
 

@@ -18,8 +18,7 @@ void require_addressable(const IoSpec& spec) {
 }
 
 uintptr_t ask_for_address(nb::handle allocator, size_t bytes) {
-  const nb::gil_scoped_acquire locked;
-  return nb::cast<uintptr_t>(allocator(bytes));
+  return with_gil([&] { return nb::cast<uintptr_t>(allocator(bytes)); });
 }
 
 }  // namespace
@@ -51,16 +50,17 @@ std::vector<Shape> RawContext::run(const std::vector<Input>& inputs, const nb::l
     if (address == 0 && bytes > 0) throw Error("output \"" + engine_.outputs()[output].name + "\" has no address");
     return Tensor(dtype, shape, reinterpret_cast<void*>(address), nullptr, engine_.device());
   };
-  const nb::gil_scoped_release unlocked;
-  context_.set_stream(reinterpret_cast<void*>(stream));
-  std::vector<Shape> shapes;
-  for (const IoValue& output : context_.run(values, {.allocate = allocate})) shapes.push_back(output.tensor().shape());
-  return shapes;
+  return without_gil([&] {
+    context_.set_stream(reinterpret_cast<void*>(stream));
+    std::vector<Shape> shapes;
+    for (const IoValue& output : context_.run(values, {.allocate = allocate}))
+      shapes.push_back(output.tensor().shape());
+    return shapes;
+  });
 }
 
 void RawContext::synchronize() {
-  const nb::gil_scoped_release unlocked;
-  context_.synchronize();
+  without_gil([this] { context_.synchronize(); });
 }
 
 void bind_raw_context(nb::module_& module) {

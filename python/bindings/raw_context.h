@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "held_engine.h"
 #include "python.h"
 
 namespace camshaft::python {
@@ -25,7 +26,7 @@ class RawContext {
   void synchronize();
 
  private:
-  Engine engine_;
+  HeldEngine engine_;
   Context context_;
 };
 

@@ -39,14 +39,10 @@ nb::tuple simplify(const nb::bytes& onnx, nb::handle inputs, const nb::dict& set
   Exchange exchange;
   if (!inputs.is_none()) {
     request.make_inputs = [&](const Engine& engine) {
-      const nb::gil_scoped_acquire locked;
-      return exchange.take_inputs(inputs, NamedPorts(engine.inputs()));
+      return with_gil([&] { return exchange.take_inputs(inputs, NamedPorts(engine.inputs())); });
     };
   }
-  const SimplifyReport report = [&] {
-    const nb::gil_scoped_release unlocked;
-    return simplify_checked(request);
-  }();
+  const SimplifyReport report = without_gil([&] { return simplify_checked(request); });
   nb::list changes;
   for (const NodeChange& change : report.changes) {
     changes.append(nb::make_tuple(to_python(change.node), to_python(change.op_type), change.is_removed, change.reason));

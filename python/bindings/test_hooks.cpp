@@ -53,9 +53,8 @@ void verify(nb::handle source, bool optimize, std::string_view precision) {
 
 int64_t compile_offline(nb::handle source, std::string_view precision, int architecture) {
   const Model model = import_model(source, /*optimize=*/true, precision);
-  const nb::gil_scoped_release unlocked;
   Planner planner(cuda_module().open_offline(architecture), {.precision = parse_precision(precision)}, {});
-  const std::vector<StepInfo> steps = planner.plan(*model.graph)->steps();
+  const std::vector<StepInfo> steps = without_gil([&] { return planner.plan(*model.graph)->steps(); });
   return std::count_if(steps.begin(), steps.end(),
                        [](const StepInfo& step) { return step.kind == StepInfo::Kind::kKernel; });
 }
@@ -68,7 +67,6 @@ void bind_test_hooks(nb::module_& module) {
   module.def("graph_text", graph_text, arg("model"), arg("optimize") = true, arg("precision") = "fp32");
   module.def("verify", verify, arg("model"), arg("optimize") = true, arg("precision") = "fp32");
   module.def("compile_offline", compile_offline, arg("model"), arg("precision") = "fp32", arg("architecture") = 90);
-  module.def("operator_table", [] { return operator_table(); });
 }
 
 }  // namespace camshaft::python

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from camshaft import _core
-from camshaft._engine import Bytes, Engine, Inputs, ModelProto, Path, _encode, build
+from camshaft._engine import Bytes, Engine, Inputs, ModelProto, Path, _source, build
 from camshaft._records import Diagnostic, Error
 
 
@@ -57,12 +57,10 @@ def inspect(
         engine = build(model, **{"effort": 0, **build_options})
     except Error as error:
         failure = error
-    if isinstance(model, str | os.PathLike):
-        path, onnx = _encode(model), None
-    else:
-        path, onnx = None, bytes(model) if isinstance(model, Bytes) else model.SerializeToString()
-    folder = _encode(build_options.get("data_folder") or "")
-    report = json.loads(_core.inspect(path, onnx, folder, engine._core.native() if engine else None, profile, inputs))
+    path, onnx, folder = _source(model, build_options.get("data_folder"))
+    file, contents = (path, None) if isinstance(model, str | os.PathLike) else (None, onnx)
+    native = engine._core.native() if engine else None
+    report = json.loads(_core.inspect(file, contents, folder, native, profile, inputs))
     if failure and not report["obstacles"]:
         raise failure
     return Inspection(report, engine)

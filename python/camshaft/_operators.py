@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from camshaft import _core
 from camshaft._core import Dim
+from camshaft._engine import _encode
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +27,7 @@ class TensorType:
 
 def load_plugin(path: str | os.PathLike[str]) -> None:
     """Makes a plugin library's operators known to every later build() and load(). It runs the library's code."""
-    _core.load_plugin(os.fsencode(path))
+    _core.load_plugin(_encode(path))
 
 
 def register_operator(

@@ -1,12 +1,11 @@
 """Standard ONNX in, smaller standard ONNX out."""
 
-import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from camshaft import _core
-from camshaft._engine import Bytes, Inputs, ModelProto, Path, ShapeHint, _encode, _hints
+from camshaft._engine import Bytes, Inputs, ModelProto, Path, ShapeHint, _encode, _hints, _source
 
 
 @dataclass(frozen=True)
@@ -71,14 +70,10 @@ def simplify(
         shapes: The shapes of generated inputs, or a list of such sets. By default, a few are tried.
         data_folder: Where the external data is, for a model that is not given as a path.
     """
-    path, serialized = b"", b""
-    if isinstance(model, str | os.PathLike):
-        path = _encode(model)
-    else:
-        serialized = bytes(model) if isinstance(model, Bytes) else model.SerializeToString()
+    path, serialized, folder = _source(model, data_folder)
     settings = {
         "path": path,
-        "data_folder": _encode(data_folder or ""),
+        "data_folder": folder,
         "output": _encode(output or ""),
         "fix_shapes": _hints(fix_shapes or {})[0],
         "drop_outputs": list(drop_outputs),

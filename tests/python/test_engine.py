@@ -81,6 +81,31 @@ def test_threads_share_an_engine(device):
         assert all(pool.map(classify, range(400)))
 
 
+@pytest.mark.parametrize("work", ["digits.run([images])", "digits.run([images[::2]])", "loop.run([2**62, 1])"])
+def test_exit_with_daemon_threads_at_work_is_clean(work):
+    loop = parse(
+        """g (int64 trips, float x) => (float y) {
+            y = Loop<body = body (int64 i, bool go, float a) => (bool again, float b) {
+                again = Identity(go)
+                b = Neg(a)
+            }>(trips, , x)
+        }"""
+    )
+    script = f"""import camshaft, numpy, sys, threading, time
+digits, loop = (camshaft.build(model, device="cpu") for model in [{str(DIGITS)!r}, {loop.SerializeToString()!r}])
+images, started = numpy.load({str(IMAGES)!r}), threading.Event()
+def work():
+    started.set()
+    while True: {work}
+class SlowExit:
+    def __del__(self, sleep=time.sleep): sleep(0.25)
+sys.modules["slow_exit"] = SlowExit()  # Long enough for the thread to want the GIL while the interpreter exits.
+threading.Thread(target=work, daemon=True).start()
+started.wait()
+time.sleep(0.05)"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
 def test_sequences_and_optionals(device):
     model = parse(
         """g (seq(float[n]) items, float[m] item, optional(float[2]) maybe) => (seq(float[k]) more, bool given) {

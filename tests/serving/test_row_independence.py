@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import camshaft
-from camshaft import _core
 from small_models import DIGITS, parse
 
 WEIGHTS = "float[4, 2] w = {1, 2, 3, 4, 5, 6, 7, 8}, int64[1] zero = {0}, int64[1] one = {1}, int64[1] last = {-1}"
@@ -60,7 +59,7 @@ def build(signature, nodes):
 
 
 def dependence(engine):
-    return _core.row_dependence(engine.to_bytes())
+    return engine._core.row_dependence()
 
 
 def joining_changes_nothing(engine):
@@ -101,8 +100,3 @@ def test_inputs_may_name_their_rows_differently():
 
 def test_convolutional_network_is_independent():
     assert dependence(camshaft.build(DIGITS, device="cpu", effort=0)) is None
-
-
-def test_damaged_engine_is_an_error():
-    with pytest.raises(camshaft.Error, match="truncated"):
-        _core.row_dependence(b"CAMS")

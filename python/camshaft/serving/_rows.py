@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from camshaft import Engine, Error, _core
+from camshaft import Engine, Error
 
 Arrays = Mapping[str, NDArray[Any]]
 Batching = Literal["auto", "on", "off"]
@@ -15,7 +15,7 @@ Batching = Literal["auto", "on", "off"]
 def obstacle_to_batching(engine: Engine, batching: Batching) -> str | None:
     """Why each set of inputs must have a run of its own, if it must."""
     if batching == "auto":
-        return _core.row_dependence(engine.to_bytes())
+        return engine._core.row_dependence()
     return None if batching == "on" else "it was turned off"
 
 
