@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "base/text.h"
+#include "tools/shape_text.h"
 
 namespace camshaft::ort {
 namespace {
@@ -104,11 +105,10 @@ class OptionReader {
       const std::string name = item.substr(0, colon);
       const size_t profile = times_seen[name]++;
       if (profile == profiles.size()) profiles.emplace_back();
-      Shape& shape = profiles[profile][name];
-      for (const std::string& extent : split(item.substr(colon + 1), 'x')) {
-        const auto size = whole_number(extent);
-        if (!size) refuse(option, item, kForm);
-        shape.push_back(*size);
+      try {
+        profiles[profile][name] = parse_shape(item.substr(colon + 1));
+      } catch (const Error&) {
+        refuse(option, item, kForm);
       }
     }
     return profiles;

@@ -70,6 +70,11 @@ def test_concurrent_requests_share_runs_and_get_their_own_rows(device):
     assert batch_count(replica) == 2
 
 
+def test_null_stands_for_an_absent_field():
+    request = {**lookup([[2]], parameters=None), "id": None, "parameters": None, "outputs": None}
+    assert values(ask(replica_of(LOOKUP), request)) == [TABLE[2]]
+
+
 def test_bad_request_does_not_affect_its_batch(device):
     replica = replica_of(LOOKUP, device, max_batch_rows=3, max_delay_ms=LONG_DELAY_MS)
     first, bad, last = together(send(replica, lookup([[index]])) for index in (0, 99, 3))

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import get_args
 
 import camshaft
-from camshaft import Engine, Error
+from camshaft import Engine, Error, _core
 from camshaft.serving import Settings, _needing_the_extra
 from camshaft.serving._private_ray import connected_ray, join_address, prepare_environment
 from camshaft.serving._replica import check_servable
@@ -145,10 +145,12 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _shape(text: str) -> tuple[str, list[int]]:
-    if not (match := re.fullmatch(r"(.+)=(\d+([x,]\d+)*)", text)):
-        raise argparse.ArgumentTypeError(f"{text} is not of the form NAME=1x3x224x224")
-    return match[1], [int(size) for size in re.split("[x,]", match[2])]
+def _shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, sizes = text.rpartition("=")
+    if name:
+        with contextlib.suppress(Error):
+            return name, _core.parse_shape(sizes)
+    raise argparse.ArgumentTypeError(f"{text} is not of the form NAME=1x3x224x224")
 
 
 def _parser() -> argparse.ArgumentParser:

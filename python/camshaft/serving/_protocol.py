@@ -61,7 +61,9 @@ def decode_request(engine: Engine, body: bytes, json_length: str | None) -> Infe
 
 
 def _field(message: object, name: str, kind: type[T], default: T | None = None) -> T:
-    value = message.get(name, default) if isinstance(message, dict) else None
+    value = message.get(name) if isinstance(message, dict) else None
+    if value is None and isinstance(message, dict):  # Many JSON libraries write a field that is not set as null.
+        value = default
     if not isinstance(value, kind):
         raise ValueError(f'expected an object whose "{name}" is of type {kind.__name__}')
     return value

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 import camshaft
+from camshaft import _core
 from camshaft.compat.onnxsim import simplify
 
 
@@ -33,9 +34,9 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def parse_shapes(items: list[str]) -> dict[str, list[int]]:
+def parse_shapes(items: list[str]) -> dict[str, tuple[int, ...]]:
     pairs = (item.rpartition(":") for item in items)
-    return {name: [int(size) for size in sizes.split(",") if size] for name, _, sizes in pairs}
+    return {name: _core.parse_shape(sizes) for name, _, sizes in pairs}
 
 
 def print_difference(before: onnx.ModelProto, after: onnx.ModelProto) -> None:
