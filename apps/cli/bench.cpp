@@ -9,7 +9,6 @@
 #include "command.h"
 #include "engine_source.h"
 #include "input_source.h"
-#include "output_file.h"
 #include "reports.h"
 #include "tools/benchmark.h"
 
@@ -100,7 +99,7 @@ class Bench : public Command {
     if (!is_duration(timing_.seconds) || !is_duration(timing_.warm_up_seconds)) {
       throw UsageError("--duration and --warm-up must be 0 or more seconds");
     }
-    if (!json_.empty() && json_ != kStandardOutput) check_output_path(json_, source_.path());
+    check_json_path(json_, source_.path());
 
     const Engine engine = source_.build_or_load();
     const Measurements measured = measure(engine);

@@ -37,6 +37,7 @@ class Build : public Command {
       output_ = engine_path_for(source_.path());
     }
     check_output_path(output_, source_.path());
+    check_json_path(json_path_, source_.path());
     const std::optional<Calibration> calibration = calibrate_on_samples();
     const Engine engine = source_.build();
     without_interruption([&] { engine.save(output_); });

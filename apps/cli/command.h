@@ -36,6 +36,16 @@ class UsageError : public Error {
   using Error::Error;
 };
 
+/// Calls `parse`, and makes any Error a UsageError.
+template <class Parse>
+auto as_usage(const Parse& parse) {
+  try {
+    return parse();
+  } catch (const Error& error) {
+    throw UsageError(error.diagnostics());
+  }
+}
+
 struct CommandEntry {
   int position;  ///< In the help.
   std::string name;

@@ -10,18 +10,6 @@
 #include "tools/shape_text.h"
 
 namespace camshaft::cli {
-namespace {
-
-template <class Parse>
-auto as_usage(const Parse& parse) {
-  try {
-    return parse();
-  } catch (const Error& error) {
-    throw UsageError(error.diagnostics());
-  }
-}
-
-}  // namespace
 
 void EngineSource::declare(Options& options, const std::string& model_help) {
   options.insert(

@@ -83,14 +83,6 @@ void print_text(const Inspection& inspection) {
   print_host_work(steps);
 }
 
-void write_page(const std::string& path, const std::string& page) {
-  without_interruption([&] {
-    AtomicFile file(path);
-    file.write(page);
-    file.commit();
-  });
-}
-
 class Inspect : public Command {
  public:
   void declare(Options& options) override {
@@ -104,7 +96,7 @@ class Inspect : public Command {
   }
 
   void run() override {
-    if (!json_.empty() && json_ != kStandardOutput) check_output_path(json_, source_.path());
+    check_json_path(json_, source_.path());
     if (!html_.empty()) check_output_path(html_, source_.path());
     const Json verification = verification_.empty() ? Json() : parse_verification(map_file(verification_).bytes);
 
@@ -112,7 +104,7 @@ class Inspect : public Command {
     if (json_ != kStandardOutput) print_text(inspection);
     Json report = camshaft::json_of(inspection, source_.path());
     if (!verification.is_null()) report["verification"] = verification;
-    if (!html_.empty()) write_page(html_, inspection_page(report));
+    if (!html_.empty()) write_output(html_, inspection_page(report));
     if (!json_.empty()) write_json(json_, report);
     if (!inspection.engine && inspection.outline) {
       std::fflush(stdout);  // So that the obstacles come last.

@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "command.h"
+#include "tools/write_file.h"
 
 namespace camshaft::cli {
 namespace {
@@ -47,6 +48,10 @@ void without_interruption(const std::function<void()>& write) {
   const HeldSignal interrupt(SIGINT);
   const HeldSignal terminate(SIGTERM);
   write();
+}
+
+void write_output(const std::string& path, std::string_view bytes) {
+  without_interruption([&] { write_file(path, bytes); });
 }
 
 }  // namespace camshaft::cli

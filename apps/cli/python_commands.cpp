@@ -13,6 +13,7 @@ namespace {
 
 constexpr const char* kLauncher = R"(
 import sys
+sys.path[:] = filter(None, sys.path)  # -c adds the current folder, whose files must not pass for modules.
 try:
     from camshaft.serving._commands import main
 except ImportError as error:

@@ -4,7 +4,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/files.h"
 #include "base/text.h"
 #include "output_file.h"
 
@@ -34,14 +33,14 @@ void print_ports(const Engine& engine) {
   for (const IoSpec& output : engine.outputs()) fmt::print("output  {}: {}\n", output.name, type_string(output));
 }
 
+void check_json_path(const std::string& path, const std::string& source) {
+  if (!path.empty() && path != kStandardOutput) check_output_path(path, source);
+}
+
 void write_json(const std::string& path, const Json& report) {
   const std::string text = report.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
   if (path == kStandardOutput) return fmt::print("{}", text);
-  without_interruption([&] {
-    AtomicFile file(path);
-    file.write(text);
-    file.commit();
-  });
+  write_output(path, text);
 }
 
 }  // namespace camshaft::cli

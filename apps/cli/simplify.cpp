@@ -61,11 +61,7 @@ Json json_of(const SimplifyReport& report) {
 }
 
 std::vector<ShapeHint> parse_shapes(const std::vector<std::string>& options) {
-  try {
-    return parse_shape_hints(options);
-  } catch (const Error& error) {
-    throw UsageError(error.diagnostics());
-  }
+  return as_usage([&] { return parse_shape_hints(options); });
 }
 
 class Simplify : public Command {
@@ -93,7 +89,7 @@ class Simplify : public Command {
 
   void run() override {
     check_output_path(request_.output_path, request_.path);
-    if (!json_.empty() && json_ != kStandardOutput) check_output_path(json_, request_.path);
+    check_json_path(json_, request_.path);
     complete_request();
     const SimplifyReport report = simplify_checked(request_);
     if (request_.check && report.checked_runs == 0)

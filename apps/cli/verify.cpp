@@ -29,16 +29,11 @@ class Verify : public Command {
 
   void run() override {
     if (!options_.reduced_path.empty()) check_output_path(options_.reduced_path, source_.path());
-    if (!json_path_.empty() && json_path_ != kStandardOutput) check_output_path(json_path_, source_.path());
+    check_json_path(json_path_, source_.path());
+    check_json_path(json_path_, engine_path_);
     const Verification verification = verify(engine_path_.empty() ? source_.build() : source_.load(engine_path_));
     fmt::print("{}", json_path_ == kStandardOutput ? to_json(verification) : to_string(verification));
-    if (!json_path_.empty() && json_path_ != kStandardOutput) {
-      without_interruption([&] {
-        AtomicFile file(json_path_);
-        file.write(to_json(verification));
-        file.commit();
-      });
-    }
+    if (!json_path_.empty() && json_path_ != kStandardOutput) write_output(json_path_, to_json(verification));
     if (!verification.passed) throw Error("the engine's results differ from what is expected");
   }
 

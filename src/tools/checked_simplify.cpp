@@ -14,6 +14,7 @@
 #include "engine/ports.h"
 #include "onnx/protobuf.h"
 #include "tools/generated_inputs.h"
+#include "tools/write_file.h"
 
 namespace camshaft {
 namespace {
@@ -204,12 +205,6 @@ class StagingFolder {
  private:
   fs::path path_;
 };
-
-void write_file(const std::string& path, std::string_view bytes) {
-  AtomicFile file(path);
-  file.write(bytes);
-  file.commit();
-}
 
 void save_with_data(ModelSyntax model, const SimplifyRequest& request, SimplifyReport& report) {
   const fs::path output = request.output_path;

@@ -53,6 +53,16 @@ NamedValues read_folder(const std::filesystem::path& folder, std::span<const IoS
   return values;
 }
 
+NamedValues read_archive(const std::string& path, std::span<const IoSpec> inputs) {
+  NamedValues values = read_npz(path);
+  for (const IoSpec& input : inputs) {
+    const std::string stored = name_in_npz(input.name);
+    if (values.contains(input.name) || has_input(inputs, stored)) continue;
+    if (auto entry = values.extract(stored)) values[input.name] = std::move(entry.mapped());
+  }
+  return values;
+}
+
 }  // namespace
 
 void read_input_option(const std::string& option, std::span<const IoSpec> inputs, NamedValues& values) {
@@ -71,7 +81,7 @@ void read_input_option(const std::string& option, std::span<const IoSpec> inputs
 
 NamedValues read_input_set(const std::string& path, std::span<const IoSpec> inputs, std::string_view role) {
   std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored) ? read_folder(path, inputs, role) : read_npz(path);
+  return std::filesystem::is_directory(path, ignored) ? read_folder(path, inputs, role) : read_archive(path, inputs);
 }
 
 }  // namespace camshaft

@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "tools/npy.h"
+#include "tools/write_file.h"
 
 namespace camshaft {
 namespace {
@@ -37,6 +38,10 @@ class Archive {
 
 }  // namespace
 
+std::string name_in_npz(const std::string& name) {
+  return name.substr(std::min(name.find_first_not_of('/'), name.size()));
+}
+
 NamedValues read_npz(const std::string& path) {
   const SharedBytes file = map_file(path);
   if (!file.bytes.starts_with("PK")) throw Error(path + " is not a .npz file", "write it with numpy.savez()");
@@ -60,9 +65,7 @@ void write_npz(const std::string& path, std::span<const NamedTensor> tensors) {
   Archive archive("write " + path);
   archive.require(mz_zip_writer_init_heap(archive.get(), 0, 0));
   for (const auto& [name, tensor] : tensors) {
-    // A zip entry's name cannot start with a slash, as the names of torch's intermediate values do.
-    const std::string entry =
-        fmt::format("{}{}", name.substr(std::min(name.find_first_not_of('/'), name.size())), kSuffix);
+    const std::string entry = fmt::format("{}{}", name_in_npz(name), kSuffix);
     const std::string bytes = encode_npy(tensor);
     archive.require(mz_zip_writer_add_mem(archive.get(), entry.c_str(), bytes.data(), bytes.size(), MZ_NO_COMPRESSION));
   }
@@ -70,9 +73,7 @@ void write_npz(const std::string& path, std::span<const NamedTensor> tensors) {
   size_t size = 0;
   archive.require(mz_zip_writer_finalize_heap_archive(archive.get(), &memory, &size));
   const std::unique_ptr<void, void (*)(void*)> owner(memory, mz_free);
-  AtomicFile file(path);
-  file.write({static_cast<const char*>(memory), size});
-  file.commit();
+  write_file(path, {static_cast<const char*>(memory), size});
 }
 
 }  // namespace camshaft

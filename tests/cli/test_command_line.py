@@ -209,3 +209,20 @@ def test_a_failed_build_leaves_no_trace(camshaft, model, prepare, tmp_path):
         camshaft("build", model, "--device", "cpu", "-o", output, status=1, preexec_fn=prepare)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.onnx", "old.engine"]
     assert (tmp_path / "old.engine").read_text() == "precious"
+
+
+@pytest.mark.parametrize("command", ["build", "bench", "verify", "inspect"])
+def test_a_report_never_overwrites_the_model(camshaft, command, tmp_path):
+    assert "would overwrite" in camshaft(command, "model.onnx", "--json", "model.onnx", status=2).stderr
+    assert onnx.load(tmp_path / "model.onnx") == ARITHMETIC
+
+
+def test_names_that_lost_a_slash_in_an_npz_are_read_back(camshaft, tmp_path):
+    model = parse("g (float[2] x) => (float[2] y) { y = Neg(x) }")
+    model.graph.input[0].name = model.graph.node[0].input[0] = "/layer/x"
+    model.graph.output[0].name = model.graph.node[0].output[0] = "/layer/y"
+    onnx.save(model, tmp_path / "model.onnx")
+    np.savez(tmp_path / "in.npz", **{"layer/x": np.float32([1, 2])})
+    camshaft("run", "model.onnx", "--device", "cpu", "--inputs", "in.npz", "-o", "out.npz")
+    assert np.load(tmp_path / "out.npz")["layer/y"].tolist() == [-1, -2]
+    camshaft("verify", "model.onnx", "--device", "cpu", "--inputs", "in.npz", "--expected", "out.npz")

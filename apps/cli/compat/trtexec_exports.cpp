@@ -6,10 +6,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/dtypes.h"
-#include "base/files.h"
 #include "base/host_tensor.h"
 #include "base/text.h"
 #include "compat/trtexec_log.h"
+#include "output_file.h"
 #include "reports.h"
 
 namespace camshaft::cli::trtexec {
@@ -34,9 +34,8 @@ void write_raw(std::string name, std::string_view role, const Tensor& tensor) {
   const std::string_view type = tensor.dtype() == DType::kFloat32   ? "Float"
                                 : tensor.dtype() == DType::kFloat16 ? "Half"
                                                                     : name_of(tensor.dtype());
-  AtomicFile file(fmt::format("{}.{}.{}.{}.raw", name, role, join(tensor.shape(), "."), type));
-  file.write({static_cast<const char*>(tensor.data()), tensor.size_bytes()});
-  file.commit();
+  write_output(fmt::format("{}.{}.{}.{}.raw", name, role, join(tensor.shape(), "."), type),
+               {static_cast<const char*>(tensor.data()), tensor.size_bytes()});
 }
 
 }  // namespace
