@@ -75,9 +75,7 @@ class Writer {
   /// For write_block(). The result is taken to have the shape `dims`, whose last axis holds the columns.
   Writer(const Site& site, DType dtype, const Dims& dims);
 
-  /// Whether pieces are stored just as they are given.
-  bool is_plain() const { return !program_; }
-  /// The best place for the piece that begins at `first`: the output itself if is_plain(), and otherwise `buffer`.
+  /// The best place for the piece that begins at `first`: the output itself if it has no epilogue, or else `buffer`.
   void* target(const Frame& frame, int64_t first, void* buffer) const;
   void write(const Frame& frame, Range range, const void* values) const;
   void write_block(const Frame& frame, Range rows, Range columns, TileView values) const;

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/threads.h"
 #include "ir/builder.h"
+#include "plan/coordinates.h"
 
 namespace camshaft::cpu {
 namespace {
@@ -22,9 +23,7 @@ double magnitude_of(Value value, int levels = 6) {
   }
   const auto of_operand = [&](int position) { return magnitude_of(value.operand(position), levels - 1); };
   if (value.is_map(ScalarFunction::kAdd) || value.is_map(ScalarFunction::kSub)) return of_operand(0) + of_operand(1);
-  const Op op = value.op();
-  const bool keeps_values = op == Op::kReshape || op == Op::kTranspose || op == Op::kBroadcast || op == Op::kSlice;
-  return keeps_values || value.is_map(ScalarFunction::kCast) ? of_operand(0) : kUnknown;
+  return is_reindexing(value.op()) || value.is_map(ScalarFunction::kCast) ? of_operand(0) : kUnknown;
 }
 
 }  // namespace

@@ -217,7 +217,7 @@ HWY_INLINE void transpose_four(const float* from, int64_t from_pitch, float* to,
 }
 
 void pack_panel(const StridedMatrix& from, int64_t columns, int64_t depth, float* panel) {
-  const int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
+  const int64_t width = round_up(columns, kLanes);
   if (from.column_stride == 1) {
     for (int64_t k = 0; k < depth; ++k) {
       for_each_vector(columns, [&](int64_t column, auto lanes) HWY_ATTR {

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "backends/cpu/lookahead.h"
+#include "base/rounding.h"
 
 namespace camshaft::cpu {
 
@@ -102,7 +103,7 @@ struct ProductKernels {
   void (*winograd_output)(const float* products, int64_t plane, int64_t width, float* out, int64_t line_pitch);
 
   /// `columns` rounded up to whole vectors.
-  int64_t padded(int64_t columns) const { return (columns + lanes - 1) / lanes * lanes; }
+  int64_t padded(int64_t columns) const { return round_up(columns, lanes); }
 };
 
 const ProductKernels& product_kernels();
