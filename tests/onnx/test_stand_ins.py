@@ -58,3 +58,15 @@ def test_onnx_tensorrt_refuses_wrong_inputs(inputs, error):
 def test_onnx_tensorrt_numbers_the_node_that_it_cannot_parse():
     with pytest.raises(RuntimeError, match=r"While parsing node number 1:\n.*Mystery"):
         backend.prepare(parse("(float[3] x) => (float[3] y) { a = Neg(x) y = local.Mystery(a) }"))
+
+
+@pytest.mark.parametrize("command", [["camshaft.compat.onnxsim", "--save-as-external-data"]], ids=["onnxsim"])
+def test_simplifying_a_renamed_model_spares_its_weights(command, tmp_path):
+    model = parse("(float[512] x) => (float[512] y) { both = Add(v, w) y = Mul(x, both) }")
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.ones(512, np.float32), name) for name in "vw")
+    onnx.save(model, tmp_path / "original.onnx", save_as_external_data=True, location="model.onnx.data")
+    weights = (tmp_path / "model.onnx.data").read_bytes()
+    paths = [tmp_path / "original.onnx", tmp_path / "model.onnx"]
+    result = subprocess.run([sys.executable, "-m", *command, *paths], capture_output=True, text=True)
+    assert result.returncode == 1 and "holds the original's weights" in result.stderr
+    assert (tmp_path / "model.onnx.data").read_bytes() == weights

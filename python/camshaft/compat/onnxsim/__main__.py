@@ -46,11 +46,18 @@ def print_difference(before: onnx.ModelProto, after: onnx.ModelProto) -> None:
         print(f"{op_type:<24}{old[op_type]:>16}{new[op_type]:>18}")
 
 
-def save(model: onnx.ModelProto, path: Path, with_external_data: bool) -> None:
+def data_files(model: onnx.ModelProto, path: Path) -> set[Path]:
+    entries = (entry for weight in model.graph.initializer for entry in weight.external_data)
+    return {(path.parent / entry.value).resolve() for entry in entries if entry.key == "location"}
+
+
+def save(model: onnx.ModelProto, path: Path, with_external_data: bool, needed: set[Path]) -> None:
     if not with_external_data and sum(len(weight.raw_data) for weight in model.graph.initializer) < 2e9:
         onnx.save(model, path)
         return
     data = path.with_name(path.name + ".data")
+    if data.resolve() in needed:
+        raise camshaft.Error(f"{data} holds the original's weights\n  remedy: give the output another name")
     data.unlink(missing_ok=True)  # onnx would append to it.
     onnx.save(model, path, save_as_external_data=True, location=data.name)
 
@@ -76,8 +83,11 @@ def run(arguments: argparse.Namespace) -> bool:
         input_shapes=parse_shapes(arguments.input_shape),
     )
     print("Finish! Here is the difference:" if passed else "Check failed. Here is the difference:")
-    print_difference(onnx.load(arguments.input_model, load_external_data=False), model)
-    save(model, Path(arguments.output_model), arguments.save_as_external_data)
+    source, output = Path(arguments.input_model), Path(arguments.output_model)
+    original = onnx.load(source, load_external_data=False)
+    print_difference(original, model)
+    needed = set() if output.resolve() == source.resolve() else data_files(original, source)
+    save(model, output, arguments.save_as_external_data, needed)
     return passed
 
 
