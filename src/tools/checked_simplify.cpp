@@ -57,27 +57,6 @@ double difference(const IoValue& got, const IoValue& want) {
   return largest;
 }
 
-/// Every input, with `batch` where the first axis varies and `length` where another does.
-ShapeHint shapes_at(const Engine& engine, const ShapeHint& fixed, int64_t batch, int64_t length) {
-  std::map<std::string, int64_t> sizes;
-  for (const IoSpec& input : engine.inputs()) {
-    const auto shape = fixed.find(input.name);
-    for (size_t axis = 0; input.shape && shape != fixed.end() && axis < shape->second.size(); ++axis) {
-      sizes[input.shape->at(axis).name] = shape->second[axis];
-    }
-  }
-  ShapeHint shapes = fixed;
-  for (const IoSpec& input : engine.inputs()) {
-    if (!input.shape || shapes.contains(input.name)) continue;
-    Shape& shape = shapes[input.name];
-    for (const Extent& extent : *input.shape) {
-      shape.push_back(extent.size >= 0 ? extent.size
-                                       : sizes.try_emplace(extent.name, shape.empty() ? batch : length).first->second);
-    }
-  }
-  return shapes;
-}
-
 /// A run of the original model.
 struct Sample {
   NamedValues inputs;
@@ -99,7 +78,7 @@ std::vector<Sample> guess_samples(const Engine& engine, Context& context, const 
   std::vector<Sample> samples;
   std::vector<ShapeHint> tried;
   for (const auto& [batch, length] : kSizes) {
-    const ShapeHint shapes = shapes_at(engine, fixed, batch, length);
+    const ShapeHint shapes = shapes_at(engine.inputs(), fixed, batch, length);
     if (samples.size() == 2 || std::ranges::count(tried, shapes) > 0) continue;
     tried.push_back(shapes);
     try {

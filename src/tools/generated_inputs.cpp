@@ -46,6 +46,23 @@ Tensor generate(DType dtype, const Shape& shape, std::minstd_rand& random) {
 
 }  // namespace
 
+ShapeHint shapes_at(std::span<const IoSpec> inputs, const ShapeHint& fixed, int64_t batch, int64_t length) {
+  Sizes sizes;
+  for (const IoSpec& input : inputs) {
+    if (fixed.contains(input.name)) learn_sizes(input, fixed.at(input.name), sizes);
+  }
+  ShapeHint shapes = fixed;
+  for (const IoSpec& input : inputs) {
+    if (!input.shape || shapes.contains(input.name)) continue;
+    Shape& shape = shapes[input.name];
+    for (const Extent& extent : *input.shape) {
+      shape.push_back(extent.size >= 0 ? extent.size
+                                       : sizes.try_emplace(extent.name, shape.empty() ? batch : length).first->second);
+    }
+  }
+  return shapes;
+}
+
 std::vector<std::string> generate_missing_inputs(std::span<const IoSpec> inputs, const ShapeHint& shapes,
                                                  NamedValues& values) {
   Sizes sizes;

@@ -9,6 +9,10 @@
 
 namespace camshaft {
 
+/// The `fixed` shapes, and for each other input of known rank, `batch` where its first axis varies and `length` where
+/// another does.
+ShapeHint shapes_at(std::span<const IoSpec> inputs, const ShapeHint& fixed, int64_t batch, int64_t length);
+
 /// Makes up a value, the same each time, for each required input that `values` lacks. Floats are uniform in [0, 1), and
 /// integers are 1, which is nearly always a valid index, mask or size.
 ///

@@ -38,11 +38,19 @@ Json json_of(const Engine& engine, const std::string& path) {
           {"outputs", json_of(engine.outputs())}};
 }
 
+Json json_of_nodes(const std::vector<StepReport::OnnxNode>& nodes) {
+  Json list = Json::array();
+  for (const auto& [name, op_type] : nodes) list.push_back({{"name", name}, {"op_type", op_type}});
+  return list;
+}
+
 Json json_of(const StepReport& step) {
-  Json nodes = Json::array();
-  for (const auto& [name, op_type] : step.nodes) nodes.push_back({{"name", name}, {"op_type", op_type}});
-  Json json = {{"kind", step.kind},       {"depth", step.depth}, {"operation", step.operation},
-               {"results", step.results}, {"nodes", nodes},      {"precision", step.precision},
+  Json json = {{"kind", step.kind},
+               {"depth", step.depth},
+               {"operation", step.operation},
+               {"results", step.results},
+               {"nodes", json_of_nodes(step.nodes)},
+               {"precision", step.precision},
                {"reads", step.reads}};
   if (step.calls == 0) return json;
   json.update({{"tactic", step.tactic},

@@ -18,17 +18,11 @@ constexpr std::pair<int64_t, int64_t> kSizes[] = {{1, 64},  {3, 37},  {2, 96}, {
 std::vector<ShapeHint> accepted_shapes(const Engine& engine) {
   std::vector<ShapeHint> accepted;
   for (const auto& [batch, length] : kSizes) {
-    std::map<std::string, int64_t> sizes;
-    ShapeHint hint;
+    ShapeHint hint = shapes_at(engine.inputs(), {}, batch, length);
     std::vector<Shape> shapes;
     for (const IoSpec& input : engine.inputs()) {
       if (!input.shape) return {{}};
-      Shape& shape = hint[input.name];
-      for (const Extent& extent : *input.shape) {
-        const int64_t choice = shape.empty() ? batch : length;
-        shape.push_back(extent.size >= 0 ? extent.size : sizes.try_emplace(extent.name, choice).first->second);
-      }
-      shapes.push_back(shape);
+      shapes.push_back(hint.at(input.name));
     }
     try {
       engine.output_shapes(shapes);

@@ -5,12 +5,12 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "tools/json_reports.h"
 #include "tools/verification.h"
 
 namespace camshaft {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using OnnxNodes = std::vector<StepReport::OnnxNode>;
 
 std::string describe(const OnnxNodes& nodes) {
@@ -61,12 +61,6 @@ std::string describe_run(const VerifiedRun& run, bool lists_kernels) {
 /// JSON has no infinity.
 Json json_of(std::optional<double> error) { return error ? Json(std::isfinite(*error) ? *error : 1e308) : Json(); }
 
-Json json_of(const OnnxNodes& nodes) {
-  Json list = Json::array();
-  for (const auto& [name, op_type] : nodes) list.push_back({{"name", name}, {"op_type", op_type}});
-  return list;
-}
-
 Json json_of(const VerifiedRun& run) {
   Json json{{"passed", run.passed},
             {"inputs", Json::object()},
@@ -79,7 +73,7 @@ Json json_of(const VerifiedRun& run) {
   }
   for (const KernelCheck& kernel : run.kernels) {
     json["kernels"].push_back({{"operation", kernel.operation},
-                               {"nodes", json_of(kernel.nodes)},
+                               {"nodes", json_of_nodes(kernel.nodes)},
                                {"error", json_of(kernel.error)},
                                {"inherited_error", json_of(kernel.inherited_error)},
                                {"own_error", json_of(kernel.own_error)},
@@ -118,7 +112,7 @@ std::string to_json(const Verification& verification) {
   if (verification.reduction) {
     json["reduced"] = {{"model", verification.reduced_path},
                        {"inputs", verification.reduced_inputs_path},
-                       {"nodes", json_of(verification.reduction->nodes)},
+                       {"nodes", json_of_nodes(verification.reduction->nodes)},
                        {"reproduces", verification.reduction->reproduces}};
   }
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";

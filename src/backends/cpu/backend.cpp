@@ -160,10 +160,6 @@ class CpuBackend final : public Backend {
 namespace camshaft {
 
 std::shared_ptr<Backend> make_cpu_backend(int threads) {
-  if (threads < 0) {
-    throw Error(fmt::format("the number of threads is {}", threads),
-                "give a positive number, or 0 for every processor");
-  }
   return std::make_shared<cpu::CpuBackend>(std::min(threads == 0 ? available_processors() : threads, cpu::kMaxThreads));
 }
 
