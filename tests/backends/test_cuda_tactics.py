@@ -82,10 +82,13 @@ def test_a_saved_engine_compiles_and_times_nothing(tmp_path, monkeypatch):
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16"])
 def test_a_replayed_graph_follows_the_callers_tensors(precision, capfd):
-    """In fp32 the first and last kernels are the libraries', whose arguments are found by recording them."""
+    """In fp32 the products are the libraries', and the first and last of them stay outside the graph."""
     torch = pytest.importorskip("torch")
     layers = make_case(
-        "layers", "a = MatMul(x, w) b = Tanh(a) y = MatMul(b, w)", x="f32[40,64]", w=weight("f32[64,64]")
+        "layers",
+        "a = MatMul(x, w) b = Softmax(a) c = MatMul(b, w) d = Softmax(c) y = MatMul(d, w)",
+        x="f32[40,64]",
+        w=weight("f32[64,64]"),
     )
     engine = camshaft.build(layers.model(), device="cuda", precision=precision)
     feeds = [layers.feeds({}, seed=seed) for seed in range(8)]

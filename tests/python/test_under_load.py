@@ -118,9 +118,13 @@ def test_memory_stays_flat(device):
         assert gpu_bytes <= 2 << 20  # The driver's granularity.
 
 
-def count_refused_synchronizations():
-    """Ordinarily each shape's second run would record its call of cuBLASLt."""
-    engine = camshaft.build(SMALL.model(), device="cuda")
+def count_refused_synchronizations(calls_library_last):
+    nodes = "rows = Gather(table, ids)  shares = Softmax(rows)  y = MatMul(shares, w)"
+    ending_in_library = case(
+        "last", nodes, ids=data("i64[n,t]", integers(0, 9)), table=weight("f32[10,4]"), w=weight("f32[4,4]")
+    )
+    example = ending_in_library if calls_library_last else SMALL
+    engine = camshaft.build(example.model(), device="cuda", effort=0)
     done = threading.Event()
 
     def synchronize_all_the_time():
@@ -131,10 +135,10 @@ def count_refused_synchronizations():
         refusals = other_thread.submit(synchronize_all_the_time)
         try:
             for n in range(1, 100):
-                feeds = SMALL.feeds({"n": n, "t": 3})
-                want = _core.interpret(SMALL.model(), feeds)["y"]
+                feeds = example.feeds({"n": n, "t": 3})
+                want = _core.interpret(example.model(), feeds)["y"]
                 for _ in range(20):
-                    assert_close(engine.run(feeds)["y"], want, SMALL, "fp32", f"n = {n}")
+                    assert_close(engine.run(feeds)["y"], want, example, "fp32", f"n = {n}")
             engine.wait_for_tuning()
         finally:
             done.set()
@@ -142,6 +146,11 @@ def count_refused_synchronizations():
 
 
 @pytest.mark.gpu
+def test_a_library_call_on_the_callers_tensors_is_never_recorded():
+    assert in_a_fresh_process(count_refused_synchronizations, True) == 0
+
+
+@pytest.mark.gpu
 def test_another_thread_may_synchronize_the_device_if_no_stream_is_recorded(monkeypatch):
     monkeypatch.setenv("CAMSHAFT_RECORD_STREAMS", "0")
-    assert in_a_fresh_process(count_refused_synchronizations) == 0
+    assert in_a_fresh_process(count_refused_synchronizations, False) == 0

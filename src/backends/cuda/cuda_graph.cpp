@@ -53,10 +53,7 @@ class Rebinder : public Queue {
       : Queue(gpu, nullptr), executable_(executable), nodes_(nodes) {}
 
   void launch(CUfunction function, const LaunchShape& shape, void** arguments) override {
-    set_next(describe_launch(function, shape, arguments));
-  }
-
-  void set_next(const CUDA_KERNEL_NODE_PARAMS& parameters) {
+    const CUDA_KERNEL_NODE_PARAMS parameters = describe_launch(function, shape, arguments);
     const auto recorded = next_ < nodes_.size() ? kernel_of(nodes_[next_]) : std::nullopt;
     is_sound_ = is_sound_ && recorded && recorded->func == parameters.func &&
                 driver().cuGraphExecKernelNodeSetParams(executable_, nodes_[next_], &parameters) == CUDA_SUCCESS;
@@ -104,7 +101,6 @@ RecordedCall GraphBuilder::add(const Call& call, const Buffers& buffers, GraphNo
 }
 
 CUstream GraphBuilder::stream() {
-  if (Queue::stream() == nullptr) throw NeedsRecording{};
   if (!recording_) {
     auto lock = exclude_recordings();
     // Relaxed, so that other threads may allocate meanwhile, and libraries may load their kernels.
@@ -113,7 +109,6 @@ CUstream GraphBuilder::stream() {
                                                 CU_STREAM_CAPTURE_MODE_RELAXED),
            kBuilding);
     recording_ = std::move(lock);
-    current_.uses_library = true;
   }
   return Queue::stream();
 }
@@ -153,17 +148,10 @@ Owned<CUgraphExec> GraphBuilder::instantiate() const {
   return gpu_.own(executable, driver().cuGraphExecDestroy);
 }
 
-bool rebind(const Gpu& gpu, CUstream stream, CUgraphExec executable, const RecordedCall& recorded, const Call& call,
+bool rebind(const Gpu& gpu, CUgraphExec executable, const RecordedCall& recorded, const Call& call,
             const Buffers& buffers) {
   Rebinder rebinder(gpu, executable, recorded.nodes);
-  if (recorded.uses_library) {
-    // A library's launches can be seen only by recording them.
-    GraphBuilder scratch(gpu, stream);
-    for (CUgraphNode node : scratch.add(call, buffers, {}).nodes)
-      rebinder.set_next(kernel_of(node).value_or(CUDA_KERNEL_NODE_PARAMS{}));
-  } else {
-    call.enqueue(rebinder, buffers);
-  }
+  call.enqueue(rebinder, buffers);
   return rebinder.succeeded();
 }
 

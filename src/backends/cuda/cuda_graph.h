@@ -13,17 +13,13 @@ using GraphNodes = std::vector<CUgraphNode>;
 struct RecordedCall {
   GraphNodes nodes;     ///< In the order of their launching.
   GraphNodes frontier;  ///< Those that later work must follow.
-  bool uses_library = false;
 };
-
-/// Thrown for a library's call by a GraphBuilder that has no stream.
-struct NeedsRecording {};
 
 /// Adds our own kernels to a graph directly, and records a stream only for the length of a library's call: while any
 /// stream is recording, no thread of the process may synchronize the device.
 class GraphBuilder : private Queue {
  public:
-  /// `stream` is one of ours, to record on, or null.
+  /// `stream` is one of ours, to record on.
   GraphBuilder(const Gpu& gpu, CUstream stream);
   GraphBuilder(const GraphBuilder&) = delete;
   GraphBuilder& operator=(const GraphBuilder&) = delete;
@@ -46,9 +42,9 @@ class GraphBuilder : private Queue {
   std::unique_lock<std::recursive_mutex> recording_;  ///< Held while the stream records.
 };
 
-/// Gives a recorded call other buffers in an instantiated graph. False if the call then launches something else, after
-/// which the graph must not be used.
-bool rebind(const Gpu& gpu, CUstream stream, CUgraphExec executable, const RecordedCall& recorded, const Call& call,
+/// Gives a call that uses no library other buffers in an instantiated graph. False if the call then launches something
+/// else, after which the graph must not be used.
+bool rebind(const Gpu& gpu, CUgraphExec executable, const RecordedCall& recorded, const Call& call,
             const Buffers& buffers);
 
 }  // namespace camshaft::cuda

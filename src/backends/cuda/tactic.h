@@ -55,6 +55,8 @@ class Call {
  public:
   virtual ~Call() = default;
   virtual size_t workspace_bytes() const { return 0; }
+  /// Whether it launches through Queue::stream(), so that a graph can get its kernels only by recording that.
+  virtual bool uses_library() const { return false; }
   virtual void enqueue(Queue& queue, const Buffers& buffers) const = 0;
   /// Has `cache` keep whatever a library was slow to work out.
   virtual void save(PlanCache& /*cache*/) const {}

@@ -135,6 +135,7 @@ struct CublasCall : Call {
   }
 
   size_t workspace_bytes() const override { return algorithm.workspaceSize; }
+  bool uses_library() const override { return true; }
 
   void enqueue(Queue& queue, const Buffers& buffers) const override {
     const auto lock = exclude_recordings();

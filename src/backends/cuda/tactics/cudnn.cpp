@@ -199,6 +199,7 @@ struct CudnnCall : Call {
       : handle(shared_handle), plan(std::move(found_plan)), workspace(workspace_of(plan)) {}
 
   size_t workspace_bytes() const override { return workspace; }
+  bool uses_library() const override { return true; }
 
   void enqueue(Queue& queue, const Buffers& buffers) const override {
     std::vector<void*> pointers{pointer_to(buffers.outputs.front())};

@@ -22,6 +22,8 @@ class StagedCall : public Call {
     return between_bytes_ + std::max(first_->workspace_bytes(), second_->workspace_bytes());
   }
 
+  bool uses_library() const override { return first_->uses_library() || second_->uses_library(); }
+
   void enqueue(Queue& queue, const Buffers& buffers) const override {
     const CUdeviceptr between = between_bytes_ > 0 ? buffers.workspace : buffers.outputs.front();
     Buffers part{buffers.inputs, {between}, buffers.workspace + between_bytes_, buffers.fault};
