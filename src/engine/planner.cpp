@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "ir/clone.h"
+#include "ir/verify.h"
 #include "passes/pipeline.h"
 #include "reference/folding_allowance.h"
 
@@ -61,6 +62,7 @@ std::shared_ptr<const Program> Planner::plan(const Graph& graph, const ProgressC
 std::shared_ptr<const Program> Planner::plan_specialized(const Graph& graph, const Bindings& bindings,
                                                          const ProgressCallback& progress) {
   const std::unique_ptr<Graph> specialized = clone_graph(graph, [&](const Dim& dim) { return bindings.apply_to(dim); });
+  verify_graph(*specialized);  // Sizes that a loaded graph left undecided are numbers now, and folding relies on them.
   {
     const FoldingAllowance allowance(constant_bytes(*specialized));
     simplify(*specialized);

@@ -1,4 +1,4 @@
-// The driver that applies rewrite rules to a graph. docs/passes.md shows how to write one.
+// The driver that applies rewrite rules to a graph. docs/architecture.md shows how to write one.
 #pragma once
 
 #include <functional>

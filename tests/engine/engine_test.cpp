@@ -9,6 +9,7 @@
 #include "base/host_tensor.h"
 #include "engine/header_codec.h"
 #include "engine/specializer.h"
+#include "ir/builder.h"
 #include "ir/verify.h"
 #include "onnx/import.h"
 #include "tools/benchmark.h"
@@ -216,6 +217,20 @@ TEST(EngineFile, ADamagedHeaderIsReadOrRefusedEvenWithoutItsChecksum) {
     }
   }
   EXPECT_GT(refusals, 0);
+}
+
+TEST(EngineFile, RefusesSizesThatDisagreeOnlyAtAHintedShape) {
+  const Dim n = Dim::symbol("n");
+  Model model{.inputs = {{.name = "x", .dims = Dims{n}}},
+              .outputs = {{.name = "y", .dims = Dims{n}}},
+              .graph = std::make_unique<Graph>()};
+  const Value four = constant(*model.graph, zero_tensor(DType::kFloat32, {4}));
+  const Value unguarded = model.graph->add(Op::kReshape, {four}, {}, {{DType::kFloat32, {n}}}).result();
+  model.graph->set_results({model.graph->add_parameter({DType::kFloat32, {n}}) + unguarded});
+  std::string bytes;
+  write_engine_file(model, {.options = {.shapes = {{{"x", {700}}}}}}, [&](std::string_view part) { bytes += part; });
+  EXPECT_THAT([&] { Engine::load_from_bytes(bytes, {.device = Device{}}); },
+              ThrowsMessage<Error>(HasSubstr("it changes the number of elements")));
 }
 
 TEST(EngineFile, RefusesABooleanThatIsNeitherTrueNorFalse) {

@@ -56,6 +56,14 @@ def models() -> Iterator[tuple[str, bytes]]:
         yield name, model.SerializeToString()
 
 
+def hinted_engines() -> Iterator[tuple[str, bytes]]:
+    """Loading one also simplifies its graph at the hinted shapes."""
+    for case in CASES:
+        if case.sizes[-1]:
+            shapes = {name: array.shape for name, array in case.feeds(case.sizes[-1]).items()}
+            yield case.name, camshaft.build(case.model(), device="cpu", shapes=shapes).to_bytes()
+
+
 def reader_inputs() -> Iterator[tuple[str, bytes]]:
     grid = np.arange(6).reshape(2, 3)
     arrays = {code: grid.astype(code) for code in ("<f4", ">f8", "<f2", ">i2", "u1", "?", "S3", "<U2", ">U2")}
@@ -85,6 +93,9 @@ def main(folder: Path) -> None:
             engine = camshaft.build(model, device="cpu", precision="fp32" if number % 4 else "fp16").to_bytes()
             if len(engine) <= MOST_ENGINE_BYTES and not name.endswith("_constant"):
                 (folder / "engine" / f"{name}.engine").write_bytes(engine)
+    for name, engine in hinted_engines():
+        if len(engine) <= MOST_ENGINE_BYTES:
+            (folder / "engine" / f"{name}_hinted.engine").write_bytes(engine)
     for name, contents in reader_inputs():
         (folder / "readers" / name).write_bytes(contents)
 
