@@ -9,7 +9,7 @@ CountedLoop::CountedLoop(const OnnxNode& node, const Dim& trips, const Values& i
       trips_(trips),
       operands_{dim_value(node.graph(), trips), scalar(node.graph(), DType::kBool, 1)},
       body_(std::make_unique<Graph>()),
-      origins_(*body_, operands_.front().node().origins()) {
+      origins_(std::in_place, *body_, operands_.front().node().origins()) {
   body_->add_parameter({DType::kInt64, {}});
   for (const Value& initial : initial_state) {
     operands_.push_back(initial);
@@ -38,6 +38,7 @@ Values CountedLoop::finish(const Values& next_state, const Values& to_stack) {
     stacked.dims.insert(stacked.dims.begin(), trips_);
   }
   body_->set_results(std::move(results));
+  origins_.reset();  // It refers to the body, which is destroyed if the loop cannot be added.
   Regions regions;
   regions.push_back(std::move(body_));
   const Attributes attributes{{"carried_count", static_cast<int64_t>(next_state.size())}, {"defines", Dims{}}};

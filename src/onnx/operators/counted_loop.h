@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "onnx/onnx_node.h"
 
@@ -26,7 +27,7 @@ class CountedLoop {
   Dim trips_;
   Values operands_;
   std::unique_ptr<Graph> body_;
-  Graph::OriginScope origins_;
+  std::optional<Graph::OriginScope> origins_;
 };
 
 }  // namespace camshaft
