@@ -12,8 +12,8 @@ namespace {
 
 size_t measure_host_memory() {
   struct sysinfo machine {};
-  if (sysinfo(&machine) != 0) return SIZE_MAX;
-  size_t bytes = machine.totalram * machine.mem_unit;
+  // A sandbox may refuse the call. No object is larger than PTRDIFF_MAX, which leaves callers room to round a size up.
+  size_t bytes = sysinfo(&machine) == 0 ? machine.totalram * machine.mem_unit : PTRDIFF_MAX;
   for (const char* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
     if (size_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
   }

@@ -1,7 +1,9 @@
 // The sizes beyond which a model or an engine file is refused. docs/limits.md states them.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 namespace camshaft {
 
@@ -17,5 +19,8 @@ inline constexpr int kMaxRank = 32;
 inline constexpr int kMaxPrimitiveRank = 4 * kMaxRank;
 /// Of all a model's sparse tensors, which are stored dense.
 inline constexpr uint64_t kMaxDensifiedBytes = uint64_t{2} << 30;
+
+/// Refuses `subject`, a tensor with more axes than kMaxRank.
+[[noreturn]] void fail_on_rank(std::string_view subject, size_t rank);
 
 }  // namespace camshaft

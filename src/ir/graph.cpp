@@ -37,9 +37,7 @@ void check_limits(int64_t node_count, const Types& new_types) {
                        "write the repeated part as one Loop, or split the model"));
   }
   for (const Type& type : new_types) {
-    if (type.rank() <= kMaxPrimitiveRank) continue;
-    throw Error(fmt::format("a tensor has {} axes, and the limit is {}", type.rank(), kMaxRank),
-                "merge some axes, or drop those of size 1");
+    if (type.rank() > kMaxPrimitiveRank) fail_on_rank("a tensor", type.rank());
   }
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <optional>
 #include <unordered_map>
 
 #include "base/limits.h"
@@ -31,7 +32,8 @@ class SizeCheck {
       for (const AttributeSyntax& attribute : node.attributes) {
         if (const auto* subgraph = std::get_if<SubgraphRef>(&attribute.value)) add(measure(**subgraph, depth + 1));
       }
-      if (const FunctionSyntax* function = find_function(functions_, node)) add(measure_once(*function, depth + 1));
+      if (const FunctionSyntax* function = find_function(functions_, node))
+        add(measure_call(*function, node, depth + 1));
     }
     if (size.nodes > kMaxOnnxNodes) throw too_many_nodes();
     if (depth + size.nesting > kMaxNesting) throw nested_too_deep();
@@ -39,15 +41,19 @@ class SizeCheck {
   }
 
  private:
-  /// A call of a function from within itself counts as empty: SupportCheck refuses it by name.
-  InlinedSize measure_once(const FunctionSyntax& function, int depth) {
-    if (const auto [entry, is_new] = sizes_.try_emplace(&function); !is_new) return entry->second;
-    const InlinedSize size = measure(function.body, depth);
-    return sizes_[&function] = size;
+  InlinedSize measure_call(const FunctionSyntax& function, const NodeSyntax& call, int depth) {
+    const auto [entry, is_new] = sizes_.try_emplace(&function);
+    std::optional<InlinedSize>& size = entry->second;
+    if (is_new) size = measure(function.body, depth);
+    if (size) return *size;
+    throw Error(Diagnostic{.node = call.name,
+                           .op_type = call.op_type,
+                           .cause = fmt::format("the function {} calls itself, which ONNX forbids", function.name),
+                           .remedy = "write the recursion as a Loop"});
   }
 
   const Functions& functions_;
-  std::unordered_map<const FunctionSyntax*, InlinedSize> sizes_;
+  std::unordered_map<const FunctionSyntax*, std::optional<InlinedSize>> sizes_;  ///< Empty while it is measured.
 };
 
 }  // namespace
@@ -64,9 +70,7 @@ Error nested_too_deep() {
 }
 
 void check_rank(std::string_view name, size_t rank) {
-  if (rank <= kMaxRank) return;
-  throw Error(fmt::format("\"{}\" has {} axes, and the limit is {}", name, rank, kMaxRank),
-              "merge some axes, or drop those of size 1");
+  if (rank > kMaxRank) fail_on_rank(fmt::format("\"{}\"", name), rank);
 }
 
 void check_inlined_size(const ModelSyntax& model) { SizeCheck(model.functions).measure(model.graph, 0); }

@@ -1,7 +1,5 @@
 #include "onnx/support.h"
 
-#include "base/limits.h"
-#include "onnx/model_limits.h"
 #include "onnx/protobuf.h"
 #include "onnx/registry.h"
 #include "onnx/scope.h"
@@ -23,50 +21,34 @@ Problem unknown_operator(const NodeSyntax& node, int opset) {
 
 }  // namespace
 
-void SupportCheck::refuse(const NodeSyntax& node, int opset, std::string cause, std::string remedy) {
+void SupportCheck::refuse(const NodeSyntax& node, int opset) {
   Refusal& refusal = refusals_[function_key(node.domain, node.op_type, node.overload)];
   if (refusal.count++ > 0) return;
-  refusal.diagnostic = {.node = node.name,
-                        .op_type = node.op_type,
-                        .opset = opset,
-                        .cause = std::move(cause),
-                        .remedy = std::move(remedy)};
+  const Origin origin{.name = node.name, .op_type = node.op_type, .opset = opset};
+  refusal.diagnostic = diagnose(std::make_shared<Origin>(origin), unknown_operator(node, opset));
 }
 
-bool SupportCheck::admits(const GraphSyntax& graph, const Opsets& opsets, int depth) {
+bool SupportCheck::admits(const GraphSyntax& graph, const Opsets& opsets) {
   bool all = true;
-  for (const NodeSyntax& node : graph.nodes) all = admits(node, opsets, depth + 1) && all;
+  for (const NodeSyntax& node : graph.nodes) all = admits(node, opsets) && all;
   return all;
 }
 
-bool SupportCheck::admits_call(const FunctionSyntax& function, const NodeSyntax& call, int depth) {
-  const auto [entry, is_new] = verdicts_.try_emplace(&function, Verdict::kOpen);
-  if (is_new) {
-    entry->second = admits(function.body, function.opsets, depth) ? Verdict::kAdmitted : Verdict::kRefused;
-  } else if (entry->second == Verdict::kOpen) {
-    refuse(call, 0, fmt::format("the function {} calls itself, which ONNX forbids", function.name),
-           "write the recursion as a Loop");
-  }
-  return entry->second == Verdict::kAdmitted;
+bool SupportCheck::admits(const FunctionSyntax& function) {
+  const auto [verdict, is_new] = verdicts_.try_emplace(&function);
+  if (is_new) verdict->second = admits(function.body, function.opsets);
+  return verdict->second;
 }
 
-bool SupportCheck::admits(const NodeSyntax& node, const Opsets& opsets, int depth) {
+bool SupportCheck::admits(const NodeSyntax& node, const Opsets& opsets) {
   const int opset = opset_of(node, opsets);
-  if (depth > kMaxNesting) {
-    const Diagnostic limit = nested_too_deep().diagnostics().front();
-    refuse(node, opset, limit.cause, limit.remedy);
-    return false;
-  }
   bool all = true;
   for (const AttributeSyntax& attribute : node.attributes) {
-    if (const auto* subgraph = std::get_if<SubgraphRef>(&attribute.value))
-      all = admits(**subgraph, opsets, depth) && all;
+    if (const auto* subgraph = std::get_if<SubgraphRef>(&attribute.value)) all = admits(**subgraph, opsets) && all;
   }
-  if (const FunctionSyntax* function = find_function(functions_, node))
-    return admits_call(*function, node, depth) && all;
+  if (const FunctionSyntax* function = find_function(functions_, node)) return admits(*function) && all;
   if (find_operator(node.domain, node.op_type, opset) != nullptr || has_standard_function(node, opset)) return all;
-  Problem problem = unknown_operator(node, opset);
-  refuse(node, opset, std::move(problem.cause), std::move(problem.remedy));
+  refuse(node, opset);
   return false;
 }
 

@@ -11,12 +11,13 @@
 namespace camshaft {
 
 /// Finds the operators that cannot be imported, wherever they are: in dead branches and deferred nodes too.
+/// The model has passed check_inlined_size(), which bounds the recursion here.
 class SupportCheck {
  public:
   explicit SupportCheck(const Functions& functions) : functions_(functions) {}
 
   /// Whether the node, its subgraphs and the functions that they call hold only known operators.
-  bool admits(const NodeSyntax& node, const Opsets& opsets, int depth = 0);
+  bool admits(const NodeSyntax& node, const Opsets& opsets);
   /// One for each operator that was not admitted.
   std::vector<Diagnostic> diagnostics() const;
 
@@ -25,14 +26,13 @@ class SupportCheck {
     Diagnostic diagnostic;
     int count = 0;
   };
-  enum class Verdict : uint8_t { kOpen, kAdmitted, kRefused };
 
-  bool admits(const GraphSyntax& graph, const Opsets& opsets, int depth);
-  bool admits_call(const FunctionSyntax& function, const NodeSyntax& call, int depth);
-  void refuse(const NodeSyntax& node, int opset, std::string cause, std::string remedy);
+  bool admits(const GraphSyntax& graph, const Opsets& opsets);
+  bool admits(const FunctionSyntax& function);
+  void refuse(const NodeSyntax& node, int opset);
 
   const Functions& functions_;
-  std::map<const FunctionSyntax*, Verdict> verdicts_;
+  std::map<const FunctionSyntax*, bool> verdicts_;
   std::map<std::string, Refusal> refusals_;
 };
 
