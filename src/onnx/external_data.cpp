@@ -69,7 +69,11 @@ std::string ExternalData::resolve(const std::string& location) const {
 
 SharedBytes ExternalData::read(const std::string& name, const std::string& location, uint64_t offset, uint64_t size) {
   auto file = files_.find(location);
-  if (file == files_.end()) file = files_.emplace(location, map_file(resolve(location))).first;
+  if (file == files_.end()) {
+    const std::string path = resolve(location);
+    file = files_.emplace(location, map_file(path)).first;
+    paths_.push_back(path);
+  }
   const std::string_view bytes = file->second.bytes;
   if (offset > bytes.size() || size > bytes.size() - offset) {
     throw Error(fmt::format(R"(tensor "{}" needs {} bytes at offset {} of "{}", which holds only {})", name, size,

@@ -21,13 +21,15 @@ class ExternalData {
   /// `size` bytes for the tensor `name`. Fails if `location` leaves the folder, or is absent or too short.
   SharedBytes read(const std::string& name, const std::string& location, uint64_t offset, uint64_t size);
 
-  bool was_read() const { return !files_.empty(); }
+  /// The files that have been read, with links resolved.
+  const std::vector<std::string>& paths() const { return paths_; }
 
  private:
   std::string resolve(const std::string& location) const;
 
-  std::vector<std::string> folders_;  ///< With links resolved, in the order of search.
-  std::map<std::string, SharedBytes> files_;
+  std::vector<std::string> folders_;          ///< With links resolved, in the order of search.
+  std::map<std::string, SharedBytes> files_;  ///< By location.
+  std::vector<std::string> paths_;
 };
 
 }  // namespace camshaft

@@ -25,12 +25,6 @@ Port::Kind kind_of(const TypeSyntax& type) {
   return type.is_sequence ? Port::Kind::kSequence : Port::Kind::kTensor;
 }
 
-uint64_t initializer_bytes(const GraphSyntax& graph) {
-  uint64_t bytes = 0;
-  for (const NamedTensor& initializer : graph.initializers) bytes += initializer.tensor.size_bytes();
-  return bytes;
-}
-
 uint64_t total_bytes(std::span<const Tensor> tensors) {
   uint64_t bytes = 0;
   for (const Tensor& tensor : tensors) bytes += tensor.size_bytes();
@@ -284,7 +278,7 @@ class ModelImporter {
 Model import_model(ModelSyntax syntax, const std::function<void(const Scope&)>& look) {
   Model model;
   run_interruptibly([&] {
-    const FoldingAllowance allowance(initializer_bytes(syntax.graph));
+    const FoldingAllowance allowance(weight_bytes(syntax.graph));
     ModelImporter importer(std::move(syntax));
     importer.declare_inputs();
     model = importer.import(look);

@@ -164,7 +164,7 @@ class Reader {
     }
     throw_faults();
     check_inlined_size(model);
-    model.has_external_data = external_data_.was_read();
+    model.external_files = external_data_.paths();
     model.extras = extras_of(proto, {"graph", "functions", "opset_import", "training_info"});
     return model;
   }

@@ -146,6 +146,18 @@ std::vector<const std::string*> names_used_by(const NodeSyntax& node) {
   return names;
 }
 
+uint64_t weight_bytes(const GraphSyntax& graph) {
+  uint64_t bytes = 0;
+  for (const NamedTensor& initializer : graph.initializers) bytes += initializer.tensor.size_bytes();
+  for (const NodeSyntax& node : graph.nodes) {
+    for (const AttributeSyntax& attribute : node.attributes) {
+      if (const auto* tensor = std::get_if<Tensor>(&attribute.value)) bytes += tensor->size_bytes();
+      if (const auto* subgraph = std::get_if<SubgraphRef>(&attribute.value)) bytes += weight_bytes(**subgraph);
+    }
+  }
+  return bytes;
+}
+
 void order_nodes(GraphSyntax& graph) {
   const std::vector<size_t> order = dependency_order(graph.nodes, find_producers(graph.nodes));
   std::vector<NodeSyntax> ordered;

@@ -98,7 +98,7 @@ struct ModelSyntax {
   Functions functions;
   GraphSyntax graph;
   Extras extras = {};
-  bool has_external_data = false;
+  std::vector<std::string> external_files = {};  ///< The paths that weights were read from, with links resolved.
 };
 
 std::string function_key(const std::string& domain, const std::string& name, const std::string& overload);
@@ -110,6 +110,8 @@ GraphSyntax instantiate(const FunctionSyntax& function, const NodeSyntax& call);
 /// The names that a node reads: its inputs, then what its subgraphs capture.
 std::vector<const std::string*> names_used_by(const NodeSyntax& node);
 
+/// The size of the tensors that a graph and its subgraphs hold, as initializers or as attributes.
+uint64_t weight_bytes(const GraphSyntax& graph);
 /// Puts each node after those that it reads from, and lists the captures. Subgraphs must have been ordered already.
 /// Fails on a cycle, or a name that is defined twice.
 void order_nodes(GraphSyntax& graph);

@@ -212,7 +212,8 @@ SimplifyReport simplify_checked(const SimplifyRequest& request) {
     throw Error("the simplified model is too large for one ONNX message",
                 "give a path to write it to, with its data beside it");
   }
-  if (!request.output_path.empty() && (request.external_data || model.has_external_data || is_near_size_limit(model))) {
+  if (!request.output_path.empty() &&
+      (request.external_data || !model.external_files.empty() || is_near_size_limit(model))) {
     save_with_data(std::move(model), request, report);
     return report;
   }

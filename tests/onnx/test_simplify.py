@@ -149,3 +149,41 @@ def test_command_fixes_shapes_and_writes_external_data_and_json(tmp_path):
     smaller = onnx.load(tmp_path / "out.onnx")
     assert [dim.dim_value for dim in smaller.graph.output[0].type.tensor_type.shape.dim] == [5, 32]
     assert run_onnxruntime(smaller, random_inputs(smaller, {}))[1].tolist() == [5, 32]
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        # The outer value takes the output's name, which the branch uses for its own.
+        """t = Relu(x) y = Identity(t) z = If(c) <then_branch = a () => (float[2] y) { y = Neg(t) },
+            else_branch = b () => (float[2] w) { w = Abs(t) }>""",
+        # The alias leads to a name that the body's input hides.
+        """t = Identity(x) y = Neg(x) z = Loop(three, , y)
+            <body = a (int64 i, bool go, float[2] x) => (bool g, float[2] w) {
+            g = Identity(go) w = Mul(x, t) }>""",
+        # Equal weights are merged under a name that the branch's weight hides.
+        """y = Add(x, k) z = If(c) <
+            then_branch = a () => (float[2] v) <float[2] k = {5, 6}> { p = Mul(y, j) v = Add(p, k) },
+            else_branch = b () => (float[2] w) { w = Abs(x) }>""",
+    ],
+    ids=["output", "input", "weight"],
+)
+def test_a_name_that_a_subgraph_also_defines_keeps_both_meanings(nodes):
+    constants = "<float[2] k = {1, 2}, float[2] j = {1, 2}, int64 three = {3}>"
+    model = parse(f"(float[2] x, bool c) => (float[2] y, float[2] z) {constants} {{ {nodes} }}")
+    smaller = onnx.load_from_string(camshaft.simplify(model, check=False).onnx)
+    inputs = {"x": np.array([2, -3], np.float32), "c": np.array(True)}
+    assert_same(run_onnxruntime(smaller, inputs), list(camshaft.build(model, device="cpu").run(inputs).values()))
+
+
+def test_folding_is_held_to_the_memory_that_a_build_allows_it():
+    doublings = " ".join(f"n{i} = Neg(v{i}) v{i + 1} = Concat<axis=0>(v{i}, n{i})" for i in range(24))
+    model = parse(f"() => (int64 y) <double[2] v0 = {{1, 2}}> {{ {doublings} y = ArgMax<keepdims=0>(v24) }}")
+    assert camshaft.simplify(model, check=False).after["ArgMax"] == 1
+
+
+def test_functions_that_call_each_other_are_refused():
+    header = '<domain: "local", opset_import: ["local": 1]>'
+    functions = f"{header} A(x) => (y) {{ y = local.B(x) }} {header} B(x) => (y) {{ y = local.A(x) }}"
+    with pytest.raises(camshaft.Error, match="the function A calls itself"):
+        camshaft.simplify(parse("(float x) => (float y) { y = local.A(x) }", functions=functions))

@@ -11,14 +11,30 @@ void rename(std::string& name, const Renames& renames) {
   if (const auto found = renames.find(name); found != renames.end()) name = found->second;
 }
 
+std::vector<std::string*> names_defined_by(GraphSyntax& graph) {
+  std::vector<std::string*> names;
+  for (ValueSyntax& input : graph.inputs) names.push_back(&input.name);
+  for (NamedTensor& initializer : graph.initializers) names.push_back(&initializer.name);
+  for (NodeSyntax& node : graph.nodes) {
+    for (std::string& name : node.outputs) {
+      if (!name.empty()) names.push_back(&name);
+    }
+  }
+  return names;
+}
+
+void rename_uses_in(GraphSyntax& graph, const Renames& renames) {
+  if (renames.empty()) return;
+  for (NodeSyntax& node : graph.nodes) rename_uses(node, renames);
+  for (ValueSyntax& output : graph.outputs) rename(output.name, renames);
+}
+
 void rename_captures(GraphSyntax& graph, const Renames& renames) {
   Renames captured;
   for (std::string& name : graph.captures) {
     if (const auto found = renames.find(name); found != renames.end()) name = captured.insert(*found).first->second;
   }
-  if (captured.empty()) return;
-  for (NodeSyntax& node : graph.nodes) rename_uses(node, captured);
-  for (ValueSyntax& output : graph.outputs) rename(output.name, captured);
+  rename_uses_in(graph, captured);
 }
 
 }  // namespace
@@ -47,6 +63,26 @@ std::string Editor::fresh_name(const std::string& stem) {
   std::string name = stem;
   for (size_t suffix = names_.size(); !names_.insert(name).second; ++suffix) name = fmt::format("{}_{}", stem, suffix);
   return name;
+}
+
+void Editor::rename_shadows(GraphSyntax& graph) {
+  std::unordered_set<std::string> outer_names;
+  rename_shadows(graph, outer_names);
+}
+
+void Editor::rename_shadows(GraphSyntax& graph, std::unordered_set<std::string>& outer_names) {
+  const std::vector<std::string*> own_names = names_defined_by(graph);
+  Renames renames;
+  for (std::string* name : own_names) {
+    if (outer_names.contains(*name) && !renames.contains(*name)) renames[*name] = fresh_name(*name);
+    rename(*name, renames);
+  }
+  rename_uses_in(graph, renames);
+
+  for (const std::string* name : own_names) outer_names.insert(*name);
+  for (NodeSyntax& node : graph.nodes)
+    edit_subgraphs(node, [&](GraphSyntax& subgraph) { rename_shadows(subgraph, outer_names); });
+  for (const std::string* name : own_names) outer_names.erase(*name);
 }
 
 void Editor::note_removed(const NodeSyntax& node, std::string reason) {

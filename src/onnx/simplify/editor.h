@@ -22,6 +22,9 @@ class Editor {
 
   /// A name like `stem` that nothing in the model has.
   std::string fresh_name(const std::string& stem);
+  /// Renames what a subgraph defines under a name that a graph around it also defines. After that, one outer name can
+  /// stand in for another anywhere.
+  void rename_shadows(GraphSyntax& graph);
   void note_removed(const NodeSyntax& node, std::string reason);
   void note_rewritten(const NodeSyntax& node, std::string reason);
   /// Removes the nodes and initializers that no output needs.
@@ -30,6 +33,7 @@ class Editor {
 
  private:
   void collect_names(const GraphSyntax& graph);
+  void rename_shadows(GraphSyntax& graph, std::unordered_set<std::string>& outer_names);
 
   const ModelSyntax& model_;
   const SimplifyOptions& options_;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "onnx/simplify/sweep.h"
+#include "reference/folding_allowance.h"
 
 namespace camshaft {
 namespace {
@@ -61,7 +62,9 @@ void annotate(GraphSyntax& graph, Facts& facts, bool redeclare_outputs) {
 
 std::vector<NodeChange> simplify_model(ModelSyntax& model, const SimplifyOptions& options) {
   edit_ports(model.graph, options);
+  const FoldingAllowance allowance(weight_bytes(model.graph));
   Editor editor(model, options);
+  editor.rename_shadows(model.graph);
   Facts facts(editor, model.graph);
   sweep_graph(model.graph, facts, editor);
   annotate(model.graph, facts, !options.fixed_shapes.empty());
