@@ -23,8 +23,8 @@ struct Registry {
 };
 
 Registry& registry() {
-  static Registry instance;
-  return instance;
+  static auto* const instance = new Registry;  // Never destroyed: other threads may run engines while the process ends.
+  return *instance;
 }
 
 std::string callee_of(std::string_view domain, std::string_view name) {
