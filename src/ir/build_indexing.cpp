@@ -1,7 +1,7 @@
 // The builder's re-indexing, gather and scatter.
 #include <algorithm>
-#include <numeric>
 
+#include "base/axis_range.h"
 #include "base/check.h"
 #include "base/text.h"
 #include "ir/builder.h"
@@ -113,8 +113,7 @@ Ints inverse_permutation(const Ints& permutation) {
 }
 
 Value transpose(Value x, const Ints& permutation) {
-  Ints identity(x.rank());
-  std::iota(identity.begin(), identity.end(), 0);
+  const Ints identity = axis_range(0, x.rank());
   if (!std::is_permutation(identity.begin(), identity.end(), permutation.begin(), permutation.end())) {
     x.graph().fail({fmt::format("[{}] is not an order of the input's {} axes", join(permutation), x.rank()),
                     "name each axis once"});
@@ -132,8 +131,7 @@ Value transpose(Value x, const Ints& permutation) {
 
 Value move_axis(Value x, int64_t from, int64_t to) {
   const int moved = resolve_axis(x.graph(), from, x.rank());
-  Ints permutation(x.rank());
-  std::iota(permutation.begin(), permutation.end(), 0);
+  Ints permutation = axis_range(0, x.rank());
   permutation.erase(permutation.begin() + moved);
   permutation.insert(permutation.begin() + resolve_axis(x.graph(), to, x.rank()), moved);
   return transpose(x, permutation);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
+#include "base/axis_range.h"
 #include "base/check.h"
 #include "base/text.h"
 #include "ir/builder.h"
@@ -27,12 +27,6 @@ Value along_axis(Op op, Value x, int64_t axis, Attributes attributes) {
 
 Value widened(Value x) { return stored_as(x, compute_type(x.dtype())); }
 
-Ints axes_from(int first, int rank) {
-  Ints axes(rank - first);
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
-
 Value standardize(Value x, const Ints& axes, double epsilon) {
   const auto [mean, inverse_deviation] = moments(x, axes, epsilon);
   return (x - mean) * inverse_deviation;
@@ -47,7 +41,7 @@ Value expand_softmax(const Node& node, Value x) {
 }
 
 Value expand_normalize(const Node& node, Value x) {
-  const Ints axes = axes_from(axis_of(node), x.rank());
+  const Ints axes = axis_range(axis_of(node), x.rank());
   const double epsilon = node.attributes().real("epsilon");
   if (node.attributes().flag("centered")) return standardize(x, axes, epsilon);
   const Value wide = widened(x);
@@ -60,7 +54,7 @@ Value expand_group_norm(const Node& node, Value x) {
   Dims dims = x.dims();
   dims[channel_axis] = dims[channel_axis] / groups;
   dims.insert(dims.begin() + channel_axis, groups);
-  Ints axes = axes_from(1, x.rank() + 1);
+  Ints axes = axis_range(1, x.rank() + 1);
   std::erase(axes, channel_axis);
   return reshape(standardize(reshape(x, dims), axes, node.attributes().real("epsilon")), x.dims());
 }

@@ -7,6 +7,8 @@
 namespace camshaft {
 namespace {
 
+/// Tensors with more elements are left to the constant folder.
+constexpr int64_t kMaxKnownElements = 64;
 constexpr int64_t kMaxExpressionSize = 256;
 
 bool is_countable(DType dtype) { return dtype == DType::kBool || (is_integer(dtype) && dtype != DType::kUInt64); }
@@ -162,19 +164,7 @@ struct Folder {
   }
 };
 
-}  // namespace
-
-std::optional<Dims> known_contents(Value value) {
-  if (value.op() == Op::kDimValue) return value.node().attributes().dims("values");
-  if (value.op() != Op::kConstant && value.op() != Op::kIota) return std::nullopt;
-  const std::optional<Shape> shape = small_shape(value.type());
-  if (!shape) return std::nullopt;
-  if (const Tensor* tensor = constant_of(value)) return to_dims(to_ints(*tensor));
-  Dims positions;
-  while (std::ssize(positions) < shape->front()) positions.emplace_back(std::ssize(positions));
-  return positions;
-}
-
+/// The elements that a node of this description would give, if its operands' contents decide them.
 std::optional<Dims> fold_contents(Op op, const Values& operands, const Attributes& attributes, const Type& type) {
   const std::optional<Shape> shape = operands.empty() ? std::nullopt : small_shape(type);
   if (!shape) return std::nullopt;
@@ -196,6 +186,19 @@ std::optional<Dims> fold_contents(Op op, const Values& operands, const Attribute
     return std::nullopt;  // Tensor arithmetic wraps where Dim arithmetic overflows.
   }
   return result;
+}
+
+}  // namespace
+
+std::optional<Dims> known_contents(Value value) {
+  if (value.op() == Op::kDimValue) return value.node().attributes().dims("values");
+  if (value.op() != Op::kConstant && value.op() != Op::kIota) return std::nullopt;
+  const std::optional<Shape> shape = small_shape(value.type());
+  if (!shape) return std::nullopt;
+  if (const Tensor* tensor = constant_of(value)) return to_dims(to_ints(*tensor));
+  Dims positions;
+  while (std::ssize(positions) < shape->front()) positions.emplace_back(std::ssize(positions));
+  return positions;
 }
 
 Value add_value(Op op, Values operands, Attributes attributes, Type type) {

@@ -14,11 +14,6 @@ void require_integers(const OnnxNode& node, int position, DType dtype) {
   node.fail({.cause = fmt::format("input {} must hold integers, not {}", position, name_of(dtype))});
 }
 
-Tensor needed_single(const OnnxNode& node, int position) {
-  node.scalar_input(position);
-  return node.needed_constant(position);
-}
-
 }  // namespace
 
 OnnxNode::OnnxNode(const NodeSyntax& syntax, int opset, std::span<const OnnxValue> inputs, Scope& scope)
@@ -103,9 +98,10 @@ Ints OnnxNode::needed_ints(int position) const {
   return input(position).element_count() == 0 ? Ints() : to_ints(needed_constant(position));
 }
 
-int64_t OnnxNode::needed_integer(int position) const { return to_ints(needed_single(*this, position)).at(0); }
-
-double OnnxNode::needed_real(int position) const { return to_doubles(needed_single(*this, position)).at(0); }
+int64_t OnnxNode::needed_integer(int position) const {
+  scalar_input(position);
+  return to_ints(needed_constant(position)).at(0);
+}
 
 int64_t OnnxNode::needed_extent(int position, int axis) const {
   const Value x = input(position);

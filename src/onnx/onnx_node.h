@@ -74,7 +74,6 @@ class OnnxNode {
   Tensor needed_constant(int position) const;
   Ints needed_ints(int position) const;
   int64_t needed_integer(int position) const;
-  double needed_real(int position) const;
   /// One extent of an input, as a number.
   int64_t needed_extent(int position, int axis) const;
   Shape needed_shape(int position) const;

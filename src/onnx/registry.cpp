@@ -31,12 +31,13 @@ std::vector<OnnxOperator> gather_operators() {
   return rows;
 }
 
-}  // namespace
-
+/// Every row of every family, sorted by domain, name and opset.
 const std::vector<OnnxOperator>& all_operators() {
   static const std::vector<OnnxOperator> rows = gather_operators();
   return rows;
 }
+
+}  // namespace
 
 const OnnxOperator* find_operator(std::string_view domain, std::string_view name, int opset) {
   if (const OnnxOperator* custom = custom_operator_row(domain, name)) return custom;

@@ -38,8 +38,6 @@ OperatorTable slicing_operators();
 OperatorTable source_operators();
 OperatorTable training_operators();
 
-/// Every row of every family, sorted by domain, name and opset.
-const std::vector<OnnxOperator>& all_operators();
 /// The row that serves `opset`, or null. A custom operator comes before ours of the same name.
 const OnnxOperator* find_operator(std::string_view domain, std::string_view name, int opset);
 

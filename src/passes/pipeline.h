@@ -7,7 +7,7 @@
 namespace camshaft {
 
 struct OptimizeOptions {
-  /// float16 or bfloat16 to store activations and weights in that type where it is safe, or float32 to change nothing.
+  /// float16 or bfloat16 to store activations and weights in that type where it is safe, or float32 to narrow nothing.
   DType storage = DType::kFloat32;
   /// ONNX nodes whose operands and results stay in float32, as NodePatterns reads them.
   std::span<const std::string> keep_fp32 = {};

@@ -1,7 +1,6 @@
 #include "passes/rearrange.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "ir/builder.h"
 #include "passes/queries.h"
@@ -263,12 +262,6 @@ Outcome simplify_rearrangement(Rewriter& rewriter, Value root) {
   const Value simpler = root.op() == Op::kReshape ? simpler_reshape(root.operand(0), root.dims())
                                                   : simpler_transpose(root.operand(0), permutation_of(root));
   return simpler ? rewriter.replace(root, simpler) : Outcome::no_match();
-}
-
-Ints first_axes(int count) {
-  Ints axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
 }
 
 }  // namespace camshaft

@@ -3,6 +3,7 @@
 // The caller guarantees that the shapes agree, so these add no guards.
 #pragma once
 
+#include "base/axis_range.h"
 #include "ir/rewriter.h"
 
 namespace camshaft {
@@ -25,7 +26,6 @@ std::vector<T> permute(const std::vector<T>& items, const Ints& permutation) {
 }
 
 inline const Ints& permutation_of(Value transpose) { return transpose.node().attributes().ints("permutation"); }
-/// 0, 1... count - 1.
-Ints first_axes(int count);
+inline Ints first_axes(int count) { return axis_range(0, count); }
 
 }  // namespace camshaft

@@ -4,12 +4,6 @@
 
 namespace camshaft {
 
-Ints axis_range(int first, int end) {
-  Ints axes;
-  for (int axis = first; axis < end; ++axis) axes.push_back(axis);
-  return axes;
-}
-
 Ints resolve_axes(const OnnxNode& node, const Ints& axes, int rank) {
   Ints resolved;
   for (const int64_t axis : axes) {

@@ -3,14 +3,13 @@
 
 #include <string_view>
 
+#include "base/axis_range.h"
 #include "onnx/operators/lowering.h"
 
 namespace camshaft {
 
 inline constexpr Interval kExtents{0, kMaxExtent};
 
-/// first, first + 1, ... up to but not including `end`.
-Ints axis_range(int first, int end);
 /// Each as a position in [0, rank). Fails if one is named twice.
 Ints resolve_axes(const OnnxNode& node, const Ints& axes, int rank);
 /// The "axes" attribute of older opsets, or the input that took its place, or nothing.

@@ -22,14 +22,6 @@ Values import_binarizer(const OnnxNode& node) {
   return {cast(less(node.real("threshold", 0), is_float(x.dtype()) ? x : cast(x, DType::kFloat64)), x.dtype())};
 }
 
-Value int_vector(Graph& graph, const Ints& values) {
-  return constant(graph, tensor_of_ints(DType::kInt64, {std::ssize(values)}, values));
-}
-
-Value real_vector(Graph& graph, DType dtype, const std::vector<double>& values) {
-  return constant(graph, tensor_of_doubles(dtype, {std::ssize(values)}, values));
-}
-
 /// LabelEncoder's keys or values, from whichever attribute holds them.
 Value read_labels(const OnnxNode& node, const std::string& role) {
   Graph& graph = node.graph();

@@ -1,4 +1,5 @@
 #include "onnx/operators/lowering.h"
+#include "onnx/operators/named_activation.h"
 #include "onnx/operators/narrow_types.h"
 #include "onnx/registry.h"
 #include "onnx/scope.h"
@@ -130,11 +131,11 @@ Values import_reciprocal(const OnnxNode& node) { return {1.0 / node.input(0)}; }
 
 Value error_function(const OnnxNode& /*node*/, Value x) { return erf(x); }
 
-Value leaky_relu(const OnnxNode& node, Value x) { return select(less(x, 0.0), x * node.real("alpha", 0.01), x); }
-
-Value thresholded_relu(const OnnxNode& node, Value x) { return select(less(node.real("alpha", 1), x), x, 0.0); }
-
-Value elu(const OnnxNode& node, Value x) { return select(less(x, 0.0), expm1(x) * node.real("alpha", 1), x); }
+/// An operator that recurrent layers can also name, under the same name and with the same defaults.
+Value named_activation(const OnnxNode& node, Value x) {
+  const NamedActivation activation = activation_named(node, node.op_type());
+  return activation.formula(x, node.real("alpha", activation.alpha), node.real("beta", activation.beta));
+}
 
 Value selu(const OnnxNode& node, Value x) {
   const double alpha = node.real("alpha", 1.67326319217681884765625);
@@ -146,10 +147,6 @@ Value celu(const OnnxNode& node, Value x) {
   return max(x, 0.0) + min(expm1(x / alpha) * alpha, 0.0);
 }
 
-Value hard_sigmoid(const OnnxNode& node, Value x) {
-  return clamp(x * node.real("alpha", 0.2) + node.real("beta", 0.5), 0.0, 1.0);
-}
-
 Value hard_swish(const OnnxNode& /*node*/, Value x) { return x * clamp(x * (1.0 / 6) + 0.5, 0.0, 1.0); }
 
 Value swish(const OnnxNode& node, Value x) {
@@ -157,12 +154,7 @@ Value swish(const OnnxNode& node, Value x) {
   return x * sigmoid(alpha == 1 ? x : x * alpha);
 }
 
-/// exp(x) overflows long before the result does, so only non-positive values are exponentiated.
-Value softplus(const OnnxNode& /*node*/, Value x) { return max(x, 0.0) + log1p(exp(-abs(x))); }
-
-Value mish(const OnnxNode& node, Value x) { return x * tanh(softplus(node, x)); }
-
-Value softsign(const OnnxNode& /*node*/, Value x) { return x / (abs(x) + 1.0); }
+Value mish(const OnnxNode& node, Value x) { return x * tanh(activation_named(node, "Softplus")(x)); }
 
 Value shrink(const OnnxNode& node, Value x) {
   const double threshold = node.real("lambd", 0.5);
@@ -192,7 +184,7 @@ constexpr OnnxOperator kOperators[] = {
     {.name = "Cos", .since = 7, .lower = import_unary<kCos>},
     {.name = "Cosh", .since = 9, .lower = import_unary<kCosh>},
     {.name = "Div", .since = 7, .lower = import_binary<kDiv>},
-    {.name = "Elu", .since = 6, .lower = import_formula<elu>},
+    {.name = "Elu", .since = 6, .lower = import_formula<named_activation>},
     {.name = "Equal", .since = 7, .lower = import_equal},
     {.name = "Erf", .since = 9, .lower = import_formula<error_function>},
     {.name = "Exp", .since = 6, .lower = import_unary<kExp>},
@@ -200,11 +192,11 @@ constexpr OnnxOperator kOperators[] = {
     {.name = "Gelu", .since = 20, .lower = import_gelu},
     {.name = "Greater", .since = 7, .lower = import_swapped<kLess>},
     {.name = "GreaterOrEqual", .since = 12, .lower = import_swapped<kLessEqual>},
-    {.name = "HardSigmoid", .since = 6, .lower = import_formula<hard_sigmoid>},
+    {.name = "HardSigmoid", .since = 6, .lower = import_formula<named_activation>},
     {.name = "HardSwish", .since = 14, .lower = import_formula<hard_swish>},
     {.name = "IsInf", .since = 10, .lower = import_is_inf},
     {.name = "IsNaN", .since = 9, .lower = import_is_nan},
-    {.name = "LeakyRelu", .since = 6, .lower = import_formula<leaky_relu>},
+    {.name = "LeakyRelu", .since = 6, .lower = import_formula<named_activation>},
     {.name = "Less", .since = 7, .lower = import_binary<kLess>},
     {.name = "LessOrEqual", .since = 12, .lower = import_binary<kLessEqual>},
     {.name = "Log", .since = 6, .lower = import_unary<kLog>},
@@ -228,15 +220,15 @@ constexpr OnnxOperator kOperators[] = {
     {.name = "Sign", .since = 9, .lower = import_unary<kSign>},
     {.name = "Sin", .since = 7, .lower = import_unary<kSin>},
     {.name = "Sinh", .since = 9, .lower = import_unary<kSinh>},
-    {.name = "Softplus", .since = 1, .lower = import_formula<softplus>},
-    {.name = "Softsign", .since = 1, .lower = import_formula<softsign>},
+    {.name = "Softplus", .since = 1, .lower = import_formula<named_activation>},
+    {.name = "Softsign", .since = 1, .lower = import_formula<named_activation>},
     {.name = "Sqrt", .since = 6, .lower = import_unary<kSqrt>},
     {.name = "Sub", .since = 7, .lower = import_binary<kSub>},
     {.name = "Sum", .since = 6, .lower = import_sum},
     {.name = "Swish", .since = 24, .lower = import_formula<swish>},
     {.name = "Tan", .since = 7, .lower = import_unary<kTan>},
     {.name = "Tanh", .since = 6, .lower = import_unary<kTanh>},
-    {.name = "ThresholdedRelu", .since = 1, .lower = import_formula<thresholded_relu>},
+    {.name = "ThresholdedRelu", .since = 1, .lower = import_formula<named_activation>},
     {.name = "Where", .since = 9, .lower = import_where},
     {.name = "Xor", .since = 7, .lower = import_binary<kXor>},
 };

@@ -74,19 +74,16 @@ Value column_weights(const OnnxNode& node, const Ints& columns, int64_t width) {
   const std::vector<double> given = node.reals("weights", std::vector<double>(columns.size(), 1));
   if (given.size() != columns.size()) node.fail({.cause = "weights and ngram_indexes differ in length"});
   Graph& graph = node.graph();
-  const Shape shape{std::ssize(given)};
-  return scatter(full(graph, {DType::kFloat32, {width}}, 0), 0,
-                 {constant(graph, tensor_of_ints(DType::kInt64, shape, columns))},
-                 constant(graph, tensor_of_doubles(DType::kFloat32, shape, given)), Combiner::kReplace);
+  return scatter(full(graph, {DType::kFloat32, {width}}, 0), 0, {int_vector(graph, columns)},
+                 real_vector(graph, DType::kFloat32, given), Combiner::kReplace);
 }
 
 Values import_tf_idf_vectorizer(const OnnxNode& node) {
   Graph& graph = node.graph();
   const Value x = node.input(0).rank() == 1 ? unsqueeze(node.input(0), 0) : node.input_of_rank(0, 2);
   const bool is_text = x.dtype() == DType::kString;
-  const Ints numbers = is_text ? Ints() : node.ints("pool_int64s");
-  const Value pool = constant(graph, is_text ? string_vector(node.texts("pool_strings"))
-                                             : tensor_of_ints(DType::kInt64, {std::ssize(numbers)}, numbers));
+  const Value pool = is_text ? constant(graph, string_vector(node.texts("pool_strings")))
+                             : int_vector(graph, node.ints("pool_int64s"));
   const Ints columns = node.ints("ngram_indexes");
   if (columns.empty() || std::ranges::min(columns) < 0 || std::ranges::max(columns) >= kMaxExtent) {
     node.fail({.cause = "ngram_indexes is empty or holds an invalid column"});

@@ -1,3 +1,4 @@
+#include "base/axis_range.h"
 #include "ir/composites.h"
 #include "onnx/operators/lowering.h"
 #include "onnx/registry.h"
@@ -29,7 +30,7 @@ Value negative_log_likelihood(const OnnxNode& node, Value log_probabilities) {
   const auto reduction = node.choice<Reduction>(
       "reduction", {{"mean", Reduction::kMean}, {"sum", Reduction::kSum}, {"none", Reduction::kNone}});
   if (reduction == Reduction::kNone) return losses;
-  const auto total = [](Value x) { return reduce(x, all_axes(x.rank()), Combiner::kSum, false); };
+  const auto total = [](Value x) { return reduce(x, axis_range(0, x.rank()), Combiner::kSum, false); };
   return reduction == Reduction::kSum ? total(losses) : total(losses) / total(weights);
 }
 

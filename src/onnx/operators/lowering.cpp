@@ -1,7 +1,5 @@
 #include "onnx/operators/lowering.h"
 
-#include <numeric>
-
 namespace camshaft {
 
 Value input_with_dims(const OnnxNode& node, int position, const Dims& dims) {
@@ -48,10 +46,12 @@ Value stack(const Values& parts, int64_t axis) {
   return concat(rows, axis);
 }
 
-Ints all_axes(int rank) {
-  Ints axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
+Value int_vector(Graph& graph, const Ints& values) {
+  return constant(graph, tensor_of_ints(DType::kInt64, {std::ssize(values)}, values));
+}
+
+Value real_vector(Graph& graph, DType dtype, const std::vector<double>& values) {
+  return constant(graph, tensor_of_doubles(dtype, {std::ssize(values)}, values));
 }
 
 Tensor string_vector(const std::vector<std::string>& strings) {

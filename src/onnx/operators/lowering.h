@@ -24,7 +24,8 @@ Value pick(Value x, int64_t axis, const Dim& position);
 Value resize_axis(Value x, int axis, const Dim& extent, Operand fill);
 /// The parts, which have one shape, along a new axis.
 Value stack(const Values& parts, int64_t axis);
-Ints all_axes(int rank);
+Value int_vector(Graph& graph, const Ints& values);
+Value real_vector(Graph& graph, DType dtype, const std::vector<double>& values);
 Tensor string_vector(const std::vector<std::string>& strings);
 
 /// Runs a function of reference/host_calls.h. `defines` are the symbols in `types` that only its results decide.

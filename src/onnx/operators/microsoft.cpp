@@ -1,4 +1,5 @@
 // The fused operators that ONNX Runtime's optimizers and quantizers write. Each is taken apart again.
+#include "base/axis_range.h"
 #include "ir/composites.h"
 #include "onnx/operators/lowering.h"
 #include "onnx/operators/named_activation.h"
@@ -45,9 +46,7 @@ Values import_bias_add(const OnnxNode& node) {
 }
 
 Value inverse_root_mean_square(Value x, int first_axis, double epsilon) {
-  Ints axes = all_axes(x.rank());
-  axes.erase(axes.begin(), axes.begin() + first_axis);
-  return rsqrt(reduce(x * x, axes, Combiner::kMean) + epsilon);
+  return rsqrt(reduce(x * x, axis_range(first_axis, x.rank()), Combiner::kMean) + epsilon);
 }
 
 Values import_simplified_layer_normalization(const OnnxNode& node) {

@@ -16,6 +16,7 @@ constexpr NamedActivation kActivations[] = {
     {"Relu", 0, 0, 0, [](Value x, double, double) { return max(x, 0.0); }},
     {"ScaledTanh", 2, 1, 1, [](Value x, double alpha, double beta) { return tanh(x * beta) * alpha; }},
     {"Sigmoid", 0, 0, 0, [](Value x, double, double) { return sigmoid(x); }},
+    // exp(x) overflows long before the result does, so only non-positive values are exponentiated.
     {"Softplus", 0, 0, 0, [](Value x, double, double) { return max(x, 0.0) + log1p(exp(-abs(x))); }},
     {"Softsign", 0, 0, 0, [](Value x, double, double) { return x / (abs(x) + 1.0); }},
     {"Tanh", 0, 0, 0, [](Value x, double, double) { return tanh(x); }},

@@ -1,3 +1,4 @@
+#include "base/axis_range.h"
 #include "onnx/operators/lowering.h"
 #include "onnx/operators/narrow_types.h"
 #include "onnx/operators/windows.h"
@@ -82,8 +83,8 @@ Values import_dequantize_linear(const OnnxNode& node) {
 
 Values import_dynamic_quantize_linear(const OnnxNode& node) {
   const Value x = as_float32(node.input(0));
-  const Value low = min(reduce(x, all_axes(x.rank()), Combiner::kMin, false), 0.0);
-  const Value high = max(reduce(x, all_axes(x.rank()), Combiner::kMax, false), 0.0);
+  const Value low = min(reduce(x, axis_range(0, x.rank()), Combiner::kMin, false), 0.0);
+  const Value high = max(reduce(x, axis_range(0, x.rank()), Combiner::kMax, false), 0.0);
   const Value scale = select(equal(low, high), 1.0, (high - low) / 255.0);
   const Value zero_point = quantize(-low / scale, {}, DType::kUInt8);
   return {quantize(x / scale, zero_point, DType::kUInt8), scale, zero_point};

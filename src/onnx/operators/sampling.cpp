@@ -1,6 +1,7 @@
 // Operators that read an image at computed coordinates.
 #include <limits>
 
+#include "base/axis_range.h"
 #include "onnx/operators/interpolation.h"
 #include "onnx/operators/lowering.h"
 #include "onnx/operators/windows.h"
@@ -92,7 +93,8 @@ Value per_region(Value vector) { return along_axis(vector, 0, kRegionRank); }
 /// The largest of some counts, once they have been computed.
 Dim read_largest(Value counts) {
   constexpr int64_t kMostSamples = 1 << 20;
-  const Value largest = reduce(max(cast(counts, DType::kInt64), 0), all_axes(counts.rank()), Combiner::kMax, false);
+  const Value largest =
+      reduce(max(cast(counts, DType::kInt64), 0), axis_range(0, counts.rank()), Combiner::kMax, false);
   return read_dims(max(largest, 0), {0, kMostSamples}, "samples_per_bin").front();
 }
 
