@@ -150,6 +150,9 @@ Outcome gather_before_broadcasting(Rewriter& rewriter, Value root) {
   const Value index = root.operand(1).operand(0);
   // With nothing to gather no index is read, so none can be out of range.
   if (root.element_count() == Dim(0)) return Outcome::no_match();
+  if (!provably_le(1, root.operand(0).dim(axis_of(root.node()))) && !provably_le(1, root.operand(1).element_count())) {
+    return Outcome::declined("the axis and the indices may both be empty");
+  }
   Dims dims = root.dims();
   std::ranges::copy(index.dims(), dims.begin() + axis_of(root.node()));
   return rewriter.replace(root, expanded(rebuild(root.node(), {root.operand(0), index}, dims), root.dims()));

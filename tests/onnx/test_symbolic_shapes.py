@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from text_models import assert_matches_onnxruntime, assert_same, parse, random_inputs
 
+import camshaft
 from camshaft import _core
 
 IMAGE_SIZES = [{"n": 1, "h": 7, "w": 10}, {"n": 3, "h": 12, "w": 5}, {"n": 2, "h": 5, "w": 8}]
@@ -197,3 +198,30 @@ def test_forms_that_pytorch_exports_beyond_the_specification():
         joined = Concat<axis=1>(nothing, x, x) sum = ReduceSum(s, first) }""")
     inputs = random_inputs(model, {"n": 3})
     assert_same(list(_core.interpret(model, inputs).values()), [np.tile(inputs["x"], 2), inputs["s"]])
+
+
+@pytest.mark.parametrize("operator", ["Gather", "GatherElements"])
+def test_no_indices_into_an_empty_axis(operator, device):
+    model = parse(f"""(float[n] x) => (float[] y) {{
+        shape = Shape(x) zeros = ConstantOfShape<value = int64[1] {{0}}>(shape) y = {operator}(x, zeros) }}""")
+    assert_matches_onnxruntime(model, device, {"n": 3}, {"n": 0})
+
+
+def test_resize_by_scales_joined_from_parts_of_open_length(device):
+    model = parse("""(float[1,1,2,2] x, float[n] cut) => (float[] y)
+        <float[4] all = {1,1,2,3}, int64[1] first = {0}, int64[1] end = {4}> {
+        n = Shape(cut) head = Slice(all, first, n) tail = Slice(all, n, end)
+        scales = Concat<axis=0>(head, tail) y = Resize(x, "", scales) }""")
+    assert_matches_onnxruntime(model, device, {"n": 1}, {"n": 3})
+
+
+@pytest.mark.parametrize("dtype", ["int16", "int32", "int64"])
+def test_a_range_may_span_its_whole_type(dtype, device):
+    model = parse(
+        f"({dtype} start, {dtype} limit, {dtype} delta) => ({dtype}[] y) {{ y = Range(start, limit, delta) }}"
+    )
+    engine = camshaft.build(model, device=device, effort=0)
+    most = int(np.iinfo(dtype).max)
+    for bounds in [(-most, most, most // 4 * 3), (most, -most, most // 4 * -3), (most - 5, most, 2), (-2, 3, 1)]:
+        got = engine.run([np.array(bound, dtype) for bound in bounds])["y"]
+        assert got.tolist() == list(range(*bounds))

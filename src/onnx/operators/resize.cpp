@@ -81,17 +81,20 @@ ResizedAxis resized_to(const OnnxNode& node, int axis, const Dim& size) {
 
 /// The scales, each as a scalar. Old exporters join constant ones for the batch and channels to computed ones.
 Values scales_of(const OnnxNode& node, int position) {
-  Value scales;
+  Values parts;
   if (node.has_attribute("scales")) {
-    const std::vector<double> numbers = node.reals("scales");
-    scales = constant(node.graph(), tensor_of_doubles(DType::kFloat32, {std::ssize(numbers)}, numbers));
+    parts = {real_vector(node.graph(), DType::kFloat32, node.reals("scales"))};
   } else {
-    scales = node.input_of_rank(position, 1);
+    const Value scales = node.input_of_rank(position, 1);
     node.needed_shape(position);
-    if (scales.op() != Op::kConcat) node.needed_constant(position);
+    const auto has_fixed_length = [](Value part) { return part.dim(0).is_constant(); };
+    const bool is_joined =
+        scales.op() == Op::kConcat && std::ranges::all_of(scales.node().operands(), has_fixed_length);
+    if (!is_joined) node.needed_constant(position);
+    parts = is_joined ? scales.node().operands() : Values{scales};
   }
   Values elements;
-  for (const Value& part : scales.op() == Op::kConcat ? scales.node().operands() : Values{scales}) {
+  for (const Value& part : parts) {
     for (int64_t i = 0; i < part.dim(0).value(); ++i) elements.push_back(cast(pick(part, 0, i), DType::kFloat32));
   }
   return elements;

@@ -1,24 +1,19 @@
 #include <cmath>
 
 #include "onnx/operators/axes.h"
+#include "onnx/operators/lowering.h"
 #include "onnx/registry.h"
 #include "onnx/scope.h"
 
 namespace camshaft {
 namespace {
 
-Tensor tensor_of_texts(const std::vector<std::string>& texts, Shape shape) {
-  const Tensor tensor(DType::kString, std::move(shape));
-  std::ranges::copy(texts, tensor.elements<std::string>().begin());
-  return tensor;
-}
-
 Tensor constant_tensor(const OnnxNode& node) {
   if (node.has_attribute("sparse_value")) return node.tensor("sparse_value");
   if (node.has_attribute("value_int")) return tensor_of_ints(DType::kInt64, {}, Ints{node.integer("value_int")});
   if (node.has_attribute("value_float"))
     return tensor_of_doubles(DType::kFloat32, {}, std::vector{node.real("value_float")});
-  if (node.has_attribute("value_string")) return tensor_of_texts({node.text("value_string")}, {});
+  if (node.has_attribute("value_string")) return string_vector({node.text("value_string")}).reshaped({});
   if (node.has_attribute("value_ints")) {
     const Ints numbers = node.ints("value_ints");
     return tensor_of_ints(DType::kInt64, {std::ssize(numbers)}, numbers);
@@ -27,10 +22,7 @@ Tensor constant_tensor(const OnnxNode& node) {
     const std::vector<double> numbers = node.reals("value_floats");
     return tensor_of_doubles(DType::kFloat32, {std::ssize(numbers)}, numbers);
   }
-  if (node.has_attribute("value_strings")) {
-    const std::vector<std::string> texts = node.texts("value_strings");
-    return tensor_of_texts(texts, {std::ssize(texts)});
-  }
+  if (node.has_attribute("value_strings")) return string_vector(node.texts("value_strings"));
   return node.tensor("value");
 }
 
@@ -60,6 +52,15 @@ std::optional<Dim> known_whole_number(const OnnxNode& node, Value x) {
   return known ? std::optional(known->front()) : std::nullopt;
 }
 
+/// limit - start, as float64.
+Value distance_between(Value start, Value limit) {
+  const auto wide = [](Value x) { return cast(x, DType::kFloat64); };
+  const Value difference = wide(widened(limit) - start);
+  if (!is_integer(start.dtype())) return difference;
+  // Integers of one sign subtract exactly, however large they are. Those of opposite signs may wrap.
+  return select(less(start, 0) ^ less(limit, 0), wide(limit) - wide(start), difference);
+}
+
 Dim range_length(const OnnxNode& node, Value start, Value limit, Value delta) {
   const std::optional<Dim> first = known_whole_number(node, start);
   const std::optional<Dim> end = known_whole_number(node, limit);
@@ -69,7 +70,7 @@ Dim range_length(const OnnxNode& node, Value start, Value limit, Value delta) {
     const Dim length = step->value() > 0 ? ceil_div(*end - *first, *step) : ceil_div(*first - *end, -*step);
     return node.scope().contents().is_non_negative(length) ? length : max(length, 0);
   }
-  const Value distance = cast(widened(limit) - start, DType::kFloat64);
+  const Value distance = distance_between(start, limit);
   const Value length = cast(max(ceil(distance / cast(delta, DType::kFloat64)), 0.0), DType::kInt64);
   // A step of zero gives a length that as_dims() refuses.
   return node.as_dims(select(equal(delta, 0), -1, length), kExtents).front();
