@@ -13,6 +13,15 @@ import pytest
 import camshaft
 from small_models import ARITHMETIC, DIGITS, IMAGES, LOOKUP, identity, parse
 
+LOOP = parse(
+    """g (int64 trips, float x) => (float y) {
+        y = Loop<body = body (int64 i, bool go, float a) => (bool again, float b) {
+            again = Identity(go)
+            b = Neg(a)
+        }>(trips, , x)
+    }"""
+)
+
 
 @pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16", "bf16"])
 def test_example_classifies_its_digits(device, precision):
@@ -83,16 +92,8 @@ def test_threads_share_an_engine(device):
 
 @pytest.mark.parametrize("work", ["digits.run([images])", "digits.run([images[::2]])", "loop.run([2**62, 1])"])
 def test_exit_with_daemon_threads_at_work_is_clean(work):
-    loop = parse(
-        """g (int64 trips, float x) => (float y) {
-            y = Loop<body = body (int64 i, bool go, float a) => (bool again, float b) {
-                again = Identity(go)
-                b = Neg(a)
-            }>(trips, , x)
-        }"""
-    )
     script = f"""import camshaft, numpy, sys, threading, time
-digits, loop = (camshaft.build(model, device="cpu") for model in [{str(DIGITS)!r}, {loop.SerializeToString()!r}])
+digits, loop = (camshaft.build(model, device="cpu") for model in [{str(DIGITS)!r}, {LOOP.SerializeToString()!r}])
 images, started = numpy.load({str(IMAGES)!r}), threading.Event()
 def work():
     started.set()
@@ -174,15 +175,7 @@ def ctrl_c_handled():
 
 
 def test_ctrl_c_ends_an_endless_loop(ctrl_c_handled):
-    model = parse(
-        """g (int64 trips, float x) => (float y) {
-            y = Loop<body = body (int64 i, bool go, float a) => (bool again, float b) {
-                again = Identity(go)
-                b = Neg(a)
-            }>(trips, , x)
-        }"""
-    )
-    engine = camshaft.build(model, device="cpu")
+    engine = camshaft.build(LOOP, device="cpu")
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
         engine.run({"trips": 2**62, "x": 1})
