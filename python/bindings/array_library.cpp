@@ -66,7 +66,7 @@ Tensor ArrayLibrary::borrow(nb::handle array, Borrowings& borrowings) const {
   }
   std::optional<uintptr_t> chosen;
   if (borrowings.stream) chosen = reinterpret_cast<uintptr_t>(*borrowings.stream);
-  const nb::object exported = adapter_.attr("export")(array, chosen);
+  const nb::object exported = call_python(adapter_.attr("export"), array, chosen);
   const nb::object capsule = exported.attr("capsule");
   borrowings.owners.push_back(capsule);
   if (const auto stream = nb::cast<std::optional<uintptr_t>>(exported.attr("stream"))) {
@@ -102,7 +102,7 @@ nb::object ArrayLibrary::wrap(DeviceArray output) const {
       return nb::steal(static_cast<PyObject*>(array));
     }
   }
-  return adapter_.attr("wrap")(nb::cast(std::move(output)));
+  return call_python(adapter_.attr("wrap"), nb::cast(std::move(output)));
 }
 
 }  // namespace camshaft::python

@@ -54,9 +54,8 @@ CustomInference infer_in_python(nb::handle adapter, const CustomSignature& signa
   nb::list inputs;
   for (const std::optional<Type>& input : signature.inputs) inputs.append(input ? describe_type(*input) : nb::none());
   CustomInference inferred;
-  for (const nb::handle output : adapter.attr("infer_types")(inputs, arrays_by_name(signature.attributes))) {
-    inferred.outputs.push_back(read_type(output));
-  }
+  const nb::object outputs = call_python(adapter.attr("infer_types"), inputs, arrays_by_name(signature.attributes));
+  for (const nb::handle output : outputs) inferred.outputs.push_back(read_type(output));
   return inferred;
 }
 
@@ -65,7 +64,7 @@ void run_in_python(nb::handle adapter, const CustomCall& call) {
   nb::list outputs;
   for (const std::optional<Tensor>& input : call.inputs) inputs.append(input ? array_of(*input) : nb::none());
   for (const Tensor& output : call.outputs) outputs.append(to_numpy(output));
-  adapter.attr("fill_outputs")(inputs, arrays_by_name(call.attributes), outputs);
+  call_python(adapter.attr("fill_outputs"), inputs, arrays_by_name(call.attributes), outputs);
 }
 
 void register_operator(nb::handle domain, nb::handle name, int version, nb::handle adapter) {

@@ -63,7 +63,7 @@ class PythonEngine {
     Exchange exchange(to_stream(stream));
     const auto outputs =
         call(exchange, given, [](Context& context, const auto& inputs) { return context.run(inputs); });
-    return unless_exiting([&] { return exchange.give_outputs(outputs, outputs_, pool_); });
+    return exchange.give_outputs(outputs, outputs_, pool_);
   }
 
   nb::list profile(nb::handle given, int repeats) {
@@ -77,7 +77,7 @@ class PythonEngine {
   template <class Work>
   auto call(Exchange& exchange, nb::handle given, const Work& work)
       -> std::invoke_result_t<Work, Context&, const std::vector<IoValue>&> {
-    const std::vector<IoValue> inputs = unless_exiting([&] { return exchange.take_inputs(given, inputs_); });
+    const std::vector<IoValue> inputs = exchange.take_inputs(given, inputs_);
     Borrowings& borrowings = exchange.borrowings();
     ContextPool::Lease lease(*pool_, borrowings.stream);
     auto result = without_gil([&] { return work(lease.context(), inputs); });
@@ -94,7 +94,7 @@ class PythonEngine {
 RuntimeOptions runtime_options(std::string_view device, int threads, bool specialize, nb::handle progress) {
   const auto report = [progress](std::string_view stage, int64_t done, int64_t total) {
     check_signals();
-    if (!progress.is_none()) with_gil([&] { progress(stage, done, total); });
+    if (!progress.is_none()) with_gil([&] { call_python(progress, stage, done, total); });
   };
   return {parse_device(device), threads, specialize, report};
 }

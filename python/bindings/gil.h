@@ -41,7 +41,7 @@ auto with_gil(const Work& work) {
     PyGILState_STATE state = unless_exiting([] { return PyGILState_Ensure(); });
     ~Held() { PyGILState_Release(state); }
   } const held;
-  return unless_exiting(work);
+  return work();
 }
 
 }  // namespace camshaft::python

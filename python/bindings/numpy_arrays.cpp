@@ -87,7 +87,7 @@ Tensor tensor_from_numpy(nb::handle value, const IoSpec& input, std::vector<nb::
       return std::move(*tensor);
     }
   }
-  const nb::object dense = package_attribute("_arrays", "make_dense")(value, numpy_dtype(input.dtype));
+  const nb::object dense = call_python(package_attribute("_arrays", "make_dense"), value, numpy_dtype(input.dtype));
   const nb::object array = dense[0];
   const std::string type_name = to_text(dense[1]);
   const std::optional<DType> dtype = dtype_named(type_name);

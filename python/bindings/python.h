@@ -32,6 +32,15 @@ inline nb::object package_attribute(const std::string& module, const char* name)
   return nb::module_::import_(("camshaft." + module).c_str()).attr(name);
 }
 
+/// For a function written in Python, which may lose the GIL and find the interpreter exiting when it wants it back.
+template <class... Arguments>
+nb::object call_python(nb::handle function, const Arguments&... arguments) {
+  const nb::tuple packed = nb::make_tuple(arguments...);
+  PyObject* result = unless_exiting([&] { return PyObject_CallObject(function.ptr(), packed.ptr()); });
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
 /// Runs Python's signal handlers, and throws what they raise, such as KeyboardInterrupt. It takes the GIL itself.
 inline void check_signals() {
   with_gil([] {

@@ -18,7 +18,7 @@ void require_addressable(const IoSpec& spec) {
 }
 
 uintptr_t ask_for_address(nb::handle allocator, size_t bytes) {
-  return with_gil([&] { return nb::cast<uintptr_t>(allocator(bytes)); });
+  return with_gil([&] { return nb::cast<uintptr_t>(call_python(allocator, bytes)); });
 }
 
 }  // namespace

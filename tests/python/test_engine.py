@@ -90,10 +90,13 @@ def test_threads_share_an_engine(device):
         assert all(pool.map(classify, range(400)))
 
 
-@pytest.mark.parametrize("work", ["digits.run([images])", "digits.run([images[::2]])", "loop.run([2**62, 1])"])
+@pytest.mark.parametrize("work", ["digits.run([images])", "loop.run([2**62, 1])", "slow.run([[1, 2]])"])
 def test_exit_with_daemon_threads_at_work_is_clean(work):
+    slow = parse("g (float[2] x) => (float[2] y) { y = Slow(x) }")
+    models = [str(DIGITS), LOOP.SerializeToString(), slow.SerializeToString()]
     script = f"""import camshaft, numpy, sys, threading, time
-digits, loop = (camshaft.build(model, device="cpu") for model in [{str(DIGITS)!r}, {LOOP.SerializeToString()!r}])
+camshaft.register_operator("", "Slow", infer=lambda x: x, run=lambda x: time.sleep(0.001) or x)
+digits, loop, slow = (camshaft.build(model, device="cpu") for model in {models!r})
 images, started = numpy.load({str(IMAGES)!r}), threading.Event()
 def work():
     started.set()
