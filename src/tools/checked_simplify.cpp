@@ -185,9 +185,20 @@ class StagingFolder {
   fs::path path_;
 };
 
+/// A model that was renamed still reads the data file of its old name, which the output's may equal.
+void refuse_to_replace_weights(const ModelSyntax& model, const SimplifyRequest& request, const fs::path& data_path) {
+  std::error_code ignored;
+  if (fs::equivalent(request.path, request.output_path, ignored)) return;
+  for (const std::string& file : model.external_files) {
+    if (!fs::equivalent(file, data_path, ignored)) continue;
+    throw Error(fmt::format("{} holds the original's weights", data_path.string()), "give the output another name");
+  }
+}
+
 void save_with_data(ModelSyntax model, const SimplifyRequest& request, SimplifyReport& report) {
   const fs::path output = request.output_path;
   const fs::path data_path = request.output_path + ".data";
+  refuse_to_replace_weights(model, request, data_path);
   const StagingFolder folder(output);
   AtomicFile data(folder.staged(data_path));
   write_file(folder.staged(output), write_model(std::exchange(model, {}), data, data_path.filename()));

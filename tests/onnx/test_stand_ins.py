@@ -60,7 +60,7 @@ def test_onnx_tensorrt_numbers_the_node_that_it_cannot_parse():
         backend.prepare(parse("(float[3] x) => (float[3] y) { a = Neg(x) y = local.Mystery(a) }"))
 
 
-@pytest.mark.parametrize("command", [["camshaft.compat.onnxsim", "--save-as-external-data"]], ids=["onnxsim"])
+@pytest.mark.parametrize("command", [["camshaft.compat.onnxsim", "--save-as-external-data"], ["camshaft", "simplify"]])
 def test_simplifying_a_renamed_model_spares_its_weights(command, tmp_path):
     model = parse("(float[512] x) => (float[512] y) { both = Add(v, w) y = Mul(x, both) }")
     model.graph.initializer.extend(onnx.numpy_helper.from_array(np.ones(512, np.float32), name) for name in "vw")
