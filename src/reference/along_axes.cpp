@@ -1,6 +1,7 @@
 // Reduce, prefix and sort. Each moves its axes to the end, and then works row by row.
 #include <numeric>
 
+#include "base/axis_range.h"
 #include "reference/elements.h"
 #include "reference/routines.h"
 
@@ -18,8 +19,7 @@ Ints moving_to_end(int rank, const Ints& axes) {
 }
 
 Tensor move_last_axis_to(const Tensor& x, int axis) {
-  Ints permutation(x.rank() - 1);
-  std::iota(permutation.begin(), permutation.end(), 0);
+  Ints permutation = axis_range(0, x.rank() - 1);
   permutation.insert(permutation.begin() + axis, x.rank() - 1);
   return transpose(x, permutation);
 }

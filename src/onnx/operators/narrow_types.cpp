@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "onnx/operators/lowering.h"
+
 namespace camshaft {
 namespace {
 
@@ -58,7 +60,7 @@ Value decode_float(Value x) {
     const double power_of_two = code == kE8M0Nan ? kNan : std::ldexp(1, code - kE8M0Bias);
     table[code] = format != nullptr ? value_of_code(*format, code) : power_of_two;
   }
-  const Value values = constant(x.graph(), tensor_of_doubles(DType::kFloat32, {std::ssize(table)}, table));
+  const Value values = real_vector(x.graph(), DType::kFloat32, table);
   return gather(values, 0, {cast(bitcast(x, DType::kUInt8), DType::kInt32)});
 }
 

@@ -16,10 +16,14 @@ def upsampled(name, size, attributes, scales="2.0, 2.0", between="p = Identity(u
     )
 
 
+def rectified(name, operator, x, w, outputs, sizes=""):
+    """A convolution with a bias and a ReLU."""
+    nodes = f"c = {operator}(x, w, b) y = Relu(c)"
+    return case(name, nodes, x=f"f32[{x}]", w=weight(f"f32[{w}]"), b=weight(f"f32[{outputs}]"), sizes=sizes)
+
+
 def thin(name, x, w, attributes):
-    outputs = w.split(",")[0]
-    nodes = f"c = Conv<{attributes}>(x, w, b) y = Relu(c)"
-    return case(f"thin_{name}", nodes, x=f"f32[{x}]", w=weight(f"f32[{w}]"), b=weight(f"f32[{outputs}]"))
+    return rectified(f"thin_{name}", f"Conv<{attributes}>", x, w, w.split(",")[0])
 
 
 def normalized(name, images, channels, groups, size, kernel, sizes=""):
@@ -56,19 +60,12 @@ def excited(name, x, channels, stride, sizes=""):
 def grouped(name, groups, channels, outputs, image, attributes=SAME, kernel="3,3", sizes=""):
     """`channels` and `outputs` are those of one group."""
     batch, size = image.split(",", 1)
-    return case(
-        f"grouped_{name}",
-        f"c = Conv<group={groups}, {attributes}>(x, w, b) y = Relu(c)",
-        x=f"f32[{batch},{groups * channels},{size}]",
-        w=weight(f"f32[{groups * outputs},{channels},{kernel}]"),
-        b=weight(f"f32[{groups * outputs}]"),
-        sizes=sizes,
-    )
+    x, w = f"{batch},{groups * channels},{size}", f"{groups * outputs},{channels},{kernel}"
+    return rectified(f"grouped_{name}", f"Conv<group={groups}, {attributes}>", x, w, groups * outputs, sizes)
 
 
 def phased(name, x, w, attributes):
-    nodes = f"c = ConvTranspose<{attributes}>(x, w, b) y = Relu(c)"
-    return case(f"phased_{name}", nodes, x=f"f32[{x}]", w=weight(f"f32[{w}]"), b=weight(f"f32[{w.split(',')[1]}]"))
+    return rectified(f"phased_{name}", f"ConvTranspose<{attributes}>", x, w, w.split(",")[1])
 
 
 def random_conv(seed):

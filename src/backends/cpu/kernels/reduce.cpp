@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <numeric>
 
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/operands.h"
+#include "base/axis_range.h"
 #include "reference/elements.h"
 
 namespace camshaft::cpu {
@@ -22,8 +22,7 @@ struct ReductionLayout {
 ReductionLayout layout_of(const Site& site, bool reduces_last) {
   const Ints& axes = site.anchor().attributes().ints("axes");
   const Ints shape = site.shape_of(site.anchor().operand(0));
-  Ints order(shape.size());
-  std::iota(order.begin(), order.end(), 0);
+  Ints order = axis_range(0, static_cast<int>(shape.size()));
   const auto is_kept = [&](int64_t axis) { return std::find(axes.begin(), axes.end(), axis) == axes.end(); };
   const auto end = reduces_last || axes.empty() ? order.end() : order.begin() + axes.back() + 1;
   const auto first = std::stable_partition(order.begin(), end, is_kept) - order.begin();
