@@ -55,6 +55,9 @@ struct BuildOptions {
   std::map<std::string, std::string> notes;
   /// ONNX nodes that stay in float32 whatever the precision: names, operators, or patterns such as "/encoder/*/Add".
   std::vector<std::string> keep_fp32;
+  /// Tensors of the main graph, inner ones too, to be the outputs in place of the model's own, in this order. What they
+  /// do not need is never imported. An input that they do not need may be given or left out.
+  std::vector<std::string> outputs;
 };
 
 }  // namespace camshaft
