@@ -41,6 +41,8 @@ struct RuntimeOptions {
   /// Whether input shapes that keep coming get kernels of their own, made on a background thread. GPU only.
   bool specialize_repeated_shapes = true;
   ProgressCallback progress;
+  /// Whether an fp16 build tries the model on generated inputs, briefly and on the CPU, and warns of an overflow.
+  bool check_overflow = true;
 };
 
 /// What goes into an engine. Its file records all of this.
