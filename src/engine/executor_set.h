@@ -3,7 +3,7 @@
 #include <list>
 #include <memory>
 
-#include "plan/executor.h"
+#include "runtime/executor.h"
 
 namespace camshaft {
 

@@ -1,16 +1,7 @@
 #include "plan/segment.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-
-#include "base/check.h"
-#include "plan/memory_plan.h"
-
 namespace camshaft {
 namespace {
-
-constexpr int64_t kMaxTensorBytes = int64_t{1} << 56;
 
 class SegmentLayout {
  public:
@@ -83,103 +74,6 @@ class SegmentLayout {
   ValueMap<int> export_of_;
 };
 
-class Instantiation {
- public:
-  Instantiation(const Segment& segment, const Bindings& bindings)
-      : segment_(segment), bindings_(bindings), buffers_(segment.buffers.size()) {}
-
-  SegmentInstance run(const Program& program, Stream& stream) && {
-    // Every size is checked before any kernel is prepared for it.
-    for (size_t buffer = 0; buffer < buffers_.size(); ++buffer) {
-      const Value value = segment_.buffers[buffer].value;
-      buffers_[buffer].bytes = bytes_of(value.dtype(), bindings_.evaluate(value.dims()));
-    }
-    for (const Segment::Call& call : segment_.calls) {
-      if (std::ranges::all_of(call.outputs, [&](int buffer) { return buffers_[buffer].bytes == 0; })) continue;
-      add_step(call, program.plan().kernels[call.kernel]->prepare(bindings_));
-    }
-    // Processors take one step at a time, and gain more from memory that is reused at once.
-    memory_ = plan_memory(temporaries_, producers_, /*side_by_side=*/!program.backend().device().is_cpu());
-    instance_.arena_bytes = memory_.arena_bytes;
-    if (!instance_.launched.empty()) instance_.schedule = stream.make_schedule(make_steps());
-
-    for (const Segment::Import& imported : segment_.imports) {
-      instance_.import_bytes.push_back(buffers_[imported.buffer].bytes);
-    }
-    for (const Segment::Lasting& lasting : segment_.lasting) {
-      instance_.lasting_bytes.push_back(buffers_[lasting.buffer].bytes);
-    }
-    for (const Segment::Export& exported : segment_.exports) {
-      Shape shape = bindings_.evaluate(exported.value.dims());
-      const size_t bytes = bytes_of(exported.value.dtype(), shape);
-      instance_.exports.push_back({std::move(shape), bytes, address_of(exported.place)});
-    }
-    return std::move(instance_);
-  }
-
- private:
-  struct Sized {
-    size_t bytes = 0;
-    int writer = -1;
-    int temporary = -1;
-  };
-
-  void add_step(const Segment::Call& call, std::shared_ptr<const Launch> launch) {
-    const int step = static_cast<int>(producers_.size());
-    std::vector<int>& producers = producers_.emplace_back();
-    for (const Segment::Place& input : call.inputs) {
-      if (input.buffer < 0) continue;
-      const Sized& buffer = buffers_[input.buffer];
-      if (buffer.writer >= 0) producers.push_back(buffer.writer);
-      if (buffer.temporary >= 0) temporaries_[buffer.temporary].users.push_back(step);
-    }
-    for (const int output : call.outputs) {
-      buffers_[output].writer = step;
-      if (segment_.buffers[output].block == 0) buffers_[output].temporary = add_temporary(buffers_[output].bytes, step);
-    }
-    workspaces_.push_back(add_temporary(launch->workspace_bytes(), step));
-    instance_.launched.push_back({&call, std::move(launch)});
-  }
-
-  int add_temporary(size_t bytes, int step) {
-    temporaries_.push_back({bytes, {step}});
-    return static_cast<int>(temporaries_.size()) - 1;
-  }
-
-  Address address_of(const Segment::Place& place) const {
-    if (place.buffer < 0) return {};
-    const Sized& buffer = buffers_[place.buffer];
-    const size_t start = buffer.temporary >= 0 ? memory_.offsets[buffer.temporary] : 0;
-    auto offset = static_cast<size_t>(bindings_.evaluate(place.offset_bytes));
-    if (offset >= buffer.bytes) offset = 0;  // Only an empty view can begin outside its buffer.
-    check(offset % kKernelAlignment == 0, "a view is aligned for kernels");
-    return {segment_.buffers[place.buffer].block, start + offset};
-  }
-
-  std::vector<Step> make_steps() {
-    std::vector<Step> steps(instance_.launched.size());
-    for (size_t index = 0; index < steps.size(); ++index) {
-      const auto& [call, launch] = instance_.launched[index];
-      Step& step = steps[index];
-      step.launch = launch;
-      for (const Segment::Place& input : call->inputs) step.inputs.push_back(address_of(input));
-      for (const int output : call->outputs) step.outputs.push_back(address_of({output, 0}));
-      step.workspace = {0, memory_.offsets[workspaces_[index]]};
-      step.after = std::move(memory_.after[index]);
-    }
-    return steps;
-  }
-
-  const Segment& segment_;
-  const Bindings& bindings_;
-  std::vector<Sized> buffers_;
-  std::vector<Temporary> temporaries_;
-  std::vector<int> workspaces_;
-  Dependencies producers_;
-  MemoryPlan memory_;
-  SegmentInstance instance_;
-};
-
 }  // namespace
 
 Segment lay_out_segment(const Groups& groups, const ValueSet& crossing, const Values& outputs) {
@@ -192,19 +86,6 @@ Segment lay_out_segment(const Groups& groups, const ValueSet& crossing, const Va
   }
   for (int output = 0; output < std::ssize(outputs); ++output) layout.claim_for_output(outputs[output], output);
   return std::move(layout).finish();
-}
-
-SegmentInstance instantiate(const Segment& segment, const Program& program, const Bindings& bindings, Stream& stream) {
-  return Instantiation(segment, bindings).run(program, stream);
-}
-
-size_t bytes_of(DType dtype, const Shape& shape) {
-  const int64_t count = element_count(shape);
-  if (count > kMaxTensorBytes / static_cast<int64_t>(size_of(dtype))) {
-    throw Error(fmt::format("a tensor of type {} is too large for any memory", describe(dtype, shape)),
-                "use smaller inputs");
-  }
-  return static_cast<size_t>(count) * size_of(dtype);
 }
 
 }  // namespace camshaft

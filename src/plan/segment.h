@@ -1,8 +1,5 @@
-// Gives a segment's values their places: first symbolically, and then in bytes for each shape that is met.
+// Gives a segment's values their places, in terms of its symbols.
 #pragma once
-
-#include <memory>
-#include <vector>
 
 #include "plan/rounds.h"
 #include "plan/tasks.h"
@@ -12,30 +9,5 @@ namespace camshaft {
 /// Resolves the views among `groups`, and decides which buffers outlast them: those that hold `crossing` values.
 /// It leaves the numbers that are the program's to give: slots, symbols, kernels and steps.
 Segment lay_out_segment(const Groups& groups, const ValueSet& crossing, const Values& outputs);
-
-/// A segment at one value of its symbols.
-struct SegmentInstance {
-  struct Export {
-    Shape shape;
-    size_t bytes = 0;
-    Address address;
-  };
-  /// What one step of the schedule does.
-  struct Launched {
-    const Segment::Call* call = nullptr;
-    std::shared_ptr<const Launch> launch;
-  };
-  std::unique_ptr<Schedule> schedule;  ///< Null if there is nothing to run.
-  std::vector<Launched> launched;
-  size_t arena_bytes = 0;
-  std::vector<size_t> import_bytes;
-  std::vector<size_t> lasting_bytes;
-  std::vector<Export> exports;
-};
-
-SegmentInstance instantiate(const Segment& segment, const Program& program, const Bindings& bindings, Stream& stream);
-
-/// Fails if no memory could hold such a tensor.
-size_t bytes_of(DType dtype, const Shape& shape);
 
 }  // namespace camshaft

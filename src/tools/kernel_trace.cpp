@@ -7,8 +7,8 @@
 #include "engine/planned_engine.h"
 #include "ir/builder.h"
 #include "ir/clone.h"
-#include "plan/executor.h"
 #include "plan/tasks.h"
+#include "runtime/executor.h"
 #include "tools/comparison.h"
 #include "tools/counterpart.h"
 

@@ -1,4 +1,4 @@
-#include "plan/executor.h"
+#include "runtime/executor.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

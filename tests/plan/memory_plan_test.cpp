@@ -1,4 +1,4 @@
-#include "plan/memory_plan.h"
+#include "runtime/memory_plan.h"
 
 #include <gtest/gtest.h>
 

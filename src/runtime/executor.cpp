@@ -1,4 +1,4 @@
-#include "plan/executor.h"
+#include "runtime/executor.h"
 
 #include <fmt/format.h>
 
@@ -8,13 +8,13 @@
 #include <utility>
 
 #include "base/check.h"
-#include "plan/held_value.h"
-#include "plan/segment.h"
 #include "plan/step_report.h"
-#include "plan/symbol_table.h"
 #include "reference/binding.h"
 #include "reference/custom_operators.h"
 #include "reference/interpreter.h"
+#include "runtime/held_value.h"
+#include "runtime/segment_instance.h"
+#include "runtime/symbol_table.h"
 
 namespace camshaft {
 namespace {

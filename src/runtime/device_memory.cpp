@@ -1,4 +1,4 @@
-#include "plan/device_memory.h"
+#include "runtime/device_memory.h"
 
 #include <algorithm>
 #include <bit>
@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "plan/memory_plan.h"
+#include "runtime/memory_plan.h"
 
 namespace camshaft {
 namespace {

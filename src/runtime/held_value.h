@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/device_memory.h"
+#include "runtime/device_memory.h"
 
 namespace camshaft {
 

@@ -1,4 +1,4 @@
-#include "plan/held_value.h"
+#include "runtime/held_value.h"
 
 #include <algorithm>
 #include <cstdint>

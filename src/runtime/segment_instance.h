@@ -1,0 +1,36 @@
+// Lays a segment out in bytes, and schedules it, for each shape that is met.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "plan/tasks.h"
+
+namespace camshaft {
+
+/// A segment at one value of its symbols.
+struct SegmentInstance {
+  struct Export {
+    Shape shape;
+    size_t bytes = 0;
+    Address address;
+  };
+  /// What one step of the schedule does.
+  struct Launched {
+    const Segment::Call* call = nullptr;
+    std::shared_ptr<const Launch> launch;
+  };
+  std::unique_ptr<Schedule> schedule;  ///< Null if there is nothing to run.
+  std::vector<Launched> launched;
+  size_t arena_bytes = 0;
+  std::vector<size_t> import_bytes;
+  std::vector<size_t> lasting_bytes;
+  std::vector<Export> exports;
+};
+
+SegmentInstance instantiate(const Segment& segment, const Program& program, const Bindings& bindings, Stream& stream);
+
+/// Fails if no memory could hold such a tensor.
+size_t bytes_of(DType dtype, const Shape& shape);
+
+}  // namespace camshaft
