@@ -12,7 +12,10 @@ def expected_outputs(model, inputs):
     if model.graph.name == BEYOND_ONNXRUNTIME.name:
         x, pixels = inputs["x"], inputs["file"][-6:].reshape(1, 2, 3)
         return {"pixels": pixels, "bits": x.view(np.int32), "products": x.cumprod(), "scaled": x * np.float32(2.5)}
-    session = onnxruntime.InferenceSession(model.SerializeToString())
+    options = onnxruntime.SessionOptions()
+    # Its optimizer turns products with dequantized weights into ones that also round the other operand.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     return dict(zip((output.name for output in model.graph.output), session.run(None, inputs), strict=True))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 import camshaft
-from backends.operator_cases.case import Case, case, data, each, integers, normal, uniform, weight
+from backends.operator_cases.case import Case, case, choice, cycle, data, each, integers, normal, uniform, weight
 from small_models import parse
 
 ENGINES = Path(__file__).with_name("engines")
@@ -27,6 +27,7 @@ def from_case(example: Case, **options):
     precision = options.get("precision", "fp32")
     model = example.model(precision)
     model.opset_import.extend(onnx.helper.make_opsetid(domain, 2) for domain in ("ai.onnx.ml", "frozen"))
+    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
     model.ir_version = 11
     return Frozen(model, [example.feeds(size, precision, seed) for seed, size in enumerate(example.sizes)], options)
 
@@ -190,6 +191,123 @@ BEYOND_ONNXRUNTIME = case(
     sizes="n=17",
 )
 
+# Quantized weights have over 1,024 elements, or the build would fold them to floats.
+NARROW_WEIGHTS = case(
+    "narrow_weights",
+    """
+    fours = Cast<to=22>(nibbles)  by_block = DequantizeLinear<axis=0, block_size=16>(fours, block_scales)
+    int4_product = MatMul(x, by_block)
+    unsigned = Cast<to=21>(codes)  middle = Cast<to=21>(eights)
+    by_column = DequantizeLinear(unsigned, column_scales, middle)  uint4_product = MatMul(x, by_column)
+    e4m3 = Cast<to=17>(w)  float_weights = DequantizeLinear(e4m3, $0.5)
+    small = QuantizeLinear<output_dtype=17>(x, $0.25)  rounded = DequantizeLinear(small, $0.25)
+    float8_product = MatMul(rounded, float_weights)
+    e5m2 = Cast<to=19>(x)  coarse = Cast<to=1>(e5m2)""",
+    opset=21,
+    x="f32[n,32]",
+    nibbles=weight("i8[32,40]", integers(-8, 7)),
+    block_scales=weight("f32[2,40]", uniform(0.05, 0.1)),
+    codes=weight("u8[32,40]", integers(0, 15)),
+    eights=weight("u8[40]", integers(7, 9)),
+    column_scales=weight("f32[40]", uniform(0.05, 0.1)),
+    w=weight("f32[32,40]"),
+    sizes="n=1; n=5",
+)
+
+N_BIT_PRODUCTS = case(
+    "n_bit_products",
+    """
+    symmetric = com.microsoft.MatMulNBits<K=64, N=24, bits=4, block_size=32>(x, fours, scales)
+    shifted = com.microsoft.MatMulNBits<K=64, N=24, bits=4, block_size=32>(x, fours, scales, zeros, "", bias)
+    wide = com.microsoft.MatMulNBits<K=64, N=24, bits=8, block_size=32>(x, eights, scales)""",
+    x="f32[1,n,64]",
+    fours=weight("u8[24,2,16]", integers(0, 255)),
+    eights=weight("u8[24,2,32]", integers(0, 255)),
+    scales=weight("f32[24,2]", uniform(0.01, 0.02)),
+    zeros=weight("u8[24,1]", integers(0, 255)),
+    bias=weight("f32[24]"),
+    sizes="n=1; n=3",
+)
+
+# The scales are powers of two and the image holds whole numbers, so that every sum is exact on every device.
+QUANTIZED = case(
+    "quantized",
+    """
+    q = QuantizeLinear(image, $0.5, middle)  x = DequantizeLinear(q, $0.5, middle)
+    filters = DequantizeLinear<axis=0>(w, scales)  c = Conv<pads=[1, 1, 1, 1]>(x, filters)  active = Relu(c)
+    q2 = QuantizeLinear<output_dtype=3>(active, $0.25)  y = DequantizeLinear(q2, $0.25)
+    pooled = GlobalMaxPool(y)  flat = Flatten(pooled)
+    matrix = DequantizeLinear(m, $0.015625)  logits = MatMul(flat, matrix)
+    integer_conv = ConvInteger(q, w, middle)
+    codes, step, zero = DynamicQuantizeLinear(flat)  integer_product = MatMulInteger(codes, m, zero)""",
+    opset=21,
+    image=data("f32[n,4,5,5]", integers(-6, 6)),
+    middle=weight("u8[]", integers(120, 130)),
+    w=weight("i8[32,4,3,3]", integers(-50, 50)),
+    scales=weight("f32[32]", choice(1 / 32, 1 / 64)),
+    m=weight("i8[32,40]", integers(-50, 50)),
+    sizes="n=1; n=2",
+)
+
+RECURRENT = case(
+    "recurrent",
+    """
+    both, hidden, cell = LSTM<hidden_size=4, direction="bidirectional">(x, w, r, b, lengths, start, start, peepholes)
+    plain = LSTM<hidden_size=4>(x, forward_w, forward_r)""",
+    x="f32[t,n,3]",
+    w=weight("f32[2,16,3]", normal(0, 0.5)),
+    r=weight("f32[2,16,4]", normal(0, 0.5)),
+    b=weight("f32[2,32]"),
+    lengths=data("i32[n]", integers(1, 3)),
+    start="f32[2,n,4]",
+    peepholes=weight("f32[2,12]"),
+    forward_w=weight("f32[1,16,3]", normal(0, 0.5)),
+    forward_r=weight("f32[1,16,4]", normal(0, 0.5)),
+    sizes="t=3 n=1; t=6 n=3",
+)
+
+CACHED_ATTENTION = case(
+    "cached_attention",
+    """
+    attended, keys, values = Attention<is_causal=1>(q, k, v, "", past_keys, past_values)""",
+    opset=23,
+    q="f32[1,4,t,16]",
+    k="f32[1,2,t,16]",
+    v="f32[1,2,t,16]",
+    past_keys="f32[1,2,p,16]",
+    past_values="f32[1,2,p,16]",
+    sizes="t=3 p=0; t=1 p=3; t=2 p=4",
+)
+
+GROUP_QUERY_ATTENTION = case(
+    "group_query_attention",
+    """
+    attended, keys, values = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2, do_rotary=1>(
+        q, k, v, past_keys, past_values, last, total, cos, sin)""",
+    q="f32[2,1,64]",
+    k="f32[2,1,32]",
+    v="f32[2,1,32]",
+    past_keys="f32[2,2,p,16]",
+    past_values="f32[2,2,p,16]",
+    last=data("i32[2]", cycle(4, 2)),
+    total=data("i32[]", cycle(5)),
+    cos=weight("f32[8,8]", uniform(-1, 1)),
+    sin=weight("f32[8,8]", uniform(-1, 1)),
+    sizes="p=4; p=7",
+)
+
+SUPPRESSION = case(
+    "suppression",
+    """
+    by_corners = NonMaxSuppression(boxes, scores, $[4], $[0.3], $[0.2])
+    by_centres = NonMaxSuppression<center_point_box=1>(boxes, scores, limit, overlap)""",
+    boxes=data("f32[2,n,4]", uniform(0, 1)),
+    scores=data("f32[2,3,n]", uniform(0, 1)),
+    limit=data("i64[1]", integers(3, 9)),
+    overlap=data("f32[1]", uniform(0.1, 0.4)),
+    sizes="n=5; n=40",
+)
+
 PORTS = parse(
     """g (seq(float[n]) items, float[m] item, optional(float[2]) maybe) => (seq(float[k]) more, bool given) {
         more = SequenceInsert(items, item)
@@ -210,7 +328,13 @@ MODELS = {
         for example in (
             *(FLOAT_FUNCTIONS, INTEGER_FUNCTIONS, INDEXING, CONVOLUTIONS, TRANSFORMER),
             *(CONTROL_FLOW, DATA_DEPENDENT, HOST_CALLS, BEYOND_ONNXRUNTIME),
+            *(NARROW_WEIGHTS, N_BIT_PRODUCTS, QUANTIZED, RECURRENT, CACHED_ATTENTION, GROUP_QUERY_ATTENTION),
+            SUPPRESSION,
         )
+    },
+    **{
+        f"{example.name}_fp16": from_case(example, precision="fp16")
+        for example in (NARROW_WEIGHTS, N_BIT_PRODUCTS, RECURRENT, CACHED_ATTENTION)
     },
     "convolutions_fp16": from_case(CONVOLUTIONS, precision="fp16", shapes={"image": (1, 3, 6, 6)}, notes={"é": "ü"}),
     "transformer_fp16": from_case(TRANSFORMER, precision="fp16", keep_fp32="LogSoftmax"),
