@@ -19,6 +19,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "weights are mapped as they are stored");
 
 constexpr std::string_view kMagic = "CAMSHAFT";
+/// Every version from the first to the one that is written has been released, and stays readable.
+constexpr uint64_t kFirstFormatVersion = 1;
 constexpr uint64_t kFormatVersion = 1;
 constexpr std::string_view kRebuild = "copy the file again, or build it again from the ONNX model";
 
@@ -60,9 +62,13 @@ Preamble read_preamble(std::string_view bytes, std::string_view name) {
   if (bytes.size() < sizeof(Preamble) || !bytes.starts_with(kMagic)) fail_foreign(bytes, name);
   Preamble preamble;
   std::memcpy(&preamble, bytes.data(), sizeof preamble);
-  if (preamble.version != kFormatVersion) {
-    throw Error(fmt::format("{} has format version {}, and this release reads version {}", name, preamble.version,
-                            kFormatVersion),
+  if (preamble.version < kFirstFormatVersion) {
+    throw Error(fmt::format("{} is corrupt: no release wrote format version {}", name, preamble.version),
+                std::string(kRebuild));
+  }
+  if (preamble.version > kFormatVersion) {
+    throw Error(fmt::format("{} has format version {}, and this release reads versions up to {}", name,
+                            preamble.version, kFormatVersion),
                 "upgrade Camshaft, or build the engine again from the ONNX model");
   }
   if (bytes.size() < preamble.file_bytes) {

@@ -91,8 +91,9 @@ def test_a_flipped_bit_is_refused_unless_it_is_in_padding(saved):
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         (b"<html>" * 20, "not a Camshaft engine"),
         (b"CAMSHAFT" + struct.pack("<Q", 2) + bytes(100), "format version 2"),
+        (b"CAMSHAFT" + bytes(108), "no release wrote format version 0"),
     ],
-    ids=["empty", "onnx", "tensorrt", "tensorrt_after_json", "lfs", "html", "later_version"],
+    ids=["empty", "onnx", "tensorrt", "tensorrt_after_json", "lfs", "html", "later_version", "no_version"],
 )
 def test_foreign_files_are_named(contents, message, tmp_path):
     (tmp_path / "given.engine").write_bytes(contents)
