@@ -29,7 +29,7 @@ else()
   set(cuda_headers ${prefix}/include ${prefix}/targets/x86_64-linux/include)
 endif()
 
-file(GLOB kernels CONFIGURE_DEPENDS src/backends/cuda/kernels/*.cuh)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS src/backends/cuda/*.cuh)
 set(embedded ${GENERATED_DIR}/embedded_headers.cpp)
 add_custom_command(OUTPUT ${embedded} DEPENDS ${kernels} cmake/EmbedHeaders.cmake VERBATIM
                    COMMAND ${CMAKE_COMMAND} "-DHEADERS=${kernels}" -DOUTPUT=${embedded}

@@ -6,7 +6,7 @@
 #include <map>
 #include <sstream>
 
-#include "backends/cuda/hopper/source.h"
+#include "backends/cuda/families/hopper/source.h"
 #include "harness.h"
 
 namespace harness {
@@ -35,27 +35,26 @@ hopper::Axis read_axis(const Keys& keys, const std::string& axis) {
   return result;
 }
 
-hopper::Problem read_problem(const Keys& keys) {
-  hopper::Problem problem;
-  problem.element = number(keys, "bf16", 0) != 0 ? hopper::Element::kBFloat16 : hopper::Element::kHalf;
-  problem.batch = number(keys, "batch", 1);
-  problem.m = number(keys, "m", 0);
-  problem.n = number(keys, "n", 0);
-  problem.k = number(keys, "k", 0);
-  problem.a_row_stride = problem.b_row_stride = problem.k + number(keys, "gap", 0);
-  problem.a_batch_stride = number(keys, "batched_a", 1) * problem.m * problem.a_row_stride;
-  problem.b_batch_stride = number(keys, "batched_b", 0) * problem.n * problem.b_row_stride;
-  problem.b_is_constant = problem.b_batch_stride == 0;
-  if (problem.m == 0) {
+hopper::Gemm read_problem(const Keys& keys) {
+  hopper::Gemm gemm;
+  gemm.element = number(keys, "bf16", 0) != 0 ? hopper::Element::kBFloat16 : hopper::Element::kHalf;
+  gemm.batch = number(keys, "batch", 1);
+  gemm.m = number(keys, "m", 0);
+  gemm.n = number(keys, "n", 0);
+  gemm.k = number(keys, "k", 0);
+  gemm.a_row_stride = gemm.b_row_stride = gemm.k + number(keys, "gap", 0);
+  gemm.a_batch_stride = number(keys, "batched_a", 1) * gemm.m * gemm.a_row_stride;
+  gemm.b_batch_stride = number(keys, "batched_b", 0) * gemm.n * gemm.b_row_stride;
+  gemm.b_is_constant = gemm.b_batch_stride == 0;
+  if (gemm.m == 0) {
     const hopper::Axis height = read_axis(keys, "h"), width = read_axis(keys, "w");
-    problem.convolution = {height, width, width.input * problem.a_row_stride};
-    problem.m = height.output * width.output;
-    problem.a_batch_stride = height.input * problem.convolution->line_stride;
-    problem.b_row_stride = height.taps * width.taps * problem.k;
+    gemm.convolution = {height, width, width.input * gemm.a_row_stride};
+    gemm.m = height.output * width.output;
+    gemm.a_batch_stride = height.input * gemm.convolution->line_stride;
+    gemm.b_row_stride = height.taps * width.taps * gemm.k;
   }
-  if (keys.contains("groups"))
-    problem.statistics = {number(keys, "groups", 1), number(keys, "channels", problem.n), 1e-5f};
-  return problem;
+  if (keys.contains("groups")) gemm.statistics = {number(keys, "groups", 1), number(keys, "channels", gemm.n), 1e-5f};
+  return gemm;
 }
 
 Case read_case(const std::string& line, size_t candidate_count) {
@@ -65,22 +64,21 @@ Case read_case(const std::string& line, size_t candidate_count) {
   words >> test.name;
   Keys keys;
   for (std::string word; words >> word;) keys.emplace(word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
-  test.problem = read_problem(keys);
+  test.gemm = read_problem(keys);
   test.epilogue = text(keys, "epilogue", "Bias");
   test.transform = text(keys, "transform", "");
-  test.problem.transforms_a = !test.transform.empty();
+  test.gemm.transforms_a = !test.transform.empty();
   test.bias_offset = static_cast<int>(number(keys, "offset", 0));
-  test.problem.epilogue_instructions = test.epilogue == "Gelu" ? 12 : test.epilogue == "Silu" ? 8 : 2;
-  test.problem.epilogue_bytes = test.epilogue == "Residual" ? 4 : 2;
-  if (!hopper::supports(test.problem)) throw std::runtime_error(test.name + " is not supported");
+  test.gemm.epilogue_instructions = test.epilogue == "Gelu" ? 12 : test.epilogue == "Silu" ? 8 : 2;
+  test.gemm.epilogue_bytes = test.epilogue == "Residual" ? 4 : 2;
+  if (!hopper::supports(test.gemm)) throw std::runtime_error(test.name + " is not supported");
   for (const auto& [key, value] : keys) {
     if (key != "config") continue;
     test.configs.push_back(hopper::parse_config(value).value());
-    if (!hopper::fits(test.problem, test.configs.back()))
-      throw std::runtime_error(value + " does not fit " + test.name);
+    if (!hopper::fits(test.gemm, test.configs.back())) throw std::runtime_error(value + " does not fit " + test.name);
   }
   if (test.configs.empty()) {
-    test.configs = hopper::candidates(test.problem, kH100Multiprocessors);
+    test.configs = hopper::candidates(test.gemm, kH100Multiprocessors);
     test.configs.resize(std::min(test.configs.size(), candidate_count));
   }
   return test;
@@ -94,8 +92,13 @@ std::string head(hopper::Element element) {
 std::string compile(const std::string& source, const std::string& path) {
   nvrtcProgram program = nullptr;
   check(nvrtcCreateProgram(&program, source.c_str(), "product.cu", 0, nullptr, nullptr));
-  const char* options[] = {"-arch=sm_90a",   "-std=c++17",          "-default-device", "-Isrc/backends/cuda/kernels",
-                           "-Ibench/hopper", "-Xptxas=-warn-spills"};
+  const char* options[] = {"-arch=sm_90a",
+                           "-std=c++17",
+                           "-default-device",
+                           "-Isrc/backends/cuda/kernels",
+                           "-Isrc/backends/cuda/families/hopper",
+                           "-Ibench/hopper",
+                           "-Xptxas=-warn-spills"};
   const nvrtcResult result = nvrtcCompileProgram(program, std::size(options), options);
   size_t size = 0;
   check(nvrtcGetProgramLogSize(program, &size));
@@ -123,10 +126,10 @@ std::vector<Case> read_cases(const std::string& path, size_t candidate_count) {
 }
 
 std::string product_program(const Case& test, const hopper::Config& config) {
-  const hopper::Source source = hopper::product_source(test.problem, config, "fetch", "finish");
+  const hopper::Source source = hopper::product_source(test.gemm, config, "fetch", "finish");
   const std::string transform = test.transform.empty() ? "" : "TRANSFORM_LAMBDAS(" + test.transform + ");\n  ";
   const char* defines = std::getenv("KERNEL_PROLOGUE");
-  return (defines != nullptr ? defines : "") + ("\n" + head(test.problem.element)) + source.preamble +
+  return (defines != nullptr ? defines : "") + ("\n" + head(test.gemm.element)) + source.preamble +
          "extern \"C\" __global__ void " + source.attributes + " run(" + source.parameter + ", Tensors tensors) {\n" +
          "  EPILOGUE_LAMBDAS(" + test.epilogue + ");\n  " + transform + source.call + "\n}\n";
 }

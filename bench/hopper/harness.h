@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/cuda/hopper/launch.h"
+#include "backends/cuda/families/hopper/grid_setup.h"
 
 namespace harness {
 
@@ -22,13 +22,13 @@ void check(Status status, int line = __builtin_LINE(), const char* file = __buil
 /// A line of a case file: a name, then key=value pairs.
 struct Case {
   std::string name;
-  hopper::Problem problem;
+  hopper::Gemm gemm;
   std::string epilogue;   ///< A struct of kernels.cuh.
   std::string transform;  ///< Empty, or the activation that follows a scale and shift of A: Relu or Silu.
   int bias_offset = 0;    ///< Added to every bias, to show that the statistics survive a large mean.
   std::vector<hopper::Config> configs;
 
-  int64_t rows() const { return problem.batch * problem.m; }
+  int64_t rows() const { return gemm.batch * gemm.m; }
 };
 
 /// A case without `config` keys gets its first `candidate_count` candidates.

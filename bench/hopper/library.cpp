@@ -18,7 +18,7 @@ void* pointer(CUdeviceptr address) { return std::bit_cast<void*>(address); }
 double time_cublas(const Case& test, const Buffers& buffers) {
   static cublasLtHandle_t handle = nullptr;
   if (handle == nullptr) check(cublasLtCreate(&handle));
-  const hopper::Problem& problem = test.problem;
+  const hopper::Gemm& gemm = test.gemm;
   cublasLtMatmulDescOpaque_t operation;
   check(cublasLtMatmulDescInit(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F));
   const auto set = [&](auto attribute, auto value) {
@@ -28,9 +28,9 @@ double time_cublas(const Case& test, const Buffers& buffers) {
   set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
   set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, buffers.bias);
   cublasLtMatrixLayoutOpaque_t a, b, d;
-  check(cublasLtMatrixLayoutInit(&b, CUDA_R_16F, problem.k, problem.n, problem.b_row_stride));
-  check(cublasLtMatrixLayoutInit(&a, CUDA_R_16F, problem.k, test.rows(), problem.a_row_stride));
-  check(cublasLtMatrixLayoutInit(&d, CUDA_R_16F, problem.n, test.rows(), problem.n));
+  check(cublasLtMatrixLayoutInit(&b, CUDA_R_16F, gemm.k, gemm.n, gemm.b_row_stride));
+  check(cublasLtMatrixLayoutInit(&a, CUDA_R_16F, gemm.k, test.rows(), gemm.a_row_stride));
+  check(cublasLtMatrixLayoutInit(&d, CUDA_R_16F, gemm.n, test.rows(), gemm.n));
   cublasLtMatmulPreferenceOpaque_t preference;
   check(cublasLtMatmulPreferenceInit(&preference));
   check(cublasLtMatmulPreferenceSetAttribute(&preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &kWorkspaceBytes,
@@ -65,12 +65,11 @@ double time_cudnn(const Case& test, const Buffers& buffers) {
     check(cudnnCreateFilterDescriptor(&filter));
     check(cudnnCreateConvolutionDescriptor(&convolution));
   }
-  const hopper::Problem& problem = test.problem;
-  const hopper::Axis &h = problem.convolution->height, &w = problem.convolution->width;
-  check(cudnnSetTensor4dDescriptor(x, CUDNN_TENSOR_NHWC, CUDNN_DATA_HALF, problem.batch, problem.k, h.input, w.input));
-  check(
-      cudnnSetTensor4dDescriptor(y, CUDNN_TENSOR_NHWC, CUDNN_DATA_HALF, problem.batch, problem.n, h.output, w.output));
-  check(cudnnSetFilter4dDescriptor(filter, CUDNN_DATA_HALF, CUDNN_TENSOR_NHWC, problem.n, problem.k, h.taps, w.taps));
+  const hopper::Gemm& gemm = test.gemm;
+  const hopper::Axis &h = gemm.convolution->height, &w = gemm.convolution->width;
+  check(cudnnSetTensor4dDescriptor(x, CUDNN_TENSOR_NHWC, CUDNN_DATA_HALF, gemm.batch, gemm.k, h.input, w.input));
+  check(cudnnSetTensor4dDescriptor(y, CUDNN_TENSOR_NHWC, CUDNN_DATA_HALF, gemm.batch, gemm.n, h.output, w.output));
+  check(cudnnSetFilter4dDescriptor(filter, CUDNN_DATA_HALF, CUDNN_TENSOR_NHWC, gemm.n, gemm.k, h.taps, w.taps));
   check(cudnnSetConvolution2dDescriptor(convolution, h.pad_before, w.pad_before, h.stride, w.stride, h.dilation,
                                         w.dilation, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
   check(cudnnSetConvolutionMathType(convolution, CUDNN_TENSOR_OP_MATH));
@@ -84,7 +83,7 @@ double time_cudnn(const Case& test, const Buffers& buffers) {
 }  // namespace
 
 double time_library(const Case& test, const Buffers& buffers) {
-  return test.problem.convolution ? time_cudnn(test, buffers) : time_cublas(test, buffers);
+  return test.gemm.convolution ? time_cudnn(test, buffers) : time_cublas(test, buffers);
 }
 
 }  // namespace harness

@@ -6,7 +6,7 @@
 #include <set>
 #include <thread>
 
-#include "backends/cuda/hopper/layout.h"
+#include "backends/cuda/families/hopper/layout.h"
 #include "harness.h"
 
 namespace harness {
@@ -45,7 +45,7 @@ void run_support(const Buffers& buffers, const std::string& name, int64_t thread
                        buffers.stream, pointers, nullptr));
 }
 
-void launch_dependent(CUfunction kernel, hopper::Launch launch, const Buffers& buffers, Tensors tensors) {
+void launch_dependent(CUfunction kernel, hopper::GridSetup launch, const Buffers& buffers, Tensors tensors) {
   CUlaunchAttribute overlap{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
   overlap.value.programmaticStreamSerializationAllowed = 1;
   const CUlaunchConfig config{launch.grid, 1, 1, launch.block, 1, 1, launch.shared_bytes, buffers.stream, &overlap, 1};
@@ -54,7 +54,7 @@ void launch_dependent(CUfunction kernel, hopper::Launch launch, const Buffers& b
 }
 
 Reference make_reference(const Case& test) {
-  const hopper::Problem& p = test.problem;
+  const hopper::Gemm& p = test.gemm;
   const auto [height, width, line_stride] = hopper::geometry(p);
   const int64_t row_step = test.rows() * p.n * p.b_row_stride > (int64_t{1} << 31) ? 37 : 1;
   const int64_t transform = test.transform.empty() ? 0 : test.transform == "Relu" ? 1 : 2;
@@ -64,42 +64,42 @@ Reference make_reference(const Case& test) {
 
 /// Checks and optionally times each configuration, and returns how many were wrong.
 int run_case(const Case& test, const Buffers& buffers, bool timed) {
-  const hopper::Problem& problem = test.problem;
+  const hopper::Gemm& gemm = test.gemm;
   hopper::Device device{cuTensorMapEncodeTiled, cuTensorMapEncodeIm2col};
   check(cuDeviceGetAttribute(&device.multiprocessor_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 0));
-  const Tensors tensors{buffers.bias, buffers.residual, buffers.result, unsigned(problem.n)};
+  const Tensors tensors{buffers.bias, buffers.residual, buffers.result, unsigned(gemm.n)};
   const Reference reference = make_reference(test);
-  const int64_t guarded_elements = camshaft::round_up((test.rows() + 256) * problem.n, kBlock);
-  const int64_t groups = problem.statistics ? problem.batch * problem.statistics->groups : 0;
-  run_support(buffers, "fill", problem.n, buffers.bias, 1.0f, float(test.bias_offset));
-  run_support(buffers, "multiply", camshaft::divide_up(test.rows(), reference.row_step) * problem.n, reference,
-              buffers.a, buffers.b, buffers.residual, buffers.expected);
+  const int64_t guarded_elements = camshaft::round_up((test.rows() + 256) * gemm.n, kBlock);
+  const int64_t groups = gemm.statistics ? gemm.batch * gemm.statistics->groups : 0;
+  run_support(buffers, "fill", gemm.n, buffers.bias, 1.0f, float(test.bias_offset));
+  run_support(buffers, "multiply", camshaft::divide_up(test.rows(), reference.row_step) * gemm.n, reference, buffers.a,
+              buffers.b, buffers.residual, buffers.expected);
 
   int failures = 0;
   for (const hopper::Config& config : test.configs) {
     const CUfunction kernel = function(load(product_program(test, config)), "run");
     check(cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                             hopper::shared_bytes(problem, config)));
+                             hopper::shared_bytes(gemm, config)));
     const auto enqueue = [&](int launch) {
       const CUdeviceptr b = buffers.weights(test, launch);
-      launch_dependent(kernel, hopper::product_launch(device, problem, config, buffers.a, b, buffers.workspace),
-                       buffers, tensors);
+      launch_dependent(kernel, hopper::product_grid(device, gemm, config, buffers.a, b, buffers.workspace), buffers,
+                       tensors);
       if (groups == 0) return;
       const CUdeviceptr inverse_deviation = buffers.statistics + groups * sizeof(float);
       launch_dependent(function(buffers.support, "merge"),
-                       hopper::merge_launch(problem, config, buffers.workspace, buffers.statistics, inverse_deviation),
+                       hopper::merge_grid(gemm, config, buffers.workspace, buffers.statistics, inverse_deviation),
                        buffers, tensors);
     };
     std::printf("%s %s ", test.name.c_str(), hopper::name(config).c_str());
     check(cuMemsetD16Async(buffers.result, 0xffff, guarded_elements, buffers.stream));
-    check(cuMemsetD8Async(buffers.workspace, 0xff, hopper::workspace_bytes(problem, config) + 1, buffers.stream));
+    check(cuMemsetD8Async(buffers.workspace, 0xff, hopper::workspace_bytes(gemm, config) + 1, buffers.stream));
     check(cuMemsetD32Async(buffers.errors, 0, 2, buffers.stream));
     enqueue(0);
     run_support(buffers, "compare" + test.epilogue, guarded_elements, reference, tensors, buffers.expected,
                 buffers.errors);
     if (groups != 0) {
-      run_support(buffers, "compare_statistics", groups * kBlock, tensors, unsigned(problem.m),
-                  unsigned(problem.statistics->channels), unsigned(problem.statistics->groups), buffers.statistics,
+      run_support(buffers, "compare_statistics", groups * kBlock, tensors, unsigned(gemm.m),
+                  unsigned(gemm.statistics->channels), unsigned(gemm.statistics->groups), buffers.statistics,
                   buffers.errors);
     }
     std::array<unsigned, 2> errors{};
@@ -117,7 +117,7 @@ int run_case(const Case& test, const Buffers& buffers, bool timed) {
 void compile_all(const std::vector<Case>& cases) {
   std::set<std::string> distinct;
   for (const Case& test : cases) {
-    distinct.insert(support_program(test.problem.element));
+    distinct.insert(support_program(test.gemm.element));
     for (const hopper::Config& config : test.configs) distinct.insert(product_program(test, config));
   }
   const std::vector<std::string> programs(distinct.begin(), distinct.end());
@@ -139,7 +139,7 @@ int run_all(const std::string& mode, const std::vector<Case>& cases) {
   std::map<hopper::Element, Buffers> all_buffers;
   int failures = 0;
   for (const Case& test : cases) {
-    const Buffers& buffers = all_buffers.try_emplace(test.problem.element, test.problem.element).first->second;
+    const Buffers& buffers = all_buffers.try_emplace(test.gemm.element, test.gemm.element).first->second;
     if (mode == "library") {
       std::printf("%s library %.2f\n", test.name.c_str(), time_library(test, buffers));
       std::fflush(stdout);
@@ -165,11 +165,11 @@ Buffers::Buffers(hopper::Element element) : support(load(support_program(element
 }
 
 CUdeviceptr Buffers::weights(const Case& test, int launch) const {
-  return b + launch * camshaft::round_up(test.problem.n * test.problem.b_row_stride * hopper::kElementBytes, 1024);
+  return b + launch * camshaft::round_up(test.gemm.n * test.gemm.b_row_stride * hopper::kElementBytes, 1024);
 }
 
 double time_in_graph(const Case& test, const Buffers& buffers, const std::function<void(int)>& enqueue) {
-  const double work = double(test.rows()) * test.problem.n * (test.problem.b_row_stride + 300);
+  const double work = double(test.rows()) * test.gemm.n * (test.gemm.b_row_stride + 300);
   const int launches = int(std::clamp(1.5e11 / work, 4.0, 24.0));
   enqueue(0);
   CUgraph graph = nullptr;

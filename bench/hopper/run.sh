@@ -6,7 +6,10 @@ set -eu
 cuda=${CUDA_HOME:-/usr/local/cuda}
 folder=build/hopper
 mkdir -p $folder
-${CXX:-c++} -std=c++20 -O1 -Isrc -isystem "$cuda/include" bench/hopper/*.cpp src/backends/cuda/hopper/*.cpp \
+family=src/backends/cuda/families/hopper
+${CXX:-c++} -std=c++20 -O1 -Isrc -isystem "$cuda/include" bench/hopper/*.cpp \
+  $family/candidates.cpp $family/config.cpp $family/estimate.cpp $family/gemm.cpp $family/grid_setup.cpp \
+  $family/layout.cpp $family/source.cpp $family/tensor_maps.cpp \
   -L"$cuda/lib64" -L"$cuda/lib64/stubs" -Wl,-rpath,"$cuda/lib64" -lcuda -lnvrtc -lcublasLt -lcudnn -o $folder/hopper_bench
 
 CUBIN_CACHE=$(mktemp -d)

@@ -95,7 +95,7 @@ class Decoder {
 
   EngineRecord record() const {
     EngineRecord result{.options = options(*header_.options())};
-    if (const format::Target* target = header_.planned_for()) {
+    if (const format::PlannedFor* target = header_.planned_for()) {
       result.planned_for = {target->release()->str(), target->is_gpu(), target->device()->str()};
     }
     for (const format::Plan* plan : *header_.plans())

@@ -217,9 +217,9 @@ class Encoder {
                                  value.tuning_limit_seconds, notes, keep_fp32);
   }
 
-  Offset<format::Target> target(const Target& value) {
+  Offset<format::PlannedFor> target(const PlannedFor& value) {
     const auto release = text(value.release);
-    return format::CreateTarget(builder_, release, value.is_gpu, text(value.device));
+    return format::CreatePlannedFor(builder_, release, value.is_gpu, text(value.device));
   }
 
   Offset<format::Plan> plan(const Plans::value_type& entry) {

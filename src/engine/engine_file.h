@@ -14,7 +14,7 @@
 namespace camshaft {
 
 /// What plans were made for. It serves messages only: each plan's key says where it is valid.
-struct Target {
+struct PlannedFor {
   std::string release;
   bool is_gpu = false;
   std::string device;
@@ -23,7 +23,7 @@ struct Target {
 /// What an engine file holds beside its model.
 struct EngineRecord {
   BuildOptions options;
-  std::optional<Target> planned_for;
+  std::optional<PlannedFor> planned_for;
   Plans plans;
 };
 

@@ -12,13 +12,13 @@
 namespace camshaft {
 namespace {
 
-Target target_of(const Backend& backend) {
+PlannedFor target_of(const Backend& backend) {
   return {.release = std::string(version()), .is_gpu = !backend.device().is_cpu(), .device = backend.device_name()};
 }
 
-bool is_same_target(const Target& a, const Target& b) { return a.device == b.device && a.release == b.release; }
+bool is_same_target(const PlannedFor& a, const PlannedFor& b) { return a.device == b.device && a.release == b.release; }
 
-std::string why_plans_differ(const Target& then, const Target& now) {
+std::string why_plans_differ(const PlannedFor& then, const PlannedFor& now) {
   if (then.device != now.device) return fmt::format("it was built for {}, and this is {}", then.device, now.device);
   if (then.release != now.release) {
     return fmt::format("it was built by Camshaft {}, and this is {}", then.release, now.release);
@@ -27,8 +27,8 @@ std::string why_plans_differ(const Target& then, const Target& now) {
 }
 
 /// Says, once, that a loaded engine's plans do not serve here. Plans from the disk cache spare both work and message.
-void announce_replanning(const Target& then, Planner& planner) {
-  const Target now = target_of(planner.backend());
+void announce_replanning(const PlannedFor& then, Planner& planner) {
+  const PlannedFor now = target_of(planner.backend());
   // Other library versions cost a few cheap plans, which is common where torch has loaded its own cuDNN.
   const LogLevel level = is_same_target(then, now) ? LogLevel::kInfo : LogLevel::kWarning;
   const auto announce = [level, message = "planning the engine again: " + why_plans_differ(then, now)] {

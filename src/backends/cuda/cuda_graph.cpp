@@ -93,7 +93,7 @@ CUresult GraphBuilder::end_capture() {
   return result;
 }
 
-RecordedCall GraphBuilder::add(const Call& call, const Buffers& buffers, GraphNodes after) {
+RecordedCall GraphBuilder::add(const TacticCall& call, const Buffers& buffers, GraphNodes after) {
   current_ = {.frontier = std::move(after)};
   call.enqueue(*this, buffers);
   end_recording();
@@ -148,7 +148,7 @@ Owned<CUgraphExec> GraphBuilder::instantiate() const {
   return gpu_.own(executable, driver().cuGraphExecDestroy);
 }
 
-bool rebind(const Gpu& gpu, CUgraphExec executable, const RecordedCall& recorded, const Call& call,
+bool rebind(const Gpu& gpu, CUgraphExec executable, const RecordedCall& recorded, const TacticCall& call,
             const Buffers& buffers) {
   Rebinder rebinder(gpu, executable, recorded.nodes);
   call.enqueue(rebinder, buffers);

@@ -25,7 +25,7 @@ class GraphBuilder : private Queue {
   GraphBuilder& operator=(const GraphBuilder&) = delete;
   ~GraphBuilder() override;
 
-  RecordedCall add(const Call& call, const Buffers& buffers, GraphNodes after);
+  RecordedCall add(const TacticCall& call, const Buffers& buffers, GraphNodes after);
   const Owned<CUgraph>& graph() const { return graph_; }
   Owned<CUgraphExec> instantiate() const;
 
@@ -44,7 +44,7 @@ class GraphBuilder : private Queue {
 
 /// Gives a call that uses no library other buffers in an instantiated graph. False if the call then launches something
 /// else, after which the graph must not be used.
-bool rebind(const Gpu& gpu, CUgraphExec executable, const RecordedCall& recorded, const Call& call,
+bool rebind(const Gpu& gpu, CUgraphExec executable, const RecordedCall& recorded, const TacticCall& call,
             const Buffers& buffers);
 
 }  // namespace camshaft::cuda

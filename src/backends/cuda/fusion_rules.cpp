@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cuda/tactics/matrix_layout.h"
+#include "backends/cuda/product/matrix_layout.h"
 #include "backends/cuda/tactics/tactics.h"
 
 namespace camshaft::cuda {

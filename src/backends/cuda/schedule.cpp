@@ -15,7 +15,7 @@ namespace {
 using Blocks = std::span<void* const>;
 
 const CudaLaunch& launch_of(const Step& step) { return static_cast<const CudaLaunch&>(*step.launch); }
-const Call& call_of(const Step& step) { return *launch_of(step).prepared.call; }
+const TacticCall& call_of(const Step& step) { return *launch_of(step).prepared.call; }
 
 template <class Predicate>
 bool any_operand(const Step& step, Predicate predicate) {

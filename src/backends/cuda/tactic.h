@@ -51,9 +51,9 @@ class Queue {
 };
 
 /// A tactic at one concrete shape. Immutable and thread-safe.
-class Call {
+class TacticCall {
  public:
-  virtual ~Call() = default;
+  virtual ~TacticCall() = default;
   virtual size_t workspace_bytes() const { return 0; }
   /// Whether it launches through Queue::stream(), so that a graph can get its kernels only by recording that.
   virtual bool uses_library() const { return false; }
@@ -78,7 +78,7 @@ class Tactic {
   /// What it needs compiled.
   virtual DeviceFunctions functions() const { return {}; }
   /// Null if it cannot run this shape.
-  virtual std::unique_ptr<Call> prepare(const Gpu& gpu, const Bindings& bindings, PlanCache& cache) const = 0;
+  virtual std::unique_ptr<TacticCall> prepare(const Gpu& gpu, const Bindings& bindings, PlanCache& cache) const = 0;
 };
 
 using Tactics = std::vector<std::unique_ptr<Tactic>>;

@@ -111,7 +111,7 @@ TacticChoice::Prepared TacticChoice::prepare(const Gpu& gpu, const Bindings& bin
       if (saved_.insert(tactic.get()).second) {
         for (const auto& function : tactic->functions()) function->save(cache_);
       }
-      std::shared_ptr<const Call> call = tactic->prepare(gpu, bindings, cache_);
+      std::shared_ptr<const TacticCall> call = tactic->prepare(gpu, bindings, cache_);
       if (!call) continue;
       if (symbols_.empty()) call->save(cache_);
       if (prepared_.size() == kMostPreparedShapes) prepared_.clear();

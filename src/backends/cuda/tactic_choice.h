@@ -12,7 +12,7 @@ namespace camshaft::cuda {
 class TacticChoice {
  public:
   struct Prepared {
-    std::shared_ptr<const Call> call;
+    std::shared_ptr<const TacticCall> call;
     std::string tactic;
   };
 

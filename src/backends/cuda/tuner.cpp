@@ -160,7 +160,7 @@ double Tuner::relative_error(const KernelGroup& group, const Trial& trial) {
   return worst;
 }
 
-double Tuner::time(const Call& call, const Trial& trial, int launches) {
+double Tuner::time(const TacticCall& call, const Trial& trial, int launches) {
   const CUdeviceptr flush = scratch(kFlush, kCacheFlushBytes);
   const auto prelude = [&] {
     expect(driver().cuMemsetD8Async(flush, 0, kCacheFlushBytes, stream_.get()), "clear the cache");
@@ -178,7 +178,7 @@ double Tuner::time(const Call& call, const Trial& trial, int launches) {
 
 const Tactic& Tuner::fastest(const KernelGroup& group, std::span<const Tactic* const> candidates) {
   const ContextScope scope(gpu_.context());
-  std::vector<std::pair<const Tactic*, std::unique_ptr<Call>>> calls;
+  std::vector<std::pair<const Tactic*, std::unique_ptr<TacticCall>>> calls;
   size_t workspace_bytes = 0;
   for (const Tactic* tactic : candidates) {
     try {

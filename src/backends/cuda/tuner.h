@@ -24,7 +24,7 @@ class Tuner {
   Trial set_up(const KernelGroup& group, size_t workspace_bytes);
   void launch_helper(std::string_view call, DType dtype, std::vector<CUdeviceptr> addresses, int64_t count);
   double relative_error(const KernelGroup& group, const Trial& trial);
-  double time(const Call& call, const Trial& trial, int launches);
+  double time(const TacticCall& call, const Trial& trial, int launches);
 
   Gpu& gpu_;
   PlanCache& cache_;

@@ -5,10 +5,10 @@
 #include <set>
 
 #include "backends/cuda/compiler.h"
-#include "backends/cuda/hopper/launch.h"
-#include "backends/cuda/hopper/layout.h"
-#include "backends/cuda/hopper/source.h"
-#include "backends/cuda/kernels/hopper_parameters.cuh"
+#include "backends/cuda/families/hopper/grid_setup.h"
+#include "backends/cuda/families/hopper/hopper_parameters.cuh"
+#include "backends/cuda/families/hopper/layout.h"
+#include "backends/cuda/families/hopper/source.h"
 #include "backends/cuda/toolkit.h"
 #include "camshaft/error.h"
 
@@ -17,25 +17,25 @@ namespace {
 
 constexpr int kMultiprocessors = 132;
 
-Problem product(int64_t batch, int64_t m, int64_t n, int64_t k) {
+Gemm product(int64_t batch, int64_t m, int64_t n, int64_t k) {
   return {.batch = batch, .m = m, .n = n, .k = k, .a_row_stride = k, .a_batch_stride = m * k, .b_row_stride = k};
 }
 
-Problem convolution(int64_t batch, int64_t size, int64_t taps, int64_t n, int64_t k) {
+Gemm convolution(int64_t batch, int64_t size, int64_t taps, int64_t n, int64_t k) {
   const Axis axis{.input = size, .output = size, .taps = taps, .pad_before = taps / 2};
-  Problem problem = product(batch, size * size, n, k);
-  problem.b_row_stride = taps * taps * k;
-  problem.convolution = {axis, axis, size * k};
-  return problem;
+  Gemm gemm = product(batch, size * size, n, k);
+  gemm.b_row_stride = taps * taps * k;
+  gemm.convolution = {axis, axis, size * k};
+  return gemm;
 }
 
-Problem normalized(Problem problem, int64_t groups) {
-  problem.statistics = {.groups = groups, .channels = problem.n, .epsilon = 1e-5f};
-  problem.transforms_a = true;
-  return problem;
+Gemm normalized(Gemm gemm, int64_t groups) {
+  gemm.statistics = {.groups = groups, .channels = gemm.n, .epsilon = 1e-5f};
+  gemm.transforms_a = true;
+  return gemm;
 }
 
-std::vector<Problem> problems() {
+std::vector<Gemm> problems() {
   return {product(1, 1, 8, 8),
           product(1, 128, 768, 3072),
           product(3, 100003, 200, 72),
@@ -67,7 +67,7 @@ const Device kDevice{
         },
     .multiprocessor_count = kMultiprocessors};
 
-ProductParameters parameters_of(const Launch& launch) {
+ProductParameters parameters_of(const GridSetup& launch) {
   ProductParameters parameters;
   std::memcpy(&parameters, launch.parameter.data(), sizeof parameters);
   return parameters;
@@ -81,20 +81,20 @@ TEST(Hopper, DeclinesWhatTheCopyEngineCannotDescribe) {
   EXPECT_FALSE(supports(product(1 << 20, 1 << 20, 8, 8)));
   EXPECT_FALSE(supports(normalized(product(1, 64, 64, 64), 7)));
 
-  Problem problem = convolution(1, 512, 3, 8, 8);
-  EXPECT_TRUE(supports(problem));
-  problem.convolution->width.dilation = 128;
-  EXPECT_FALSE(supports(problem));
-  problem.convolution->width = {.input = 512 * 9, .output = 512, .stride = 9};
-  EXPECT_FALSE(supports(problem));
+  Gemm gemm = convolution(1, 512, 3, 8, 8);
+  EXPECT_TRUE(supports(gemm));
+  gemm.convolution->width.dilation = 128;
+  EXPECT_FALSE(supports(gemm));
+  gemm.convolution->width = {.input = 512 * 9, .output = 512, .stride = 9};
+  EXPECT_FALSE(supports(gemm));
 }
 
 TEST(Hopper, CandidatesFitAndAreIdentifiedByTheirNames) {
-  for (const Problem& problem : problems()) {
-    ASSERT_TRUE(supports(problem));
+  for (const Gemm& gemm : problems()) {
+    ASSERT_TRUE(supports(gemm));
     std::set<std::string> names;
-    for (const Config& config : candidates(problem, kMultiprocessors)) {
-      EXPECT_TRUE(fits(problem, config)) << name(config);
+    for (const Config& config : candidates(gemm, kMultiprocessors)) {
+      EXPECT_TRUE(fits(gemm, config)) << name(config);
       EXPECT_TRUE(names.insert(name(config)).second) << name(config);
       EXPECT_EQ(parse_config(name(config)), config);
     }
@@ -114,10 +114,10 @@ TEST(Hopper, RankingFollowsTheRegime) {
 
 // A barrier that expects other bytes than the copies bring would hang the GPU.
 TEST(Hopper, CopiesBringTheBytesThatAStageExpects) {
-  for (const Problem& problem : problems()) {
-    for (const Config& config : candidates(problem, kMultiprocessors)) {
+  for (const Gemm& gemm : problems()) {
+    for (const Config& config : candidates(gemm, kMultiprocessors)) {
       SCOPED_TRACE(name(config));
-      const Launch launch = product_launch(kDevice, problem, config, 0, 0, 0);
+      const GridSetup launch = product_grid(kDevice, gemm, config, 0, 0, 0);
       const ProductParameters parameters = parameters_of(launch);
       const uint64_t row_bytes = config.tile_depth * kElementBytes;
       EXPECT_EQ(parameters.a.opaque[0] * config.cluster_columns,
@@ -132,7 +132,7 @@ TEST(Hopper, CopiesBringTheBytesThatAStageExpects) {
 
 TEST(Hopper, DivisorsAreExact) {
   for (const uint64_t m : {1, 2, 3, 7, 641, 65535, 65536, 65537, 99999989}) {
-    const Launch launch = product_launch(kDevice, product(1, m, 8, 8), Config{}, 0, 0, 0);
+    const GridSetup launch = product_grid(kDevice, product(1, m, 8, 8), Config{}, 0, 0, 0);
     const Divisor by = parameters_of(launch).segment.line_positions;
     const uint64_t largest = (uint64_t{1} << 31) - 1;
     for (const uint64_t n : {uint64_t{0}, m - 1, m, largest / m * m - 1, largest / m * m, largest}) {
@@ -142,8 +142,8 @@ TEST(Hopper, DivisorsAreExact) {
 }
 
 TEST(Hopper, OneKernelServesEveryBatchAndImageSize) {
-  const Problem small = normalized(convolution(1, 9, 3, 64, 64), 32);
-  const Problem large = normalized(convolution(5, 300, 3, 64, 64), 32);
+  const Gemm small = normalized(convolution(1, 9, 3, 64, 64), 32);
+  const Gemm large = normalized(convolution(5, 300, 3, 64, 64), 32);
   for (const Config& config : candidates(large, kMultiprocessors)) {
     EXPECT_TRUE(fits(small, config));
     EXPECT_EQ(product_source(small, config, "f", "g").preamble, product_source(large, config, "f", "g").preamble);
@@ -171,9 +171,9 @@ TEST(Hopper, KernelsCompile) {
         return sums;
       };
       const auto transform = [](const auto&, const auto& fetched) { return widen(fetched); };)";
-  for (const Problem& problem : problems()) {
-    const Config best = candidates(problem, kMultiprocessors).front();
-    EXPECT_NO_THROW(compile(product_source(problem, best, "fetch", "finish", "fetch", "transform"), lambdas))
+  for (const Gemm& gemm : problems()) {
+    const Config best = candidates(gemm, kMultiprocessors).front();
+    EXPECT_NO_THROW(compile(product_source(gemm, best, "fetch", "finish", "fetch", "transform"), lambdas))
         << name(best);
   }
   EXPECT_NO_THROW(compile(merge_source(), ""));

@@ -10,7 +10,7 @@
 namespace camshaft::cuda {
 
 /// One launch of a kernel that KernelWriter wrote. It is left out at shapes that give it no blocks.
-struct Pass {
+struct Grid {
   std::shared_ptr<DeviceFunction> function;
   Dim blocks_x = 1;
   Dim blocks_y = 1;
@@ -18,8 +18,8 @@ struct Pass {
   int shared_bytes = 0;
 };
 
-/// A tactic that is a fixed list of passes.
-std::unique_ptr<Tactic> generated_tactic(std::string name, const KernelGroup& group, std::vector<Pass> passes,
+/// A tactic that is a fixed list of grids.
+std::unique_ptr<Tactic> generated_tactic(std::string name, const KernelGroup& group, std::vector<Grid> grids,
                                          Dim workspace_bytes = 0);
 
 inline std::string launch_bounds(int threads) { return "__launch_bounds__(" + std::to_string(threads) + ")"; }

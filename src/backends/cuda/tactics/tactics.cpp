@@ -1,6 +1,6 @@
 #include "backends/cuda/tactics/tactics.h"
 
-#include "backends/cuda/tactics/stages.h"
+#include "backends/cuda/tactics/parts.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -36,10 +36,10 @@ Tactics propose_tactics(const KernelGroup& group, const Target& target) {
   Tactics tactics;
   if (computes_left_operand(group)) {
     const Value operand = group.anchor->operand(0);
-    const Stage prologue = prologue_stage(group, operand, target);
+    const GroupPart prologue = prologue_part(group, operand, target);
     const auto rest = after_prologue(group, operand);
     for (auto& tactic : propose_tactics(*rest, target))
-      tactics.push_back(staged_tactic(group, prologue, {rest, std::move(tactic)}));
+      tactics.push_back(two_part_tactic(group, prologue, {rest, std::move(tactic)}));
     // Absorbing the operand wins only at some sizes, so it waits to be timed.
     Tactics absorbing;
     propose_hopper(group, target, absorbing);
@@ -54,9 +54,9 @@ Tactics propose_tactics(const KernelGroup& group, const Target& target) {
   }
   propose_depthwise(group, target, tactics);
   const auto head = head_of(group, group.outputs.front());
-  const Stage summary = summary_stage(group, target);
+  const GroupPart summary = summary_part(group, target);
   for (auto& tactic : propose_tactics(*head, target))
-    tactics.push_back(staged_tactic(group, {head, std::move(tactic)}, summary));
+    tactics.push_back(two_part_tactic(group, {head, std::move(tactic)}, summary));
   return tactics;
 }
 

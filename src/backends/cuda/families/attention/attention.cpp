@@ -1,0 +1,109 @@
+#include "backends/cuda/families/attention/attention.h"
+
+#include <algorithm>
+
+#include "backends/cuda/tactics/generated_tactic.h"
+#include "backends/cuda/tactics/tactics.h"
+#include "base/check.h"
+#include "base/dtypes.h"
+#include "base/rounding.h"
+#include "base/text.h"
+
+namespace camshaft::cuda {
+namespace {
+
+constexpr int64_t kLargestHead = 256;
+constexpr int64_t kWarpQueries = 16;
+
+struct Tiling {
+  int64_t warps;
+  int64_t keys;
+};
+
+/// As SharedRows::kPitch.
+int64_t pitch_of(int64_t size) { return round_up(size, 16) + 8; }
+
+std::unique_ptr<Tactic> attention_tactic(const KernelGroup& group, const Target& target, const Tiling& tiling) {
+  const Node& node = *group.anchor;
+  const Value q = node.operand(0);
+  const Value v = node.operand(2);
+  const int64_t key_size = q.dim(3).value();
+  const int64_t value_size = v.dim(3).value();
+  const int64_t stages = provably_le(v.dim(1), tiling.keys) ? 1 : 2;
+  const int64_t shared_bytes = 2 * (stages * tiling.keys * (pitch_of(key_size) + pitch_of(value_size)) +
+                                    tiling.warps * kWarpQueries * pitch_of(key_size));
+  if (shared_bytes > target.max_shared_bytes) return nullptr;
+
+  KernelWriter kernel(group, target, "attention.cuh");
+  const bool has_bias = node.operand_count() > 3;
+  kernel.declare(fmt::format(
+      "struct Config {{\n  static constexpr int kKeySize = {}, kValueSize = {}, kWarps = {}, kKeys = {}, kStages = "
+      "{};\n"
+      "  static constexpr bool kHasBias = {}, kZeroMaskedRows = {};\n}};",
+      key_size, value_size, tiling.warps, tiling.keys, stages, has_bias, node.attributes().flag("zero_masked_rows")));
+  const std::string read_bias = define_bias_reader(kernel, node);
+  const auto indices = [&](const Dims& dims) {
+    return join(dims, ", ", [&](const Dim& dim) { return "Index(" + kernel.print(dim) + ")"; });
+  };
+  const auto heads = [&](int operand) {
+    const std::optional<StridedView> view = strided_view(node.operand(operand), group);
+    check(view.has_value(), "attention reads its operands through strides");
+    return fmt::format("{{{} + ({}), {}}}", kernel.input_name(view->base), kernel.print(view->offset),
+                       indices({view->strides[0], view->strides[1], view->strides[2]}));
+  };
+  kernel.statement(fmt::format("attention<Config, {}>({}, {}, {}, out0, {{{}}}, float({:#.17g}), {});",
+                               storage_type_name(q.dtype()), heads(0), heads(1), heads(2),
+                               indices({q.dim(1), v.dim(1), q.dim(2), q.dim(2) / v.dim(2)}),
+                               node.attributes().real("scale"), read_bias));
+  const auto threads = static_cast<int>(tiling.warps * 32);
+  return generated_tactic(fmt::format("attention {}x{}", tiling.warps * kWarpQueries, tiling.keys), group,
+                          {{.function = kernel.finish("attention", launch_bounds(threads)),
+                            .blocks_x = q.dim(0) * q.dim(2) * ceil_div(q.dim(1), tiling.warps * kWarpQueries),
+                            .threads = threads,
+                            .shared_bytes = static_cast<int>(shared_bytes)}});
+}
+
+/// The size, up to `most` sixteens, that covers `count` in equal parts with the least waste.
+int64_t even_sixteens(const Dim& count, int64_t most) {
+  const int64_t sixteens = divide_up(typical_value(count), 16);
+  return count.is_constant() ? divide_up(sixteens, divide_up(sixteens, most)) : std::min<int64_t>(most, 4);
+}
+
+}  // namespace
+
+std::string define_bias_reader(KernelWriter& kernel, const Node& attention) {
+  if (attention.operand_count() <= 3) return "nullptr";
+  const Dims& dims = attention.operand(3).dims();
+  const Dims at{Dim::index("batch", dims[0]), Dim::index("head", dims[1]), Dim::index("query", dims[2]),
+                Dim::index("key", dims[3])};
+  kernel.define({.name = "read_bias", .value = attention.operand(3), .indices = at, .coordinates = at});
+  return "read_bias";
+}
+
+bool can_fuse_attention(const Node& attention, const Target& target) {
+  const auto key_size = attention.operand(0).dim(3).constant();
+  const auto value_size = attention.operand(2).dim(3).constant();
+  const auto fits = [](std::optional<int64_t> size) {
+    return size && *size > 0 && *size % 8 == 0 && *size <= kLargestHead;
+  };
+  // The result is staged where the queries were, so it must be no wider.
+  return target.architecture >= 80 && is_half(attention.operand(0).dtype()) && fits(key_size) && fits(value_size) &&
+         *value_size <= *key_size && (attention.operand_count() > 3 || attention.attributes().real("scale") > 0);
+}
+
+void propose_attention(const KernelGroup& group, const Target& target, Tactics& tactics) {
+  propose_hopper_attention(group, target, tactics);
+  const size_t hopper_tactics = tactics.size();
+  const Value q = group.anchor->operand(0);
+  const Dim keys = group.anchor->operand(1).dim(1);
+  const bool is_small_head = q.dim(3).value() <= 64;
+  const bool fills_gpu = typical_value(q.dim(0) * q.dim(2) * ceil_div(q.dim(1), 64)) >= target.multiprocessors;
+  const Ints warp_counts = fills_gpu ? Ints{even_sixteens(q.dim(1), 4), even_sixteens(q.dim(1), 8)} : Ints{2, 1, 4};
+  for (const int64_t most_sixteens : !is_small_head ? Ints{4, 2} : fills_gpu ? Ints{4, 7, 2} : Ints{13, 7}) {
+    for (const int64_t warps : warp_counts)
+      add_unique(tactics, attention_tactic(group, target, {warps, 16 * even_sixteens(keys, most_sixteens)}));
+  }
+  if (tactics.size() == hopper_tactics) tactics.push_back(attention_tactic(group, target, {4, 16}));
+}
+
+}  // namespace camshaft::cuda

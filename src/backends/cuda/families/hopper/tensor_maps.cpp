@@ -1,0 +1,118 @@
+#include "backends/cuda/families/hopper/tensor_maps.h"
+
+#include <algorithm>
+#include <bit>
+#include <initializer_list>
+#include <stdexcept>
+
+#include "backends/cuda/families/hopper/layout.h"
+
+namespace camshaft::cuda::hopper {
+namespace {
+
+constexpr size_t kMaxRank = 5;
+constexpr CUtensorMapDataType kDataType = CU_TENSOR_MAP_DATA_TYPE_UINT16;
+constexpr CUtensorMapL2promotion kPromotion = CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
+
+struct MapAxis {
+  int64_t size;
+  int64_t stride_elements;
+  int64_t extent;  ///< The size of the box, or for an image the step between pixels.
+};
+
+/// The driver's arrays, innermost axis first.
+struct MapAxes {
+  MapAxes(std::initializer_list<MapAxis> axes) {
+    for (const MapAxis& axis : axes) {
+      sizes[rank] = static_cast<cuuint64_t>(axis.size);
+      // The stride of an axis of one element is never used, but must be valid.
+      stride_bytes[rank] = static_cast<cuuint64_t>(axis.size == 1 ? 16 : axis.stride_elements * kElementBytes);
+      extents[rank++] = static_cast<cuuint32_t>(axis.extent);
+    }
+  }
+
+  cuuint32_t rank = 0;
+  cuuint64_t sizes[kMaxRank] = {};
+  cuuint64_t stride_bytes[kMaxRank] = {};
+  cuuint32_t extents[kMaxRank] = {};
+};
+
+CUtensorMapSwizzle swizzle(const Config& config) {
+  if (config.tile_depth == 64) return CU_TENSOR_MAP_SWIZZLE_128B;
+  return config.tile_depth == 32 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_32B;
+}
+
+TensorMap checked(CUresult result, const CUtensorMap& map) {
+  if (result != CUDA_SUCCESS)
+    throw std::runtime_error("the driver refused a tensor map with error " + std::to_string(result));
+  return std::bit_cast<TensorMap>(map);
+}
+
+TensorMap map_boxes(const Device& device, const Config& config, CUdeviceptr address, const MapAxes& axes) {
+  constexpr cuuint32_t kDense[kMaxRank] = {1, 1, 1, 1, 1};
+  CUtensorMap map{};
+  const CUresult result = device.encode_tiled(
+      &map, kDataType, axes.rank, std::bit_cast<void*>(address), axes.sizes, axes.stride_bytes + 1, axes.extents,
+      kDense, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle(config), kPromotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return checked(result, map);
+}
+
+/// How far the first tap's last place lies beyond the input's last pixel.
+int overhang(const Axis& axis, int64_t positions) {
+  return static_cast<int>((positions - 1) * axis.stride - axis.pad_before - (axis.input - 1));
+}
+
+TensorMap map_image(const Device& device, const Gemm& gemm, const Config& config, CUdeviceptr address) {
+  const auto& [height, width, line_stride] = *gemm.convolution;
+  const MapAxes axes = {{gemm.groups * gemm.k, 1, 1},
+                        {width.input, gemm.a_row_stride, width.stride},
+                        {height.input, line_stride, height.stride},
+                        {gemm.batch, gemm.a_batch_stride, 1}};
+  const int lower[] = {static_cast<int>(-width.pad_before), static_cast<int>(-height.pad_before)};
+  const int upper[] = {overhang(width, schedule(gemm, config).line_positions), overhang(height, height.output)};
+  const auto pixels = static_cast<cuuint32_t>(config.tile_rows / config.cluster_columns + config.fused_taps - 1);
+  CUtensorMap map{};
+  const CUresult result = device.encode_im2col(
+      &map, kDataType, axes.rank, std::bit_cast<void*>(address), axes.sizes, axes.stride_bytes + 1, lower, upper,
+      static_cast<cuuint32_t>(config.tile_depth), pixels, axes.extents, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle(config),
+      kPromotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return checked(result, map);
+}
+
+}  // namespace
+
+TensorMap map_a(const Device& device, const Gemm& gemm, const Config& config, CUdeviceptr address) {
+  if (gemm.convolution) return map_image(device, gemm, config, address);
+  const Schedule tiles = schedule(gemm, config);
+  return map_boxes(device, config, address,
+                   {{gemm.k, 1, config.tile_depth},
+                    {tiles.segment_rows, gemm.a_row_stride, config.tile_rows / config.cluster_columns},
+                    {tiles.segments, gemm.a_batch_stride, 1}});
+}
+
+// Producer::load_b explains the order of the axes.
+TensorMap map_b(const Device& device, const Gemm& gemm, const Config& config, CUdeviceptr address) {
+  constexpr int kPairs = kPackColumns / 2;
+  const Convolution filter = geometry(gemm);
+  const int64_t taps = filter.height.taps * filter.width.taps;
+  const int64_t packs = gemm.groups * gemm.n / kPackColumns;
+  const MapAxis batch{gemm.b_batch_stride != 0 ? gemm.batch : 1, gemm.b_batch_stride, 1};
+  return map_boxes(device, config, address,
+                   {{gemm.groups > 1 ? gemm.k : taps * gemm.k, 1, config.tile_depth},
+                    {2, gemm.b_row_stride, 2},
+                    {packs, kPackColumns * gemm.b_row_stride, config.tile_columns / kPackColumns},
+                    {kPairs, 2 * gemm.b_row_stride, kPairs / config.cluster_rows},
+                    gemm.groups > 1 ? MapAxis{taps, gemm.k, 1} : batch});
+}
+
+TensorMap map_heads(const Device& device, const Heads& heads, CUdeviceptr address) {
+  constexpr Config kWidestSwizzle{.tile_depth = 64};
+  return map_boxes(device, kWidestSwizzle, address,
+                   {{heads.sizes[3], 1, kWidestSwizzle.tile_depth},
+                    {heads.sizes[1], heads.strides[1], heads.tile_rows},
+                    {heads.sizes[2], heads.strides[2], 1},
+                    {heads.sizes[0], heads.strides[0], 1},
+                    {1, 0, 1}});
+}
+
+}  // namespace camshaft::cuda::hopper

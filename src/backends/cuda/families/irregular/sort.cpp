@@ -1,0 +1,120 @@
+#include <algorithm>
+#include <bit>
+
+#include "backends/cuda/families/irregular/irregular.h"
+#include "backends/cuda/tactics/generated_tactic.h"
+#include "base/rounding.h"
+#include "base/text.h"
+
+namespace camshaft::cuda {
+namespace {
+
+constexpr int64_t kMostTile = 2048;
+constexpr int64_t kLeastTile = 256;
+constexpr int64_t kFanIn = 4;
+constexpr int kMergeThreads = 256;
+
+/// The number of merges depends on the length, so this is no fixed list of grids.
+struct SortCall : TacticCall {
+  struct Grid {
+    CUfunction function = nullptr;
+    LaunchShape shape;
+    int64_t span = 0;
+    int reads_second_half = 0;
+  };
+
+  explicit SortCall(KernelArguments shared_arguments) : arguments(std::move(shared_arguments)) {}
+
+  size_t workspace_bytes() const override { return workspace; }
+  void enqueue(Queue& queue, const Buffers& buffers) const override {
+    for (Grid grid : grids) {
+      arguments.launch(queue, grid.function, grid.shape, buffers, {&grid.span, &grid.reads_second_half});
+    }
+  }
+
+  KernelArguments arguments;
+  size_t workspace = 0;
+  std::vector<Grid> grids;
+};
+
+class SortTactic : public Tactic {
+ public:
+  SortTactic(const KernelGroup& group, const Target& target)
+      : group_(group),
+        target_(target),
+        operand_(group.anchor->operand(0)),
+        lines_(operand_, axis_of(*group.anchor)),
+        kept_(group.anchor->result().dim(axis_of(*group.anchor))),
+        key_bytes_(size_of(operand_.dtype()) == 8 ? 8 : 4) {
+    const int64_t longest = lines_.length.bounds().max;
+    tile_ = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::clamp(longest, kLeastTile, kMostTile))));
+    sort_tiles_ = write("sort_tiles(span)", static_cast<int>(tile_ / 2));
+    if (longest > tile_) merge_runs_ = write("merge_runs(span, reads_second_half)", kMergeThreads);
+  }
+
+  std::string name() const override { return "sort"; }
+
+  DeviceFunctions functions() const override {
+    return merge_runs_ ? DeviceFunctions{sort_tiles_, merge_runs_} : DeviceFunctions{sort_tiles_};
+  }
+
+  std::unique_ptr<TacticCall> prepare(const Gpu& gpu, const Bindings& bindings, PlanCache& /*cache*/) const override {
+    const int64_t lines = bindings.evaluate(lines_.count);
+    const int64_t length = bindings.evaluate(lines_.length);
+    const int64_t kept = bindings.evaluate(kept_);
+    const auto entries = [&](int64_t span) {
+      return lines * (length / span * std::min(kept, span) + std::min(kept, length % span));
+    };
+
+    auto call = std::make_unique<SortCall>(KernelArguments(group_, bindings));
+    const auto piece = std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length))), tile_);
+    const int64_t tile_blocks = divide_up(lines * divide_up(length, piece), tile_ / piece);
+    call->grids.push_back({sort_tiles_->load(gpu, 0), shape_of(tile_blocks, tile_ / 2), piece});
+    int half = 0;
+    for (int64_t span = tile_; span < length; span *= kFanIn, half ^= 1) {
+      const LaunchShape shape = shape_of(divide_up(entries(span), kMergeThreads), kMergeThreads);
+      call->grids.push_back({merge_runs_->load(gpu, 0), shape, span, half});
+    }
+    const int64_t entry_bytes = 2 * std::max(key_bytes_, index_bytes(target_));
+    const int64_t halves_used = std::min<int64_t>(std::ssize(call->grids) - 1, 2);
+    call->workspace = halves_used * entries(tile_) * entry_bytes;
+    return call;
+  }
+
+ private:
+  static LaunchShape shape_of(int64_t blocks, int64_t threads) {
+    return {.blocks_x = static_cast<unsigned>(blocks), .threads = static_cast<unsigned>(threads)};
+  }
+
+  std::shared_ptr<DeviceFunction> write(std::string_view call, int threads) const {
+    KernelWriter kernel(group_, target_, "sort.cuh");
+    kernel.add_parameter("int64_t span");
+    kernel.add_parameter("int reads_second_half");
+    kernel.declare(
+        fmt::format("struct Config {{\n  using Key = uint{}_t;\n  static constexpr bool kDescending = {};\n"
+                    "  static constexpr int kTile = {};\n  static constexpr int kFanIn = {};\n}};",
+                    8 * key_bytes_, group_.anchor->attributes().flag("descending"), tile_, kFanIn));
+    define_flat_reader(kernel, "read", operand_);
+    kernel.statement(fmt::format("line_sorter<Config>({}, {}, out0, out1, workspace, read).{};", lines_.print(kernel),
+                                 kernel.print(kept_), call));
+    return kernel.finish("sort", launch_bounds(threads));
+  }
+
+  const KernelGroup& group_;
+  const Target& target_;
+  Value operand_;
+  Lines lines_;
+  Dim kept_;
+  int64_t key_bytes_;
+  int64_t tile_ = 0;
+  std::shared_ptr<DeviceFunction> sort_tiles_;
+  std::shared_ptr<DeviceFunction> merge_runs_;  ///< Null if a line always fits a tile.
+};
+
+}  // namespace
+
+std::unique_ptr<Tactic> sort_tactic(const KernelGroup& group, const Target& target) {
+  return std::make_unique<SortTactic>(group, target);
+}
+
+}  // namespace camshaft::cuda

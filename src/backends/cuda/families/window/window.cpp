@@ -1,0 +1,85 @@
+// Pools, and the general path of depthwise convolutions.
+#include "backends/cuda/product/window_taps.h"
+#include "backends/cuda/tactics/generated_tactic.h"
+#include "backends/cuda/tactics/tactics.h"
+#include "base/dtypes.h"
+#include "base/text.h"
+
+namespace camshaft::cuda {
+
+TapSource source_of_tap(const Node& node, const Dims& pixel, const Dims& tap) {
+  const Window window = window_of(node);
+  const bool is_transposed = node.op() == Op::kConv && node.attributes().flag("transposed");
+  TapSource source{{pixel.front()}, 1};
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const Dim reach = tap[axis] * window.dilations[axis] - window.pads_before[axis];
+    Dim at = pixel[axis + 1] * window.strides[axis] + reach;
+    if (is_transposed) {
+      source.is_inside = both(source.is_inside, is_multiple_of(pixel[axis + 1] - reach, window.strides[axis]));
+      at = (pixel[axis + 1] - reach) / window.strides[axis];
+    }
+    source.is_inside = both(source.is_inside, both(less_equal(0, at), less(at, node.operand(0).dim(axis + 1))));
+    source.pixel.push_back(at);
+  }
+  return source;
+}
+
+bool is_depthwise(const Node& conv) {
+  const int64_t groups = conv.attributes().integer("groups");
+  return groups > 1 && conv.operand(0).dim(-1) == groups && conv.result().dim(-1) == groups &&
+         is_float(conv.result().dtype());
+}
+
+void propose_windows(const KernelGroup& group, const Target& target, Tactics& tactics) {
+  constexpr int kThreads = 128;
+  const Node& node = *group.anchor;
+  const Value x = node.operand(0);
+  const Dims size = to_dims(window_of(node).size);
+  const Lanes lanes(pack_width(x.dim(-1), full_width(x.dtype())));
+  const Dim packs = node.result().element_count() / lanes.width;
+  const Dim pack = Dim::index("pack", packs);
+  const Dim tap = Dim::index("tap", product(size));
+
+  // The lanes are channels, so the pixel is worked out without them.
+  Dims pack_dims = node.result().dims();
+  pack_dims.back() = pack_dims.back() / lanes.width;
+  const Dims at = delinearize(pack, pack_dims);
+  const Dim channel = at.back() * lanes.width + lanes.index;
+  const Dims tap_at = delinearize(tap, size);
+  TapSource source = source_of_tap(node, at, tap_at);
+  source.pixel.push_back(channel);
+
+  const bool is_pool = node.op() == Op::kPool;
+  KernelWriter kernel(group, target, "window.cuh");
+  kernel.declare(fmt::format("using Reducer = {}<{}>;", is_pool && combiner_of(node) == Combiner::kMax ? "Max" : "Sum",
+                             register_type_name(x.dtype())));
+  kernel.define({.name = is_pool ? "read" : "read_input",
+                 .value = x,
+                 .indices = {pack, tap},
+                 .lanes = lanes,
+                 .coordinates = source.pixel,
+                 .condition = source.is_inside,
+                 .otherwise = "Reducer::empty()"});
+  if (!is_pool) {
+    Dims weight_at = tap_at;
+    weight_at.insert(weight_at.begin(), channel);
+    weight_at.emplace_back(0);
+    kernel.define({.name = "read_weight",
+                   .value = node.operand(1),
+                   .indices = {pack, tap},
+                   .lanes = lanes,
+                   .coordinates = weight_at});
+    kernel.statement(
+        "const auto read = [&](Index pack, Index tap) { return multiply(read_input(pack, tap), read_weight(pack, "
+        "tap)); };");
+  }
+  kernel.define_epilogue({pack}, lanes, pack * lanes.width + lanes.index);
+  kernel.statement(fmt::format("slide_window<Reducer, {}, {}>({}, read, fetch, finish);", product(size), lanes.width,
+                               kernel.print(packs)));
+  tactics.push_back(generated_tactic("window", group,
+                                     {{.function = kernel.finish("window", launch_bounds(kThreads)),
+                                       .blocks_x = ceil_div(packs, kThreads),
+                                       .threads = kThreads}}));
+}
+
+}  // namespace camshaft::cuda

@@ -1,0 +1,35 @@
+#include "backends/cuda/product/matrix_layout.h"
+
+#include "backends/cuda/tactic.h"
+
+namespace camshaft::cuda {
+
+std::optional<MatrixLayout> matrix_layout(const Dims& dims, const StridedView& view) {
+  const size_t k_axis = dims.size() - 1;
+  MatrixLayout layout{.is_k_major = view.strides[k_axis] == 1 || dims[k_axis] == 1};
+  const size_t inner = layout.is_k_major ? k_axis : k_axis - 1;
+  const size_t outer = layout.is_k_major ? k_axis - 1 : k_axis;
+  if (view.strides[inner] != 1 && dims[inner] != 1) return std::nullopt;
+  layout.leading_stride = dims[outer] == 1 ? dims[inner] : view.strides[outer];
+  if (layout.leading_stride == 0 || layout.leading_stride.bounds().min < 0) return std::nullopt;
+
+  Dim inner_batches = 1;
+  for (size_t axis = dims.size() - 2; axis-- > 0;) {
+    if (dims[axis] == 1) continue;
+    if (inner_batches == 1) layout.batch_stride = view.strides[axis];
+    if (view.strides[axis] != layout.batch_stride * inner_batches || layout.batch_stride.bounds().min < 0)
+      return std::nullopt;
+    inner_batches *= dims[axis];
+  }
+  return layout;
+}
+
+std::optional<MatrixOperand> matrix_operand(const KernelGroup& group, int operand) {
+  const Value value = group.anchor->operand(operand);
+  const auto view = strided_view(value, group);
+  const auto layout = view ? matrix_layout(value.dims(), *view) : std::nullopt;
+  if (!layout) return std::nullopt;
+  return MatrixOperand{*layout, slot_of(group, view->base), view->offset};
+}
+
+}  // namespace camshaft::cuda

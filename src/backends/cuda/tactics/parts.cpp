@@ -1,0 +1,130 @@
+#include "backends/cuda/tactics/parts.h"
+
+#include <algorithm>
+
+#include "backends/cuda/tactics/tactics.h"
+
+namespace camshaft::cuda {
+namespace {
+
+constexpr size_t kWorkspaceAlignment = 256;
+
+class TwoPartCall : public TacticCall {
+ public:
+  /// With no `between_bytes`, the first part writes to outputs[0].
+  TwoPartCall(std::unique_ptr<TacticCall> first, std::unique_ptr<TacticCall> second, size_t between_bytes,
+              bool second_is_summary)
+      : first_(std::move(first)),
+        second_(std::move(second)),
+        between_bytes_(between_bytes),
+        second_is_summary_(second_is_summary) {}
+
+  size_t workspace_bytes() const override {
+    return between_bytes_ + std::max(first_->workspace_bytes(), second_->workspace_bytes());
+  }
+
+  bool uses_library() const override { return first_->uses_library() || second_->uses_library(); }
+
+  void enqueue(Queue& queue, const Buffers& buffers) const override {
+    const CUdeviceptr between = between_bytes_ > 0 ? buffers.workspace : buffers.outputs.front();
+    Buffers share{buffers.inputs, {between}, buffers.workspace + between_bytes_, buffers.fault};
+    first_->enqueue(queue, share);
+    if (second_is_summary_) share.inputs.clear();
+    share.inputs.push_back(between);
+    share.outputs.assign(buffers.outputs.begin() + (second_is_summary_ ? 1 : 0), buffers.outputs.end());
+    second_->enqueue(queue, share);
+  }
+
+  void save(PlanCache& cache) const override {
+    first_->save(cache);
+    second_->save(cache);
+  }
+
+ private:
+  std::unique_ptr<TacticCall> first_;
+  std::unique_ptr<TacticCall> second_;
+  size_t between_bytes_;
+  bool second_is_summary_;
+};
+
+class TwoPartTactic : public Tactic {
+ public:
+  TwoPartTactic(const KernelGroup& group, GroupPart first, GroupPart second)
+      : group_(group), first_(std::move(first)), second_(std::move(second)) {}
+
+  std::string name() const override { return first_.tactic->name() + " + " + second_.tactic->name(); }
+
+  std::string kind() const override { return first_.tactic->kind() + " + " + second_.tactic->kind(); }
+
+  DeviceFunctions functions() const override {
+    DeviceFunctions functions = first_.tactic->functions();
+    for (auto& function : second_.tactic->functions()) functions.push_back(std::move(function));
+    return functions;
+  }
+
+  std::unique_ptr<TacticCall> prepare(const Gpu& gpu, const Bindings& bindings, PlanCache& cache) const override {
+    auto first = first_.tactic->prepare(gpu, bindings, cache);
+    auto second = first ? second_.tactic->prepare(gpu, bindings, cache) : nullptr;
+    if (!second) return nullptr;
+    const Value between = first_.group->outputs.front();
+    const Value output = group_.outputs.front();
+    // An epilogue reads each element where it writes one, so it can work in place.
+    const bool is_in_place = second_.group->anchor == nullptr && size_of(between.dtype()) == size_of(output.dtype());
+    size_t bytes = 0;
+    if (between != output && !is_in_place) {
+      bytes = (bindings.evaluate(between.element_count()) * size_of(between.dtype()) / kWorkspaceAlignment + 1) *
+              kWorkspaceAlignment;
+    }
+    return std::make_unique<TwoPartCall>(std::move(first), std::move(second), bytes, between == output);
+  }
+
+ private:
+  const KernelGroup& group_;
+  GroupPart first_;
+  GroupPart second_;
+};
+
+GroupPart likeliest_part(KernelGroup piece, const Target& target) {
+  auto group = std::make_shared<const KernelGroup>(std::move(piece));
+  return {group, std::move(propose_tactics(*group, target).front())};
+}
+
+}  // namespace
+
+// Each part keeps all the nodes, so that all number the symbols and fault sites alike. A kernel computes only those
+// that lie between its outputs and its inputs.
+
+std::shared_ptr<const KernelGroup> head_of(const KernelGroup& group, Value end) {
+  return std::make_shared<const KernelGroup>(
+      KernelGroup{.anchor = group.anchor, .nodes = group.nodes, .inputs = group.inputs, .outputs = {end}});
+}
+
+GroupPart prologue_part(const KernelGroup& group, Value operand, const Target& target) {
+  return likeliest_part({.nodes = group.nodes, .inputs = group.inputs, .outputs = {operand}}, target);
+}
+
+std::shared_ptr<const KernelGroup> after_prologue(const KernelGroup& group, Value operand) {
+  auto rest = std::make_shared<KernelGroup>(group);
+  rest->inputs.push_back(operand);
+  return rest;
+}
+
+GroupPart epilogue_part(const KernelGroup& group, Value end, const Target& target) {
+  KernelGroup piece{.nodes = group.nodes, .inputs = group.inputs, .outputs = group.outputs};
+  piece.inputs.push_back(end);
+  return likeliest_part(std::move(piece), target);
+}
+
+GroupPart summary_part(const KernelGroup& group, const Target& target) {
+  return likeliest_part({.anchor = group.summary,
+                         .nodes = group.nodes,
+                         .inputs = {group.outputs.front()},
+                         .outputs = group.summary->results()},
+                        target);
+}
+
+std::unique_ptr<Tactic> two_part_tactic(const KernelGroup& group, GroupPart first, GroupPart second) {
+  return std::make_unique<TwoPartTactic>(group, std::move(first), std::move(second));
+}
+
+}  // namespace camshaft::cuda
