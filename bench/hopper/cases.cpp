@@ -35,7 +35,7 @@ hopper::Axis read_axis(const Keys& keys, const std::string& axis) {
   return result;
 }
 
-hopper::Gemm read_problem(const Keys& keys) {
+hopper::Gemm read_gemm(const Keys& keys) {
   hopper::Gemm gemm;
   gemm.element = number(keys, "bf16", 0) != 0 ? hopper::Element::kBFloat16 : hopper::Element::kHalf;
   gemm.batch = number(keys, "batch", 1);
@@ -64,7 +64,7 @@ Case read_case(const std::string& line, size_t candidate_count) {
   words >> test.name;
   Keys keys;
   for (std::string word; words >> word;) keys.emplace(word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
-  test.gemm = read_problem(keys);
+  test.gemm = read_gemm(keys);
   test.epilogue = text(keys, "epilogue", "Bias");
   test.transform = text(keys, "transform", "");
   test.gemm.transforms_a = !test.transform.empty();

@@ -155,7 +155,7 @@ int run_all(const std::string& mode, const std::vector<Case>& cases) {
 Buffers::Buffers(hopper::Element element) : support(load(support_program(element))) {
   check(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
   for (CUdeviceptr* buffer : {&a, &b, &bias, &residual, &result, &expected, &workspace, &statistics, &errors}) {
-    check(cuMemAlloc(buffer, kBufferElements * hopper::kElementBytes));
+    check(cuMemAlloc(buffer, kBufferElements * sizeof(uint16_t)));
   }
   // Filling everything takes long under compute-sanitizer, and small cases read only the start.
   const int64_t filled = std::getenv("SMALL_INPUTS") != nullptr ? kBufferElements / 32 : kBufferElements;
@@ -165,7 +165,8 @@ Buffers::Buffers(hopper::Element element) : support(load(support_program(element
 }
 
 CUdeviceptr Buffers::weights(const Case& test, int launch) const {
-  return b + launch * camshaft::round_up(test.gemm.n * test.gemm.b_row_stride * hopper::kElementBytes, 1024);
+  return b +
+         launch * camshaft::round_up(test.gemm.n * test.gemm.b_row_stride * hopper::bytes_of(test.gemm.element), 1024);
 }
 
 double time_in_graph(const Case& test, const Buffers& buffers, const std::function<void(int)>& enqueue) {

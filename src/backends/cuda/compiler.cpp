@@ -84,8 +84,8 @@ std::string compile_to_cubin(const std::string& name, const std::string& source,
   check(created == NVRTC_SUCCESS, "NVRTC takes the kernel's source");
   const Owned<nvrtcProgram> owner(program, [&](nvrtcProgram owned) { api.nvrtcDestroyProgram(&owned); });
 
-  // Hopper's tensor-core instructions need its "a" target.
-  const std::string target = fmt::format("-arch=sm_{}{}", architecture, architecture == 90 ? "a" : "");
+  const std::string target =
+      fmt::format("-arch=sm_{}{}", architecture, architecture_of(architecture).has_warpgroup_mma ? "a" : "");
   const char* options[] = {target.c_str(), "-std=c++17", "-default-device"};
   size_t size = 0;
   if (const nvrtcResult result = api.nvrtcCompileProgram(program, std::size(options), options);

@@ -2,39 +2,38 @@
 
 #include <algorithm>
 
-#include "backends/cuda/product/matrix_layout.h"
-#include "backends/cuda/tactics/tactics.h"
+#include "backends/cuda/families/table.h"
 
 namespace camshaft::cuda {
+namespace {
+
+/// Whether any family that supports the node says yes to `question`.
+template <class Question, class... Arguments>
+bool any_family(Question Family::*question, const Node& node, const Target& target, const Arguments&... arguments) {
+  const Anchor anchor(&node, target);
+  return std::ranges::any_of(families_for(anchor), [&](const Family* family) {
+    return family->*question != nullptr && (family->*question)(anchor, arguments...);
+  });
+}
+
+}  // namespace
+
+bool CudaFusionRules::claims(const Node& composite) const { return any_family(&Family::claims, composite, target_); }
 
 bool CudaFusionRules::computes_operand(const Node& anchor, int operand) const {
-  switch (anchor.op()) {
-    case Op::kMatmul: return operand == 0 && hopper_takes_prologue(anchor, target_);
-    case Op::kConv: return operand == 1 && is_depthwise(anchor);
-    case Op::kAttention: return operand == 3;
-    default: return true;
-  }
+  return any_family(&Family::computes_operand, anchor, target_, operand);
 }
 
 bool CudaFusionRules::reads_strided(const Node& anchor, int operand, const StridedView& view) const {
-  const auto is_aligned = [](const Dim& elements) { return provably_multiple_of(elements, 8); };
-  switch (anchor.op()) {
-    case Op::kMatmul: return matrix_layout(anchor.operand(operand).dims(), view) && is_aligned(view.offset);
-    case Op::kAttention:
-      return view.strides.back() == 1 && is_aligned(view.offset) &&
-             std::all_of(view.strides.begin(), view.strides.end() - 1, is_aligned);
-    default: return false;
-  }
+  return any_family(&Family::reads_strided, anchor, target_, operand, view);
 }
 
 bool CudaFusionRules::takes_epilogue(const Node& anchor) const {
-  const Op op = anchor.op();
-  return op == Op::kMatmul || op == Op::kConv || op == Op::kPool || op == Op::kReduce || op == Op::kSoftmax ||
-         op == Op::kNormalize;
+  return std::ranges::any_of(families_for({&anchor, target_}), &Family::takes_epilogue);
 }
 
 bool CudaFusionRules::takes_summary(const Node& anchor, const Node& summary) const {
-  return hopper_takes_summary(anchor, summary, target_) || depthwise_takes_summary(anchor, summary);
+  return any_family(&Family::takes_summary, anchor, target_, summary);
 }
 
 }  // namespace camshaft::cuda

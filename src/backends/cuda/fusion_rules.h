@@ -5,10 +5,13 @@
 
 namespace camshaft::cuda {
 
+/// The kernel families' answers, taken together.
 class CudaFusionRules : public FusionRules {
  public:
   explicit CudaFusionRules(const Target& target) : target_(target) {}
 
+  /// Whether a composite stays whole.
+  bool claims(const Node& composite) const;
   bool computes_operand(const Node& anchor, int operand) const override;
   bool reads_strided(const Node& anchor, int operand, const StridedView& view) const override;
   bool takes_epilogue(const Node& anchor) const override;

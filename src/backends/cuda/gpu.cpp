@@ -25,13 +25,6 @@ int attribute_of(CUdevice device, CUdevice_attribute attribute) {
   return value;
 }
 
-/// Dense half-precision FLOPs for one multiprocessor and cycle. Some consumer cards reach only half of this.
-int tensor_flops_of_cycle(int architecture) {
-  if (architecture / 10 == 10 || architecture / 10 == 11) return 8192;
-  if (architecture == 90) return 4096;
-  return architecture == 80 || architecture == 87 ? 2048 : 1024;
-}
-
 }  // namespace
 
 int count_gpus() {
@@ -63,12 +56,8 @@ std::optional<PeakRates> peak_rates_of(int index) {
   const double transfers = 2e3 * attribute_or_zero(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
   const double bytes = transfers * attribute_or_zero(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
   if (cycles <= 0 || bytes <= 0) return std::nullopt;
-  const double float32 = cycles * (target.architecture <= 80 && target.architecture != 61 ? 128 : 256);
-  const double half = target.architecture < 70 ? float32 : cycles * tensor_flops_of_cycle(target.architecture);
-  return PeakRates{.bytes = bytes,
-                   .float32_flops = float32,
-                   .tf32_flops = target.architecture >= 80 ? half / 2 : float32,
-                   .half_flops = half};
+  const Architecture::Rates flops = target.features().flops;
+  return PeakRates{bytes, cycles * flops.float32, cycles * flops.tf32, cycles * flops.half};
 }
 
 ContextScope::ContextScope(CUcontext context) {

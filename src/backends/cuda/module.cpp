@@ -1,9 +1,9 @@
 // The CUDA back end, and what the module exports.
+#include "backends/cuda/families/table.h"
 #include "backends/cuda/fusion_rules.h"
 #include "backends/cuda/kernel.h"
 #include "backends/cuda/lowering/lowering.h"
 #include "backends/cuda/stream.h"
-#include "backends/cuda/tactics/tactics.h"
 #include "backends/cuda/toolkit.h"
 #include "base/text.h"
 #include "plan/backend.h"
@@ -59,12 +59,12 @@ std::optional<std::string> find_nvrtc(int newest_cuda) {
 void require_supported(const Target& target) {
   const std::string card =
       fmt::format("{} has compute capability {}.{}", target.name, target.architecture / 10, target.architecture % 10);
-  if (target.architecture < kOldestArchitecture) {
+  if (target.architecture < known_architectures().front().number) {
     throw Error(card + ", and Camshaft needs 6.0 or later", "use a Pascal or newer GPU, or the CPU");
   }
   if (newest_cuda_for(target.architecture) == kNewestCuda || find_nvrtc(kOldestCuda)) return;
 
-  const bool is_old_card = target.architecture < kOldestArchitectureOfCuda13;
+  const bool is_old_card = target.features().newest_cuda < kNewestCuda;
   const std::string need = is_old_card ? card : fmt::format("the driver of {} supports only CUDA 12", target.name);
   const std::optional<std::string> newer = find_nvrtc(kNewestCuda);
   throw Error(newer ? fmt::format("{}, which is too old for the NVRTC found, {}", need, *newer)
@@ -78,17 +78,11 @@ std::shared_ptr<Backend> open(int device_index) {
   return std::make_shared<CudaBackend>(gpu, gpu->target());
 }
 
-int shared_kib_of(int architecture) {
-  if (architecture == 90 || architecture == 100) return 227;
-  if (architecture < 70) return 48;
-  return architecture < 80 ? 64 : 99;
-}
-
 std::shared_ptr<Backend> open_offline(int architecture) {
   const Target target{.name = fmt::format("sm_{}", architecture),
                       .architecture = architecture,
-                      .multiprocessors = 132,
-                      .max_shared_bytes = shared_kib_of(architecture) << 10};
+                      .multiprocessors = architecture_of(architecture).typical_multiprocessors,
+                      .max_shared_bytes = architecture_of(architecture).max_shared_kib << 10};
   require_supported(target);
   return std::make_shared<CudaBackend>(nullptr, target);
 }
@@ -121,8 +115,9 @@ std::vector<CudaModule::Finding> examine() {
     });
   }
   look_at("NVRTC", [] { return describe_nvrtc(newest_cuda_for(newest_architecture())); });
-  look_at("cuBLASLt", describe_cublas);
-  look_at("cuDNN", describe_cudnn);
+  for (const Family* family : all_families()) {
+    if (family->describe_library != nullptr) look_at(std::string(family->name), family->describe_library);
+  }
   return findings;
 }
 

@@ -34,7 +34,8 @@ struct LaunchShape {
 /// Where calls put their work. The GPU's context is current.
 class Queue {
  public:
-  Queue(const Gpu& gpu, CUstream stream) : stream_(stream), overlaps_launches_(gpu.target().architecture >= 90) {}
+  Queue(const Gpu& gpu, CUstream stream)
+      : stream_(stream), overlaps_launches_(gpu.target().features().overlaps_launches) {}
   virtual ~Queue() = default;
 
   /// For libraries.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "backends/cuda/tactics/tactics.h"
+#include "backends/cuda/tactics/propose.h"
 #include "base/hash.h"
 #include "base/text.h"
 

@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "backends/cuda/architectures.h"
+
 namespace camshaft::cuda {
 
 /// All that generating code needs to know. It can describe a GPU that is not there.
@@ -13,6 +15,8 @@ struct Target {
   bool allow_tf32 = false;
   /// Index with 64 bits, which is slower, because some tensor has over 2^31 elements.
   bool wide_indices = false;
+
+  Architecture features() const { return architecture_of(architecture); }
 };
 
 }  // namespace camshaft::cuda

@@ -34,7 +34,7 @@ std::optional<int> newest_architecture() {
 
 int newest_cuda_for(std::optional<int> architecture) {
   static const int kOfDriver = newest_cuda_of_driver();
-  return architecture && *architecture < kOldestArchitectureOfCuda13 ? kOldestCuda : kOfDriver;
+  return architecture ? std::min(architecture_of(*architecture).newest_cuda, kOfDriver) : kOfDriver;
 }
 
 SharedLibrary open_toolkit_library(std::string_view stem, std::string_view product, int newest_cuda) {

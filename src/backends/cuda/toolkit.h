@@ -5,14 +5,10 @@
 #include <string>
 #include <string_view>
 
+#include "backends/cuda/architectures.h"
 #include "backends/cuda/shared_library.h"
 
 namespace camshaft::cuda {
-
-inline constexpr int kOldestCuda = 12;
-inline constexpr int kNewestCuda = 13;
-inline constexpr int kOldestArchitecture = 60;
-inline constexpr int kOldestArchitectureOfCuda13 = 75;
 
 /// Of the GPUs in this machine. Absent if there is none, or no driver.
 std::optional<int> newest_architecture();

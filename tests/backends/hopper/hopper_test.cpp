@@ -35,7 +35,7 @@ Gemm normalized(Gemm gemm, int64_t groups) {
   return gemm;
 }
 
-std::vector<Gemm> problems() {
+std::vector<Gemm> gemms() {
   return {product(1, 1, 8, 8),
           product(1, 128, 768, 3072),
           product(3, 100003, 200, 72),
@@ -45,7 +45,7 @@ std::vector<Gemm> problems() {
 }
 
 /// Stands in for the driver: a tensor map records how many bytes one copy moves.
-void record_box(CUtensorMap* map, uint64_t elements) { map->opaque[0] = elements * kElementBytes; }
+void record_box(CUtensorMap* map, uint64_t elements) { map->opaque[0] = elements * bytes_of(Element::kHalf); }
 
 const Device kDevice{
     .encode_tiled =
@@ -90,7 +90,7 @@ TEST(Hopper, DeclinesWhatTheCopyEngineCannotDescribe) {
 }
 
 TEST(Hopper, CandidatesFitAndAreIdentifiedByTheirNames) {
-  for (const Gemm& gemm : problems()) {
+  for (const Gemm& gemm : gemms()) {
     ASSERT_TRUE(supports(gemm));
     std::set<std::string> names;
     for (const Config& config : candidates(gemm, kMultiprocessors)) {
@@ -114,12 +114,12 @@ TEST(Hopper, RankingFollowsTheRegime) {
 
 // A barrier that expects other bytes than the copies bring would hang the GPU.
 TEST(Hopper, CopiesBringTheBytesThatAStageExpects) {
-  for (const Gemm& gemm : problems()) {
+  for (const Gemm& gemm : gemms()) {
     for (const Config& config : candidates(gemm, kMultiprocessors)) {
       SCOPED_TRACE(name(config));
       const GridSetup launch = product_grid(kDevice, gemm, config, 0, 0, 0);
       const ProductParameters parameters = parameters_of(launch);
-      const uint64_t row_bytes = config.tile_depth * kElementBytes;
+      const uint64_t row_bytes = config.tile_depth * bytes_of(gemm.element);
       EXPECT_EQ(parameters.a.opaque[0] * config.cluster_columns,
                 (config.tile_rows + config.fused_taps - 1) * row_bytes);
       EXPECT_EQ(parameters.b.opaque[0] * config.cluster_rows, config.tile_columns * row_bytes);
@@ -171,7 +171,7 @@ TEST(Hopper, KernelsCompile) {
         return sums;
       };
       const auto transform = [](const auto&, const auto& fetched) { return widen(fetched); };)";
-  for (const Gemm& gemm : problems()) {
+  for (const Gemm& gemm : gemms()) {
     const Config best = candidates(gemm, kMultiprocessors).front();
     EXPECT_NO_THROW(compile(product_source(gemm, best, "fetch", "finish", "fetch", "transform"), lambdas))
         << name(best);

@@ -52,7 +52,8 @@ void KernelWriter::define(const Reader& reader) {
   body_ += fmt::format("{}    return {};\n  }};\n", printer.statements(), pack);
 }
 
-void KernelWriter::define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position) {
+void KernelWriter::define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position,
+                                   const ResultPlace* place) {
   ElementalProgram program(group_);
   program.add_argument(group_.anchor->result());
   const int result = program.element_at_position(group_.outputs.front(), position);
@@ -67,7 +68,8 @@ void KernelWriter::define_epilogue(const Dims& indices, const Lanes& lanes, cons
                            });
   body_ += define_fetch("fetch", "Fetched", indices, loads, fetch, finish);
   const std::string pack = finish.print_pack(result);
-  const std::string start = finish.print_dim(position - lanes.index);
+  const Dim first = position - lanes.index;
+  const std::string start = finish.print_dim(place != nullptr ? place->locate(first) : first);
   body_ += fmt::format(
       "  [[maybe_unused]] constexpr bool kFetchIsConstant = {};\n"
       "  const auto finish = [&]({}, const auto& result, const Fetched& fetched) {{\n"

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "backends/cuda/codegen/program_printer.h"
+#include "backends/cuda/result_place.h"
 #include "backends/cuda/tactic.h"
 
 namespace camshaft::cuda {
@@ -23,7 +24,7 @@ struct Reader {
   std::string otherwise = "0";
 };
 
-/// Writes one kernel: a call into a header of kernels/, and the lambdas that it needs. The kernel's parameters are any
+/// Writes one kernel: a call into a kernel header, and the lambdas that it needs. The kernel's parameters are any
 /// extra ones, then in0..., out0..., `workspace`, `fault`, and the group's symbols.
 class KernelWriter {
  public:
@@ -44,8 +45,9 @@ class KernelWriter {
   ///  - `finish(indices..., Pack result, fetched)` computes, stores to out0 and returns what it stored, before
   ///  rounding;
   ///  - `kFetchIsConstant` says whether fetch may be called before wait_for_predecessor().
-  /// `position` less the lane is a multiple of the width.
-  void define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position);
+  /// `position` less the lane is a multiple of the width. With no `place`, the result is stored densely.
+  void define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position,
+                       const ResultPlace* place = nullptr);
 
   /// Defines the function from `source` to `value`, at a `position` that decides nothing but what is loaded:
   ///  - `fetch_terms(indices...)` issues all its loads, and returns them in a struct;

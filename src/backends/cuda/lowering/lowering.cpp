@@ -3,32 +3,17 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cuda/tactics/tactics.h"
+#include "backends/cuda/families/table.h"
+#include "backends/cuda/fusion_rules.h"
+#include "backends/cuda/lowering/rewrites.h"
 #include "ir/builder.h"
-
 #include "passes/pipeline.h"
 #include "reference/interpreter.h"
 
 namespace camshaft::cuda {
 namespace {
 
-/// Longer rows are better shared among blocks, as reductions are.
-constexpr int64_t kLongestRow = 1 << 16;
 constexpr int kMostConcatParts = 24;
-
-bool is_claimed(const Node& node, const Target& target) {
-  const Dims& dims = node.operand(0).dims();
-  const auto has_short_rows = [&] {
-    return product(std::span(dims).subspan(axis_of(node))).constant().value_or(0) <= kLongestRow;
-  };
-  switch (node.op()) {
-    case Op::kSoftmax: return product(std::span(dims).subspan(axis_of(node) + 1)) == 1 && has_short_rows();
-    case Op::kNormalize: return has_short_rows();
-    case Op::kMoments: return true;
-    case Op::kAttention: return can_fuse_attention(node, target);
-    default: return false;
-  }
-}
 
 /// One kernel takes only so many parameters, and tests each part in turn.
 Outcome split_long_concat(Rewriter& rewriter, Value root) {
@@ -48,7 +33,8 @@ Outcome reduce_small_product(Rewriter& rewriter, Value root) {
   constexpr int64_t kMostMultiplications = 1 << 21;
   if (root.op() != Op::kMatmul || root.rank() != 2 || !is_half(root.operand(0).dtype())) return Outcome::no_match();
   const Dim depth = root.operand(0).dim(-1);
-  if (provably_multiple_of(depth, 8) && provably_multiple_of(root.dim(-1), 8)) return Outcome::no_match();
+  if (provably_multiple_of(depth, kPackElements) && provably_multiple_of(root.dim(-1), kPackElements))
+    return Outcome::no_match();
   if (!provably_le(root.element_count() * depth, kMostMultiplications)) return Outcome::no_match();
   const Value products = stored_as(unsqueeze(root.operand(0), 1), DType::kFloat32) * unsqueeze(root.operand(1), 0);
   return rewriter.replace(root, reduce(products, {2}, Combiner::kSum, false));
@@ -84,20 +70,28 @@ Outcome lay_out_depthwise_weights(Rewriter& rewriter, Value root) {
   return rewriter.replace(root, rebuild(root.node(), {root.operand(0), view}, root.dims()));
 }
 
-}  // namespace
-
-void lower_for_cuda(Graph& graph, const Target& target) {
-  expand_composites(graph, [&](const Node& node) { return is_claimed(node, target); });
-  apply_rules_once(
-      graph,
-      {{"merge_narrow_groups",
-        [&](Rewriter& rewriter, Value root) { return merge_narrow_groups(rewriter, root, target); }},
-       {"split_transposed_into_phases", split_transposed_into_phases},
+Rules product_rewrites(const Target& target) {
+  Rules rules;
+  for (const Family* family : all_families()) {
+    if (family->rewrites != nullptr) std::ranges::move(family->rewrites(target), std::back_inserter(rules));
+  }
+  rules.insert(
+      rules.end(),
+      {{"split_transposed_into_phases", split_transposed_into_phases},
        {"fold_upsampling_into_conv", fold_upsampling_into_conv},
        {"flatten_patches", flatten_patches},
        {"widen_thin_input", widen_thin_input},
        {"widen_thin_output", [&](Rewriter& rewriter, Value root) { return widen_thin_output(rewriter, root, target); }},
        {"reduce_small_product", reduce_small_product}});
+  return rules;
+}
+
+}  // namespace
+
+void lower_for_cuda(Graph& graph, const Target& target) {
+  const CudaFusionRules families(target);
+  expand_composites(graph, [&](const Node& node) { return families.claims(node); });
+  apply_rules_once(graph, product_rewrites(target));
   simplify(graph);
   if (apply_rules(graph, {{"pad_channels", pad_channels}})) simplify(graph);
   // Last, since simplifying would undo them.

@@ -1,7 +1,5 @@
 #include "backends/cuda/product/matrix_layout.h"
 
-#include "backends/cuda/tactic.h"
-
 namespace camshaft::cuda {
 
 std::optional<MatrixLayout> matrix_layout(const Dims& dims, const StridedView& view) {
@@ -22,14 +20,6 @@ std::optional<MatrixLayout> matrix_layout(const Dims& dims, const StridedView& v
     inner_batches *= dims[axis];
   }
   return layout;
-}
-
-std::optional<MatrixOperand> matrix_operand(const KernelGroup& group, int operand) {
-  const Value value = group.anchor->operand(operand);
-  const auto view = strided_view(value, group);
-  const auto layout = view ? matrix_layout(value.dims(), *view) : std::nullopt;
-  if (!layout) return std::nullopt;
-  return MatrixOperand{*layout, slot_of(group, view->base), view->offset};
 }
 
 }  // namespace camshaft::cuda

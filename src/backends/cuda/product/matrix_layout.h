@@ -15,11 +15,4 @@ struct MatrixLayout {
 
 std::optional<MatrixLayout> matrix_layout(const Dims& dims, const StridedView& view);
 
-struct MatrixOperand : MatrixLayout {
-  int slot = 0;  ///< Among the group's inputs.
-  Dim offset;
-};
-
-std::optional<MatrixOperand> matrix_operand(const KernelGroup& group, int operand);
-
 }  // namespace camshaft::cuda

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cuda/tactics/tactics.h"
+#include "backends/cuda/tactics/propose.h"
 
 namespace camshaft::cuda {
 namespace {

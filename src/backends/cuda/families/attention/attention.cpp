@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backends/cuda/tactics/generated_tactic.h"
-#include "backends/cuda/tactics/tactics.h"
 #include "base/check.h"
 #include "base/dtypes.h"
 #include "base/rounding.h"
@@ -30,8 +29,9 @@ std::unique_ptr<Tactic> attention_tactic(const KernelGroup& group, const Target&
   const int64_t key_size = q.dim(3).value();
   const int64_t value_size = v.dim(3).value();
   const int64_t stages = provably_le(v.dim(1), tiling.keys) ? 1 : 2;
-  const int64_t shared_bytes = 2 * (stages * tiling.keys * (pitch_of(key_size) + pitch_of(value_size)) +
-                                    tiling.warps * kWarpQueries * pitch_of(key_size));
+  const int64_t shared_bytes =
+      static_cast<int64_t>(size_of(q.dtype())) * (stages * tiling.keys * (pitch_of(key_size) + pitch_of(value_size)) +
+                                                  tiling.warps * kWarpQueries * pitch_of(key_size));
   if (shared_bytes > target.max_shared_bytes) return nullptr;
 
   KernelWriter kernel(group, target, "attention.cuh");
@@ -69,6 +69,35 @@ int64_t even_sixteens(const Dim& count, int64_t most) {
   return count.is_constant() ? divide_up(sixteens, divide_up(sixteens, most)) : std::min<int64_t>(most, 4);
 }
 
+bool can_fuse(const Anchor& anchor) {
+  const Node& attention = *anchor.node;
+  const auto key_size = attention.operand(0).dim(3).constant();
+  const auto value_size = attention.operand(2).dim(3).constant();
+  const auto fits = [](std::optional<int64_t> size) {
+    return size && *size > 0 && *size % 8 == 0 && *size <= kLargestHead;
+  };
+  // The result is staged where the queries were, so it must be no wider.
+  return anchor.target.features().has_async_mma && is_half(attention.operand(0).dtype()) && fits(key_size) &&
+         fits(value_size) && *value_size <= *key_size &&
+         (attention.operand_count() > 3 || attention.attributes().real("scale") > 0);
+}
+
+void propose(const Request& request, Tactics& tactics) {
+  const KernelGroup& group = request.group;
+  const Target& target = request.target;
+  const size_t earlier_tactics = tactics.size();
+  const Value q = group.anchor->operand(0);
+  const Dim keys = group.anchor->operand(1).dim(1);
+  const bool is_small_head = q.dim(3).value() <= 64;
+  const bool fills_gpu = typical_value(q.dim(0) * q.dim(2) * ceil_div(q.dim(1), 64)) >= target.multiprocessors;
+  const Ints warp_counts = fills_gpu ? Ints{even_sixteens(q.dim(1), 4), even_sixteens(q.dim(1), 8)} : Ints{2, 1, 4};
+  for (const int64_t most_sixteens : !is_small_head ? Ints{4, 2} : fills_gpu ? Ints{4, 7, 2} : Ints{13, 7}) {
+    for (const int64_t warps : warp_counts)
+      add_unique(tactics, attention_tactic(group, target, {warps, 16 * even_sixteens(keys, most_sixteens)}));
+  }
+  if (tactics.size() == earlier_tactics) tactics.push_back(attention_tactic(group, target, {4, 16}));
+}
+
 }  // namespace
 
 std::string define_bias_reader(KernelWriter& kernel, const Node& attention) {
@@ -80,30 +109,21 @@ std::string define_bias_reader(KernelWriter& kernel, const Node& attention) {
   return "read_bias";
 }
 
-bool can_fuse_attention(const Node& attention, const Target& target) {
-  const auto key_size = attention.operand(0).dim(3).constant();
-  const auto value_size = attention.operand(2).dim(3).constant();
-  const auto fits = [](std::optional<int64_t> size) {
-    return size && *size > 0 && *size % 8 == 0 && *size <= kLargestHead;
-  };
-  // The result is staged where the queries were, so it must be no wider.
-  return target.architecture >= 80 && is_half(attention.operand(0).dtype()) && fits(key_size) && fits(value_size) &&
-         *value_size <= *key_size && (attention.operand_count() > 3 || attention.attributes().real("scale") > 0);
+bool computes_bias(const Anchor& /*attention*/, int operand) { return operand == 3; }
+
+bool reads_heads(const Anchor& /*attention*/, int /*operand*/, const StridedView& view) {
+  const auto is_aligned = [](const Dim& elements) { return provably_multiple_of(elements, kPackElements); };
+  return view.strides.back() == 1 && is_aligned(view.offset) &&
+         std::all_of(view.strides.begin(), view.strides.end() - 1, is_aligned);
 }
 
-void propose_attention(const KernelGroup& group, const Target& target, Tactics& tactics) {
-  propose_hopper_attention(group, target, tactics);
-  const size_t hopper_tactics = tactics.size();
-  const Value q = group.anchor->operand(0);
-  const Dim keys = group.anchor->operand(1).dim(1);
-  const bool is_small_head = q.dim(3).value() <= 64;
-  const bool fills_gpu = typical_value(q.dim(0) * q.dim(2) * ceil_div(q.dim(1), 64)) >= target.multiprocessors;
-  const Ints warp_counts = fills_gpu ? Ints{even_sixteens(q.dim(1), 4), even_sixteens(q.dim(1), 8)} : Ints{2, 1, 4};
-  for (const int64_t most_sixteens : !is_small_head ? Ints{4, 2} : fills_gpu ? Ints{4, 7, 2} : Ints{13, 7}) {
-    for (const int64_t warps : warp_counts)
-      add_unique(tactics, attention_tactic(group, target, {warps, 16 * even_sixteens(keys, most_sixteens)}));
-  }
-  if (tactics.size() == hopper_tactics) tactics.push_back(attention_tactic(group, target, {4, 16}));
-}
+extern const Family kAttentionFamily{
+    .name = "attention",
+    .supports = [](const Anchor& anchor) { return anchor.is(Op::kAttention); },
+    .claims = can_fuse,
+    .propose = propose,
+    .computes_operand = computes_bias,
+    .reads_strided = reads_heads,
+};
 
 }  // namespace camshaft::cuda

@@ -3,9 +3,8 @@
 
 #include <algorithm>
 
-#include "backends/cuda/product/library_epilogue.h"
-#include "backends/cuda/product/matrix_layout.h"
-#include "backends/cuda/tactics/tactics.h"
+#include "backends/cuda/families/family.h"
+#include "backends/cuda/tactics/library_tactics.h"
 #include "backends/cuda/toolkit.h"
 #include "base/dtypes.h"
 #include "base/text.h"
@@ -75,7 +74,7 @@ Owned<cublasLtMatrixLayout_t> make_layout(DType dtype, int64_t inner, int64_t ou
   return owner;
 }
 
-struct Factor {
+struct Matrix {
   int slot = 0;
   int64_t offset_bytes = 0;
   cublasOperation_t operation = CUBLAS_OP_N;
@@ -128,7 +127,7 @@ struct CublasCall : TacticCall {
     int count = 0;
     // The heuristic reads only the alignment of the bias's address.
     const cublasStatus_t status = api.cublasLtMatmulAlgoGetHeuristic(
-        handle, describe(pointer_to(kKernelAlignment)).get(), b.layout.get(), a.layout.get(), result.get(),
+        handle, describe(pointer_to(kKernelAlignment)).get(), b.layout.get(), a.layout.get(), addend.get(),
         result.get(), preference, rank + 1, found.data(), &count);
     algorithm = found.back();
     return status == CUBLAS_STATUS_SUCCESS && count > rank && algorithm.state == CUBLAS_STATUS_SUCCESS;
@@ -149,82 +148,91 @@ struct CublasCall : TacticCall {
     expect(cublas().cublasLtMatmul(handle, description.get(), number(1), b.pointer(buffers), b.layout.get(),
                                    a.pointer(buffers), a.layout.get(), number(epilogue.residual ? 1 : 0),
                                    epilogue.residual ? pointer_to(buffers.inputs[*epilogue.residual]) : output,
-                                   result.get(), output, result.get(), &algorithm.algo, pointer_to(buffers.workspace),
+                                   addend.get(), output, result.get(), &algorithm.algo, pointer_to(buffers.workspace),
                                    algorithm.workspaceSize, queue.stream()));
   }
 
   cublasLtHandle_t handle = nullptr;
   cublasComputeType_t compute = CUBLAS_COMPUTE_32F;
   LibraryEpilogue epilogue;
-  Factor a;
-  Factor b;
+  Matrix a;
+  Matrix b;
+  Owned<cublasLtMatrixLayout_t> addend;
   Owned<cublasLtMatrixLayout_t> result;
   cublasLtMatmulHeuristicResult_t algorithm{};
 };
 
 class CublasTactic : public Tactic {
  public:
-  CublasTactic(const Node& node, MatrixOperand a, MatrixOperand b, LibraryEpilogue epilogue, int rank, bool allow_tf32)
-      : node_(node), a_(std::move(a)), b_(std::move(b)), epilogue_(epilogue), rank_(rank), allow_tf32_(allow_tf32) {}
+  explicit CublasTactic(LibraryJob job) : job_(std::move(job)) {}
 
   std::string name() const override {
-    return fmt::format("cuBLASLt{} #{}", epilogue_.is_empty() ? "" : "-fused", rank_);
+    return fmt::format("cuBLASLt{} #{}", job_.epilogue.is_empty() ? "" : "-fused", job_.rank);
   }
 
   std::unique_ptr<TacticCall> prepare(const Gpu& gpu, const Bindings& bindings, PlanCache& /*cache*/) const override {
-    const Ints dims = bindings.evaluate(node_.result().dims());
-    const int64_t m = dims[dims.size() - 2];
-    const int64_t n = dims.back();
-    const int64_t k = bindings.evaluate(node_.operand(0).dim(-1));
-    const int64_t batches = element_count(std::span(dims).first(dims.size() - 2));
-    if (k == 0 || std::max({m, n, k, batches}) > INT32_MAX) return nullptr;
+    const Product& product = *job_.product;
+    const int64_t m = bindings.evaluate(product.m);
+    const int64_t n = bindings.evaluate(product.n);
+    const int64_t k = bindings.evaluate(product.k);
+    const int64_t batch = bindings.evaluate(product.batch);
+    if (k == 0 || std::max({m, n, k, batch}) > INT32_MAX) return nullptr;
+    const auto batches = static_cast<int32_t>(batch);
 
-    const DType dtype = node_.operand(0).dtype();
-    const auto describe = [&](const MatrixOperand& operand, int64_t rows, bool wants_k_major, Factor& factor) {
-      const int64_t inner = operand.is_k_major ? k : rows;
-      const int64_t leading_stride = bindings.evaluate(operand.leading_stride);
+    const auto describe = [&](const Factor& factor, const FactorPlace& place, int64_t rows, bool wants_k_major,
+                              Matrix& matrix) {
+      const int64_t inner = place.is_k_major ? k : rows;
+      const int64_t leading_stride = bindings.evaluate(place.leading_stride);
       if (leading_stride < inner) return false;
-      factor = {operand.slot, bindings.evaluate(operand.offset) * static_cast<int64_t>(size_of(dtype)),
-                operand.is_k_major == wants_k_major ? CUBLAS_OP_N : CUBLAS_OP_T,
-                make_layout(dtype, inner, operand.is_k_major ? rows : k, leading_stride, static_cast<int32_t>(batches),
-                            bindings.evaluate(operand.batch_stride))};
+      matrix = {place.slot, bindings.evaluate(place.offset) * factor.element_bytes(),
+                place.is_k_major == wants_k_major ? CUBLAS_OP_N : CUBLAS_OP_T,
+                make_layout(factor.dtype, inner, place.is_k_major ? rows : k, leading_stride, batches,
+                            bindings.evaluate(place.batch_stride))};
       return true;
     };
     auto call = std::make_unique<CublasCall>();
-    if (!describe(a_, m, true, call->a) || !describe(b_, n, false, call->b)) return nullptr;
+    if (!describe(product.a, product.a_place.value(), m, true, call->a) ||
+        !describe(product.b, product.b_place.value(), n, false, call->b))
+      return nullptr;
     call->handle = handle_for(gpu);
-    call->epilogue = epilogue_;
-    call->result = make_layout(epilogue_.end.dtype(), n, m, n, static_cast<int32_t>(batches), m * n);
-    if (dtype == DType::kFloat64) call->compute = CUBLAS_COMPUTE_64F;
-    if (dtype == DType::kFloat32 && allow_tf32_) call->compute = CUBLAS_COMPUTE_32F_FAST_TF32;
-    return call->choose_algorithm(rank_) ? std::move(call) : nullptr;
+    call->epilogue = job_.epilogue;
+    const int64_t row_stride = bindings.evaluate(job_.result.row_stride);
+    call->result = make_layout(job_.result.dtype, n, m, row_stride, batches, m * row_stride);
+    call->addend = job_.epilogue.residual ? make_layout(job_.result.dtype, n, m, n, batches, m * n) : call->result;
+    if (product.sum_dtype == DType::kFloat64) call->compute = CUBLAS_COMPUTE_64F;
+    if (product.a.dtype == DType::kFloat32 && job_.allow_tf32) call->compute = CUBLAS_COMPUTE_32F_FAST_TF32;
+    return call->choose_algorithm(job_.rank) ? std::move(call) : nullptr;
   }
 
  private:
-  const Node& node_;
-  MatrixOperand a_;
-  MatrixOperand b_;
-  LibraryEpilogue epilogue_;
-  int rank_;
-  bool allow_tf32_;
+  LibraryJob job_;
 };
-
-}  // namespace
 
 std::string describe_cublas() {
   const size_t version = cublas().cublasLtGetVersion();
   return fmt::format("{}.{}.{} ({})", version / 10000, version / 100 % 100, version % 100, cublas().library.path());
 }
 
-void propose_cublas(const KernelGroup& group, const Target& target, Tactics& tactics) {
-  const Node& node = *group.anchor;
-  const auto a = matrix_operand(group, 0);
-  const auto b = matrix_operand(group, 1);
-  if (!a || !b || !is_float(node.operand(0).dtype())) return;
-  const auto make = [&](const KernelGroup& /*head*/, const LibraryEpilogue& epilogue, int rank) {
-    return std::make_unique<CublasTactic>(node, *a, *b, epilogue, rank, target.allow_tf32);
-  };
-  propose_library_tactics(group, target, 6, make, tactics);
+void propose(const Request& request, Tactics& tactics) {
+  if (!request.product->a_place || !request.product->b_place) return;
+  propose_library_tactics(
+      request, [](LibraryJob job) { return std::make_unique<CublasTactic>(std::move(job)); }, tactics);
 }
+
+bool supports(const Anchor& anchor) {
+  return anchor.is(Op::kMatmul) && is_float(anchor.product->a.dtype) &&
+         anchor.product->b.dtype == anchor.product->a.dtype;
+}
+
+}  // namespace
+
+extern const Family kCublasFamily{
+    .name = "cuBLASLt",
+    .supports = supports,
+    .propose = propose,
+    .reads_strided = reads_matrix,
+    .takes_epilogue = true,
+    .describe_library = describe_cublas,
+};
 
 }  // namespace camshaft::cuda

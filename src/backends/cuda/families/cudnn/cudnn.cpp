@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "backends/cuda/families/cudnn/cudnn_graph.h"
-#include "backends/cuda/product/library_epilogue.h"
-#include "backends/cuda/tactics/tactics.h"
+#include "backends/cuda/families/family.h"
+#include "backends/cuda/tactics/library_tactics.h"
 #include "base/dtypes.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -31,24 +31,31 @@ struct Geometry {
   Ints input, weights, output;
   Ints strides, dilations, pads_before, pads_after;
   bool is_transposed = false;
+  /// Elements from one pixel to the next.
+  int64_t input_pitch = 0, output_pitch = 0;
 
   std::string describe() const {
+    const bool is_dense = input_pitch == input.back() && output_pitch == output.back();
     return join(std::vector{input, weights, output, strides, dilations, pads_before, pads_after}, ";",
                 [](const Ints& ints) { return join(ints, ","); }) +
-           (is_transposed ? ";transposed" : "");
+           (is_transposed ? ";transposed" : "") +
+           (is_dense ? "" : fmt::format(";pitches {},{}", input_pitch, output_pitch));
   }
 };
 
-std::optional<Geometry> geometry_of(const Node& conv, const Bindings& bindings) {
-  const Window window = window_of(conv);
-  Geometry sizes{bindings.evaluate(conv.operand(0).dims()),
-                 bindings.evaluate(conv.operand(1).dims()),
-                 bindings.evaluate(conv.result().dims()),
+std::optional<Geometry> geometry_of(const LibraryJob& job, const Bindings& bindings) {
+  const Product& product = *job.product;
+  const Window& window = product.convolution.value().window;
+  Geometry sizes{bindings.evaluate(product.a.value.dims()),
+                 bindings.evaluate(product.b.value.dims()),
+                 bindings.evaluate(product.node->result().dims()),
                  window.strides,
                  window.dilations,
                  bindings.evaluate(window.pads_before),
                  bindings.evaluate(window.pads_after),
-                 conv.attributes().flag("transposed")};
+                 product.convolution->is_transposed,
+                 bindings.evaluate(product.a_place.value().leading_stride),
+                 bindings.evaluate(job.result.row_stride)};
   if (element_count(sizes.input) == 0) return std::nullopt;
   const Ints& wide = sizes.is_transposed ? sizes.output : sizes.input;
   const Ints& narrow = sizes.is_transposed ? sizes.input : sizes.output;
@@ -70,9 +77,11 @@ std::optional<Geometry> geometry_of(const Node& conv, const Bindings& bindings) 
   return sizes;
 }
 
-/// cuDNN lists the channels second, wherever they lie in memory.
-Descriptor describe_tensor(int64_t uid, DType dtype, Ints shape) {
-  Ints strides = strides_of(shape);
+/// cuDNN lists the channels second, wherever they lie in memory. With no `pitch` between pixels, they are dense.
+Descriptor describe_tensor(int64_t uid, DType dtype, Ints shape, std::optional<int64_t> pitch = std::nullopt) {
+  Ints padded = shape;
+  padded.back() = pitch.value_or(shape.back());
+  Ints strides = strides_of(padded);
   for (Ints* axes : {&shape, &strides}) std::rotate(axes->begin() + 1, axes->end() - 1, axes->end());
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, library_type(dtype))
@@ -84,12 +93,12 @@ Descriptor describe_tensor(int64_t uid, DType dtype, Ints shape) {
       .finalize();
 }
 
-Descriptor describe_convolution(const Geometry& sizes, DType dtype, const Descriptor& output) {
-  const Descriptor input = describe_tensor(kInput, dtype, sizes.input);
-  const Descriptor weights = describe_tensor(kWeights, dtype, sizes.weights);
+Descriptor describe_convolution(const Geometry& sizes, const Product& product, const Descriptor& output) {
+  const Descriptor input = describe_tensor(kInput, product.a.dtype, sizes.input, sizes.input_pitch);
+  const Descriptor weights = describe_tensor(kWeights, product.b.dtype, sizes.weights);
   const Descriptor convolution =
       Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
-          .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, library_type(compute_type(dtype)))
+          .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, library_type(product.sum_dtype))
           .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
           .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, int64_t{std::ssize(sizes.strides)})
           .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, sizes.pads_before)
@@ -118,15 +127,17 @@ Descriptor describe_convolution(const Geometry& sizes, DType dtype, const Descri
 }
 
 /// In the order that the precompiled fused engines match: convolution, residual, bias, activation.
-Descriptor describe_graph(cudnnHandle_t handle, const Geometry& sizes, DType dtype, const LibraryEpilogue& epilogue) {
+Descriptor describe_graph(cudnnHandle_t handle, const Geometry& sizes, const LibraryJob& job) {
+  const LibraryEpilogue& epilogue = job.epilogue;
+  const DType dtype = job.result.dtype;
   int remaining = (epilogue.residual ? 1 : 0) + (epilogue.bias ? 1 : 0) + (epilogue.relu ? 1 : 0);
   const auto next_tensor = [&] {
     const int after = remaining--;
-    return after == 0 ? describe_tensor(kOutput, epilogue.end.dtype(), sizes.output)
+    return after == 0 ? describe_tensor(kOutput, dtype, sizes.output, sizes.output_pitch)
                       : describe_tensor(kFirstVirtual + after, DType::kFloat32, sizes.output);
   };
   Descriptor current = next_tensor();
-  std::vector<Descriptor> operations{describe_convolution(sizes, dtype, current)};
+  std::vector<Descriptor> operations{describe_convolution(sizes, *job.product, current)};
   const auto append = [&](cudnnPointwiseMode_t mode, const std::optional<Descriptor>& other) {
     Descriptor operation(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
     operation.set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, current)
@@ -225,22 +236,20 @@ struct CudnnCall : TacticCall {
 
 class CudnnTactic : public Tactic {
  public:
-  CudnnTactic(const KernelGroup& group, LibraryEpilogue epilogue, int rank, bool allow_tf32)
-      : group_(group),
-        epilogue_(epilogue),
-        rank_(rank),
-        dtype_(group.anchor->operand(0).dtype()),
-        allow_tensor_cores_(allow_tf32 || is_half(dtype_)) {}
+  explicit CudnnTactic(LibraryJob job)
+      : job_(std::move(job)), allow_tensor_cores_(job_.allow_tf32 || is_half(job_.product->a.dtype)) {}
 
-  std::string name() const override { return fmt::format("cuDNN{} #{}", epilogue_.is_empty() ? "" : "-fused", rank_); }
+  std::string name() const override {
+    return fmt::format("cuDNN{} #{}", job_.epilogue.is_empty() ? "" : "-fused", job_.rank);
+  }
 
   std::unique_ptr<TacticCall> prepare(const Gpu& gpu, const Bindings& bindings, PlanCache& cache) const override {
-    const std::optional<Geometry> sizes = geometry_of(*group_.anchor, bindings);
+    const std::optional<Geometry> sizes = geometry_of(job_, bindings);
     if (!sizes) return nullptr;
     const std::string key =
         fmt::format("cudnn {} {} {} {}>{} {} {} {} {} {}", cudnn::version(), gpu.target().name, sizes->describe(),
-                    name_of(dtype_), name_of(epilogue_.end.dtype()), epilogue_.bias.has_value(),
-                    epilogue_.residual.has_value(), epilogue_.relu, allow_tensor_cores_, rank_);
+                    name_of(job_.product->a.dtype), name_of(job_.result.dtype), job_.epilogue.bias.has_value(),
+                    job_.epilogue.residual.has_value(), job_.epilogue.relu, allow_tensor_cores_, job_.rank);
     cudnnHandle_t handle = cudnn::handle_for(gpu);
     const std::optional<std::string> saved = cache.find(key);
     const auto lock = exclude_recordings();
@@ -254,10 +263,10 @@ class CudnnTactic : public Tactic {
       call->uids.push_back(uid);
       call->slots.push_back(*slot);
     };
-    read(kInput, slot_of(group_, group_.anchor->operand(0)));
-    read(kWeights, slot_of(group_, group_.anchor->operand(1)));
-    read(kBias, epilogue_.bias);
-    read(kResidual, epilogue_.residual);
+    read(kInput, job_.product->a_place.value().slot);
+    read(kWeights, job_.product->b_place.value().slot);
+    read(kBias, job_.epilogue.bias);
+    read(kResidual, job_.epilogue.residual);
     return call;
   }
 
@@ -265,8 +274,7 @@ class CudnnTactic : public Tactic {
   std::optional<Descriptor> make_plan(cudnnHandle_t handle, const Geometry& sizes,
                                       const std::optional<std::string>& saved) const {
     try {
-      if (!saved)
-        return find_plan(handle, describe_graph(handle, sizes, dtype_, epilogue_), allow_tensor_cores_, rank_);
+      if (!saved) return find_plan(handle, describe_graph(handle, sizes, job_), allow_tensor_cores_, job_.rank);
       return new_plan(handle)
           .set_array(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, std::ssize(*saved), saved->data())
           .finalize();
@@ -276,23 +284,30 @@ class CudnnTactic : public Tactic {
     }
   }
 
-  const KernelGroup& group_;
-  LibraryEpilogue epilogue_;
-  int rank_;
-  DType dtype_;
+  LibraryJob job_;
   bool allow_tensor_cores_;
 };
 
+void propose(const Request& request, Tactics& tactics) {
+  propose_library_tactics(
+      request, [](LibraryJob job) { return std::make_unique<CudnnTactic>(std::move(job)); }, tactics);
+}
+
+bool supports(const Anchor& anchor) {
+  if (!anchor.is(Op::kConv)) return false;
+  const ProductForm& form = *anchor.product;
+  return !form.is_depthwise() && form.sum_dtype == DType::kFloat32 && form.b.dtype == form.a.dtype &&
+         form.convolution->window.rank() <= 3;
+}
+
 }  // namespace
 
-void propose_cudnn(const KernelGroup& group, const Target& target, Tactics& tactics) {
-  const Node& conv = *group.anchor;
-  const DType dtype = conv.operand(0).dtype();
-  if (compute_type(dtype) != DType::kFloat32 || window_of(conv).rank() > 3) return;
-  const auto make = [&](const KernelGroup& head, const LibraryEpilogue& epilogue, int rank) {
-    return std::make_unique<CudnnTactic>(head, epilogue, rank, target.allow_tf32);
-  };
-  propose_library_tactics(group, target, 6, make, tactics);
-}
+extern const Family kCudnnFamily{
+    .name = "cuDNN",
+    .supports = supports,
+    .propose = propose,
+    .takes_epilogue = true,
+    .describe_library = cudnn::describe_library,
+};
 
 }  // namespace camshaft::cuda

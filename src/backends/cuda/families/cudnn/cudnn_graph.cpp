@@ -1,6 +1,5 @@
 #include "backends/cuda/families/cudnn/cudnn_graph.h"
 
-#include "backends/cuda/tactics/tactics.h"
 #include "backends/cuda/toolkit.h"
 #include "base/text.h"
 
@@ -40,20 +39,20 @@ std::vector<cudnnBackendDescriptor_t> handles_of(const std::vector<cudnn::Descri
 
 }  // namespace
 
-std::string describe_cudnn() {
+namespace cudnn {
+
+std::string describe_library() {
   constexpr size_t kFirstWithoutOldCards = 91100;
-  const size_t number = cudnn::version();
+  const size_t number = version();
   std::string found =
       fmt::format("{}.{}.{} ({})", number / 10000, number / 100 % 100, number % 100, api().library.path());
   const std::optional<int> architecture = newest_architecture();
-  if (number >= kFirstWithoutOldCards && architecture && *architecture < kOldestArchitectureOfCuda13) {
+  if (number >= kFirstWithoutOldCards && architecture && architecture_of(*architecture).newest_cuda < kNewestCuda) {
     throw Error(found + ", which needs compute capability 7.5, so convolutions are slow",
                 install_remedy("cuDNN 9.10", kOldestCuda));
   }
   return found;
 }
-
-namespace cudnn {
 
 Descriptor::Descriptor(cudnnBackendDescriptorType_t type) {
   expect(api().cudnnBackendCreateDescriptor(type, &state_->handle));

@@ -69,4 +69,7 @@ size_t version();
 void execute(cudnnHandle_t handle, const Descriptor& plan, CUstream stream, const Ints& uids,
              std::span<void* const> pointers, void* workspace);
 
+/// Its version and path. Fails with what to install.
+std::string describe_library();
+
 }  // namespace camshaft::cuda::cudnn

@@ -3,9 +3,8 @@
 #include <bit>
 #include <cmath>
 
+#include "backends/cuda/families/family.h"
 #include "backends/cuda/tactics/generated_tactic.h"
-#include "backends/cuda/tactics/tactics.h"
-#include "base/dtypes.h"
 #include "base/text.h"
 
 namespace camshaft::cuda {
@@ -20,10 +19,11 @@ struct Tile {
 };
 
 /// Instructions for one result, stretched by wasted lanes and by too few threads to hide latency.
-double estimate_cost(const Node& conv, const Window& window, const Target& target, const Tile& tile) {
+double estimate_cost(const Product& conv, const Target& target, const Tile& tile) {
+  const Window& window = conv.convolution.value().window;
   const auto real = [](int64_t number) { return static_cast<double>(number); };
   const auto tiles = [&](int axis, int size) {
-    return real((typical_value(conv.result().dim(axis)) + size - 1) / size);
+    return real((typical_value(conv.node->result().dim(axis)) + size - 1) / size);
   };
   const double threads = tiles(0, 1) * tiles(1, tile.height) * tiles(2, tile.width) * tiles(3, tile.channels);
   const double taps = real(window.size[0] * window.size[1]);
@@ -62,11 +62,13 @@ Grid mean_grid(const KernelGroup& group, const Target& target, const Dim& tiles)
           .threads = items * slices};
 }
 
-std::unique_ptr<Tactic> depthwise_tactic(const KernelGroup& group, const Target& target, const Window& window,
-                                         const Tile& tile) {
-  const Node& conv = *group.anchor;
-  const Value x = conv.operand(0);
-  const Dims& dims = conv.result().dims();
+std::unique_ptr<Tactic> depthwise_tactic(const Request& request, const Tile& tile) {
+  const KernelGroup& group = request.group;
+  const Target& target = request.target;
+  const Product& conv = *request.product;
+  const Window& window = conv.convolution.value().window;
+  const Value x = conv.a.value;
+  const Dims& dims = conv.node->result().dims();
   const Lanes lanes(tile.channels);
   const Dim packs = dims[3] / tile.channels;
   const Dim pack = Dim::index("pack", packs);
@@ -81,14 +83,14 @@ std::unique_ptr<Tactic> depthwise_tactic(const KernelGroup& group, const Target&
                   "  static constexpr int kTapsHigh = {}, kTapsWide = {}, kStride = {};\n  static constexpr bool "
                   "kSumsTiles = {};\n}};",
                   tile.channels, tile.height, tile.width, window.size[0], window.size[1], window.strides[0],
-                  group.summary != nullptr));
+                  conv.summary.has_value()));
   kernel.define({.name = "read_weight",
-                 .value = conv.operand(1),
+                 .value = conv.b.value,
                  .indices = {pack, tap_y, tap_x},
                  .lanes = lanes,
                  .coordinates = Dims{channel, tap_y, tap_x, 0}});
   kernel.define_epilogue({pixel[0], pixel[1], pixel[2], pack}, lanes,
-                         linearize({pixel[0], pixel[1], pixel[2], channel}, dims));
+                         linearize({pixel[0], pixel[1], pixel[2], channel}, dims), &conv.result);
   const Dims sizes{dims[0], x.dim(1), x.dim(2), dims[1], dims[2], packs, window.pads_before[0], window.pads_before[1]};
   kernel.statement(fmt::format(
       "depthwise<Config>({}, {{{}}}, static_cast<float*>(workspace), read_weight, fetch, finish);",
@@ -98,52 +100,54 @@ std::unique_ptr<Tactic> depthwise_tactic(const KernelGroup& group, const Target&
                            .blocks_x = ceil_div(dims[0] * tiles * packs, kThreads),
                            .threads = kThreads}};
   const std::string shape = fmt::format("{}x{}x{}", tile.height, tile.width, tile.channels);
-  if (group.summary == nullptr) return generated_tactic("depthwise " + shape, group, std::move(grids));
+  if (!conv.summary) return generated_tactic("depthwise " + shape, group, std::move(grids));
   grids.push_back(mean_grid(group, target, tiles));
   return generated_tactic("depthwise-mean " + shape, group, std::move(grids),
                           dims[0] * tiles * dims[3] * int64_t{sizeof(float)});
 }
 
-bool has_tiled_kernel(const Node& conv) {
-  const Window window = window_of(conv);
-  return is_depthwise(conv) && window.rank() == 2 && !conv.attributes().flag("transposed") &&
-         window.dilations == Ints{1, 1} && window.strides[0] == window.strides[1] &&
-         window.size[0] * window.size[1] <= 121 && compute_type(conv.operand(0).dtype()) == DType::kFloat32;
+bool supports(const Anchor& anchor) {
+  constexpr int64_t kMostTaps = 121;
+  if (!anchor.product || !anchor.product->is_depthwise()) return false;
+  const Convolution& convolution = anchor.product->convolution.value();
+  const Window& window = convolution.window;
+  return window.rank() == 2 && !convolution.is_transposed && window.dilations == Ints{1, 1} &&
+         window.strides[0] == window.strides[1] && window.size[0] * window.size[1] <= kMostTaps &&
+         anchor.product->sum_dtype == DType::kFloat32;
 }
 
-}  // namespace
-
-bool depthwise_takes_summary(const Node& anchor, const Node& summary) {
-  if (anchor.op() != Op::kConv || !has_tiled_kernel(anchor) || summary.op() != Op::kReduce ||
-      combiner_of(summary) != Combiner::kMean)
-    return false;
-  const Value image = anchor.result();
-  const auto keeps_ends = [&](Value value) {
-    return value.rank() >= 3 && value.dim(0) == image.dim(0) && value.dim(-1) == image.dim(-1);
-  };
-  return compute_type(summary.result().dtype()) == DType::kFloat32 && keeps_ends(summary.operand(0)) &&
-         keeps_ends(summary.result()) && summary.result().element_count() == image.dim(0) * image.dim(-1);
+bool takes_summary(const Anchor& anchor, const Node& reduction) {
+  const std::optional<Summary> summary = summary_of(*anchor.product, reduction);
+  return summary && summary->kind == Summary::Kind::kMean;
 }
 
-void propose_depthwise(const KernelGroup& group, const Target& target, Tactics& tactics) {
-  const Node& conv = *group.anchor;
-  if (conv.op() != Op::kConv || !has_tiled_kernel(conv)) return;
-  const Window window = window_of(conv);
-  const Value x = conv.operand(0);
+void propose(const Request& request, Tactics& tactics) {
+  const Product& conv = *request.product;
   std::vector<std::pair<double, Tile>> ranked;
   for (const int channels : {1, 2, 4, 8}) {
-    if (channels > full_width(x.dtype()) || !provably_multiple_of(x.dim(-1), channels)) continue;
+    if (channels > full_width(conv.a.dtype) || conv.groups % channels != 0) continue;
     for (const int height : {1, 2, 4, 7}) {
       for (const int width : {1, 2, 4, 7}) {
         const Tile tile{channels, height, width};
-        if (const double cost = estimate_cost(conv, window, target, tile); std::isfinite(cost))
+        if (const double cost = estimate_cost(conv, request.target, tile); std::isfinite(cost))
           ranked.emplace_back(cost, tile);
       }
     }
   }
   std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
   ranked.resize(std::min<size_t>(ranked.size(), kMostOfOneKind));
-  for (const auto& [cost, tile] : ranked) tactics.push_back(depthwise_tactic(group, target, window, tile));
+  for (const auto& [cost, tile] : ranked) tactics.push_back(depthwise_tactic(request, tile));
 }
+
+}  // namespace
+
+extern const Family kDepthwiseFamily{
+    .name = "depthwise",
+    .supports = supports,
+    .propose = propose,
+    .computes_operand = [](const Anchor& /*anchor*/, int operand) { return operand == 1; },
+    .takes_epilogue = true,
+    .takes_summary = takes_summary,
+};
 
 }  // namespace camshaft::cuda

@@ -5,9 +5,9 @@
 
 #include "backends/cuda/codegen/kernel_writer.h"
 #include "backends/cuda/families/attention/attention.h"
+#include "backends/cuda/families/family.h"
 #include "backends/cuda/families/hopper/layout.h"
 #include "backends/cuda/families/hopper/tensor_maps.h"
-#include "backends/cuda/tactics/tactics.h"
 #include "base/rounding.h"
 #include "base/text.h"
 
@@ -34,6 +34,8 @@ hopper::Threads threads_of(const Blocking& blocking) {
   return hopper::threads({}, {.warpgroups = blocking.warpgroups, .occupancy = blocking.occupancy});
 }
 
+int64_t element_bytes(const Node& node) { return static_cast<int64_t>(size_of(node.operand(0).dtype())); }
+
 int64_t padded_size(const Node& node, int operand) {
   return round_up(node.operand(operand).dim(3).value(), kChunkColumns);
 }
@@ -44,7 +46,7 @@ int64_t shared_bytes(const Node& node, const Blocking& blocking) {
   const int64_t query_stages = blocking.is_one_tile ? blocking.stages : std::min<int64_t>(blocking.stages, 2);
   const int64_t query_elements = query_stages * padded_size(node, 0) + padded_size(node, 2) + hopper::kPackColumns;
   const int64_t key_elements = blocking.stages * (padded_size(node, 1) + padded_size(node, 2));
-  return (blocking.queries() * query_elements + blocking.keys * key_elements) * hopper::kElementBytes + kBarrierBytes;
+  return (blocking.queries() * query_elements + blocking.keys * key_elements) * element_bytes(node) + kBarrierBytes;
 }
 
 /// The longest tile of keys whose scores, biases and results fit in a thread's registers.
@@ -152,10 +154,10 @@ class AttentionTactic : public Tactic {
       const Value operand = group_.anchor->operand(number);
       const StridedView view = strided_view(operand, group_).value();
       const hopper::Heads heads{bindings.evaluate(operand.dims()), bindings.evaluate(view.strides),
-                                number == 0 ? blocking_.queries() : blocking_.keys};
+                                number == 0 ? blocking_.queries() : blocking_.keys, element_bytes(*group_.anchor)};
       if (std::ranges::min(heads.sizes) < 1 || std::ranges::min(heads.strides) < 0) return nullptr;
-      call->operands[number] = {slot_of(group_, view.base), bindings.evaluate(view.offset) * hopper::kElementBytes,
-                                heads};
+      call->operands[number] = {slot_of(group_, view.base),
+                                bindings.evaluate(view.offset) * element_bytes(*group_.anchor), heads};
     }
     const Ints& q = call->operands[0].heads.sizes;
     const int64_t items = q[0] * q[2] * divide_up(q[1], blocking_.queries());
@@ -173,15 +175,13 @@ class AttentionTactic : public Tactic {
   std::shared_ptr<DeviceFunction> function_;
 };
 
-}  // namespace
-
-void propose_hopper_attention(const KernelGroup& group, const Target& target, Tactics& tactics) {
+void propose(const Request& request, Tactics& tactics) {
+  const KernelGroup& group = request.group;
+  const Target& target = request.target;
   const Node& node = *group.anchor;
   const Value q = node.operand(0);
-  if (target.architecture != 90 || target.wide_indices || q.dim(3).value() > kLargestHead ||
-      group.outputs.front().dtype() != q.dtype() || provably_le(node.operand(1).dim(1), 0)) {
+  if (target.wide_indices || group.outputs.front().dtype() != q.dtype() || provably_le(node.operand(1).dim(1), 0))
     return;
-  }
   const int64_t query_tiles = divide_up(typical_value(q.dim(1)), hopper::kInstructionRows);
   const bool fills_gpu = typical_value(q.dim(0) * q.dim(2)) * query_tiles > target.multiprocessors;
   const int64_t most_warpgroups = fills_gpu ? query_tiles : 1;
@@ -192,5 +192,20 @@ void propose_hopper_attention(const KernelGroup& group, const Target& target, Ta
     }
   }
 }
+
+bool supports(const Anchor& anchor) {
+  return anchor.target.features().has_warpgroup_mma && anchor.is(Op::kAttention) &&
+         provably_le(anchor.node->operand(0).dim(3), kLargestHead);
+}
+
+}  // namespace
+
+extern const Family kHopperAttentionFamily{
+    .name = "Hopper-attention",
+    .supports = supports,
+    .propose = propose,
+    .computes_operand = computes_bias,
+    .reads_strided = reads_heads,
+};
 
 }  // namespace camshaft::cuda

@@ -64,7 +64,8 @@ class Estimate {
 
   double step() const {
     const double depth = config_.tile_depth * config_.fused_taps;
-    const double operand_bytes = (area() / kInstructionRows + config_.tile_rows) * depth * kElementBytes;
+    const double operand_bytes =
+        (area() / kInstructionRows + config_.tile_rows) * depth * static_cast<double>(bytes_of(gemm_.element));
     const double multiply = overlap(area() * depth * kMultiplyAdd, operand_bytes * kOperandByte);
 
     const SharedLayout shared = shared_layout(gemm_, config_);
@@ -85,14 +86,15 @@ class Estimate {
   double epilogue_latency() const {
     const double sums = area() / (config_.warpgroups * kWarpgroupWarps * kWarpSize);
     const double crowding = sums / threads(gemm_, config_).consumer_registers;
-    const double unfetched = std::max(gemm_.epilogue_bytes - kElementBytes, 0) * crowding * crowding * kUnfetchedByte;
+    const double unfetched = std::max(gemm_.epilogue_bytes - static_cast<int>(bytes_of(gemm_.element)), 0) * crowding *
+                             crowding * kUnfetchedByte;
     const double dependent = gemm_.epilogue_instructions * kInstructionLatency / config_.warpgroups;
     return kEpilogue + epilogue_work() + area() * (dependent + unfetched);
   }
 
   double memory() const {
     const auto rows = static_cast<double>(gemm_.batch * gemm_.m * gemm_.groups);
-    const auto row_bytes = static_cast<double>(gemm_.k * kElementBytes + gemm_.n * gemm_.epilogue_bytes);
+    const auto row_bytes = static_cast<double>(gemm_.k * bytes_of(gemm_.element) + gemm_.n * gemm_.epilogue_bytes);
     return rows * row_bytes / multiprocessors_ * kMemoryByte;
   }
 

@@ -20,9 +20,9 @@ bool is_count(std::initializer_list<int64_t> factors, int64_t limit = kMaxCount)
   return true;
 }
 
-bool is_stride(int64_t elements) {
+bool is_stride(int64_t elements, Element element) {
   constexpr int64_t kMaxBytes = int64_t{1} << 40;
-  return elements >= 0 && elements % kPackColumns == 0 && elements < kMaxBytes / (kPackColumns * kElementBytes);
+  return elements >= 0 && elements % kPackColumns == 0 && elements < kMaxBytes / (kPackColumns * bytes_of(element));
 }
 
 /// The copy engine takes the window's first and last place as signed bytes, and a tap's offset as an unsigned one.
@@ -36,7 +36,7 @@ bool is_supported(const Axis& axis) {
 }
 
 bool is_supported(const Convolution& filter, const Gemm& gemm) {
-  return is_supported(filter.height) && is_supported(filter.width) && is_stride(filter.line_stride) &&
+  return is_supported(filter.height) && is_supported(filter.width) && is_stride(filter.line_stride, gemm.element) &&
          gemm.m == filter.height.output * filter.width.output && gemm.b_batch_stride == 0 &&
          is_count({filter.height.taps, filter.width.taps, gemm.k});
 }
@@ -58,7 +58,8 @@ bool supports(const Gemm& gemm) {
                         gemm.b_row_stride,
                         gemm.b_batch_stride,
                         gemm.batch > 1 ? gemm.a_batch_stride : 0};
-  if (!std::all_of(strides.begin(), strides.end(), is_stride)) return false;
+  if (!std::all_of(strides.begin(), strides.end(), [&](int64_t stride) { return is_stride(stride, gemm.element); }))
+    return false;
   if (gemm.convolution && !is_supported(*gemm.convolution, gemm)) return false;
   return !gemm.statistics || is_supported(*gemm.statistics, gemm);
 }

@@ -8,6 +8,14 @@ namespace camshaft::cuda::hopper {
 
 enum class Element { kHalf, kBFloat16 };
 
+constexpr int64_t bytes_of(Element element) {
+  switch (element) {
+    case Element::kHalf:
+    case Element::kBFloat16: return 2;
+  }
+  return 0;
+}
+
 /// One spatial axis of a convolution. The padding after the input is whatever `output` implies.
 struct Axis {
   int64_t input = 1;

@@ -45,7 +45,7 @@ unsigned prefetched_steps(const Gemm& gemm, const Config& config) {
 }
 
 template <class Parameters>
-std::vector<std::byte> bytes_of(const Parameters& parameters) {
+std::vector<std::byte> serialize(const Parameters& parameters) {
   std::vector<std::byte> bytes(sizeof parameters);
   std::memcpy(bytes.data(), &parameters, sizeof parameters);
   return bytes;
@@ -100,7 +100,7 @@ GridSetup product_grid(const Device& device, const Gemm& gemm, const Config& con
           .block = narrow(threads(gemm, config).count),
           .cluster = narrow(cluster_blocks(config)),
           .shared_bytes = shared_bytes(gemm, config),
-          .parameter = bytes_of(parameters)};
+          .parameter = serialize(parameters)};
 }
 
 GridSetup merge_grid(const Gemm& gemm, const Config& config, CUdeviceptr workspace, CUdeviceptr mean,
@@ -122,7 +122,7 @@ GridSetup merge_grid(const Gemm& gemm, const Config& config, CUdeviceptr workspa
       .epsilon = statistics.epsilon,
   };
   const int64_t block = std::min<int64_t>(round_up(group_units * tiles.row_tiles, kWarpSize), 1024);
-  return {.grid = narrow(gemm.batch * statistics.groups), .block = narrow(block), .parameter = bytes_of(parameters)};
+  return {.grid = narrow(gemm.batch * statistics.groups), .block = narrow(block), .parameter = serialize(parameters)};
 }
 
 }  // namespace camshaft::cuda::hopper

@@ -84,7 +84,7 @@ Threads threads(const Gemm& gemm, const Config& config) {
 }
 
 SharedLayout shared_layout(const Gemm& gemm, const Config& config) {
-  const int64_t row_bytes = config.tile_depth * kElementBytes;
+  const int64_t row_bytes = config.tile_depth * bytes_of(gemm.element);
   SharedLayout layout{};
   layout.scratch_bytes = scratch_bytes(gemm, config);
   layout.a_stage_bytes = round_up((config.tile_rows + config.fused_taps - 1) * row_bytes, kSwizzleAlignmentBytes);

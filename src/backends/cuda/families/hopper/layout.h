@@ -6,7 +6,6 @@
 
 namespace camshaft::cuda::hopper {
 
-constexpr int kElementBytes = 2;
 constexpr int kPackColumns = 8;
 constexpr int kInstructionRows = 64;
 constexpr int kWarpSize = 32;

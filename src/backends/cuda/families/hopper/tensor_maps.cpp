@@ -11,7 +11,6 @@ namespace camshaft::cuda::hopper {
 namespace {
 
 constexpr size_t kMaxRank = 5;
-constexpr CUtensorMapDataType kDataType = CU_TENSOR_MAP_DATA_TYPE_UINT16;
 constexpr CUtensorMapL2promotion kPromotion = CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
 
 struct MapAxis {
@@ -20,17 +19,24 @@ struct MapAxis {
   int64_t extent;  ///< The size of the box, or for an image the step between pixels.
 };
 
+/// The copy engine only moves elements, so their size is all that it needs of their type.
+CUtensorMapDataType type_of_size(int64_t bytes) {
+  if (bytes == 1) return CU_TENSOR_MAP_DATA_TYPE_UINT8;
+  return bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT32;
+}
+
 /// The driver's arrays, innermost axis first.
 struct MapAxes {
-  MapAxes(std::initializer_list<MapAxis> axes) {
+  MapAxes(int64_t element_bytes, std::initializer_list<MapAxis> axes) : type(type_of_size(element_bytes)) {
     for (const MapAxis& axis : axes) {
       sizes[rank] = static_cast<cuuint64_t>(axis.size);
       // The stride of an axis of one element is never used, but must be valid.
-      stride_bytes[rank] = static_cast<cuuint64_t>(axis.size == 1 ? 16 : axis.stride_elements * kElementBytes);
+      stride_bytes[rank] = static_cast<cuuint64_t>(axis.size == 1 ? 16 : axis.stride_elements * element_bytes);
       extents[rank++] = static_cast<cuuint32_t>(axis.extent);
     }
   }
 
+  CUtensorMapDataType type;
   cuuint32_t rank = 0;
   cuuint64_t sizes[kMaxRank] = {};
   cuuint64_t stride_bytes[kMaxRank] = {};
@@ -52,7 +58,7 @@ TensorMap map_boxes(const Device& device, const Config& config, CUdeviceptr addr
   constexpr cuuint32_t kDense[kMaxRank] = {1, 1, 1, 1, 1};
   CUtensorMap map{};
   const CUresult result = device.encode_tiled(
-      &map, kDataType, axes.rank, std::bit_cast<void*>(address), axes.sizes, axes.stride_bytes + 1, axes.extents,
+      &map, axes.type, axes.rank, std::bit_cast<void*>(address), axes.sizes, axes.stride_bytes + 1, axes.extents,
       kDense, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle(config), kPromotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   return checked(result, map);
 }
@@ -64,16 +70,16 @@ int overhang(const Axis& axis, int64_t positions) {
 
 TensorMap map_image(const Device& device, const Gemm& gemm, const Config& config, CUdeviceptr address) {
   const auto& [height, width, line_stride] = *gemm.convolution;
-  const MapAxes axes = {{gemm.groups * gemm.k, 1, 1},
-                        {width.input, gemm.a_row_stride, width.stride},
-                        {height.input, line_stride, height.stride},
-                        {gemm.batch, gemm.a_batch_stride, 1}};
+  const MapAxes axes(bytes_of(gemm.element), {{gemm.groups * gemm.k, 1, 1},
+                                              {width.input, gemm.a_row_stride, width.stride},
+                                              {height.input, line_stride, height.stride},
+                                              {gemm.batch, gemm.a_batch_stride, 1}});
   const int lower[] = {static_cast<int>(-width.pad_before), static_cast<int>(-height.pad_before)};
   const int upper[] = {overhang(width, schedule(gemm, config).line_positions), overhang(height, height.output)};
   const auto pixels = static_cast<cuuint32_t>(config.tile_rows / config.cluster_columns + config.fused_taps - 1);
   CUtensorMap map{};
   const CUresult result = device.encode_im2col(
-      &map, kDataType, axes.rank, std::bit_cast<void*>(address), axes.sizes, axes.stride_bytes + 1, lower, upper,
+      &map, axes.type, axes.rank, std::bit_cast<void*>(address), axes.sizes, axes.stride_bytes + 1, lower, upper,
       static_cast<cuuint32_t>(config.tile_depth), pixels, axes.extents, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle(config),
       kPromotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   return checked(result, map);
@@ -85,9 +91,10 @@ TensorMap map_a(const Device& device, const Gemm& gemm, const Config& config, CU
   if (gemm.convolution) return map_image(device, gemm, config, address);
   const Schedule tiles = schedule(gemm, config);
   return map_boxes(device, config, address,
-                   {{gemm.k, 1, config.tile_depth},
-                    {tiles.segment_rows, gemm.a_row_stride, config.tile_rows / config.cluster_columns},
-                    {tiles.segments, gemm.a_batch_stride, 1}});
+                   MapAxes(bytes_of(gemm.element),
+                           {{gemm.k, 1, config.tile_depth},
+                            {tiles.segment_rows, gemm.a_row_stride, config.tile_rows / config.cluster_columns},
+                            {tiles.segments, gemm.a_batch_stride, 1}}));
 }
 
 // Producer::load_b explains the order of the axes.
@@ -97,22 +104,23 @@ TensorMap map_b(const Device& device, const Gemm& gemm, const Config& config, CU
   const int64_t taps = filter.height.taps * filter.width.taps;
   const int64_t packs = gemm.groups * gemm.n / kPackColumns;
   const MapAxis batch{gemm.b_batch_stride != 0 ? gemm.batch : 1, gemm.b_batch_stride, 1};
-  return map_boxes(device, config, address,
-                   {{gemm.groups > 1 ? gemm.k : taps * gemm.k, 1, config.tile_depth},
-                    {2, gemm.b_row_stride, 2},
-                    {packs, kPackColumns * gemm.b_row_stride, config.tile_columns / kPackColumns},
-                    {kPairs, 2 * gemm.b_row_stride, kPairs / config.cluster_rows},
-                    gemm.groups > 1 ? MapAxis{taps, gemm.k, 1} : batch});
+  return map_boxes(
+      device, config, address,
+      MapAxes(bytes_of(gemm.element), {{gemm.groups > 1 ? gemm.k : taps * gemm.k, 1, config.tile_depth},
+                                       {2, gemm.b_row_stride, 2},
+                                       {packs, kPackColumns * gemm.b_row_stride, config.tile_columns / kPackColumns},
+                                       {kPairs, 2 * gemm.b_row_stride, kPairs / config.cluster_rows},
+                                       gemm.groups > 1 ? MapAxis{taps, gemm.k, 1} : batch}));
 }
 
 TensorMap map_heads(const Device& device, const Heads& heads, CUdeviceptr address) {
   constexpr Config kWidestSwizzle{.tile_depth = 64};
   return map_boxes(device, kWidestSwizzle, address,
-                   {{heads.sizes[3], 1, kWidestSwizzle.tile_depth},
-                    {heads.sizes[1], heads.strides[1], heads.tile_rows},
-                    {heads.sizes[2], heads.strides[2], 1},
-                    {heads.sizes[0], heads.strides[0], 1},
-                    {1, 0, 1}});
+                   MapAxes(heads.element_bytes, {{heads.sizes[3], 1, kWidestSwizzle.tile_depth},
+                                                 {heads.sizes[1], heads.strides[1], heads.tile_rows},
+                                                 {heads.sizes[2], heads.strides[2], 1},
+                                                 {heads.sizes[0], heads.strides[0], 1},
+                                                 {1, 0, 1}}));
 }
 
 }  // namespace camshaft::cuda::hopper

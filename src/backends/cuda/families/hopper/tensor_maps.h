@@ -14,6 +14,7 @@ struct Heads {
   std::vector<int64_t> sizes;
   std::vector<int64_t> strides;
   int64_t tile_rows = 0;
+  int64_t element_bytes = 0;
 };
 TensorMap map_heads(const Device& device, const Heads& heads, CUdeviceptr address);
 

@@ -1,21 +1,37 @@
 #include "backends/cuda/families/irregular/irregular.h"
 
-#include "backends/cuda/tactics/tactics.h"
+#include "backends/cuda/families/family.h"
 #include "base/check.h"
 #include "base/text.h"
 
 namespace camshaft::cuda {
+namespace {
 
-void propose_irregular(const KernelGroup& group, const Target& target, Tactics& tactics) {
-  switch (group.anchor->op()) {
-    case Op::kScatter: return tactics.push_back(scatter_tactic(group, target));
-    case Op::kPrefix: return tactics.push_back(prefix_tactic(group, target));
-    case Op::kNonZero: return tactics.push_back(nonzero_tactic(group, target));
-    case Op::kSort: return tactics.push_back(sort_tactic(group, target));
-    case Op::kNms: return tactics.push_back(nms_tactic(group, target));
-    default: fail_internal("the group's anchor is an irregular primitive");
+using TacticMaker = std::unique_ptr<Tactic> (*)(const KernelGroup& group, const Target& target);
+
+TacticMaker maker_for(Op op) {
+  switch (op) {
+    case Op::kScatter: return scatter_tactic;
+    case Op::kPrefix: return prefix_tactic;
+    case Op::kNonZero: return nonzero_tactic;
+    case Op::kSort: return sort_tactic;
+    case Op::kNms: return nms_tactic;
+    default: return nullptr;
   }
 }
+
+void propose(const Request& request, Tactics& tactics) {
+  tactics.push_back(maker_for(request.group.anchor->op())(request.group, request.target));
+}
+
+}  // namespace
+
+extern const Family kIrregularFamily{
+    .name = "irregular",
+    .supports = [](const Anchor& anchor) { return anchor.node != nullptr && maker_for(anchor.node->op()) != nullptr; },
+    .propose = propose,
+    .computes_operand = computes_any_operand,
+};
 
 void define_flat_reader(KernelWriter& kernel, const std::string& name, Value value, int width) {
   if (value.element_count() == 0) {

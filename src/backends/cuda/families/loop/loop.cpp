@@ -1,8 +1,8 @@
 // Groups with no anchor: one pass over the elements of the output.
 #include <algorithm>
 
+#include "backends/cuda/families/family.h"
 #include "backends/cuda/tactics/generated_tactic.h"
-#include "backends/cuda/tactics/tactics.h"
 #include "base/text.h"
 
 namespace camshaft::cuda {
@@ -57,9 +57,9 @@ std::unique_ptr<Tactic> loop_tactic(const KernelGroup& group, const Target& targ
                             .threads = threads}});
 }
 
-}  // namespace
-
-void propose_loops(const KernelGroup& group, const Target& target, Tactics& tactics) {
+void propose(const Request& request, Tactics& tactics) {
+  const KernelGroup& group = request.group;
+  const Target& target = request.target;
   const Value output = group.outputs.front();
   const int width = widest_pack(group);
   const Dim columns = columns_of(output, width);
@@ -72,5 +72,13 @@ void propose_loops(const KernelGroup& group, const Target& target, Tactics& tact
   }
   tactics.push_back(loop_tactic(group, target, width, columns, 1));
 }
+
+}  // namespace
+
+extern const Family kLoopFamily{
+    .name = "loop",
+    .supports = [](const Anchor& anchor) { return anchor.node == nullptr; },
+    .propose = propose,
+};
 
 }  // namespace camshaft::cuda

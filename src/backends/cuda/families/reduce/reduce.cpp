@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/cuda/families/family.h"
 #include "backends/cuda/tactics/generated_tactic.h"
-#include "backends/cuda/tactics/tactics.h"
 #include "base/dtypes.h"
 #include "base/text.h"
 
@@ -190,12 +190,21 @@ class Reduction {
   Dim contiguous_columns_ = 1;
 };
 
-}  // namespace
-
-void propose_reductions(const KernelGroup& group, const Target& target, Tactics& tactics) {
-  const Reduction reduction(group, target);
+void propose(const Request& request, Tactics& tactics) {
+  const Reduction reduction(request.group, request.target);
   for (const int blocks_per_multiprocessor : {3, 1, 6})
     add_unique(tactics, reduction.tactic(blocks_per_multiprocessor));
 }
+
+}  // namespace
+
+extern const Family kReduceFamily{
+    .name = "reduce",
+    .supports = [](const Anchor& anchor) { return anchor.is(Op::kReduce) || anchor.is(Op::kMoments); },
+    .claims = [](const Anchor& anchor) { return anchor.is(Op::kMoments); },
+    .propose = propose,
+    .computes_operand = computes_any_operand,
+    .takes_epilogue = true,
+};
 
 }  // namespace camshaft::cuda

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/cuda/families/family.h"
 #include "backends/cuda/tactics/generated_tactic.h"
-#include "backends/cuda/tactics/tactics.h"
 #include "base/dtypes.h"
 #include "base/text.h"
 
@@ -60,9 +60,9 @@ std::unique_ptr<Tactic> row_tactic(const KernelGroup& group, const Target& targe
                             .threads = threads * block_rows}});
 }
 
-}  // namespace
-
-void propose_row_kernels(const KernelGroup& group, const Target& target, Tactics& tactics) {
+void propose(const Request& request, Tactics& tactics) {
+  const KernelGroup& group = request.group;
+  const Target& target = request.target;
   const Rows rows(group);
   const int64_t packs = typical_value(rows.packs);
   if (rows.packs.is_constant()) {
@@ -79,5 +79,24 @@ void propose_row_kernels(const KernelGroup& group, const Target& target, Tactics
     tactics.push_back(row_tactic(group, target, rows,
                                  static_cast<int>(std::min<int64_t>(round_threads((packs + 3) / 4), kMostThreads)), 0));
 }
+
+bool has_short_rows(const Anchor& anchor) {
+  // Longer rows are better shared among blocks, as reductions are.
+  constexpr int64_t kLongestRow = 1 << 16;
+  const auto row = std::span(anchor.node->operand(0).dims()).subspan(axis_of(*anchor.node));
+  if (anchor.is(Op::kSoftmax) && product(row.subspan(1)) != 1) return false;
+  return product(row).constant().value_or(0) <= kLongestRow;
+}
+
+}  // namespace
+
+extern const Family kRowsFamily{
+    .name = "rows",
+    .supports = [](const Anchor& anchor) { return anchor.is(Op::kSoftmax) || anchor.is(Op::kNormalize); },
+    .claims = has_short_rows,
+    .propose = propose,
+    .computes_operand = computes_any_operand,
+    .takes_epilogue = true,
+};
 
 }  // namespace camshaft::cuda

@@ -1,36 +1,16 @@
 // Pools, and the general path of depthwise convolutions.
+#include "backends/cuda/families/family.h"
 #include "backends/cuda/product/window_taps.h"
 #include "backends/cuda/tactics/generated_tactic.h"
-#include "backends/cuda/tactics/tactics.h"
 #include "base/dtypes.h"
 #include "base/text.h"
 
 namespace camshaft::cuda {
+namespace {
 
-TapSource source_of_tap(const Node& node, const Dims& pixel, const Dims& tap) {
-  const Window window = window_of(node);
-  const bool is_transposed = node.op() == Op::kConv && node.attributes().flag("transposed");
-  TapSource source{{pixel.front()}, 1};
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    const Dim reach = tap[axis] * window.dilations[axis] - window.pads_before[axis];
-    Dim at = pixel[axis + 1] * window.strides[axis] + reach;
-    if (is_transposed) {
-      source.is_inside = both(source.is_inside, is_multiple_of(pixel[axis + 1] - reach, window.strides[axis]));
-      at = (pixel[axis + 1] - reach) / window.strides[axis];
-    }
-    source.is_inside = both(source.is_inside, both(less_equal(0, at), less(at, node.operand(0).dim(axis + 1))));
-    source.pixel.push_back(at);
-  }
-  return source;
-}
-
-bool is_depthwise(const Node& conv) {
-  const int64_t groups = conv.attributes().integer("groups");
-  return groups > 1 && conv.operand(0).dim(-1) == groups && conv.result().dim(-1) == groups &&
-         is_float(conv.result().dtype());
-}
-
-void propose_windows(const KernelGroup& group, const Target& target, Tactics& tactics) {
+void propose(const Request& request, Tactics& tactics) {
+  const KernelGroup& group = request.group;
+  const Target& target = request.target;
   constexpr int kThreads = 128;
   const Node& node = *group.anchor;
   const Value x = node.operand(0);
@@ -73,7 +53,7 @@ void propose_windows(const KernelGroup& group, const Target& target, Tactics& ta
         "const auto read = [&](Index pack, Index tap) { return multiply(read_input(pack, tap), read_weight(pack, "
         "tap)); };");
   }
-  kernel.define_epilogue({pack}, lanes, pack * lanes.width + lanes.index);
+  kernel.define_epilogue({pack}, lanes, pack * lanes.width + lanes.index, is_pool ? nullptr : &request.product->result);
   kernel.statement(fmt::format("slide_window<Reducer, {}, {}>({}, read, fetch, finish);", product(size), lanes.width,
                                kernel.print(packs)));
   tactics.push_back(generated_tactic("window", group,
@@ -81,5 +61,16 @@ void propose_windows(const KernelGroup& group, const Target& target, Tactics& ta
                                        .blocks_x = ceil_div(packs, kThreads),
                                        .threads = kThreads}}));
 }
+
+}  // namespace
+
+extern const Family kWindowFamily{
+    .name = "window",
+    .supports =
+        [](const Anchor& anchor) { return anchor.product ? anchor.product->is_depthwise() : anchor.is(Op::kPool); },
+    .propose = propose,
+    .computes_operand = [](const Anchor& anchor, int operand) { return anchor.is(Op::kPool) || operand == 1; },
+    .takes_epilogue = true,
+};
 
 }  // namespace camshaft::cuda

@@ -1,8 +1,7 @@
-#include "backends/cuda/product/library_epilogue.h"
+#include "backends/cuda/product/epilogue.h"
 
 #include <algorithm>
 
-#include "backends/cuda/tactics/parts.h"
 #include "ir/builder.h"
 #include "plan/elemental.h"
 
@@ -51,25 +50,21 @@ LibraryEpilogue longest_library_epilogue(const KernelGroup& group) {
   return epilogue;
 }
 
-void propose_with(const KernelGroup& group, const Target& target, const LibraryEpilogue& epilogue, int count,
-                  const LibraryTacticMaker& make, Tactics& tactics) {
-  if (epilogue.end == group.outputs.front()) {
-    for (int rank = 0; rank < count; ++rank) tactics.push_back(make(group, epilogue, rank));
-    return;
-  }
-  const auto head = head_of(group, epilogue.end);
-  const GroupPart rest = epilogue_part(group, epilogue.end, target);
-  for (int rank = 0; rank < count; ++rank)
-    tactics.push_back(two_part_tactic(group, {head, make(*head, epilogue, rank)}, rest));
-}
-
 }  // namespace
 
-void propose_library_tactics(const KernelGroup& group, const Target& target, int count, const LibraryTacticMaker& make,
-                             Tactics& tactics) {
-  const LibraryEpilogue fused = longest_library_epilogue(group);
-  propose_with(group, target, fused, count, make, tactics);
-  if (!fused.is_empty()) propose_with(group, target, {.end = group.anchor->result()}, count / 2, make, tactics);
+Epilogue describe_epilogue(const KernelGroup& group, Value source) {
+  constexpr int kExpensiveMapInstructions = 9;
+  const Value output = group.outputs.front();
+  Epilogue epilogue{.library = longest_library_epilogue(group), .bytes = static_cast<int>(size_of(output.dtype()))};
+  for (const Node* node : group.nodes) {
+    if (node->op() == Op::kMap)
+      epilogue.instructions += info_of(function_of(*node)).expensive ? kExpensiveMapInstructions : 1;
+  }
+  for (const Value input : group.inputs) {
+    if (input != source && input.element_count() == output.element_count())
+      epilogue.bytes += static_cast<int>(size_of(input.dtype()));
+  }
+  return epilogue;
 }
 
 }  // namespace camshaft::cuda

@@ -1,0 +1,40 @@
+#include "backends/cuda/families/table.h"
+
+namespace camshaft::cuda {
+
+// Each is defined in its own folder.
+extern const Family kAttentionFamily, kCublasFamily, kCudnnFamily, kDepthwiseFamily, kHopperAttentionFamily,
+    kHopperProductFamily, kIrregularFamily, kLoopFamily, kReduceFamily, kRowsFamily, kTiledProductFamily, kWindowFamily;
+
+namespace {
+
+/// A group's tactics come in this order, so a general path follows every family that it stands behind.
+constexpr const Family* kFamilies[] = {
+    &kHopperProductFamily,    // GEMM and implicit-GEMM convolution on wgmma
+    &kCublasFamily,           // GEMM
+    &kCudnnFamily,            // Convolution
+    &kTiledProductFamily,     // The general path of both
+    &kDepthwiseFamily,        // Depthwise convolution in register tiles
+    &kWindowFamily,           // Its general path, and pooling
+    &kHopperAttentionFamily,  // Attention on wgmma
+    &kAttentionFamily,        // Its general path, on mma.sync
+    &kRowsFamily,             // Softmax and the norms
+    &kReduceFamily,           // Reductions and moments
+    &kIrregularFamily,        // Scatter, scans, sort and NMS
+    &kLoopFamily,             // Groups with no anchor
+};
+
+}  // namespace
+
+std::span<const Family* const> all_families() { return kFamilies; }
+
+std::vector<const Family*> families_for(const Anchor& anchor) {
+  const bool has_scales = anchor.product && (anchor.product->a.scale || anchor.product->b.scale);
+  std::vector<const Family*> found;
+  for (const Family* family : kFamilies) {
+    if ((family->takes_scales || !has_scales) && family->supports(anchor)) found.push_back(family);
+  }
+  return found;
+}
+
+}  // namespace camshaft::cuda

@@ -1,0 +1,113 @@
+// Products with too few channels for the tensor cores.
+#include <algorithm>
+
+#include "backends/cuda/lowering/plain_conv.h"
+#include "backends/cuda/lowering/product_cost.h"
+#include "backends/cuda/lowering/rewrites.h"
+#include "backends/cuda/product/form.h"
+#include "base/dtypes.h"
+#include "ir/builder.h"
+
+namespace camshaft::cuda {
+namespace {
+
+/// Tiles have 64 or 128 rows. With under one tile for each multiprocessor, fewer rows save no time.
+constexpr int64_t kRowsToFillMultiprocessor = 96;
+
+Dim round_up(const Dim& size, int64_t step) { return ceil_div(size, step) * step; }
+
+}  // namespace
+
+Outcome flatten_patches(Rewriter& rewriter, Value root) {
+  std::optional<PlainConv> conv = plain_half_conv(root);
+  if (!conv || conv->x.dim(3).value() > kPackElements || conv->window.size != conv->window.strides)
+    return Outcome::no_match();
+  if (conv->weights.element_count().value() / root.dim(3).value() % (2 * kPackElements) != 0)
+    return Outcome::no_match();
+  conv->fold_stride(1, root.dim(2));
+  conv->fold_stride(0, root.dim(1));
+  const Dim depth = conv->x.dim(3);
+  return rewriter.replace(root, matmul_transposed(conv->x, reshape(conv->weights, {root.dim(3), depth})));
+}
+
+Outcome widen_thin_input(Rewriter& rewriter, Value root) {
+  std::optional<PlainConv> conv = plain_half_conv(root);
+  if (!conv || conv->x.dim(3).value() > kPackElements || root.dim(3).value() % kPackElements != 0)
+    return Outcome::no_match();
+  const Window& window = conv->window;
+  const int64_t channels = conv->x.dim(3).value() <= 4 ? 4 : kPackElements;
+  const int64_t columns = root.dim(3).value();
+
+  double best_cost = product_cost(window.size[0] * window.size[1], kPackElements, columns);
+  std::optional<std::pair<int64_t, bool>> best;
+  for (const int64_t count : {1, 2, 4, 8, 16}) {
+    for (const bool folds_rows : {false, true}) {
+      const int64_t rows = folds_rows ? window.strides[0] : 1;
+      const int64_t pixels = count * window.strides[1];
+      const int64_t taps =
+          (window.size[0] + rows - 1) / rows * ((window.size[1] - window.strides[1] + 2 * pixels - 1) / pixels);
+      const int64_t folded = channels * rows * pixels;
+      const double cost = product_cost(taps, folded, columns * count) / static_cast<double>(count);
+      if (root.dim(2).value() % count != 0 || folded % kPackElements != 0 || cost >= best_cost) continue;
+      best_cost = cost;
+      best = {count, folds_rows};
+    }
+  }
+  if (!best) return Outcome::no_match();
+
+  conv->x = pad_axis_to(conv->x, 3, channels);
+  conv->weights = pad_axis_to(conv->weights, 3, channels);
+  conv->block_outputs(1, best->first);
+  conv->fold_stride(1, root.dim(2) / best->first);
+  if (best->second) conv->fold_stride(0, root.dim(1));
+  return rewriter.replace(root, reshape(conv->build(root.dtype()), root.dims()));
+}
+
+Outcome widen_thin_output(Rewriter& rewriter, Value root, const Target& target) {
+  std::optional<PlainConv> conv = plain_half_conv(root);
+  if (!conv || root.dim(3).value() > kPackElements || conv->x.dim(3).value() % kPackElements != 0 ||
+      conv->window.strides != Ints{1, 1})
+    return Outcome::no_match();
+  const int64_t channels = root.dim(3).value();
+  const auto cost_of = [&](int64_t rows, int64_t columns) {
+    const int64_t blocks =
+        root.dim(0).constant().value_or(1) * (ceil_div(root.dim(1), rows) * ceil_div(root.dim(2), columns)).value();
+    const int64_t taps = (conv->window.size[0] + rows - 1) * (conv->window.size[1] + columns - 1);
+    return product_cost(taps, conv->x.dim(3).value(), rows * columns * channels) *
+           static_cast<double>(std::max<int64_t>(blocks, int64_t{target.multiprocessors} * kRowsToFillMultiprocessor));
+  };
+  std::pair<int64_t, int64_t> best{1, 1};
+  for (const int64_t rows : {1, 2, 4, 8}) {
+    for (const int64_t columns : {1, 2, 4, 8}) {
+      if (cost_of(rows, columns) < cost_of(best.first, best.second)) best = {rows, columns};
+    }
+  }
+  const auto [rows, columns] = best;
+  if (rows * columns == 1) return Outcome::no_match();
+
+  conv->block_outputs(1, columns);
+  conv->block_outputs(0, rows);
+  conv->fit_output(0, ceil_div(root.dim(1), rows));
+  conv->fit_output(1, ceil_div(root.dim(2), columns));
+  return rewriter.replace(root, slice(depth_to_space(conv->build(root.dtype()), rows, columns, channels), Dims(4),
+                                      root.dims(), Ints(4, 1)));
+}
+
+Outcome pad_channels(Rewriter& rewriter, Value root) {
+  const bool is_conv = root.op() == Op::kConv && root.node().attributes().integer("groups") == 1 &&
+                       !root.node().attributes().flag("transposed");
+  if (!is_conv && (root.op() != Op::kMatmul || root.rank() != 2)) return Outcome::no_match();
+  const Value x = root.operand(0);
+  const Value weights = root.operand(1);
+  if (!is_half(x.dtype()) || weights.op() != Op::kConstant) return Outcome::no_match();
+  const int last = root.rank() - 1;
+  const Dim depth = round_up(weights.dim(last), kPackElements);
+  Dims dims = root.dims();
+  dims.back() = round_up(dims.back(), kPackElements);
+  if (depth == x.dim(last) && dims == root.dims()) return Outcome::no_match();
+  const Value padded = rebuild(
+      root.node(), {pad_axis_to(x, last, depth), pad_axis_to(pad_axis_to(weights, last, depth), 0, dims.back())}, dims);
+  return rewriter.replace(root, slice_axis(padded, last, 0, root.dim(last)));
+}
+
+}  // namespace camshaft::cuda

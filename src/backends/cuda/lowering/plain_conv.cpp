@@ -1,0 +1,84 @@
+#include "backends/cuda/lowering/plain_conv.h"
+
+#include <algorithm>
+
+#include "base/dtypes.h"
+#include "ir/builder.h"
+
+namespace camshaft::cuda {
+
+Value pad_axis(Value x, int axis, const Dim& before, const Dim& after) {
+  Dims befores(x.rank());
+  Dims afters(x.rank());
+  befores[axis] = before;
+  afters[axis] = after;
+  return pad(x, befores, afters, 0);
+}
+
+Value pad_axis_to(Value x, int axis, const Dim& extent) { return pad_axis(x, axis, 0, extent - x.dim(axis)); }
+
+Value depth_to_space(Value blocks, int64_t rows, int64_t columns, const Dim& channels) {
+  const Value split = reshape(blocks, {blocks.dim(0), blocks.dim(1), blocks.dim(2), rows, columns, channels});
+  return reshape(transpose(split, {0, 1, 3, 2, 4, 5}),
+                 {blocks.dim(0), blocks.dim(1) * rows, blocks.dim(2) * columns, channels});
+}
+
+void PlainConv::fit_output(int axis, const Dim& extent) {
+  const Dim needed = (extent - 1) * window.strides[axis] + window.size[axis] - window.pads_before[axis];
+  window.pads_after[axis] = max(needed - x.dim(axis + 1), 0);
+  if (provably_le(needed + window.strides[axis], x.dim(axis + 1))) x = slice_axis(x, axis + 1, 0, needed);
+}
+
+void PlainConv::block_outputs(int axis, int64_t count) {
+  const int64_t stride = window.strides[axis];
+  Values shifted;
+  for (int64_t i = 0; i < count; ++i)
+    shifted.push_back(pad_axis(weights, axis + 1, i * stride, (count - 1 - i) * stride));
+  weights = concat(shifted, 0);
+  window.size[axis] += (count - 1) * stride;
+  window.strides[axis] *= count;
+}
+
+void PlainConv::fold_stride(int axis, const Dim& outputs) {
+  const int64_t stride = window.strides[axis];
+  const int64_t taps = (window.size[axis] + stride - 1) / stride;
+  const auto fold = [&](Value image, const Dim& steps) {
+    image = image.dim(axis + 1).value() < (steps * stride).value() ? pad_axis_to(image, axis + 1, steps * stride)
+                                                                   : slice_axis(image, axis + 1, 0, steps * stride);
+    Dims split = image.dims();
+    split[axis + 1] = steps;
+    Dims folded = split;
+    folded.back() *= stride;
+    split.insert(split.begin() + axis + 2, stride);
+    return reshape(move_axis(reshape(image, split), axis + 2, -2), folded);
+  };
+  x = fold(pad_axis(x, axis + 1, window.pads_before[axis], 0), outputs + taps - 1);
+  weights = fold(weights, taps);
+  window.size[axis] = taps;
+  window.strides[axis] = 1;
+  window.pads_before[axis] = window.pads_after[axis] = 0;
+}
+
+Value PlainConv::build(DType dtype) const {
+  const Value result = conv(x, weights, window, 1);
+  result.node().set_dtype(0, dtype);
+  return result;
+}
+
+std::optional<PlainConv> plain_half_conv(Value root, bool transposed) {
+  if (root.op() != Op::kConv || root.rank() != 4) return std::nullopt;
+  const Node& node = root.node();
+  PlainConv found{node.operand(0), node.operand(1), window_of(node)};
+  const auto is_fixed = [](Value image) {
+    return provably_le(1, product(std::span(image.dims()).subspan(1)).constant().value_or(0));
+  };
+  const auto pads = to_constants(found.window.pads_before);
+  if (!is_half(found.x.dtype()) || found.weights.op() != Op::kConstant || node.attributes().integer("groups") != 1 ||
+      node.attributes().flag("transposed") != transposed || found.window.dilations != Ints{1, 1} ||
+      !is_fixed(found.x) || !is_fixed(root) || !pads || std::min((*pads)[0], (*pads)[1]) < 0) {
+    return std::nullopt;
+  }
+  return found;
+}
+
+}  // namespace camshaft::cuda

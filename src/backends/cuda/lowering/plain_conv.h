@@ -1,0 +1,36 @@
+// The steps of which the rewrites of convolutions are made.
+#pragma once
+
+#include <optional>
+
+#include "ir/graph.h"
+
+namespace camshaft::cuda {
+
+/// With zeros.
+Value pad_axis(Value x, int axis, const Dim& before, const Dim& after);
+Value pad_axis_to(Value x, int axis, const Dim& extent);
+
+/// [n, h, w, rows * columns * channels] as [n, h * rows, w * columns, channels].
+Value depth_to_space(Value blocks, int64_t rows, int64_t columns, const Dim& channels);
+
+/// A two-dimensional convolution being rewritten. Every extent but the batch is fixed.
+struct PlainConv {
+  Value x;
+  Value weights;
+  Window window;
+
+  /// Gives `extent` outputs along `axis`, by padding after the input or cutting it.
+  void fit_output(int axis, const Dim& extent);
+  /// Makes `count` neighbouring outputs along `axis` at once, as the most significant part of the channels.
+  void block_outputs(int axis, int64_t count);
+  /// Space-to-depth: moves each stride's worth of pixels along `axis` into the channels, for `outputs` outputs.
+  void fold_stride(int axis, const Dim& outputs);
+
+  Value build(DType dtype) const;
+};
+
+/// `root`, if it is such a convolution in a half type, with constant weights, one group and no dilation.
+std::optional<PlainConv> plain_half_conv(Value root, bool transposed = false);
+
+}  // namespace camshaft::cuda

@@ -1,0 +1,27 @@
+// Rewrites that reshape products for the tensor cores, which take channels in packs and want many of them.
+#pragma once
+
+#include "backends/cuda/target.h"
+#include "ir/rewriter.h"
+
+namespace camshaft::cuda {
+
+// sub_pixel.cpp: a smaller convolution with a set of output channels for each phase, and then depth-to-space.
+
+/// For a convolution of a nearest-neighbour enlargement.
+Outcome fold_upsampling_into_conv(Rewriter& rewriter, Value root);
+/// For a transposed convolution whose window is whole strides.
+Outcome split_transposed_into_phases(Rewriter& rewriter, Value root);
+
+// few_channels.cpp
+
+/// A convolution of a few channels whose windows tile the image, as in a patch embedding, becomes a GEMM.
+Outcome flatten_patches(Rewriter& rewriter, Value root);
+/// Any other convolution of a few channels runs on the space-to-depth form of its input and its output.
+Outcome widen_thin_input(Rewriter& rewriter, Value root);
+/// A convolution into a few channels makes the space-to-depth form of its output.
+Outcome widen_thin_output(Rewriter& rewriter, Value root, const Target& target);
+/// Both sides of a product get whole packs of channels.
+Outcome pad_channels(Rewriter& rewriter, Value root);
+
+}  // namespace camshaft::cuda

@@ -1,0 +1,53 @@
+#include "backends/cuda/product/product.h"
+
+#include <algorithm>
+
+#include "backends/cuda/tactic.h"
+
+namespace camshaft::cuda {
+namespace {
+
+FactorPlace place_in(const KernelGroup& group, Value input, MatrixLayout layout, Dim offset = 0) {
+  return {std::move(layout), slot_of(group, input), std::move(offset), input.op() == Op::kConstant};
+}
+
+std::optional<FactorPlace> place_of_matrix(const KernelGroup& group, Value matrix) {
+  const auto view = strided_view(matrix, group);
+  const auto layout = view ? matrix_layout(matrix.dims(), *view) : std::nullopt;
+  return layout ? std::optional(place_in(group, view->base, *layout, view->offset)) : std::nullopt;
+}
+
+void place_matmul(const KernelGroup& group, Product& product) {
+  product.computes_a = !strided_view(product.a.value, group);
+  if (product.computes_a) product.prologue = channel_transform(group);
+  product.a_place = product.prologue ? place_in(group, product.prologue->source, {.leading_stride = product.k})
+                                     : place_of_matrix(group, product.a.value);
+  product.b_place = place_of_matrix(group, product.b.value);
+}
+
+void place_convolution(const KernelGroup& group, Product& product) {
+  const auto entry_elements = [](Value value) { return camshaft::product(std::span(value.dims()).subspan(1)); };
+  const Value image = product.a.value;
+  product.a_place = place_in(group, image, {.leading_stride = image.dim(-1), .batch_stride = entry_elements(image)});
+  if (const Value weights = product.b.value; std::ranges::count(group.inputs, weights) > 0)
+    product.b_place = place_in(group, weights, {.leading_stride = entry_elements(weights)});
+}
+
+}  // namespace
+
+std::shared_ptr<const Product> describe_product(const KernelGroup& group) {
+  std::optional<ProductForm> form = group.anchor != nullptr ? form_of(*group.anchor) : std::nullopt;
+  if (!form) return nullptr;
+  Product product{*std::move(form)};
+  if (product.convolution) {
+    place_convolution(group, product);
+  } else {
+    place_matmul(group, product);
+  }
+  product.epilogue = describe_epilogue(group, product.a_place ? group.inputs[product.a_place->slot] : Value());
+  if (group.summary != nullptr) product.summary = summary_of(product, *group.summary);
+  product.result = ResultPlace::dense(group.outputs.front().dtype(), product.columns());
+  return std::make_shared<const Product>(std::move(product));
+}
+
+}  // namespace camshaft::cuda

@@ -1,0 +1,40 @@
+// The one description of a group that a matmul or conv anchors. It is worked out once, and names no architecture.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "backends/cuda/product/channel_transform.h"
+#include "backends/cuda/product/epilogue.h"
+#include "backends/cuda/product/form.h"
+#include "backends/cuda/product/matrix_layout.h"
+#include "backends/cuda/product/summary.h"
+#include "backends/cuda/result_place.h"
+
+namespace camshaft::cuda {
+
+/// Where a factor lies. The rows of an image are its pixels.
+struct FactorPlace : MatrixLayout {
+  int slot = 0;  ///< Among the group's inputs.
+  Dim offset;    ///< In elements.
+  bool is_constant = false;
+};
+
+struct Product : ProductForm {
+  /// Absent for a factor that the group computes, or that these strides cannot describe.
+  std::optional<FactorPlace> a_place;
+  std::optional<FactorPlace> b_place;
+  /// Whether the group has a prologue: it computes A, which is otherwise a view of an input.
+  bool computes_a = false;
+  /// The prologue, if it has this form. `a_place` is then that of its source.
+  std::optional<ChannelTransform> prologue;
+  Epilogue epilogue;
+  std::optional<Summary> summary;
+  /// Of the epilogue's result, which is the group's first output, as a matrix of rows() by columns().
+  ResultPlace result;
+};
+
+/// Null unless the group's anchor is a matmul or conv.
+std::shared_ptr<const Product> describe_product(const KernelGroup& group);
+
+}  // namespace camshaft::cuda

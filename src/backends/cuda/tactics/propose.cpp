@@ -1,0 +1,63 @@
+#include "backends/cuda/tactics/propose.h"
+
+#include "backends/cuda/families/table.h"
+#include "backends/cuda/tactics/parts.h"
+#include "base/check.h"
+
+namespace camshaft::cuda {
+namespace {
+
+/// The tactics of the families that can absorb all that the group holds.
+Tactics propose_whole(const Request& request) {
+  const Anchor anchor(request.group.anchor, request.target);
+  const bool has_prologue = request.product && request.product->computes_a;
+  const Node* summary = request.group.summary;
+  Tactics tactics;
+  for (const Family* family : families_for(anchor)) {
+    if (has_prologue && (family->computes_operand == nullptr || !family->computes_operand(anchor, 0))) continue;
+    if (summary != nullptr && (family->takes_summary == nullptr || !family->takes_summary(anchor, *summary))) continue;
+    family->propose(request, tactics);
+  }
+  return tactics;
+}
+
+Tactics propose_after_prologue(const KernelGroup& group, Value operand, const Target& target) {
+  const GroupPart prologue = prologue_part(group, operand, target);
+  const auto rest = after_prologue(group, operand);
+  Tactics tactics = propose_tactics(*rest, target);
+  for (auto& tactic : tactics) tactic = two_part_tactic(group, prologue, {rest, std::move(tactic)});
+  return tactics;
+}
+
+Tactics propose_before_summary(const KernelGroup& group, const Target& target) {
+  const auto head = head_of(group, group.outputs.front());
+  const GroupPart summary = summary_part(group, target);
+  Tactics tactics = propose_tactics(*head, target);
+  for (auto& tactic : tactics) tactic = two_part_tactic(group, {head, std::move(tactic)}, summary);
+  return tactics;
+}
+
+}  // namespace
+
+Tactics propose_tactics(const KernelGroup& group, const Target& target) {
+  const Request request{group, target, describe_product(group)};
+  Tactics whole = propose_whole(request);
+  const auto insert_whole = [&](Tactics& tactics, Tactics::iterator at) {
+    tactics.insert(at, std::make_move_iterator(whole.begin()), std::make_move_iterator(whole.end()));
+  };
+  if (request.product && request.product->computes_a) {
+    Tactics tactics = propose_after_prologue(group, request.product->a.value, target);
+    // Absorbing the operand wins only at some sizes, so it waits to be timed.
+    insert_whole(tactics, tactics.end() - 1);
+    return tactics;
+  }
+  if (group.summary != nullptr) {
+    Tactics tactics = propose_before_summary(group, target);
+    insert_whole(tactics, tactics.begin());
+    return tactics;
+  }
+  check(!whole.empty(), "a kernel family runs the group");
+  return whole;
+}
+
+}  // namespace camshaft::cuda
