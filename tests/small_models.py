@@ -10,8 +10,13 @@ DIGITS = EXAMPLE / "digits.onnx"
 IMAGES = EXAMPLE / "images.npy"
 
 
-def parse(graph):
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]>\n{graph}')
+def parse(graph, **weights):
+    """Arrays of floats are given to the graph as float32."""
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]>\n{graph}')
+    for name, array in zip(weights, map(np.asarray, weights.values()), strict=True):
+        stored = array.astype(np.float32) if array.dtype == np.float64 else array
+        model.graph.initializer.append(onnx.numpy_helper.from_array(stored, name))
+    return model
 
 
 def identity(type_text):

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/exactness.h"
 #include "passes/passes.h"
 #include "passes/per_channel.h"
 #include "reference/interpreter.h"
@@ -43,6 +44,8 @@ Value scaled_weights(Value product, int output_axis, Value scale) {
                                                                : constant(product.graph(), std::move(*scaled));
 }
 
+bool sums_exactly(Value weights) { return have_few_bits(numbers_of(*constant_of(weights))); }
+
 /// (product(x, w) + bias) * scale  ->  product(x, w * scale) + bias * scale
 Outcome fold_scale(Rewriter& rewriter, Value root) {
   if (!root.is_map(kMul) || !is_per_channel(root.operand(1))) return Outcome::no_match();
@@ -55,6 +58,9 @@ Outcome fold_scale(Rewriter& rewriter, Value root) {
   const Value scale = channel_vector(root.operand(1));
   const Value weights = scaled_weights(product, *output_axis, scale);
   if (!weights) return Outcome::declined("the scaled weights would be out of range");
+  if (sums_exactly(product.operand(1)) && !sums_exactly(weights) && !tolerates_rounding(root)) {
+    return Outcome::declined("the sums are exact, and what follows depends on the last bit");
+  }
   const Value folded = rebuild(product.node(), {product.operand(0), weights}, product.dims());
   if (scaled == product) return rewriter.replace(root, folded);
   return rewriter.replace(root, with_bias(scaled.node(), folded, wide(channel_vector(scaled.operand(1))) * scale));

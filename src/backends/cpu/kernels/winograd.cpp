@@ -5,6 +5,8 @@
 #include "backends/cpu/kernels/panels.h"
 #include "backends/cpu/kernels/product_traits.h"
 #include "backends/cpu/kernels/sliding_window.h"
+#include "ir/builder.h"
+#include "passes/exactness.h"
 
 namespace camshaft::cpu {
 namespace {
@@ -196,6 +198,41 @@ class WinogradConv final : public Tactic {
   Scratch pixels_;
 };
 
+/// Whether the filters count or average, as trained ones do not. Direct sums then give whole numbers, zeros and signs
+/// exactly, and the transforms' thirds would not.
+bool needs_direct_sums(DType dtype, const Ints& shape, const void* weights) {
+  const int64_t count = element_count(shape);
+  const int64_t depth = count / shape.front();
+  for (int64_t first = 0; first < count; first += depth) {
+    if (have_few_bits({dtype, advance(weights, first * static_cast<int64_t>(size_of(dtype))), depth})) return true;
+  }
+  return one_signed_mean({dtype, weights, count}) > 0;
+}
+
+/// For weights that are known only at run time.
+class WinogradOrDirectConv final : public Tactic {
+ public:
+  WinogradOrDirectConv(Site& site, const SlidingWindow& window)
+      : slot_(site.slot_of(site.anchor().operand(1)).value()),
+        dtype_(site.anchor().operand(1).dtype()),
+        shape_(site.shape_of(site.anchor().operand(1))),
+        winograd_(site, window),
+        direct_(try_blocked_product(site)) {}
+
+  void run(const Frame& frame) const override {
+    needs_direct_sums(dtype_, shape_, frame.inputs[slot_]) ? direct_->run(frame) : winograd_.run(frame);
+  }
+
+  std::string description() const override { return winograd_.description(); }
+
+ private:
+  int slot_;
+  DType dtype_;
+  Ints shape_;
+  WinogradConv winograd_;
+  TacticPtr direct_;
+};
+
 }  // namespace
 
 TacticPtr try_winograd_conv(Site& site) {
@@ -209,6 +246,15 @@ TacticPtr try_winograd_conv(Site& site) {
   const int64_t pixels = window.output_lines * window.output[1];
   if (std::min(weights.front(), weights.back()) < 24) return nullptr;
   if ((tile_count(window) + kWeightCostInTiles) * kPoints * 3 / 2 > pixels * window.taps()) return nullptr;
+
+  if (meets_threshold(node.result())) return nullptr;
+  const Tensor* const constant = constant_of(node.operand(1));
+  if (constant == nullptr) return std::make_unique<WinogradOrDirectConv>(site, window);
+  // The answer is kept as a packed form is, so that a new shape does not bring the weights' pages back.
+  const auto examine = [&](void* answer) {
+    *static_cast<bool*>(answer) = needs_direct_sums(constant->dtype(), weights, constant->data());
+  };
+  if (*static_cast<const bool*>(site.packed(*constant, "needs direct sums", sizeof(bool), examine))) return nullptr;
   return std::make_unique<WinogradConv>(site, window);
 }
 
