@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "passes/log_spectra.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
 #include "passes/value_ranges.h"
@@ -72,11 +73,12 @@ struct Demand {
 /// Chooses a storage type for each value of one graph, and then applies the choices.
 class PrecisionPlan {
  public:
-  PrecisionPlan(Graph& graph, DType storage, const NodePatterns& kept)
+  PrecisionPlan(Graph& graph, bool is_region, DType storage, const NodePatterns& kept)
       : storage_(storage),
         kept_(kept),
         nodes_(graph.ordered_nodes()),
-        ranges_(nodes_),
+        ranges_(nodes_, is_region),
+        log_spectra_(find_log_spectra(nodes_, ranges_)),
         matrix_types_(graph.id_limit()) {
     for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
       for (const Value value : (*node)->results()) demands_.emplace(value, demand_on(value));
@@ -108,6 +110,9 @@ class PrecisionPlan {
   /// The type in which `value` is stored if half precision is safe for it.
   DType narrow_type(Value value) const { return is_half(value.dtype()) ? value.dtype() : storage_; }
 
+  /// Whether the node reads and writes float32, whatever the ranges are.
+  bool is_kept(const Node& node) const { return kept_.matches(node) || log_spectra_.contains(&node); }
+
   static bool is_data_operand(const Use& use) { return use.operand < std::ssize(data_operands(*use.user)); }
 
   /// A residual stream is not as sensitive as what one layer does with it.
@@ -120,8 +125,7 @@ class PrecisionPlan {
     const Node& user = *use.user;
     if (user.op() == Op::kReturn) return {.is_result = true, .only_half = is_half(user.operand(use.operand).dtype())};
     if (is_data_operand(use)) return demands_.at(user.result());
-    if (computes(user.op()) && kept_.matches(user))
-      return {.is_sensitive = true, .feeds_layer = true, .only_half = false};
+    if (computes(user.op()) && is_kept(user)) return {.is_sensitive = true, .feeds_layer = true, .only_half = false};
     if (use.operand < matrix_operand_count(user)) {
       return {.feeds_layer = true, .only_half = is_half(matrix_types_[user.id()])};
     }
@@ -149,8 +153,7 @@ class PrecisionPlan {
     if (!is_storage_float(left)) return left.dtype();
     const bool is_geometric = node.op() == Op::kMatmul && demands_.at(node.result()).is_sensitive &&
                               provably_le(left.dim(-1), kGeometricDepth);
-    return ranges_.matrices_fit_half(node) && !is_geometric && !kept_.matches(node) ? narrow_type(left)
-                                                                                    : DType::kFloat32;
+    return ranges_.matrices_fit_half(node) && !is_geometric && !is_kept(node) ? narrow_type(left) : DType::kFloat32;
   }
 
   DType choose_type(Value value) const {
@@ -159,7 +162,7 @@ class PrecisionPlan {
     if (!is_storage_float(value) || is_fixed) return value.dtype();
     if (moves_elements(value.op())) return choose_moved_type(value);
     if (!computes(value.op())) return value.dtype();
-    if (kept_.matches(value.node())) return DType::kFloat32;
+    if (is_kept(value.node())) return DType::kFloat32;
     return demands_.at(value).only_half || is_worth_narrowing(value) ? narrow_type(value) : DType::kFloat32;
   }
 
@@ -200,6 +203,7 @@ class PrecisionPlan {
   const NodePatterns& kept_;
   std::vector<Node*> nodes_;
   ValueRanges ranges_;
+  std::unordered_set<const Node*> log_spectra_;
   ValueMap<Demand> demands_;
   std::vector<DType> matrix_types_;  ///< By node id.
   ValueMap<DType> types_;
@@ -217,7 +221,7 @@ void assign_precision(Graph& graph, DType storage, const NodePatterns& kept) {
   for_each_graph(graph, [&](Graph& each) {
     if (!is_half(storage) && !has_half_values(each)) return;
     each.remove_dead_nodes();
-    PrecisionPlan(each, storage, kept).apply();
+    PrecisionPlan(each, &each != &graph, storage, kept).apply();
   });
 }
 

@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "ir/builder.h"
+#include "passes/exactness.h"
 #include "passes/queries.h"
+#include "passes/rearrange.h"
 
 namespace camshaft {
 namespace {
@@ -20,16 +22,25 @@ constexpr double kGuardMagnitude = 0x1p-10;
 constexpr double kVanishingScale = 0x1p-16;
 /// A sum of up to this many ordinary terms is within half precision's range.
 constexpr int64_t kShortSum = 64;
+/// A sum of more is likely to leave it, and to take the layers after it along.
+constexpr int64_t kVeryLongSum = 1024;
+/// No layer is deeper than this, so a deeper product sums over positions, whatever its operands are.
+constexpr int64_t kDeepestLayer = 16384;
+/// How many nodes may lie between a softmax and the product that it weighs.
+constexpr int kMaxStepsToSoftmax = 12;
 /// A constant table of this many elements is an embedding: learned, and worth storing in half the space.
 constexpr int64_t kEmbeddingElements = int64_t{1} << 16;
 
 Estimate estimate_constant(const Tensor& tensor) {
-  if (!is_float(tensor.dtype()) && !is_integer(tensor.dtype())) return {};
+  if (!is_float(tensor.dtype()) && !is_integer(tensor.dtype())) return {.is_weights = true};
   const double magnitude = largest_magnitude(tensor);
   const Range range = magnitude <= kModerateMagnitude ? Range::kBounded
                       : magnitude <= kHugeMagnitude   ? Range::kUnknown
                                                       : Range::kExtreme;
-  return {.range = range, .magnitude = magnitude};
+  return {.range = range,
+          .magnitude = magnitude,
+          .one_signed_mean = one_signed_mean(numbers_of(tensor)),
+          .is_weights = true};
 }
 
 /// For a value of which only the type is known. Wide integers count and index things, which rounding would spoil.
@@ -59,6 +70,32 @@ bool is_clamp(Value value, const ValueRanges& ranges) {
          ranges[inner].range <= std::max(Range::kOrdinary, ranges[inner.operand(0)].range);
 }
 
+/// The most terms that one of the product's sums can have.
+double depth_of(Value product) {
+  const Dims& weights = product.operand(1).dims();
+  const size_t first = product.op() == Op::kMatmul ? weights.size() - 1 : 1;
+  double depth = 1;
+  for (const Dim& extent : std::span(weights).subspan(first)) depth *= static_cast<double>(extent.bounds().max);
+  if (product.op() == Op::kMatmul) return std::min(depth, static_cast<double>(product.operand(0).dim(-1).bounds().max));
+  if (!product.node().attributes().flag("transposed") || depth == 0) return depth;
+  return depth / static_cast<double>(weights.back().bounds().max) * static_cast<double>(weights.front().bounds().max) /
+         static_cast<double>(product.node().attributes().integer("groups"));
+}
+
+/// The axis of a reshape's operand that becomes `axis` of its result, if one does.
+std::optional<int> axis_before_reshape(Value reshaped, int axis) {
+  const auto stride_of = [](Value x, int of) { return product(std::span(x.dims()).subspan(of + 1)); };
+  const Value source = reshaped.operand(0);
+  for (int i = 0; i < source.rank(); ++i) {
+    if (source.dim(i) == reshaped.dim(axis) && stride_of(source, i) == stride_of(reshaped, axis)) return i;
+  }
+  // An extent may be spelled in two ways, as a mask's length and the keys' are, and be equal only by a guard.
+  const bool keeps_last = axis == reshaped.rank() - 1 && source.rank() >= 2 &&
+                          !provably_different(source.dim(-1), reshaped.dim(-1)) &&
+                          source.dim(-2) * source.dim(-1) != reshaped.dim(-1);
+  return keeps_last ? std::optional(source.rank() - 1) : std::nullopt;
+}
+
 }  // namespace
 
 int matrix_operand_count(const Node& node) {
@@ -71,10 +108,16 @@ std::span<const Value> data_operands(const Node& node) {
   return std::span(node.operands()).first(node.op() == Op::kGather ? 1 : node.operand_count());
 }
 
-ValueRanges::ValueRanges(const std::vector<Node*>& nodes) {
+ValueRanges::ValueRanges(const std::vector<Node*>& nodes, bool is_region) : is_region_(is_region) {
   estimates_.reserve(nodes.size());
   for (const Node* node : nodes) {
-    for (const Value value : node->results()) estimates_.emplace(value, estimate(value));
+    const auto sources = moves_elements(node->op()) ? data_operands(*node) : std::span(node->operands());
+    const bool has_only_weights =
+        !sources.empty() && std::ranges::all_of(sources, [&](Value source) { return (*this)[source].is_weights; });
+    for (const Value value : node->results()) {
+      Estimate& added = estimates_.emplace(value, estimate(value)).first->second;
+      added.is_weights |= has_only_weights;
+    }
   }
 }
 
@@ -95,19 +138,23 @@ Estimate ValueRanges::estimate(Value value) const {
   switch (value.op()) {
     case Op::kMap: {
       const Range range = range_of_map(value);
+      if (range != Range::kBounded && keeps_total(value)) {
+        return {.range = Range::kExtreme, .is_activation = true, .is_total = true};
+      }
       // Without this, a residual stream that begins at a graph input would stay wide for all its length.
       const bool is_rounded_anyway = range == Range::kUnknown && follows_activation && enters_product(value);
       return {is_rounded_anyway ? Range::kOrdinary : range, follows_activation};
     }
     case Op::kMatmul:
     case Op::kConv:
-    case Op::kAttention: return {range_of_product(value), true};
+    case Op::kAttention: return estimate_product(value);
     case Op::kNormalize:
     case Op::kGroupNorm: return {Range::kOrdinary, true};
     case Op::kSoftmax:
       return {value.node().attributes().flag("logarithmic") ? Range::kUnknown : Range::kBounded, follows_activation};
     case Op::kReduce:
-    case Op::kPool: return {range_of_reduction(value), follows_activation};
+    case Op::kPool:
+      return {.range = range_of_reduction(value), .is_activation = follows_activation, .is_total = makes_total(value)};
     case Op::kPrefix:
     case Op::kMoments: return {Range::kExtreme, follows_activation};
     default: return {range_of_type(value.dtype()), follows_activation};
@@ -120,10 +167,11 @@ Estimate ValueRanges::estimate_moved(Value value) const {
   // Every float type holds the infinity with which a max pool's input is padded.
   const bool pads_exactly = value.op() == Op::kPad && std::isinf(uniform_value(value.operand(1)).value_or(0));
   if (data_operands(value.node()).size() == 1 || pads_exactly) return first;
-  Estimate joined{Range::kBounded};
+  Estimate joined{.range = Range::kBounded, .is_total = true};
   for (const Value part : data_operands(value.node())) {
     joined.range = std::max(joined.range, (*this)[part].range);
     joined.is_activation |= (*this)[part].is_activation;
+    joined.is_total &= (*this)[part].is_total;
   }
   return joined;
 }
@@ -194,18 +242,111 @@ Range ValueRanges::range_of_multiplication(Value a, Value b) const {
   return low == Range::kExtreme || is_cube ? Range::kExtreme : Range::kUnknown;
 }
 
-Range ValueRanges::range_of_product(Value value) const {
-  if (!is_float(value.dtype())) return Range::kUnknown;
-  if (!matrices_fit_half(value.node())) return Range::kUnknown;
-  if (value.op() == Op::kAttention) return Range::kOrdinary;
+Estimate ValueRanges::estimate_product(Value value) const {
+  if (!is_float(value.dtype())) return {Range::kUnknown, true};
+  const bool fits_half = matrices_fit_half(value.node());
+  if (value.op() == Op::kAttention) return {fits_half ? Range::kOrdinary : Range::kUnknown, true};
   const Estimate& left = (*this)[value.operand(0)];
   const Estimate& right = (*this)[value.operand(1)];
-  // Weights are trained to keep results ordinary. Nothing limits a product of two activations, unless one weighs.
-  if (value.op() == Op::kMatmul && left.is_activation && right.is_activation) {
-    return std::min(left.range, right.range) == Range::kBounded ? Range::kOrdinary : Range::kExtreme;
+  const double terms = fits_half ? coherent_terms(value) : 0;
+  if (left.is_total || right.is_total || terms > kVeryLongSum) {
+    return {.range = Range::kExtreme, .is_activation = true, .is_total = true};
   }
+  if (!fits_half) return {Range::kUnknown, true};
+  // Weights are trained to keep results ordinary. Nothing limits a product of two activations, unless one weighs.
+  const bool joins_activations = value.op() == Op::kMatmul && left.is_activation && right.is_activation;
+  if (joins_activations) {
+    const bool weighs_few = std::min(left.range, right.range) == Range::kBounded && terms <= kShortSum;
+    return {weighs_few ? Range::kOrdinary : Range::kExtreme, true};
+  }
+  if (terms > kShortSum && std::max(left.range, right.range) > Range::kBounded) return {Range::kExtreme, true};
   const bool has_large_weights = std::max(left.magnitude.value_or(0), right.magnitude.value_or(0)) > kModerateMagnitude;
-  return has_large_weights ? Range::kUnknown : Range::kOrdinary;
+  return {has_large_weights ? Range::kUnknown : Range::kOrdinary, true};
+}
+
+/// How many times its terms a product's result may be, where they add up rather than cancel as a trained layer's do.
+double ValueRanges::coherent_terms(Value product) const {
+  const double depth = depth_of(product);
+  const bool is_matmul = product.op() == Op::kMatmul;
+  int activations = 0;
+  for (const Value operand : product.node().operands()) {
+    const Estimate& estimate = (*this)[operand];
+    if (estimate.is_weights && !estimate.is_activation) return depth * estimate.one_signed_mean;
+    if (is_matmul && is_distribution(operand, operand.rank() - 1, kMaxStepsToSoftmax)) return 1;
+    activations += estimate.is_activation ? 1 : 0;
+  }
+  if (is_matmul && activations == 2) return depth;
+  // An operand that is given at run time may be a mask, or a layer's weights. Only the depth tells which.
+  return depth > static_cast<double>(is_matmul && !is_region_ ? kVeryLongSum : kDeepestLayer) ? depth : 1;
+}
+
+/// Whether the elements along `axis` add up to about one at most, however many they are.
+bool ValueRanges::is_distribution(Value value, int axis, int steps_left) const {
+  if (steps_left == 0) return false;
+  const Node& node = value.node();
+  const auto holds_for = [&](Value x) { return is_distribution(x, axis, steps_left - 1); };
+  const auto holds_along = [&](int64_t other) {
+    return is_distribution(value.operand(0), static_cast<int>(other), steps_left - 1);
+  };
+  const auto holds_or_is_zero = [&](Value x) { return uniform_value(x) == 0 || holds_for(x); };
+  switch (value.op()) {
+    case Op::kSoftmax: return axis_of(node) == axis && !node.attributes().flag("logarithmic");
+    case Op::kTranspose: return holds_along(permutation_of(value)[axis]);
+    case Op::kReshape: {
+      const std::optional<int> before = axis_before_reshape(value, axis);
+      return before && holds_along(*before);
+    }
+    case Op::kBroadcast: return value.operand(0).dim(axis) == value.dim(axis) && holds_along(axis);
+    case Op::kSlice: return holds_along(axis);
+    case Op::kPad:
+    case Op::kConcat: return std::ranges::all_of(node.operands(), holds_or_is_zero);
+    case Op::kReduce: return !std::ranges::count(node.attributes().ints("axes"), axis) && holds_along(axis);
+    case Op::kMap: break;
+    default: return false;
+  }
+  const auto scales = [&](Value x) { return (*this)[x].range == Range::kBounded; };
+  switch (function_of(node)) {
+    case kIdentity:
+    case kCast:
+    case kAdd:
+    case kSub: return std::ranges::all_of(node.operands(), holds_for);
+    case kSelect: return std::ranges::all_of(std::span(node.operands()).subspan(1), holds_or_is_zero);
+    case kMin:
+    case kMax:
+    case kMul:
+      return (scales(node.operand(1)) && holds_for(node.operand(0))) ||
+             (scales(node.operand(0)) && holds_for(node.operand(1)));
+    default: return false;
+  }
+}
+
+/// Whether the map is a bias or an activation function of a total, and leaves it about as large.
+bool ValueRanges::keeps_total(Value map) const {
+  constexpr ScalarFunction kKeepers[] = {kIdentity, kNeg,    kAbs, kGelu, kGeluTanh, kMin,
+                                         kMax,      kSelect, kAdd, kSub,  kMul};
+  const auto is_total = [&](Value x) { return (*this)[x].is_total; };
+  const auto leaves_it = [&](Value x) {
+    const bool averages = map.is_map(kMul) && (*this)[x].magnitude.value_or(1) * kShortSum <= 1;
+    return is_total(x) || ((*this)[x].range == Range::kBounded && !averages);
+  };
+  return std::ranges::any_of(map.node().operands(), is_total) &&
+         std::ranges::all_of(map.node().operands(), leaves_it) &&
+         std::ranges::count(kKeepers, function_of(map.node())) > 0;
+}
+
+bool ValueRanges::makes_total(Value reduction) const {
+  const Value terms = reduction.operand(0);
+  if (reduction.op() != Op::kReduce || combiner_of(reduction.node()) != Combiner::kSum) return false;
+  if (!(*this)[terms].is_activation || (*this)[terms].range == Range::kExtreme ||
+      provably_le(terms.element_count(), reduction.element_count() * kVeryLongSum)) {
+    return false;
+  }
+  const auto weighs = [&](Value x) {
+    return std::ranges::any_of(reduction.node().attributes().ints("axes"), [&](int64_t axis) {
+      return is_distribution(x, static_cast<int>(axis), kMaxStepsToSoftmax);
+    });
+  };
+  return !terms.is_map(kMul) || std::ranges::none_of(terms.node().operands(), weighs);
 }
 
 Range ValueRanges::range_of_reduction(Value value) const {

@@ -21,6 +21,12 @@ struct Estimate {
   bool is_activation = false;
   /// The largest absolute value, for a constant or a rearrangement of one.
   std::optional<double> magnitude;
+  /// For the same, as the function of this name gives it.
+  double one_signed_mean = 0;
+  /// Whether its elements come from constants alone, as those of a quantized weight do.
+  bool is_weights = false;
+  /// Whether it is a very long sum, or layers of one, that nothing has scaled back yet.
+  bool is_total = false;
 };
 
 /// How many of a node's first operands are matrices that share one type: none unless it is a product or attention.
@@ -28,8 +34,8 @@ int matrix_operand_count(const Node& node);
 
 class ValueRanges {
  public:
-  /// `nodes` are those of one graph, in order.
-  explicit ValueRanges(const std::vector<Node*>& nodes);
+  /// `nodes` are those of one graph, in order. The parameters of a region may be weights.
+  ValueRanges(const std::vector<Node*>& nodes, bool is_region);
 
   const Estimate& operator[](Value value) const { return estimates_.at(value); }
   /// Whether half precision can hold all of the node's matrix operands.
@@ -41,9 +47,14 @@ class ValueRanges {
   Range range_of_map(Value value) const;
   Range range_of_multiplication(Value a, Value b) const;
   Range range_of_addition(std::span<const Value> terms) const;
-  Range range_of_product(Value value) const;
+  Estimate estimate_product(Value value) const;
   Range range_of_reduction(Value value) const;
+  double coherent_terms(Value product) const;
+  bool is_distribution(Value value, int axis, int steps_left) const;
+  bool keeps_total(Value map) const;
+  bool makes_total(Value reduction) const;
 
+  bool is_region_;
   ValueMap<Estimate> estimates_;
 };
 
