@@ -10,7 +10,7 @@
 #include "output_file.h"
 #include "reports.h"
 #include "terminal.h"
-#include "tools/calibration.h"
+#include "tools/keep_fp32.h"
 
 namespace camshaft::cli {
 namespace {
@@ -38,23 +38,23 @@ class Build : public Command {
     }
     check_output_path(output_, source_.path());
     check_json_path(json_path_, source_.path());
-    const std::optional<Calibration> calibration = calibrate_on_samples();
+    const std::optional<KeptNodes> kept = keep_what_samples_need();
     const Engine engine = source_.build();
     without_interruption([&] { engine.save(output_); });
-    if (!json_path_.empty()) write_json(json_path_, report_of(engine, calibration));
+    if (!json_path_.empty()) write_json(json_path_, report_of(engine, kept));
     if (json_path_ == kStandardOutput) return;
     print_ports(engine);
-    if (calibration) {
-      for (const auto& [name, op_type, reason] : calibration->kept)
+    if (kept) {
+      for (const auto& [name, op_type, reason] : kept->nodes)
         fmt::print("fp32    {} ({}): {}\n", name, op_type, reason);
-      fmt::print("error   {:.2g} on the sample inputs\n", calibration->error);
+      fmt::print("error   {:.2g} on the sample inputs\n", kept->error);
     }
     fmt::print("wrote   {}\n", output_);
   }
 
  private:
   /// Has the build keep in fp32 the nodes that need it.
-  std::optional<Calibration> calibrate_on_samples() {
+  std::optional<KeptNodes> keep_what_samples_need() {
     if (!samples_.names_files()) {
       if (max_error_ != 0) throw UsageError("--max-error needs sample inputs", "give them with --inputs or --input");
       return std::nullopt;
@@ -66,17 +66,17 @@ class Build : public Command {
     ProgressDisplay display;
     RuntimeOptions runtime = source_.runtime_options();
     runtime.progress = [&](auto... news) { display.update(news...); };
-    const Calibration calibration = calibrate(model, source_.build_options(), runtime, {&sample, 1}, max_error_);
-    for (const KeptNode& node : calibration.kept) source_.keep_in_fp32(node.name);
-    return calibration;
+    const KeptNodes kept = choose_kept_nodes(model, source_.build_options(), runtime, {&sample, 1}, max_error_);
+    for (const KeptNode& node : kept.nodes) source_.keep_in_fp32(node.name);
+    return kept;
   }
 
-  Json report_of(const Engine& engine, const std::optional<Calibration>& calibration) const {
+  Json report_of(const Engine& engine, const std::optional<KeptNodes>& kept) const {
     Json report = json_of(engine, output_);
-    if (!calibration) return report;
-    report["error"] = calibration->error;
+    if (!kept) return report;
+    report["error"] = kept->error;
     report["kept_in_fp32"] = Json::array();
-    for (const auto& [name, op_type, reason] : calibration->kept) {
+    for (const auto& [name, op_type, reason] : kept->nodes) {
       report["kept_in_fp32"].push_back({{"name", name}, {"op_type", op_type}, {"reason", reason}});
     }
     return report;

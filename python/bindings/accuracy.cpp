@@ -3,7 +3,7 @@
 
 #include "engine/ports.h"
 #include "numpy_arrays.h"
-#include "tools/calibration.h"
+#include "tools/keep_fp32.h"
 #include "tools/verification.h"
 
 namespace camshaft::python {
@@ -35,17 +35,17 @@ void keep_in_fp32(BuildOptions& options, const nb::list& patterns) {
   for (const nb::handle pattern : patterns) options.keep_fp32.push_back(to_text(pattern));
 }
 
-nb::dict choose_kept_nodes(const nb::tuple& source, const BuildOptions& options, const RuntimeOptions& runtime,
-                           const nb::list& samples, double max_error) {
+nb::dict reasons_to_keep(const nb::tuple& source, const BuildOptions& options, const RuntimeOptions& runtime,
+                         const nb::list& samples, double max_error) {
   const ModelSource model = to_source(source);
   const std::vector<IoSpec> specs = specs_of(model.import().inputs);
   std::vector<InputSet> sets;
   for (const nb::handle sample : samples) {
     sets.push_back(in_input_order(specs, to_values(nb::cast<nb::dict>(sample), specs, "input")));
   }
-  const Calibration calibration = without_gil([&] { return calibrate(model, options, runtime, sets, max_error); });
+  const KeptNodes kept = without_gil([&] { return choose_kept_nodes(model, options, runtime, sets, max_error); });
   nb::dict reasons;
-  for (const KeptNode& node : calibration.kept) reasons[to_python(node.name)] = to_python(node.reason);
+  for (const KeptNode& node : kept.nodes) reasons[to_python(node.name)] = to_python(node.reason);
   return reasons;
 }
 
@@ -70,7 +70,7 @@ nb::tuple verify(const Engine& engine, const nb::tuple& source, const RuntimeOpt
 void bind_accuracy(nb::module_& module) {
   const nb::class_<Engine> native_engine(module, "NativeEngine");
   module.def("keep_in_fp32", keep_in_fp32);
-  module.def("choose_kept_nodes", choose_kept_nodes);
+  module.def("choose_kept_nodes", reasons_to_keep);
   module.def("verify_engine", verify);
 }
 

@@ -1,4 +1,4 @@
-#include "tools/calibration.h"
+#include "tools/keep_fp32.h"
 
 #include <camshaft/context.h>
 #include <fmt/format.h>
@@ -177,8 +177,8 @@ Model optimized(const ModelSource& source, Precision precision, std::span<const 
 
 }  // namespace
 
-Calibration calibrate(const ModelSource& source, BuildOptions options, const RuntimeOptions& runtime,
-                      std::span<const InputSet> samples, double max_error) {
+KeptNodes choose_kept_nodes(const ModelSource& source, BuildOptions options, const RuntimeOptions& runtime,
+                            std::span<const InputSet> samples, double max_error) {
   if (options.precision != Precision::kFp16 && options.precision != Precision::kBf16) {
     throw Error("sample inputs choose what stays in fp32, but nothing else is allowed", "build in fp16 or bf16");
   }
@@ -201,14 +201,14 @@ Calibration calibrate(const ModelSource& source, BuildOptions options, const Run
     if (layer.rounds_operands && layer.node.reason.empty()) layer.node.reason = range_fault("input", layer.operand);
   }
 
-  Calibration calibration{.error = trials.error_of(layers.all)};
-  if (!(calibration.error <= max_error)) {
-    calibration.error = keep_for_accuracy(layers.all, trials, calibration.error, max_error);
+  KeptNodes kept{.error = trials.error_of(layers.all)};
+  if (!(kept.error <= max_error)) {
+    kept.error = keep_for_accuracy(layers.all, trials, kept.error, max_error);
   }
   for (const Layer& layer : layers.all) {
-    if (!layer.node.reason.empty()) calibration.kept.push_back(layer.node);
+    if (!layer.node.reason.empty()) kept.nodes.push_back(layer.node);
   }
-  return calibration;
+  return kept;
 }
 
 }  // namespace camshaft
