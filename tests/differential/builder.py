@@ -76,6 +76,7 @@ class Builder:
         self.allows_empty = self.chance(0.15)
         self.is_large = self.chance(0.1)
         self.miss_rate = 0
+        self.precisions = [*["fp32"] * 12, "fp16", "fp16", "bf16"]  # To draw the build's from.
         self.nodes, self.values, self.inputs, self.initializers = [], [], [], []
         self.feeds = [{} for _ in range(RUNS)]
         self._names = 0

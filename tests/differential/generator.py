@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import onnx
 from onnx import helper
 
-from differential import arithmetic, control_flow, formulas, indexing, long_tail, products
+from differential import arithmetic, control_flow, formulas, indexing, long_tail, products, sums
 from differential.builder import Builder, Unsuitable
 
 STEPS = arithmetic.STEPS | indexing.STEPS | products.STEPS | formulas.STEPS | control_flow.STEPS | long_tail.STEPS
+STEPS |= sums.STEPS
 
 
 @dataclass
@@ -74,5 +75,5 @@ def generate(seed):
     # A value that is also an output cannot be fused away.
     outputs += [x for x in g.values if x.name in read and g.chance(0.03)]
     model = assemble(g.nodes, g.inputs, g.initializers, [x.declaration() for x in dict.fromkeys(outputs)], g.opset)
-    precision = g.choice(*["fp32"] * 12, "fp16", "fp16", "bf16")
+    precision = g.choice(*g.precisions)
     return Case(model, inputs_for(model, g.feeds), precision, g.choice(1, 1, 3), g.chance(0.3), g.chance(0.2))

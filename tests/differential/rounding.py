@@ -6,6 +6,8 @@ rounds. How far an output element moves is how far a right implementation may be
 model cancels, amplifies or branches. Operators that do not round get no errors, and so no allowance.
 """
 
+import math
+
 import ml_dtypes
 import numpy as np
 from onnx import helper, numpy_helper
@@ -56,6 +58,17 @@ NORMWISE_ERROR = {"Attention", "Conv", "GridSample", "GRU", "LSTM", "Resize", "R
 TAKE_ANY_NUMBER = {"Add", "Div", "Exp", "IsNaN", "Mul", "Softmax", "Sub"}
 # Beyond this, whether a sum of squares overflows float32 depends on how it is computed.
 HUGE = 1e17
+# A sum of more terms is no layer's, and an engine must expect it to leave float16's range.
+LONG_SUM = 1024
+
+
+def is_count(op, operands):
+    """Whether a convolution adds up whole numbers, which it does exactly in any order."""
+    arrays = [x for x in operands if x is not None]
+    if op != "Conv" or not all(x.dtype == F32 and (x == np.round(x)).all() for x in arrays):
+        return False
+    largest = [float(np.abs(x).max(initial=0)) for x in arrays]
+    return largest[0] * largest[1] * math.prod(arrays[1].shape[1:]) + sum(largest[2:]) < 2**24
 
 
 def is_defined(op, operands, results, storage):
@@ -89,6 +102,7 @@ class Evaluation:
         self.single_nodes = {}
         self.first_orders = {}  # Of each Equal's operands, in the first run.
         self.undefined = set()  # The values that follow from an overflow, a domain error or a NaN.
+        self.totals = set()  # The long sums and their extremes, which are held to float32's range in any precision.
 
     def run(self, feeds, random=None, scale=1):
         """Every value, by name."""
@@ -133,7 +147,8 @@ class Evaluation:
         given = [self.values.get(name) for name in node.input]
         operands = list(given)
         # A narrower storage type may round any value.
-        rounds = self.random is not None and (op not in EXACT or (self.storage != F32 and op not in MOVES))
+        is_exact = op in EXACT or is_count(op, given)
+        rounds = self.random is not None and (not is_exact or (self.storage != F32 and op not in MOVES))
         if rounds:
             if op in ("Softmax", "LogSoftmax"):  # Equal scores must stay equal, however large.
                 peak = given[0].max(helper.get_node_attr_value(node, "axis"), keepdims=True, initial=-np.inf)
@@ -152,7 +167,11 @@ class Evaluation:
         if rounds:
             results = [self._disturbed(result, self._error_floor(op, result)) for result in results]
 
-        if op not in MOVES and not is_defined(op, given, results, self.storage):
+        is_long_sum = op == "MatMul" and given[0].shape[-1] > LONG_SUM and self.constants.keys().isdisjoint(node.input)
+        reads_total = not self.totals.isdisjoint(node.input)
+        if is_long_sum or (reads_total and op == "ReduceMax"):
+            self.totals.update(node.output)
+        if op not in MOVES and not is_defined(op, given, results, F32 if is_long_sum or reads_total else self.storage):
             self.undefined.update(node.output)
         return results
 

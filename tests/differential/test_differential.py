@@ -14,6 +14,7 @@ from differential.campaign import Settings, run_campaign
 from differential.generator import Case, generate
 from differential.judge import Fault, Run, half_types_behind, judge_importer
 from differential.shrink import shrink
+from small_models import parse
 
 X = np.random.default_rng(0).standard_normal((8, 16)).astype(np.float32)
 
@@ -95,6 +96,20 @@ def test_rounding_is_excused(computed, meant, x):
 def test_a_fault_is_not_excused(computed, meant, x):
     with pytest.raises(Fault):
         verdict_on(computed, meant, x)
+
+
+def test_an_inexact_count_is_not_excused():
+    model = parse("g (float[1, 2, 4, 4] x) => (y) { c = Conv(x, w) y = Floor(c) }", w=np.ones((2, 2, 3, 3)))
+    run = Run(model, {"x": np.ones((1, 2, 4, 4), np.float32)}, half_types_behind(model.graph))
+    with pytest.raises(Fault):
+        run.judge("engine", "y", run.expected["y"] - 1)
+
+
+def test_the_overflow_of_a_long_sum_is_not_excused():
+    model = parse("g (float[1, 2000] a, float[2000, 2] b) => (y) { s = MatMul(a, b) y = Div(s, s) }")
+    feeds = {"a": np.ones((1, 2000), np.float32), "b": np.full((2000, 2), 50, np.float32)}
+    with pytest.raises(Fault):
+        Run(model, feeds, half_types_behind(model.graph)).judge("engine", "y", np.float32([[np.nan] * 2]), "fp16")
 
 
 def test_what_follows_a_domain_error_is_not_judged():
