@@ -68,6 +68,7 @@ class Build : public Command {
     runtime.progress = [&](auto... news) { display.update(news...); };
     const KeptNodes kept = choose_kept_nodes(model, source_.build_options(), runtime, {&sample, 1}, max_error_);
     for (const KeptNode& node : kept.nodes) source_.keep_in_fp32(node.name);
+    source_.skip_overflow_check();
     return kept;
   }
 

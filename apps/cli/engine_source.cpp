@@ -19,6 +19,7 @@ void EngineSource::declare(Options& options, const std::string& model_help) {
        {"--precision", &precision_, "fp32|tf32|fp16|bf16", "How far the arithmetic may depart from fp32, the default"},
        {"--keep-fp32", &build_.keep_fp32, "NODE",
         "A node to keep in fp32: its name, its operator, or a pattern with *"},
+       {"--no-overflow-check", &skips_overflow_check_, "", "Do not try an fp16 build on generated inputs"},
        {"--shape", &shapes_, "NAME=1x3x224x224", "An input's shape to tune for. Other shapes still run"},
        {"--plugin", &plugins_, "LIBRARY", "A plugin with custom operators, to load first"},
        {"--threads", &threads_, "N", "The most threads that a run on the CPU uses. By default, one a processor"},
@@ -48,7 +49,9 @@ BuildOptions EngineSource::build_options() const {
 
 RuntimeOptions EngineSource::runtime_options() const {
   if (threads_ < 0) throw UsageError("--threads cannot be negative");
-  return {.device = as_usage([&] { return parse_device(device_); }), .threads = threads_};
+  return {.device = as_usage([&] { return parse_device(device_); }),
+          .threads = threads_,
+          .check_overflow = !skips_overflow_check_};
 }
 
 Engine EngineSource::open(const std::string& path, bool is_engine) const {

@@ -23,6 +23,7 @@ class EngineSource {
   BuildOptions build_options() const;
   RuntimeOptions runtime_options() const;
   void keep_in_fp32(const std::string& node) { build_.keep_fp32.push_back(node); }
+  void skip_overflow_check() { skips_overflow_check_ = true; }
 
   /// These show progress, and say which device they took.
   Engine build() const { return open(path_, /*is_engine=*/false); }
@@ -39,6 +40,7 @@ class EngineSource {
   std::vector<std::string> plugins_;
   BuildOptions build_;
   int threads_ = 0;
+  bool skips_overflow_check_ = false;
 };
 
 }  // namespace camshaft::cli

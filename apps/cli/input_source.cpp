@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "engine/generated_inputs.h"
 #include "engine/ports.h"
 #include "terminal.h"
-#include "tools/generated_inputs.h"
 #include "tools/input_files.h"
 
 namespace camshaft::cli {

@@ -24,6 +24,7 @@ class Verify : public Command {
          {"--tolerance", &options_.tolerance, "X", "On each output's relative L2 error. By default, by the precision"},
          {"--kernels", &options_.traces_always, "", "List every kernel's error, even if the outputs are right"},
          {"--reduce", &options_.reduced_path, "FILE.onnx", "On a mismatch, write the smallest model that shows it"},
+         {"--reduce-limit", &options_.reduce_limit_seconds, "SECONDS", "When to stop and write the smallest so far"},
          {"--json", &json_path_, "FILE", "Write the report as JSON too, or with -, instead"}});
   }
 

@@ -26,6 +26,7 @@ CamshaftError* camshaft_load_plugin(const char* path);
 CamshaftError* camshaft_options_create(CamshaftOptions** options);
 /// The names are "device", "precision", "threads", "effort" and "tuning-limit", and the values are those of the command
 /// line's options. For models given as bytes, "data-folder" is where their external data is.
+/// "check-overflow" is "0" to skip an fp16 build's trial on generated inputs.
 CamshaftError* camshaft_options_set(CamshaftOptions* options, const char* name, const char* value);
 /// An input's shape to tune for. Other shapes still run.
 CamshaftError* camshaft_options_set_shape(CamshaftOptions* options, const char* input, const int64_t* shape,

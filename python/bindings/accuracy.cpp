@@ -52,7 +52,7 @@ nb::dict reasons_to_keep(const nb::tuple& source, const BuildOptions& options, c
 /// Gives the report as JSON and as text. `shapes` is there for its hints alone.
 nb::tuple verify(const Engine& engine, const nb::tuple& source, const RuntimeOptions& runtime,
                  const BuildOptions& shapes, const nb::dict& inputs, const nb::dict& expected, double tolerance,
-                 bool traces_always, const nb::bytes& reduced_path) {
+                 bool traces_always, const nb::bytes& reduced_path, double reduce_limit_seconds) {
   const ModelSource model = to_source(source);
   const VerifyOptions options{.inputs = to_values(inputs, engine.inputs(), "input"),
                               .shapes = shapes.shapes,
@@ -60,6 +60,7 @@ nb::tuple verify(const Engine& engine, const nb::tuple& source, const RuntimeOpt
                               .tolerance = tolerance,
                               .traces_always = traces_always,
                               .reduced_path = to_text(reduced_path),
+                              .reduce_limit_seconds = reduce_limit_seconds,
                               .runtime = runtime};
   const Verification verification = without_gil([&] { return verify_engine(engine, model, options); });
   return nb::make_tuple(to_python(to_json(verification)), to_python(to_string(verification)));

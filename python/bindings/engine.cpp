@@ -111,7 +111,8 @@ BuildOptions build_options(std::string_view precision, const nb::list& hints, in
 void bind_factories(nb::module_& module) {
   nb::class_<RuntimeOptions>(module, "RuntimeOptions")
       .def(nb::new_(&runtime_options), nb::arg("device"), nb::arg("threads"), nb::arg("specialize"),
-           nb::arg("progress").none());
+           nb::arg("progress").none())
+      .def_rw("check_overflow", &RuntimeOptions::check_overflow);
   nb::class_<BuildOptions>(module, "BuildOptions").def(nb::new_(&build_options)).def_rw("notes", &BuildOptions::notes);
 
   module.def("build", [](const nb::bytes& path, const BuildOptions& build, const RuntimeOptions& runtime) {

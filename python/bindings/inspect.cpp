@@ -7,9 +7,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "engine/generated_inputs.h"
 #include "engine/ports.h"
 #include "exchange.h"
-#include "tools/generated_inputs.h"
 #include "tools/inspection.h"
 
 namespace camshaft::python {

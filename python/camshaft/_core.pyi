@@ -52,6 +52,7 @@ class BuildOptions:
 class RuntimeOptions:
     """It does not keep `progress` alive."""
 
+    check_overflow: bool
     def __init__(
         self, device: str, threads: int, specialize: bool, progress: Callable[[str, int, int], object] | None
     ) -> None: ...
@@ -111,6 +112,7 @@ def verify_engine(
     tolerance: float,
     kernels: bool,
     reduce: bytes,
+    reduce_limit_seconds: float,
     /,
 ) -> tuple[str, str]: ...
 def inspect(

@@ -90,6 +90,7 @@ def build(
     keep_fp32: str | Sequence[str] = (),
     sample_inputs: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     max_error: float | None = None,
+    check_overflow: bool = True,
     threads: int | None = None,
     effort: int = 2,
     tuning_limit_seconds: float = 20,
@@ -107,6 +108,7 @@ def build(
         keep_fp32: Nodes that stay in fp32 whatever the precision: names, operators, or patterns with `*`.
         sample_inputs: NumPy arrays by name, or a list of such sets. The nodes that they show to need fp32 keep it.
         max_error: The relative L2 error that fp16 or bf16 may cause on the samples. By default, verify()'s tolerance.
+        check_overflow: Whether an fp16 build without samples is briefly tried on generated inputs, to warn of overflow.
         threads: The most that a run on the CPU uses. By default, one for each processor.
         effort: 0 takes the likeliest tactic for each kernel, untimed. 1 to 3 time more and more candidates.
         tuning_limit_seconds: Kernels not timed after this long take their likeliest tactic.
@@ -118,6 +120,7 @@ def build(
     options = _core.BuildOptions(precision, _hints(shapes), effort, tuning_limit_seconds)
     options.notes = dict(notes or {})
     runtime = _core.RuntimeOptions(str(device), threads or 0, specialize_repeated_shapes, progress)
+    runtime.check_overflow = check_overflow and sample_inputs is None
     path, serialized, folder = source = _source(model, data_folder)
     _core.keep_in_fp32(options, [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32))
     kept = {}

@@ -48,6 +48,7 @@ def verify(
     tolerance: float | None = None,
     kernels: bool = False,
     reduce: Path | None = None,
+    reduce_limit_seconds: float = 120,
     device: str = "auto",
     precision: Literal["fp32", "tf32", "fp16", "bf16"] = "fp32",
     threads: int | None = None,
@@ -64,6 +65,7 @@ def verify(
         tolerance: On each output's relative L2 error. By default, it depends on the engine's precision.
         kernels: Whether to report every kernel's error even if the outputs are right.
         reduce: Where to write the smallest model that shows a mismatch. Its inputs go beside it.
+        reduce_limit_seconds: When to stop reducing, and write the smallest model so far.
     """
     if engine is None:
         engine = build(
@@ -71,6 +73,7 @@ def verify(
             device=device,
             precision=precision,
             shapes=shapes,
+            check_overflow=False,
             threads=threads,
             data_folder=data_folder,
             progress=progress,
@@ -87,6 +90,7 @@ def verify(
         tolerance or 0,
         kernels,
         _encode(reduce or ""),
+        reduce_limit_seconds,
     )
     report = json.loads(serialized)
     error = max((output["error"] for run in report["runs"] for output in run["outputs"]), default=0)

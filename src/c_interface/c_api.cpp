@@ -108,11 +108,13 @@ void set_option(CamshaftOptions& options, std::string_view name, std::string_vie
     options.build.effort = parse_number<int>(name, value);
   } else if (name == "tuning-limit") {
     options.build.tuning_limit_seconds = parse_number<double>(name, value);
+  } else if (name == "check-overflow") {
+    options.runtime.check_overflow = parse_number<int>(name, value) != 0;
   } else if (name == "data-folder") {
     options.data_folder = value;
   } else {
     throw Error(fmt::format("there is no option \"{}\"", name),
-                "use device, precision, threads, effort, tuning-limit or data-folder");
+                "use device, precision, threads, effort, tuning-limit, check-overflow or data-folder");
   }
 }
 

@@ -6,6 +6,7 @@
 #include "base/work.h"
 #include "engine/backends.h"
 #include "engine/engine_file.h"
+#include "engine/overflow_check.h"
 #include "engine/planned_engine.h"
 #include "engine/ports.h"
 #include "onnx/import.h"
@@ -54,6 +55,14 @@ std::shared_ptr<PlannedEngine> build_engine(const std::function<Model()>& import
   return plan_engine(std::move(model), {.options = build}, backend, runtime);
 }
 
+Engine checked(Engine engine, const RuntimeOptions& runtime) {
+  if (runtime.check_overflow && engine.build_options().precision == Precision::kFp16) {
+    if (runtime.progress) runtime.progress("checking for overflow", 0, 0);
+    warn_of_overflow(engine, runtime.threads);
+  }
+  return engine;
+}
+
 std::shared_ptr<PlannedEngine> load_engine(const SharedBytes& bytes, std::string_view name,
                                            const RuntimeOptions& runtime) {
   EngineFile file;
@@ -85,12 +94,12 @@ Engine Engine::build(const std::string& onnx_path, const BuildOptions& build, co
     }
     return import_onnx_file(onnx_path);
   };
-  return Engine(build_engine(import, build, runtime));
+  return checked(Engine(build_engine(import, build, runtime)), runtime);
 }
 
 Engine Engine::build_from_bytes(std::string_view onnx, const BuildOptions& build, const RuntimeOptions& runtime,
                                 const std::string& data_folder) {
-  return Engine(build_engine([&] { return import_onnx_bytes(onnx, data_folder); }, build, runtime));
+  return checked(Engine(build_engine([&] { return import_onnx_bytes(onnx, data_folder); }, build, runtime)), runtime);
 }
 
 Engine Engine::load(const std::string& path, const RuntimeOptions& runtime) {

@@ -40,6 +40,12 @@ IoValue to_io_value(const Port& port, PortValue value) {
   return port.is_sequence() ? IoValue(std::move(*value)) : IoValue(std::move(value->at(0)));
 }
 
+std::vector<Tensor> graph_arguments(const Model& model, std::span<const IoValue> inputs) {
+  std::vector<Tensor> arguments;
+  for (size_t i = 0; i < inputs.size(); ++i) append_arguments(model.inputs[i], to_port_value(inputs[i]), arguments);
+  return arguments;
+}
+
 int index_of(std::span<const IoSpec> specs, std::string_view name, std::string_view role) {
   for (size_t i = 0; i < specs.size(); ++i) {
     if (specs[i].name == name) return static_cast<int>(i);

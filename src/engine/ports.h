@@ -20,6 +20,8 @@ int parameter_count_of(const Port& input);
 
 PortValue to_port_value(const IoValue& value);
 IoValue to_io_value(const Port& port, PortValue value);
+/// The arguments of the model's graph, for inputs on the host in the order of its ports.
+std::vector<Tensor> graph_arguments(const Model& model, std::span<const IoValue> inputs);
 
 /// `role` is "input" or "output". Fails with the names that there are.
 int index_of(std::span<const IoSpec> specs, std::string_view name, std::string_view role);

@@ -10,6 +10,7 @@
 #include "reference/custom_operators.h"
 #include "reference/host_calls.h"
 #include "reference/routines.h"
+#include "reference/steered_interpreter.h"
 
 namespace camshaft {
 namespace {
@@ -26,7 +27,8 @@ class GraphRunner {
     for (const Value& result : graph.results()) last_user_[result.node().id()] = nullptr;
   }
 
-  Tensors run(std::span<const Tensor> arguments, Bindings bindings, const Observer& observer = {}) const {
+  Tensors run(std::span<const Tensor> arguments, Bindings bindings, const Observer& observer = {},
+              const Evaluator& evaluator = evaluate) const {
     bind_parameters(graph_, shapes_of(arguments), bindings);
     PendingGuards guards(graph_);
     guards.enforce_ready(bindings);
@@ -35,7 +37,7 @@ class GraphRunner {
 
     for (const Node* node : order_) {
       if (node->op() != Op::kParameter) {
-        results[node->id()] = evaluate(*node, tensors_of(node->operands(), results), bindings);
+        results[node->id()] = evaluator(*node, tensors_of(node->operands(), results), bindings);
       }
       if (!node->defined_symbols().empty()) guards.enforce_ready(bindings);
       if (observer) observer(*node, results[node->id()]);
@@ -222,6 +224,11 @@ Tensors evaluate(const Node& node, std::span<const Tensor> operands, Bindings& b
 
 Tensors interpret(const Graph& graph, std::span<const Tensor> arguments, Bindings bindings, const Observer& observer) {
   return GraphRunner(graph).run(arguments, std::move(bindings), observer);
+}
+
+Tensors interpret_steered(const Graph& graph, std::span<const Tensor> arguments, const Evaluator& evaluator,
+                          const Observer& observer) {
+  return GraphRunner(graph).run(arguments, {}, observer, evaluator);
 }
 
 }  // namespace camshaft

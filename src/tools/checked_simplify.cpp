@@ -11,9 +11,9 @@
 
 #include "base/dtypes.h"
 #include "base/files.h"
+#include "engine/generated_inputs.h"
 #include "engine/ports.h"
 #include "onnx/protobuf.h"
-#include "tools/generated_inputs.h"
 #include "tools/write_file.h"
 
 namespace camshaft {

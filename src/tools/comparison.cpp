@@ -66,12 +66,6 @@ int64_t count_non_finite(const Tensor& tensor) {
   return std::ranges::count_if(to_doubles(tensor), [](double number) { return !std::isfinite(number); });
 }
 
-Tensors graph_arguments(const Model& model, std::span<const IoValue> inputs) {
-  Tensors arguments;
-  for (size_t i = 0; i < inputs.size(); ++i) append_arguments(model.inputs[i], to_port_value(inputs[i]), arguments);
-  return arguments;
-}
-
 std::vector<IoValue> reference_outputs(const Model& model, std::span<const IoValue> inputs) {
   SymbolValues sizes;
   InputChecker(model.inputs, Device{}).check(inputs, sizes);

@@ -20,8 +20,6 @@ double relative_error(const Tensor& actual, const Tensor& expected);
 double relative_error(const IoValue& actual, const IoValue& expected);
 int64_t count_non_finite(const Tensor& tensor);
 
-/// The arguments of the model's graph, for inputs on the host in the order of its ports.
-Tensors graph_arguments(const Model& model, std::span<const IoValue> inputs);
 /// The model's outputs, by the reference interpreter. The inputs are checked as an engine checks them.
 std::vector<IoValue> reference_outputs(const Model& model, std::span<const IoValue> inputs);
 

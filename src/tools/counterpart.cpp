@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/dtypes.h"
+#include "ir/builder.h"
 #include "passes/rearrange.h"
 #include "reference/routines.h"
 #include "tools/comparison.h"
@@ -36,9 +37,10 @@ void Counterpart::consider(const Tensor& candidate) {
   const Tensor squeezed = candidate.reshaped(long_axes);
   Ints order = first_axes(squeezed.rank());
   do {
-    // On a tie the later value wins, since a kernel stores the last that it computes.
+    // A tie on the samples goes to all the elements, and then to the later value: a kernel stores its last.
     const double distance = sampled_distance(squeezed, order);
     if (closest_ && (distance > distance_ || (distance == distance_ && !std::ranges::is_sorted(order)))) continue;
+    if (closest_ && distance == distance_ && error() < error_against(squeezed, order)) continue;
     closest_ = squeezed;
     order_ = order;
     distance_ = distance;
@@ -63,8 +65,16 @@ double Counterpart::sampled_distance(const Tensor& candidate, const Ints& order)
 }
 
 std::optional<double> Counterpart::error() const {
+  return closest_ ? std::optional(error_against(*closest_, order_)) : std::nullopt;
+}
+
+double Counterpart::error_against(const Tensor& candidate, const Ints& order) const {
+  return relative_error(actual_, reference::transpose(candidate, order).reshaped(actual_.shape()));
+}
+
+std::optional<Tensor> Counterpart::in_order_of_closest() const {
   if (!closest_) return std::nullopt;
-  return relative_error(actual_, reference::transpose(*closest_, order_).reshaped(actual_.shape()));
+  return reference::transpose(actual_.reshaped(permute(closest_->shape(), order_)), inverse_permutation(order_));
 }
 
 int64_t Counterpart::excess_non_finite() const {

@@ -18,9 +18,12 @@ class Counterpart {
   std::optional<double> error() const;
   /// The NaNs and infinities beyond that candidate's. Without one, those of a half type, which are overflows.
   int64_t excess_non_finite() const;
+  /// The engine's elements, in the order that that candidate has them.
+  std::optional<Tensor> in_order_of_closest() const;
 
  private:
   double sampled_distance(const Tensor& candidate, const Ints& order) const;
+  double error_against(const Tensor& candidate, const Ints& order) const;
 
   Tensor actual_;
   std::optional<Tensor> closest_;

@@ -9,6 +9,7 @@
 
 #include "base/dtypes.h"
 #include "engine/planner.h"
+#include "engine/ports.h"
 #include "passes/queries.h"
 #include "passes/value_ranges.h"
 #include "tools/comparison.h"
@@ -99,6 +100,7 @@ class Trials {
     options_.shapes.clear();
     runtime_.progress = nullptr;
     runtime_.specialize_repeated_shapes = false;
+    runtime_.check_overflow = false;
     progress_ = runtime.progress;
     const Model model = source.import();
     for (const InputSet& sample : samples) expected_.push_back(reference_outputs(model, sample));

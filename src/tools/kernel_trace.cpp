@@ -6,51 +6,25 @@
 #include "base/dtypes.h"
 #include "engine/planned_engine.h"
 #include "ir/builder.h"
-#include "ir/clone.h"
 #include "plan/tasks.h"
-#include "runtime/executor.h"
+#include "reference/steered_interpreter.h"
 #include "tools/comparison.h"
 #include "tools/counterpart.h"
 
 namespace camshaft {
 namespace {
 
-/// A copy of `graph` whose results are `values`.
-std::unique_ptr<Graph> exposing(const Graph& graph, const Values& values) {
-  auto copy = std::make_unique<Graph>();
-  for (const Guard& guard : graph.guards()) copy->add_guard(guard);
-  ValueMap<Value> copies;
-  for (const Value parameter : graph.parameters()) copies[parameter] = copy->add_parameter(parameter.type());
-  const auto copies_of = [&](Values originals) {
-    for (Value& value : originals) value = copies.at(value);
-    return originals;
-  };
-  for (const Node* node : graph.ordered_nodes()) {
-    if (node->op() == Op::kParameter) continue;
-    const Node& twin = clone_node(*node, *copy, copies_of(node->operands()));
-    for (const Value result : node->results()) copies[result] = twin.result(result.index());
-  }
-  copy->set_results(copies_of(values));
-  return copy;
-}
-
 class Trace {
  public:
-  Trace(PlannedEngine& engine, const Tensors& arguments) : program_(engine.first_stage()->program()) {
-    Values outputs;
-    const std::vector<StepInfo> descriptions = program_->steps();
+  Trace(const EngineRun& run, const Decisions& decisions)
+      : decisions_(decisions), tensors_(run.read(run.stored_values())) {
+    const Program& program = run.program();
+    const std::vector<StepInfo> descriptions = program.steps();
     for (size_t i = 0; i < descriptions.size(); ++i) {
-      const PlannedStep& step = program_->plan().steps[i];
-      if (step.depth > 0) continue;
-      steps_.emplace_back(step, report_of(descriptions[i]));
-      outputs.insert(outputs.end(), step.group->outputs.begin(), step.group->outputs.end());
+      const PlannedStep& step = program.plan().steps[i];
+      if (step.depth == 0) steps_.emplace_back(step, report_of(descriptions[i]));
     }
-    // These values pass through memory already, so making them results leaves the kernels as they are.
-    const Graph& graph = program_->graph();
-    Executor executor(engine.planner().plan(*exposing(graph, outputs)));
-    const Tensors results = executor.run(arguments, {.outputs_on_host = true});
-    for (size_t i = 0; i < outputs.size(); ++i) tensors_[outputs[i]] = results[i];
-    for (size_t i = 0; i < arguments.size(); ++i) tensors_[graph.parameters()[i]] = arguments[i];
+    for (size_t i = 0; i < run.arguments().size(); ++i) tensors_[program.graph().parameters()[i]] = run.arguments()[i];
     for (const auto& [value, tensor] : tensors_) bind_extents(value, tensor);
   }
 
@@ -102,7 +76,7 @@ class Trace {
       for (const Node* node : group.nodes) {
         Tensors operands;
         for (const Value operand : node->operands()) operands.push_back(tensor_of(operand));
-        const Tensors results = evaluate(*node, operands, bindings_);
+        const Tensors results = decisions_.evaluate(*node, operands, bindings_);
         for (const Value result : node->results()) replayed[result] = results[result.index()];
       }
     } catch (const Error&) {
@@ -112,24 +86,27 @@ class Trace {
     const Tensor& expected = replayed.at(group.outputs[0]);
     // The interpreter rounds after each node, so it may overflow where a fused kernel does not.
     if (count_non_finite(expected) > 0) return std::nullopt;
-    return relative_error(tensors_.at(group.outputs[0]), expected);
+    const double error = relative_error(tensors_.at(group.outputs[0]), expected);
+    if (group.outputs[0].op() != Op::kSort || group.outputs.size() < 2) return error;
+    return std::max(error, relative_error(tensors_.at(group.outputs[1]), replayed.at(group.outputs[1])));
   }
 
   /// Offers each of the model's values to the kernels that do the work of its ONNX node.
-  static void find_counterparts(const Model& model, const Tensors& arguments, const std::vector<KernelCheck>& kernels,
-                                std::vector<Counterpart>& counterparts) {
+  void find_counterparts(const Model& model, const Tensors& arguments, const std::vector<KernelCheck>& kernels,
+                         std::vector<Counterpart>& counterparts) const {
     std::multimap<std::string, Counterpart*> by_node;
     for (size_t i = 0; i < kernels.size(); ++i) {
       for (const StepReport::OnnxNode& node : kernels[i].nodes) by_node.emplace(node.name, &counterparts[i]);
     }
-    interpret(*model.graph, arguments, {}, [&](const Node& node, std::span<const Tensor> results) {
+    const Evaluator evaluator = std::bind_front(&Decisions::evaluate, &decisions_);
+    interpret_steered(*model.graph, arguments, evaluator, [&](const Node& node, std::span<const Tensor> results) {
       if (!node.origin() || results.empty() || node.op() == Op::kConstant) return;
       const auto [first, last] = by_node.equal_range(node.origin()->name);
       for (auto entry = first; entry != last; ++entry) entry->second->consider(results[0]);
     });
   }
 
-  std::shared_ptr<const Program> program_;
+  const Decisions& decisions_;
   std::vector<std::pair<PlannedStep, StepReport>> steps_;
   ValueMap<Tensor> tensors_;
   Bindings bindings_;
@@ -155,9 +132,8 @@ void drop_false_counterparts(std::vector<KernelCheck>& kernels) {
 
 }  // namespace
 
-std::vector<KernelCheck> trace_kernels(const Engine& engine, const Model& model, const InputSet& inputs) {
-  const Tensors arguments = graph_arguments(model, inputs);
-  std::vector<KernelCheck> kernels = Trace(planned_of(engine), arguments).check_against(model, arguments);
+std::vector<KernelCheck> trace_kernels(const EngineRun& run, const Decisions& decisions, const Model& model) {
+  std::vector<KernelCheck> kernels = Trace(run, decisions).check_against(model, run.arguments());
   drop_false_counterparts(kernels);
   for (KernelCheck& kernel : kernels) {
     for (const int source : kernel.sources) {

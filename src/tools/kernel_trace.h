@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/model_source.h"
+#include "tools/decisions.h"
 
 namespace camshaft {
 
@@ -36,7 +36,7 @@ struct Fault {
 
 /// Runs the engine's kernels, fusions intact, keeping every result, and compares each with `model`, which is as
 /// imported. They are in the order of running, and a loop or branch counts as one.
-std::vector<KernelCheck> trace_kernels(const Engine& engine, const Model& model, const InputSet& inputs);
+std::vector<KernelCheck> trace_kernels(const EngineRun& run, const Decisions& decisions, const Model& model);
 
 /// The first kernel that explains an error above `tolerance`, if any does.
 std::optional<Fault> find_fault(const std::vector<KernelCheck>& kernels, double tolerance);

@@ -59,11 +59,19 @@ class Reducer {
       if (std::ranges::any_of(suspects, is_it)) core.insert(i);
     }
     core = core.empty() ? live_ : with_nodes_between(core);
-    if (!fails(live_)) return cut(core, false);
-
-    NodeSet part = core;
-    for (int steps = 1; part != live_ && !fails(part); steps *= 2) part = grown(part, steps);
-    return cut(shrunk(part), true);
+    bool ran_out_of_time = false;
+    try {
+      if (fails(live_)) {
+        NodeSet part = core;
+        for (int steps = 1; part != live_ && !fails(part); steps *= 2) part = grown(part, steps);
+        shrink(part);
+      }
+    } catch (const OutOfTime&) {
+      ran_out_of_time = true;
+    }
+    Reduction reduction = cut(smallest_.value_or(core), smallest_.has_value());
+    reduction.ran_out_of_time = ran_out_of_time;
+    return reduction;
   }
 
  private:
@@ -118,7 +126,7 @@ class Reducer {
   }
 
   /// Drops runs of nodes, the longest first, and at the end single ones until none can go.
-  NodeSet shrunk(NodeSet part) {
+  void shrink(NodeSet part) {
     for (size_t length = part.size() / 2; length > 0 && trials_ < kMaxTrials;) {
       const std::vector<size_t> members(part.begin(), part.end());
       for (size_t first = 0; first < members.size() && trials_ < kMaxTrials; first += length) {
@@ -128,7 +136,6 @@ class Reducer {
       }
       if (length > 1 || part.size() == members.size()) length /= 2;
     }
-    return part;
   }
 
   bool fails(const NodeSet& part) {
@@ -137,7 +144,9 @@ class Reducer {
       const ModelSyntax model = model_of(part);
       InputSet inputs;
       for (const ValueSyntax& input : model.graph.inputs) inputs.push_back(values_.at(input.name));
-      return shows_mismatch_(write_model(model), inputs);
+      if (!shows_mismatch_(write_model(model), inputs)) return false;
+      smallest_ = part;
+      return true;
     } catch (const Error&) {
       return false;  // The part cannot stand alone, as when the cut goes through a sequence.
     }
@@ -189,8 +198,9 @@ class Reducer {
   const MismatchTest& shows_mismatch_;
   std::vector<Links> links_;
   NamedValues values_;
-  std::set<std::string> varying_;  ///< The names of the tensors that depend on an input.
-  NodeSet live_;                   ///< The nodes that make those. The results of the others become initializers.
+  std::set<std::string> varying_;    ///< The names of the tensors that depend on an input.
+  NodeSet live_;                     ///< The nodes that make those. The results of the others become initializers.
+  std::optional<NodeSet> smallest_;  ///< Of those that have shown the mismatch.
   int trials_ = 0;
 };
 

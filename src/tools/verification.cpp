@@ -4,13 +4,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <chrono>
 
 #include "base/dtypes.h"
+#include "base/work.h"
 #include "engine/ports.h"
+#include "engine/test_inputs.h"
 #include "passes/node_patterns.h"
 #include "tools/comparison.h"
 #include "tools/npz.h"
-#include "tools/test_inputs.h"
 
 namespace camshaft {
 namespace {
@@ -42,23 +44,62 @@ bool passes(const IoSpec& output, double error, double tolerance, Precision prec
   return error <= (is_float(output.dtype) || precision != Precision::kFp32 ? tolerance : 0);
 }
 
-VerifiedRun compare(const Engine& engine, const Model& model, const InputSet& inputs, const NamedValues& expected,
-                    double tolerance) {
-  VerifiedRun run;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].is_tensor()) run.input_shapes.emplace_back(engine.inputs()[i].name, inputs[i].tensor().shape());
+/// One run of an engine beside the interpreter's.
+class Comparison {
+ public:
+  Comparison(const Engine& engine, const Model& model, const InputSet& inputs, double tolerance)
+      : engine_(engine), model_(model), inputs_(inputs), tolerance_(tolerance) {}
+
+  /// Against the interpreter, if nothing is `expected`.
+  VerifiedRun compare_outputs(const NamedValues& expected) {
+    VerifiedRun run;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (inputs_[i].is_tensor()) run.input_shapes.emplace_back(engine_.inputs()[i].name, inputs_[i].tensor().shape());
+    }
+    const std::vector<IoValue> actual = Context(engine_).run(inputs_);
+    for (size_t i = 0; i < actual.size(); ++i) {
+      const std::string& name = engine_.outputs()[i].name;
+      if (!expected.empty() && !expected.contains(name)) continue;
+      run.outputs.push_back(judge(i, actual[i], expected.empty() ? reference()[i] : expected.at(name)));
+      run.passed &= run.outputs.back().passed;
+    }
+    return run;
   }
-  const std::vector<IoValue> actual = Context(engine).run(inputs);
-  const std::vector<IoValue> reference = expected.empty() ? reference_outputs(model, inputs) : std::vector<IoValue>();
-  for (size_t i = 0; i < actual.size(); ++i) {
-    const IoSpec& output = engine.outputs()[i];
-    if (!expected.empty() && !expected.contains(output.name)) continue;
-    const double error = relative_error(actual[i], expected.empty() ? reference[i] : expected.at(output.name));
-    run.outputs.push_back({output.name, error, passes(output, error, tolerance, engine.build_options().precision)});
-    run.passed &= run.outputs.back().passed;
+
+  std::vector<KernelCheck> trace() { return trace_kernels(engine_run(), decisions(), model_); }
+
+ private:
+  VerifiedRun::Output judge(size_t output, const IoValue& actual, const IoValue& wanted) {
+    const IoSpec& spec = engine_.outputs()[output];
+    const auto is_within = [&](double error) {
+      return passes(spec, error, tolerance_, engine_.build_options().precision);
+    };
+    const double error = relative_error(actual, wanted);
+    if (is_within(error) || model_.deferred || decisions().is_empty()) return {spec.name, error, is_within(error)};
+    if (!steered_) steered_ = decisions().outputs_of(model_, inputs_);
+    // Outputs that were given vouch for the interpreter's, and those for the engine's.
+    const double beside_ties =
+        std::max(relative_error(actual, (*steered_)[output]), relative_error(reference()[output], wanted));
+    if (!is_within(beside_ties)) return {spec.name, error, false};
+    return {.name = spec.name, .error = beside_ties, .passed = true, .has_near_ties = true};
   }
-  return run;
-}
+
+  // Each is computed when it is first needed.
+  const std::vector<IoValue>& reference() {
+    return reference_ ? *reference_ : reference_.emplace(reference_outputs(model_, inputs_));
+  }
+  const EngineRun& engine_run() { return run_ ? *run_ : run_.emplace(engine_, inputs_); }
+  const Decisions& decisions() { return decisions_ ? *decisions_ : decisions_.emplace(engine_run(), tolerance_); }
+
+  const Engine& engine_;
+  const Model& model_;
+  const InputSet& inputs_;
+  double tolerance_;
+  std::optional<std::vector<IoValue>> reference_;
+  std::optional<std::vector<IoValue>> steered_;
+  std::optional<EngineRun> run_;
+  std::optional<Decisions> decisions_;
+};
 
 /// The nodes of the kernel at fault, and of those just before it that could not be checked.
 std::vector<StepReport::OnnxNode> suspects_of(const VerifiedRun& run) {
@@ -74,11 +115,19 @@ std::vector<StepReport::OnnxNode> suspects_of(const VerifiedRun& run) {
 }
 
 Reduction reduce(const Engine& engine, const ModelSource& source, const InputSet& inputs, const VerifiedRun& run,
-                 RuntimeOptions runtime, double tolerance) {
+                 const VerifyOptions& given, double tolerance) {
+  const auto start = std::chrono::steady_clock::now();
+  const std::function<void()> poll = [&] {
+    if (given.runtime.progress) given.runtime.progress("reducing", 0, 0);
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    if (elapsed.count() >= given.reduce_limit_seconds) throw OutOfTime();
+  };
+  RuntimeOptions runtime = given.runtime;
   runtime.device = engine.device();
-  const ProgressCallback progress = std::exchange(runtime.progress, nullptr);
+  runtime.progress = [&](auto&&...) { poll(); };
+  runtime.check_overflow = false;
   const auto shows_mismatch = [&](const std::string& onnx, const InputSet& part_inputs) {
-    if (progress) progress("reducing", 0, 0);
+    poll();
     BuildOptions options = engine.build_options();
     options.shapes.clear();
     options.keep_fp32.clear();
@@ -87,7 +136,11 @@ Reduction reduce(const Engine& engine, const ModelSource& source, const InputSet
     for (const Node* node : model.graph->ordered_nodes()) {
       if (computes(node->op()) && kept.matches(*node)) options.keep_fp32.push_back(node->origin()->name);
     }
-    return !compare(Engine::build_from_bytes(onnx, options, runtime), model, part_inputs, {}, tolerance).passed;
+    const Engine part = Engine::build_from_bytes(onnx, options, runtime);
+    bool passed = false;
+    run_interruptibly([&] { passed = Comparison(part, model, part_inputs, tolerance).compare_outputs({}).passed; },
+                      poll);
+    return !passed;
   };
   NamedValues named;
   for (size_t i = 0; i < inputs.size(); ++i) named[engine.inputs()[i].name] = inputs[i];
@@ -109,6 +162,9 @@ void write_reduction(Verification& verification, const std::string& path) {
 Verification verify_engine(const Engine& engine, const ModelSource& source, const VerifyOptions& options) {
   if (!(options.tolerance >= 0))
     throw Error(fmt::format("the tolerance is {}", options.tolerance), "give a positive number");
+  if (!(options.reduce_limit_seconds >= 0)) {
+    throw Error(fmt::format("the limit on reducing is {} seconds", options.reduce_limit_seconds), "give 0 or more");
+  }
   for (const auto& [name, value] : options.expected) engine.output_index(name);
   const auto is_missing = [&](const IoSpec& input) {
     return !input.is_optional && !options.inputs.contains(input.name);
@@ -129,15 +185,16 @@ Verification verify_engine(const Engine& engine, const ModelSource& source, cons
   for (const InputSet& inputs : sets) {
     if (options.runtime.progress)
       options.runtime.progress("verifying", std::ssize(verification.runs), std::ssize(sets));
-    VerifiedRun& run = verification.runs.emplace_back(compare(engine, model, inputs, options.expected, tolerance));
-    if (!run.passed || options.traces_always) run.kernels = trace_kernels(engine, model, inputs);
+    Comparison comparison(engine, model, inputs, tolerance);
+    VerifiedRun& run = verification.runs.emplace_back(comparison.compare_outputs(options.expected));
+    if (!run.passed || options.traces_always) run.kernels = comparison.trace();
     if (run.passed) continue;
 
     verification.passed = false;
     run.fault = find_fault(run.kernels, tolerance);
     // Where the engine agrees with the interpreter and only the expected outputs differ, nothing is left to reduce.
     if (!options.reduced_path.empty() && (run.fault || options.expected.empty())) {
-      verification.reduction = reduce(engine, source, inputs, run, options.runtime, tolerance);
+      verification.reduction = reduce(engine, source, inputs, run, options, tolerance);
       write_reduction(verification, options.reduced_path);
     }
     break;

@@ -18,7 +18,8 @@ struct VerifyOptions {
   bool traces_always = false;     ///< Whether to check each kernel even if the outputs are right.
   /// If not empty, a mismatch is reduced to a small model at this path, with its inputs beside it.
   std::string reduced_path;
-  RuntimeOptions runtime;  ///< For the engines that reducing builds.
+  double reduce_limit_seconds = 120;  ///< After this, the smallest model so far is written.
+  RuntimeOptions runtime;             ///< For the engines that reducing builds.
 };
 
 struct VerifiedRun {
@@ -26,6 +27,8 @@ struct VerifiedRun {
     std::string name;
     double error = 0;
     bool passed = false;
+    /// Whether it is right only once near ties are broken as the engine broke them. The error is the one after that.
+    bool has_near_ties = false;
   };
   bool passed = true;
   std::vector<std::pair<std::string, Shape>> input_shapes;

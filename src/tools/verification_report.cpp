@@ -52,7 +52,8 @@ std::string describe_run(const VerifiedRun& run, bool lists_kernels) {
   };
   std::string text = fmt::format("run with {}\n", join(run.input_shapes, " ", describe_input));
   for (const VerifiedRun::Output& output : run.outputs) {
-    text += fmt::format("  {:<8} {}: error {:.2e}\n", output.passed ? "ok" : "MISMATCH", output.name, output.error);
+    text += fmt::format("  {:<8} {}: error {:.2e}{}\n", output.passed ? "ok" : "MISMATCH", output.name, output.error,
+                        output.has_near_ties ? ", once near ties are broken as the engine broke them" : "");
   }
   if (lists_kernels) text += kernel_table(run);
   return run.passed ? text : text + describe_fault(run);
@@ -68,8 +69,9 @@ Json json_of(const VerifiedRun& run) {
             {"kernels", Json::array()},
             {"fault", nullptr}};
   for (const auto& [name, shape] : run.input_shapes) json["inputs"][name] = shape;
-  for (const auto& [name, error, passed] : run.outputs) {
-    json["outputs"].push_back({{"name", name}, {"error", json_of(error)}, {"passed", passed}});
+  for (const auto& [name, error, passed, has_near_ties] : run.outputs) {
+    json["outputs"].push_back(
+        {{"name", name}, {"error", json_of(error)}, {"passed", passed}, {"near_ties", has_near_ties}});
   }
   for (const KernelCheck& kernel : run.kernels) {
     json["kernels"].push_back({{"operation", kernel.operation},
@@ -93,7 +95,11 @@ std::string to_string(const Verification& verification) {
   if (const std::optional<Reduction>& reduction = verification.reduction) {
     text += fmt::format("wrote {} and {}: {}\n", verification.reduced_path, verification.reduced_inputs_path,
                         describe(reduction->nodes));
-    if (!reduction->reproduces) {
+    if (reduction->ran_out_of_time) {
+      text += fmt::format("  the time limit came first, so {}. --reduce-limit allows longer\n",
+                          reduction->reproduces ? "a smaller model may show the mismatch too"
+                                                : "these are just the nodes at fault, and were not tried");
+    } else if (!reduction->reproduces) {
       text +=
           "  these are the nodes at fault, but building the model anew gives right results: the engine may be from "
           "another model or release\n";
@@ -113,7 +119,8 @@ std::string to_json(const Verification& verification) {
     json["reduced"] = {{"model", verification.reduced_path},
                        {"inputs", verification.reduced_inputs_path},
                        {"nodes", json_of_nodes(verification.reduction->nodes)},
-                       {"reproduces", verification.reduction->reproduces}};
+                       {"reproduces", verification.reduction->reproduces},
+                       {"ran_out_of_time", verification.reduction->ran_out_of_time}};
   }
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

@@ -101,6 +101,16 @@ def test_an_overflow_is_named_and_reduced(device, tmp_path):
     assert again.fault.kind == "overflow"
 
 
+def test_reducing_stops_at_its_time_limit(tmp_path):
+    small = tmp_path / "small.onnx"
+    options = {"device": "cpu", "precision": "fp16", "inputs": IMAGE, "reduce": small}
+    result = camshaft.verify(overflowing(), **options, reduce_limit_seconds=0)
+    assert result.report["reduced"]["ran_out_of_time"] and "time limit" in str(result)
+    assert "conv4" in [node.name for node in onnx.load(small).graph.node]
+    with pytest.raises(camshaft.Error, match="give 0 or more"):
+        camshaft.verify(overflowing(), **options, reduce_limit_seconds=-1)
+
+
 def test_sample_inputs_cure_an_overflow(device):
     engine = camshaft.build(overflowing(), device=device, precision="fp16", sample_inputs=IMAGE, effort=0)
     assert "65504" in engine.kept_in_fp32["conv4"] and len(engine.kept_in_fp32) <= 3

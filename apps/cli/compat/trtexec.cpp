@@ -9,11 +9,11 @@
 #include "compat/trtexec_exports.h"
 #include "compat/trtexec_log.h"
 #include "compat/trtexec_shapes.h"
+#include "engine/generated_inputs.h"
 #include "engine/ports.h"
 #include "onnx/import.h"
 #include "output_file.h"
 #include "terminal.h"
-#include "tools/generated_inputs.h"
 
 namespace camshaft::cli::trtexec {
 namespace {

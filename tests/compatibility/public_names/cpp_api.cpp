@@ -80,7 +80,8 @@ void building(const std::string& text) {
   const RuntimeOptions runtime{.device = Device{},
                                .threads = 1,
                                .specialize_repeated_shapes = false,
-                               .progress = ProgressCallback([](std::string_view, int64_t, int64_t) {})};
+                               .progress = ProgressCallback([](std::string_view, int64_t, int64_t) {}),
+                               .check_overflow = false};
   have_type<Engine>(Engine::build(text), Engine::build(text, build, runtime), Engine::build_from_bytes(text),
                     Engine::build_from_bytes(text, build, runtime, text), Engine::load(text),
                     Engine::load(text, runtime), Engine::load_from_bytes(text), Engine::load_from_bytes(text, runtime));

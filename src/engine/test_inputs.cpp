@@ -1,11 +1,11 @@
-#include "tools/test_inputs.h"
+#include "engine/test_inputs.h"
 
 #include <algorithm>
 #include <random>
 
 #include "base/dtypes.h"
+#include "engine/generated_inputs.h"
 #include "engine/ports.h"
-#include "tools/generated_inputs.h"
 
 namespace camshaft {
 namespace {
@@ -14,27 +14,6 @@ constexpr size_t kShapesWanted = 3;
 /// For first axes and for the others, in order of preference: small and uneven ones show the most.
 constexpr std::pair<int64_t, int64_t> kSizes[] = {{1, 64},  {3, 37},  {2, 96}, {3, 32},
                                                   {1, 224}, {1, 256}, {2, 2},  {1, 1}};
-
-std::vector<ShapeHint> accepted_shapes(const Engine& engine) {
-  std::vector<ShapeHint> accepted;
-  for (const auto& [batch, length] : kSizes) {
-    ShapeHint hint = shapes_at(engine.inputs(), {}, batch, length);
-    std::vector<Shape> shapes;
-    for (const IoSpec& input : engine.inputs()) {
-      if (!input.shape) return {{}};
-      shapes.push_back(hint.at(input.name));
-    }
-    try {
-      engine.output_shapes(shapes);
-    } catch (const Error&) {
-      continue;
-    }
-    if (std::ranges::count(accepted, hint) == 0) accepted.push_back(std::move(hint));
-    if (accepted.size() == kShapesWanted) break;
-  }
-  if (accepted.empty()) throw Error("the model accepts none of the sizes that were tried", "give its input shapes");
-  return accepted;
-}
 
 /// The fewest rows among the tables that `ids` is looked up in, if there are any.
 std::optional<int64_t> table_size(Value ids, int steps_left = 4) {
@@ -81,10 +60,31 @@ Tensor varied(const Tensor& tensor, const std::string& name, Value parameter, st
 
 }  // namespace
 
-std::vector<InputSet> make_test_inputs(const Model& model, const Engine& engine, std::vector<ShapeHint> shapes,
-                                       const NamedValues& given) {
+std::vector<ShapeHint> accepted_shapes(const Engine& engine) {
+  std::vector<ShapeHint> accepted;
+  for (const auto& [batch, length] : kSizes) {
+    ShapeHint hint = shapes_at(engine.inputs(), {}, batch, length);
+    std::vector<Shape> shapes;
+    for (const IoSpec& input : engine.inputs()) {
+      if (!input.shape) return {{}};
+      shapes.push_back(hint.at(input.name));
+    }
+    try {
+      engine.output_shapes(shapes);
+    } catch (const Error&) {
+      continue;
+    }
+    if (std::ranges::count(accepted, hint) == 0) accepted.push_back(std::move(hint));
+    if (accepted.size() == kShapesWanted) break;
+  }
+  if (accepted.empty()) throw Error("the model accepts none of the sizes that were tried", "give its input shapes");
+  return accepted;
+}
+
+std::vector<std::vector<IoValue>> make_test_inputs(const Model& model, const Engine& engine,
+                                                   std::vector<ShapeHint> shapes, const NamedValues& given) {
   if (shapes.empty()) shapes = given.empty() ? accepted_shapes(engine) : std::vector<ShapeHint>(1);
-  std::vector<InputSet> sets;
+  std::vector<std::vector<IoValue>> sets;
   std::minstd_rand random;
   for (const ShapeHint& hint : shapes) {
     for (const auto& [name, shape] : hint) engine.input_index(name);

@@ -1,4 +1,4 @@
-#include "tools/generated_inputs.h"
+#include "engine/generated_inputs.h"
 
 #include <camshaft/error.h>
 #include <fmt/format.h>

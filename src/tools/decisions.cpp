@@ -1,0 +1,114 @@
+#include "tools/decisions.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/ports.h"
+#include "ir/builder.h"
+#include "passes/exactness.h"
+#include "passes/queries.h"
+#include "reference/steered_interpreter.h"
+#include "tools/comparison.h"
+#include "tools/counterpart.h"
+
+namespace camshaft {
+namespace {
+
+/// A loop or branch counts as one decision, on what is passed in.
+bool decides(const Node& node) {
+  if (node.op() == Op::kReduce) return combiner_of(node) == Combiner::kArgMin || combiner_of(node) == Combiner::kArgMax;
+  const auto holds_decision = [](const std::unique_ptr<Graph>& region) {
+    return std::ranges::any_of(region->ordered_nodes(), [](const Node* inner) { return decides(*inner); });
+  };
+  return node.op() == Op::kSort || node.op() == Op::kNms || compares_to_decide(node) ||
+         std::ranges::any_of(node.regions(), holds_decision);
+}
+
+bool may_be_rounded(Value operand) {
+  return is_float(operand.dtype()) && !is_constant(operand) && operand.op() != Op::kParameter;
+}
+
+Tensor converted(const Tensor& tensor, DType dtype) {
+  return tensor.dtype() == dtype ? tensor : tensor_of_doubles(dtype, tensor.shape(), to_doubles(tensor));
+}
+
+/// The relative error, without the fill of a mask, beside which any other number would seem near.
+double error_without_fill(const Tensor& actual, const Tensor& expected) {
+  std::vector<double> got = to_doubles(actual);
+  std::vector<double> wanted = to_doubles(expected);
+  const auto [lowest, highest] = std::ranges::minmax(wanted);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (got[i] == wanted[i] && (wanted[i] == lowest || wanted[i] == highest)) got[i] = wanted[i] = 0;
+  }
+  return relative_error(tensor_of_doubles(DType::kFloat64, expected.shape(), got),
+                        tensor_of_doubles(DType::kFloat64, expected.shape(), wanted));
+}
+
+}  // namespace
+
+Decisions::Decisions(const EngineRun& run, double tolerance) : tolerance_(tolerance) {
+  std::vector<std::pair<std::string, Value>> wanted;
+  Values values;
+  for (const Node* node : run.program().graph().ordered_nodes()) {
+    if (!decides(*node)) continue;
+    for (const Value operand : node->operands()) {
+      if (!may_be_rounded(operand)) continue;
+      if (std::ranges::count(values, operand) == 0) values.push_back(operand);
+      for (const OriginRef& origin : node->origins()) wanted.emplace_back(origin->name, operand);
+    }
+  }
+  if (wanted.empty()) return;
+  const ValueMap<Tensor> tensors = run.read(values);
+  for (const auto& [node, value] : wanted) operands_.emplace(node, tensors.at(value));
+}
+
+std::optional<Tensor> Decisions::engines_version(const std::string& node, const Tensor& operand) const {
+  // Counts are exact, so their ties are the model's own, and the engine must see them too.
+  if (std::ranges::all_of(to_doubles(operand), [](double number) { return number == std::floor(number); })) {
+    return std::nullopt;
+  }
+  std::optional<Tensor> nearest;
+  double least_error = tolerance_;
+  const auto [first, last] = operands_.equal_range(node);
+  for (auto entry = first; entry != last; ++entry) {
+    Counterpart counterpart(entry->second);
+    counterpart.consider(operand);
+    const std::optional<Tensor> arranged = counterpart.in_order_of_closest();
+    if (!arranged) continue;
+    if (const double error = error_without_fill(*arranged, operand); error <= least_error) {
+      nearest = arranged->reshaped(operand.shape());
+      least_error = error;
+    }
+  }
+  return nearest;
+}
+
+Tensors Decisions::evaluate(const Node& node, std::span<const Tensor> operands, Bindings& bindings) const {
+  if (!node.origin() || !operands_.contains(node.origin()->name) || !decides(node)) {
+    return camshaft::evaluate(node, operands, bindings);
+  }
+  Tensors adopted(operands.begin(), operands.end());
+  for (int i = 0; i < node.operand_count(); ++i) {
+    if (!may_be_rounded(node.operand(i))) continue;
+    // Rounding the engine's numbers to a half type of the model's would make ties that it did not have.
+    const DType dtype = node.regions().empty() ? compute_type(operands[i].dtype()) : operands[i].dtype();
+    if (const auto version = engines_version(node.origin()->name, operands[i])) adopted[i] = converted(*version, dtype);
+  }
+  Tensors results = camshaft::evaluate(node, adopted, bindings);
+  if (node.op() == Op::kSort) results[0] = converted(results[0], node.result(0).dtype());
+  return results;
+}
+
+std::vector<IoValue> Decisions::outputs_of(const Model& model, const InputSet& inputs) const {
+  const Tensors results =
+      interpret_steered(*model.graph, graph_arguments(model, inputs), std::bind_front(&Decisions::evaluate, this));
+  std::vector<IoValue> outputs;
+  std::span<const Tensor> unread = results;
+  for (const Port& output : model.outputs) {
+    outputs.push_back(to_io_value(output, output_value(output, unread.first(result_count_of(output)))));
+    unread = unread.subspan(result_count_of(output));
+  }
+  return outputs;
+}
+
+}  // namespace camshaft
