@@ -187,4 +187,4 @@ def test_the_unused_tail_of_a_list_of_positions_is_not_judged(device, nodes):
 
     result = camshaft.verify(model("Exp"), camshaft.build(model("Sigmoid"), device=device, effort=0))
     assert result.fault.nodes == ("other",)
-    assert not any(kernel["own_error"] > 1e-6 for kernel in result.report["runs"][0]["kernels"])
+    assert not any((kernel["own_error"] or 0) > 1e-6 for kernel in result.report["runs"][0]["kernels"])
