@@ -39,6 +39,38 @@ def save_in_hub_cache(cache):
     return snapshot / "modèle.onnx"
 
 
+def save_with_data(path, weight=1):
+    """Saves y = x + w + c + f, for x of [n, 256]. An initializer, a branch and a function each have a data file."""
+    model = parse(
+        """g (float[n, 256] x) => (float[n, 256] y) <bool yes = {1}> {
+            c = If(yes) <then_branch = t () => (float[256] r) { r = Identity(inner) },
+                         else_branch = e () => (float[256] r) { r = Identity(w) }>
+            f = local.Weight()
+            y = Sum(x, w, c, f)
+        }
+        <domain: "local", opset_import: ["": 21]> Weight() => (f) { f = Constant<value = float[1] {0}>() }"""
+    )
+    model.opset_import.add(domain="local", version=1)
+    tensors = {
+        "w": model.graph.initializer.add(),
+        "inner": model.graph.node[0].attribute[0].g.initializer.add(),
+        "constant": model.functions[0].node[0].attribute[0].t,
+    }
+    path.parent.mkdir(exist_ok=True)
+    for name, tensor in tensors.items():
+        store_beside(path, tensor, name, np.full(256, weight, np.float32))
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def store_beside(path, tensor, name, array):
+    """Makes `tensor` refer to NAME.data, which it writes in the folder of `path`."""
+    data_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+    tensor.CopyFrom(onnx.TensorProto(name=name, data_type=data_type, dims=array.shape, data_location="EXTERNAL"))
+    tensor.external_data.add(key="location", value=f"{name}.data")
+    array.tofile(path.with_name(f"{name}.data"))
+
+
 ARITHMETIC = parse(
     """g (float[n, 3] a, float[n, 3] b) => (float[n, 3] sum, float[n, 3] difference) {
         sum = Add(a, b)

@@ -11,11 +11,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
-#include <map>
-#include <mutex>
 #include <system_error>
 #include <utility>
 
+#include "base/mappings.h"
 #include "base/text.h"
 
 namespace camshaft {
@@ -24,40 +23,6 @@ namespace {
 [[noreturn]] void fail_on(std::string_view action, const std::string& path, int code = errno) {
   throw Error(fmt::format("cannot {} \"{}\": {}", action, path, std::generic_category().message(code)));
 }
-
-/// The files that are mapped now. Discarding the pages of any other memory would lose its contents.
-class Mappings {
- public:
-  static Mappings& all() {
-    static auto* const mappings = new Mappings;  // Never destroyed, since a mapping may outlive the statics.
-    return *mappings;
-  }
-
-  void add(void* start, size_t size) {
-    const std::scoped_lock lock(mutex_);
-    sizes_[static_cast<char*>(start)] = size;
-  }
-
-  void unmap(void* start) {
-    const std::scoped_lock lock(mutex_);
-    munmap(start, sizes_.extract(static_cast<char*>(start)).mapped());
-  }
-
-  void release(std::string_view bytes) {
-    const std::scoped_lock lock(mutex_);
-    const auto after = sizes_.upper_bound(bytes.data());
-    if (after == sizes_.begin()) return;
-    const auto [start, size] = *std::prev(after);
-    const size_t offset = reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(start);
-    if (offset + bytes.size() > size) return;
-    const size_t into_page = offset % sysconf(_SC_PAGESIZE);
-    madvise(start + offset - into_page, bytes.size() + into_page, MADV_DONTNEED);
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<char*, size_t, std::less<>> sizes_;
-};
 
 struct OpenFile {
   int descriptor;

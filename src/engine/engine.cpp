@@ -3,10 +3,13 @@
 #include <cstring>
 
 #include "base/host_memory.h"
+#include "base/mappings.h"
 #include "base/work.h"
 #include "engine/backends.h"
+#include "engine/detach_weights.h"
 #include "engine/engine_file.h"
 #include "engine/overflow_check.h"
+#include "engine/overwrite_guard.h"
 #include "engine/planned_engine.h"
 #include "engine/ports.h"
 #include "onnx/import.h"
@@ -51,6 +54,7 @@ std::shared_ptr<PlannedEngine> build_engine(const std::function<Model()>& import
   run_stage(runtime, "optimizing", [&] {
     if (!model.deferred) require_matches(*model.graph, build.keep_fp32);
     optimize_model(model, build.precision, build.keep_fp32);
+    detach_weights(model);
   });
   return plan_engine(std::move(model), {.options = build}, backend, runtime);
 }
@@ -103,7 +107,14 @@ Engine Engine::build_from_bytes(std::string_view onnx, const BuildOptions& build
 }
 
 Engine Engine::load(const std::string& path, const RuntimeOptions& runtime) {
-  return Engine(load_engine(map_file(path), path, runtime));
+  // For a small file, a copy costs less than the guard's system call in each run.
+  constexpr size_t kMostBytesCopied = size_t{1} << 20;
+  const SharedBytes file = map_file(path);
+  if (file.bytes.size() <= kMostBytesCopied) return Engine(load_engine(aligned_copy(file.bytes), path, runtime));
+  const auto guard = Mappings::all().holds(file.bytes) ? std::make_shared<OverwriteGuard>(path, file) : nullptr;
+  const std::shared_ptr<PlannedEngine> planned = load_engine(file, path, runtime);
+  planned->guard_file(guard);
+  return Engine(planned);
 }
 
 Engine Engine::load_from_bytes(std::string_view bytes, const RuntimeOptions& runtime) {
@@ -111,12 +122,14 @@ Engine Engine::load_from_bytes(std::string_view bytes, const RuntimeOptions& run
 }
 
 void Engine::save(const std::string& path) const {
+  planned_->check_file();
   AtomicFile file(path);
   write_engine_file(planned_->model(), planned_->record(), [&](std::string_view bytes) { file.write(bytes); });
   file.commit();
 }
 
 std::string Engine::to_bytes() const {
+  planned_->check_file();
   std::string all;
   reporting_lack_of_memory(
       [&] { write_engine_file(planned_->model(), planned_->record(), [&](std::string_view bytes) { all += bytes; }); });

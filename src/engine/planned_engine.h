@@ -9,6 +9,7 @@
 
 #include "engine/engine_file.h"
 #include "engine/input_checker.h"
+#include "engine/overwrite_guard.h"
 #include "engine/planner.h"
 #include "engine/specializer.h"
 #include "engine/stage.h"
@@ -34,6 +35,13 @@ class PlannedEngine {
   /// What its file holds beside the model.
   EngineRecord record();
 
+  /// For an engine whose weights lie in its mapped file. Call it before the engine is shared.
+  void guard_file(std::shared_ptr<const OverwriteGuard> guard) { file_guard_ = std::move(guard); }
+  /// Fails if that file has been overwritten.
+  void check_file() const {
+    if (file_guard_) file_guard_->check();
+  }
+
  private:
   void mark_host_inputs();
 
@@ -41,6 +49,7 @@ class PlannedEngine {
   const InputChecker checker_;
   std::vector<IoSpec> inputs_;
   const std::vector<IoSpec> outputs_;
+  std::shared_ptr<const OverwriteGuard> file_guard_;
   std::shared_ptr<Stage> stage_;
   std::unique_ptr<Specializer> specializer_;
 };

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ir/model.h"
+
+namespace camshaft {
+
+/// Copies the tensors that still lie in a mapped file, so that the model no longer follows what becomes of the file.
+void detach_weights(Model& model);
+
+}  // namespace camshaft
