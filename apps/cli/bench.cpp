@@ -9,6 +9,7 @@
 #include "command.h"
 #include "engine_source.h"
 #include "input_source.h"
+#include "protected_files.h"
 #include "reports.h"
 #include "tools/benchmark.h"
 
@@ -99,7 +100,9 @@ class Bench : public Command {
     if (!is_duration(timing_.seconds) || !is_duration(timing_.warm_up_seconds)) {
       throw UsageError("--duration and --warm-up must be 0 or more seconds");
     }
-    check_json_path(json_, source_.path());
+    protect_model(source_.path());
+    inputs_.protect_files();
+    check_json_path(json_);
 
     const Engine engine = source_.build_or_load();
     const Measurements measured = measure(engine);

@@ -8,6 +8,7 @@
 #include "engine_source.h"
 #include "input_source.h"
 #include "output_file.h"
+#include "protected_files.h"
 #include "reports.h"
 #include "terminal.h"
 #include "tools/keep_fp32.h"
@@ -36,8 +37,10 @@ class Build : public Command {
       map_file(source_.path());  // If the model's folder is missing, it is the model that the error should name.
       output_ = engine_path_for(source_.path());
     }
-    check_output_path(output_, source_.path());
-    check_json_path(json_path_, source_.path());
+    protect_model(source_.path());
+    samples_.protect_files();
+    check_output_path(output_);
+    check_json_path(json_path_);
     const std::optional<KeptNodes> kept = keep_what_samples_need();
     const Engine engine = source_.build();
     without_interruption([&] { engine.save(output_); });

@@ -6,6 +6,7 @@
 
 #include "engine/engine_file.h"
 #include "engine/planner.h"
+#include "protected_files.h"
 #include "terminal.h"
 #include "tools/shape_text.h"
 
@@ -33,6 +34,7 @@ std::vector<ShapeHint> EngineSource::shapes() const {
 
 void EngineSource::load_plugins() const {
   for (const std::string& plugin : plugins_) load_plugin(plugin);
+  if (!plugins_.empty()) protect_loaded_libraries();
 }
 
 Engine EngineSource::build_or_load() const { return open(path_, path_.ends_with(".engine") || is_engine_file(path_)); }

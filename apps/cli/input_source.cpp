@@ -5,15 +5,26 @@
 #include "base/text.h"
 #include "engine/generated_inputs.h"
 #include "engine/ports.h"
+#include "protected_files.h"
 #include "terminal.h"
 #include "tools/input_files.h"
 
 namespace camshaft::cli {
+namespace {
+
+void protect_input(const std::string& path) { protect_file(path, "an input"); }
+
+}  // namespace
 
 void InputSource::declare(Options& options) {
   options.push_back({"--input", &file_options_, "NAME=FILE", "One input, from a .npy or .pb file"});
   options.push_back(
       {"--inputs", &set_path_, "FILE|FOLDER", "A .npz file, or a folder of NAME.npy or input_N.pb files"});
+}
+
+void InputSource::protect_files() const {
+  protect_input(set_path_);
+  for (const std::string& option : file_options_) protect_input(option.substr(option.find('=') + 1));
 }
 
 std::vector<IoValue> InputSource::read(const Engine& engine) const {
@@ -37,8 +48,8 @@ std::vector<IoValue> InputSource::read_or_generate(const Engine& engine, const s
 }
 
 NamedValues InputSource::read_files(std::span<const IoSpec> inputs) const {
-  NamedValues values = set_path_.empty() ? NamedValues{} : read_input_set(set_path_, inputs);
-  for (const std::string& option : file_options_) read_input_option(option, inputs, values);
+  NamedValues values = set_path_.empty() ? NamedValues{} : read_input_set(set_path_, inputs, protect_input);
+  for (const std::string& option : file_options_) read_input_option(option, inputs, values, protect_input);
   return values;
 }
 

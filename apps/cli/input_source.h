@@ -15,6 +15,8 @@ class InputSource {
   void declare(Options& options);
 
   bool names_files() const { return !set_path_.empty() || !file_options_.empty(); }
+  /// Keeps outputs off the files that the options name outright. The others are protected as they are read.
+  void protect_files() const;
   /// The inputs in the files, in the engine's order. Those that the files lack are empty.
   std::vector<IoValue> read(const Engine& engine) const;
   /// The same, but making up those that the files lack: at the first of `shapes`, or else at the engine's first hint.

@@ -12,6 +12,7 @@
 #include "engine_source.h"
 #include "input_source.h"
 #include "output_file.h"
+#include "protected_files.h"
 #include "reports.h"
 #include "tools/inspection.h"
 
@@ -96,8 +97,11 @@ class Inspect : public Command {
   }
 
   void run() override {
-    check_json_path(json_, source_.path());
-    if (!html_.empty()) check_output_path(html_, source_.path());
+    protect_model(source_.path());
+    inputs_.protect_files();
+    protect_file(verification_, "the report of verify");
+    check_json_path(json_);
+    if (!html_.empty()) check_output_path(html_);
     const Json verification = verification_.empty() ? Json() : parse_verification(map_file(verification_).bytes);
 
     const Inspection inspection = look();

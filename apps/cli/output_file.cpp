@@ -1,12 +1,10 @@
 #include "output_file.h"
 
-#include <fmt/format.h>
-#include <sys/stat.h>
-
 #include <csignal>
+#include <filesystem>
 
 #include "base/files.h"
-#include "command.h"
+#include "protected_files.h"
 #include "tools/write_file.h"
 
 namespace camshaft::cli {
@@ -32,16 +30,11 @@ class HeldSignal {
 
 }  // namespace
 
-void check_output_path(const std::string& path, const std::string& source) {
-  struct stat target {};
-  struct stat original {};
-  const bool exists = stat(path.c_str(), &target) == 0;
-  if (exists && stat(source.c_str(), &original) == 0 && target.st_dev == original.st_dev &&
-      target.st_ino == original.st_ino) {
-    throw UsageError(fmt::format("the output {} would overwrite the model", path), "name another file");
-  }
+void check_output_path(const std::string& path) {
+  reserve_output(path);
+  std::error_code ignored;
   // Opening and closing a pipe would end its reader.
-  if (!exists || !S_ISFIFO(target.st_mode)) without_interruption([&] { const AtomicFile trial(path); });
+  if (!std::filesystem::is_fifo(path, ignored)) without_interruption([&] { const AtomicFile trial(path); });
 }
 
 void without_interruption(const std::function<void()>& write) {
@@ -51,6 +44,7 @@ void without_interruption(const std::function<void()>& write) {
 }
 
 void write_output(const std::string& path, std::string_view bytes) {
+  refuse_to_replace_sources(path);
   without_interruption([&] { write_file(path, bytes); });
 }
 

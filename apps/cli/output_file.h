@@ -6,8 +6,8 @@
 
 namespace camshaft::cli {
 
-/// Fails now if `path` could not be written, or is `source` itself, so that no long build is wasted.
-void check_output_path(const std::string& path, const std::string& source);
+/// As reserve_output(), and fails now if `path` could not be written, so that no long build is wasted.
+void check_output_path(const std::string& path);
 
 /// Calls `write` with Ctrl-C and SIGTERM held back until it returns, so that they leave no temporary file behind.
 void without_interruption(const std::function<void()>& write);

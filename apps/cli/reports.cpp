@@ -33,8 +33,8 @@ void print_ports(const Engine& engine) {
   for (const IoSpec& output : engine.outputs()) fmt::print("output  {}: {}\n", output.name, type_string(output));
 }
 
-void check_json_path(const std::string& path, const std::string& source) {
-  if (!path.empty() && path != kStandardOutput) check_output_path(path, source);
+void check_json_path(const std::string& path) {
+  if (!path.empty() && path != kStandardOutput) check_output_path(path);
 }
 
 void write_json(const std::string& path, const Json& report) {

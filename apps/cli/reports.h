@@ -20,7 +20,7 @@ void print_ports(const Engine& engine);
 /// A --json option's value that sends the report to stdout, in place of the text.
 inline constexpr std::string_view kStandardOutput = "-";
 /// As check_output_path(), for a --json option that may not have been given.
-void check_json_path(const std::string& path, const std::string& source);
+void check_json_path(const std::string& path);
 void write_json(const std::string& path, const Json& report);
 
 }  // namespace camshaft::cli

@@ -11,6 +11,7 @@
 #include "engine_source.h"
 #include "input_source.h"
 #include "output_file.h"
+#include "protected_files.h"
 #include "terminal.h"
 #include "tools/npz.h"
 
@@ -72,7 +73,9 @@ class Run : public Command {
   }
 
   void run() override {
-    if (!output_.empty()) check_output_path(output_, source_.path());
+    protect_model(source_.path());
+    inputs_.protect_files();
+    if (!output_.empty()) check_output_path(output_);
     const Engine engine = source_.build_or_load();
     const std::vector<IoValue> outputs = Context(engine).run(
         inputs_.names_files() ? inputs_.read(engine) : inputs_.read_or_generate(engine, source_.shapes()));

@@ -7,10 +7,12 @@
 #include "command.h"
 #include "input_source.h"
 #include "output_file.h"
+#include "protected_files.h"
 #include "reports.h"
 #include "terminal.h"
 #include "tools/checked_simplify.h"
 #include "tools/shape_text.h"
+#include "tools/source_files.h"
 
 namespace camshaft::cli {
 namespace {
@@ -88,8 +90,7 @@ class Simplify : public Command {
   }
 
   void run() override {
-    check_output_path(request_.output_path, request_.path);
-    check_json_path(json_, request_.path);
+    check_outputs();
     complete_request();
     const SimplifyReport report = simplify_checked(request_);
     if (request_.check && report.checked_runs == 0)
@@ -99,6 +100,18 @@ class Simplify : public Command {
   }
 
  private:
+  void check_outputs() const {
+    // The model's weights are left to simplify_checked(), which knows whether a data file is written.
+    protect_file(request_.path, "the model");
+    inputs_.protect_files();
+    check_output_path(request_.output_path);
+    reserve_output(request_.output_path + ".data");
+    check_json_path(json_);
+    if (!json_.empty() && json_ != kStandardOutput) {
+      as_usage([&] { refuse_to_replace(json_, files_of({.path = request_.path})); });
+    }
+  }
+
   void complete_request() {
     const std::vector<ShapeHint> fixed = parse_shapes(fixed_shapes_);
     if (fixed.size() > 1) throw UsageError("--fix-shape names an input twice");

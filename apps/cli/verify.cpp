@@ -4,6 +4,7 @@
 #include "engine_source.h"
 #include "input_source.h"
 #include "output_file.h"
+#include "protected_files.h"
 #include "reports.h"
 #include "terminal.h"
 #include "tools/input_files.h"
@@ -29,9 +30,7 @@ class Verify : public Command {
   }
 
   void run() override {
-    if (!options_.reduced_path.empty()) check_output_path(options_.reduced_path, source_.path());
-    check_json_path(json_path_, source_.path());
-    check_json_path(json_path_, engine_path_);
+    check_outputs();
     const Verification verification = verify(engine_path_.empty() ? source_.build() : source_.load(engine_path_));
     fmt::print("{}", json_path_ == kStandardOutput ? to_json(verification) : to_string(verification));
     if (!json_path_.empty() && json_path_ != kStandardOutput) write_output(json_path_, to_json(verification));
@@ -39,10 +38,25 @@ class Verify : public Command {
   }
 
  private:
+  static void protect_expected(const std::string& path) { protect_file(path, "an expected output"); }
+
+  void check_outputs() const {
+    protect_model(source_.path());
+    inputs_.protect_files();
+    protect_file(engine_path_, "the engine");
+    protect_expected(expected_path_);
+    if (!options_.reduced_path.empty()) {
+      check_output_path(options_.reduced_path);
+      reserve_output(reduced_inputs_path(options_.reduced_path));
+    }
+    check_json_path(json_path_);
+  }
+
   Verification verify(const Engine& engine) {
     options_.inputs = inputs_.read_files(engine.inputs());
     options_.shapes = source_.shapes();
-    if (!expected_path_.empty()) options_.expected = read_input_set(expected_path_, engine.outputs(), "output");
+    if (!expected_path_.empty())
+      options_.expected = read_input_set(expected_path_, engine.outputs(), protect_expected, "output");
     ProgressDisplay display;
     options_.runtime = source_.runtime_options();
     options_.runtime.progress = [&](auto... news) { display.update(news...); };

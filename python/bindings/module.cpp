@@ -5,6 +5,7 @@
 #include "numpy_arrays.h"
 #include "onnx/import.h"
 #include "python.h"
+#include "source_files.h"
 #include "tools/shape_text.h"
 
 namespace camshaft::python {
@@ -56,6 +57,7 @@ NB_MODULE(_core, module) {
   bind_custom_operators(module);
   bind_accuracy(module);
   bind_simplify(module);
+  bind_source_files(module);
   bind_test_hooks(module);
   module.def("devices", list_devices);
   module.def("parse_shape", [](nb::handle text) { return to_tuple(parse_shape(to_text(text))); });

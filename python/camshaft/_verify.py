@@ -79,6 +79,8 @@ def verify(
             progress=progress,
         )
     elif not isinstance(engine, Engine):
+        if reduce and not isinstance(engine, Bytes):
+            _core.refuse_to_replace(_encode(reduce), [(_encode(engine), "the engine")])
         engine = load(engine, device=device, threads=threads, progress=progress)
     serialized, text = _core.verify_engine(
         engine._core.native(),

@@ -30,6 +30,8 @@ ModelSyntax read_model_file(const std::string& path, Reading reading = Reading::
 /// External data is looked for in `folder`, and refused if that is empty.
 ModelSyntax read_model_bytes(std::string_view bytes, const std::string& folder, Reading reading = Reading::kToImport);
 FunctionSyntax read_function(onnx::FunctionProto& proto);
+/// As in tensor_file.h. It also lists the file of the tensor's external data, if it has any.
+NamedTensor read_tensor_file(const std::string& path, std::vector<std::string>& external_files);
 
 /// Bytes that read_model() turns back into `model`.
 std::string write_model(const ModelSyntax& model);

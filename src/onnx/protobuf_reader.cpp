@@ -215,6 +215,8 @@ class Reader {
     return function;
   }
 
+  const std::vector<std::string>& external_files() const { return external_data_.paths(); }
+
   void throw_faults() const {
     if (!faults_.empty()) throw Error(faults_);
   }
@@ -449,12 +451,20 @@ FunctionSyntax read_function(onnx::FunctionProto& proto) {
 }
 
 NamedTensor read_tensor_file(const std::string& path) {
+  std::vector<std::string> external_files;
+  return read_tensor_file(path, external_files);
+}
+
+NamedTensor read_tensor_file(const std::string& path, std::vector<std::string>& external_files) {
   onnx::TensorProto proto;
   if (!parse(map_file(path).bytes, proto) || proto.data_type() == 0) {
     throw Error(fmt::format("\"{}\" is not a serialized ONNX tensor", path),
                 "write it with onnx.save_tensor, or pass a .npy file");
   }
-  return {proto.name(), Reader(ExternalData::beside(path)).read_tensor(proto)};
+  Reader reader(ExternalData::beside(path));
+  const Tensor tensor = reader.read_tensor(proto);
+  external_files = reader.external_files();
+  return {proto.name(), tensor};
 }
 
 }  // namespace camshaft

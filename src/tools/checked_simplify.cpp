@@ -14,6 +14,7 @@
 #include "engine/generated_inputs.h"
 #include "engine/ports.h"
 #include "onnx/protobuf.h"
+#include "tools/source_files.h"
 #include "tools/write_file.h"
 
 namespace camshaft {
@@ -186,19 +187,17 @@ class StagingFolder {
 };
 
 /// A model that was renamed still reads the data file of its old name, which the output's may equal.
-void refuse_to_replace_weights(const ModelSyntax& model, const SimplifyRequest& request, const fs::path& data_path) {
-  std::error_code ignored;
-  if (fs::equivalent(request.path, request.output_path, ignored)) return;
-  for (const std::string& file : model.external_files) {
-    if (!fs::equivalent(file, data_path, ignored)) continue;
-    throw Error(fmt::format("{} holds the original's weights", data_path.string()), "give the output another name");
-  }
+void refuse_to_replace_original(const ModelSyntax& model, const SimplifyRequest& request, const std::string& output) {
+  std::vector<SourceFile> files{{request.path, "the model"}};
+  for (const std::string& path : model.external_files)
+    files.push_back({path, "the file that holds the original's weights"});
+  refuse_to_replace(output, files);
 }
 
 void save_with_data(ModelSyntax model, const SimplifyRequest& request, SimplifyReport& report) {
   const fs::path output = request.output_path;
   const fs::path data_path = request.output_path + ".data";
-  refuse_to_replace_weights(model, request, data_path);
+  refuse_to_replace_original(model, request, data_path);
   const StagingFolder folder(output);
   AtomicFile data(folder.staged(data_path));
   write_file(folder.staged(output), write_model(std::exchange(model, {}), data, data_path.filename()));
@@ -215,6 +214,7 @@ void save_with_data(ModelSyntax model, const SimplifyRequest& request, SimplifyR
 SimplifyReport simplify_checked(const SimplifyRequest& request) {
   ModelSyntax model = request.path.empty() ? read_model_bytes(request.bytes, request.data_folder, Reading::kToRewrite)
                                            : read_model_file(request.path, Reading::kToRewrite);
+  refuse_to_replace_original(model, request, request.output_path);
   SimplifyReport report{.before = count_operators(model.graph)};
   report.changes = simplify_model(model, request.options);
   report.after = count_operators(model.graph);

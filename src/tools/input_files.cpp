@@ -7,15 +7,21 @@
 #include <filesystem>
 
 #include "base/files.h"
-#include "onnx/tensor_file.h"
+#include "onnx/protobuf.h"
 #include "tools/npy.h"
 #include "tools/npz.h"
 
 namespace camshaft {
 namespace {
 
-NamedTensor read_tensor(const std::string& path) {
-  if (path.ends_with(".pb")) return read_tensor_file(path);
+NamedTensor read_tensor(const std::string& path, const FileObserver& on_read) {
+  on_read(path);
+  if (path.ends_with(".pb")) {
+    std::vector<std::string> external_files;
+    NamedTensor tensor = read_tensor_file(path, external_files);
+    std::ranges::for_each(external_files, on_read);
+    return tensor;
+  }
   if (path.ends_with(".npz")) throw Error(path + " holds several arrays", "pass it with --inputs");
   return {"", decode_npy(map_file(path).bytes, path)};
 }
@@ -33,16 +39,17 @@ size_t find_separator(const std::string& option, std::span<const IoSpec> inputs)
   return std::filesystem::exists(option, ignored) ? std::string::npos : option.find('=');
 }
 
-NamedValues read_folder(const std::filesystem::path& folder, std::span<const IoSpec> inputs, std::string_view role) {
+NamedValues read_folder(const std::filesystem::path& folder, std::span<const IoSpec> inputs,
+                        const FileObserver& on_read, std::string_view role) {
   NamedValues values;
   std::error_code ignored;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::string by_name = fmt::format("{}/{}.npy", folder.string(), inputs[i].name);
     const std::string by_position = folder / fmt::format("{}_{}.pb", role, i);
     if (std::filesystem::exists(by_name, ignored)) {
-      values[inputs[i].name] = read_tensor(by_name).tensor;
+      values[inputs[i].name] = read_tensor(by_name, on_read).tensor;
     } else if (std::filesystem::exists(by_position, ignored)) {
-      const auto [name, tensor] = read_tensor(by_position);
+      const auto [name, tensor] = read_tensor(by_position, on_read);
       values[has_input(inputs, name) ? name : inputs[i].name] = tensor;
     }
   }
@@ -65,9 +72,10 @@ NamedValues read_archive(const std::string& path, std::span<const IoSpec> inputs
 
 }  // namespace
 
-void read_input_option(const std::string& option, std::span<const IoSpec> inputs, NamedValues& values) {
+void read_input_option(const std::string& option, std::span<const IoSpec> inputs, NamedValues& values,
+                       const FileObserver& on_read) {
   const size_t separator = find_separator(option, inputs);
-  auto [name, tensor] = read_tensor(separator == std::string::npos ? option : option.substr(separator + 1));
+  auto [name, tensor] = read_tensor(separator == std::string::npos ? option : option.substr(separator + 1), on_read);
   if (separator != std::string::npos) {
     name = option.substr(0, separator);
   } else if (inputs.size() == 1) {
@@ -79,9 +87,12 @@ void read_input_option(const std::string& option, std::span<const IoSpec> inputs
   values[name] = std::move(tensor);
 }
 
-NamedValues read_input_set(const std::string& path, std::span<const IoSpec> inputs, std::string_view role) {
+NamedValues read_input_set(const std::string& path, std::span<const IoSpec> inputs, const FileObserver& on_read,
+                           std::string_view role) {
   std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored) ? read_folder(path, inputs, role) : read_archive(path, inputs);
+  if (std::filesystem::is_directory(path, ignored)) return read_folder(path, inputs, on_read, role);
+  on_read(path);
+  return read_archive(path, inputs);
 }
 
 }  // namespace camshaft

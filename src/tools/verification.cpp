@@ -13,6 +13,7 @@
 #include "passes/node_patterns.h"
 #include "tools/comparison.h"
 #include "tools/npz.h"
+#include "tools/source_files.h"
 
 namespace camshaft {
 namespace {
@@ -148,9 +149,8 @@ Reduction reduce(const Engine& engine, const ModelSource& source, const InputSet
 }
 
 void write_reduction(Verification& verification, const std::string& path) {
-  const size_t stem = path.ends_with(".onnx") ? path.size() - std::string_view(".onnx").size() : path.size();
   verification.reduced_path = path;
-  verification.reduced_inputs_path = path.substr(0, stem) + ".inputs.npz";
+  verification.reduced_inputs_path = reduced_inputs_path(path);
   AtomicFile file(path);
   file.write(verification.reduction->onnx);
   write_npz(verification.reduced_inputs_path, verification.reduction->inputs);
@@ -159,7 +159,17 @@ void write_reduction(Verification& verification, const std::string& path) {
 
 }  // namespace
 
+std::string reduced_inputs_path(const std::string& reduced_path) {
+  const size_t suffix = reduced_path.ends_with(".onnx") ? std::string_view(".onnx").size() : 0;
+  return reduced_path.substr(0, reduced_path.size() - suffix) + ".inputs.npz";
+}
+
 Verification verify_engine(const Engine& engine, const ModelSource& source, const VerifyOptions& options) {
+  if (const std::string& path = options.reduced_path; !path.empty()) {
+    const std::vector<SourceFile> files = files_of(source);
+    refuse_to_replace(path, files);
+    refuse_to_replace(reduced_inputs_path(path), files);
+  }
   if (!(options.tolerance >= 0))
     throw Error(fmt::format("the tolerance is {}", options.tolerance), "give a positive number");
   if (!(options.reduce_limit_seconds >= 0)) {

@@ -47,6 +47,9 @@ struct Verification {
   std::string reduced_inputs_path;
 };
 
+/// Where the inputs of a reduced model go.
+std::string reduced_inputs_path(const std::string& reduced_path);
+
 Verification verify_engine(const Engine& engine, const ModelSource& source, const VerifyOptions& options);
 
 /// The report for people.

@@ -146,3 +146,14 @@ def test_two_versions_of_an_operator_do_not_mix(tmp_path):
     succeed(*command_line("build", model, "-o", engine, "--plugin", old, "--device", "cpu"))
     assert "built with version 1 of faulty::GivesUp" in refusal("inspect", engine, "--plugin", new)
     assert "both" in refusal("inspect", engine, "--plugin", old, "--plugin", new)
+
+
+@pytest.mark.parametrize("is_on_search_path", [False, True])
+def test_an_output_never_replaces_a_plugin(is_on_search_path, host_plugin, tmp_path, monkeypatch):
+    library = Path(shutil.copy(host_plugin, tmp_path))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=":")
+    result = run(
+        *command_line("build", MODEL, "--plugin", library.name if is_on_search_path else library, "-o", library)
+    )
+    assert "would overwrite" in result.stderr
+    assert library.read_bytes() == host_plugin.read_bytes()

@@ -9,6 +9,7 @@
 #include "onnx/import.h"
 #include "onnx/model_stamp.h"
 #include "output_file.h"
+#include "protected_files.h"
 #include "terminal.h"
 
 namespace camshaft::cli {
@@ -118,7 +119,8 @@ void convert(const Request& request) {
     throw Failure{kParseError, fmt::format("While parsing {}", error.what())};
   }
   if (!request.engine.empty()) {
-    failing_with(kCannotWrite, [&] { check_output_path(request.engine, request.model); });
+    protect_model(request.model);
+    failing_with(kCannotWrite, [&] { check_output_path(request.engine); });
     const Engine engine =
         failing_with(kBuildFailed, [&] { return Engine::build(request.model, {.precision = request.precision}); });
     if (engine.device().is_cpu() && request.verbosity >= 0) note("No GPU is usable, so the engine is built on the CPU");

@@ -13,6 +13,8 @@
 #include "engine/ports.h"
 #include "onnx/import.h"
 #include "output_file.h"
+#include "protected_files.h"
+#include "reports.h"
 #include "terminal.h"
 
 namespace camshaft::cli::trtexec {
@@ -56,11 +58,21 @@ BuildOptions build_options_from(const Flags& flags) {
   return options;
 }
 
+void check_outputs(const Flags& flags) {
+  if (flags.has("onnx")) protect_model(flags.text("onnx"));
+  protect_file(flags.text("loadEngine"), "the engine");
+  for (const auto& [pattern, path] : parse_named_list(flags.text("loadInputs"))) protect_file(path, "an input");
+  if (flags.has("saveEngine")) check_output_path(flags.text("saveEngine"));
+  for (const char* flag : {"exportOutput", "exportTimes", "exportProfile", "exportLayerInfo"}) {
+    if (flags.has(flag) && flags.text(flag) != kStandardOutput) reserve_output(flags.text(flag));
+  }
+}
+
 Engine open_engine(const Flags& flags) {
   const bool loads = flags.has("loadEngine");
   if (!loads && !flags.has("onnx"))
     throw Error("Model missing or format not recognized", "give --onnx or --loadEngine");
-  if (flags.has("saveEngine")) check_output_path(flags.text("saveEngine"), flags.text("onnx"));
+  check_outputs(flags);
   ProgressDisplay display;
   RuntimeOptions runtime{.progress = [&](auto stage, auto done, auto total) { display.update(stage, done, total); }};
   if (const auto index = static_cast<int>(flags.number("device", 0)); index > 0)

@@ -1,6 +1,7 @@
 """onnxsim's command line."""
 
 import argparse
+import os
 import sys
 from collections import Counter
 from pathlib import Path
@@ -46,23 +47,28 @@ def print_difference(before: onnx.ModelProto, after: onnx.ModelProto) -> None:
         print(f"{op_type:<24}{old[op_type]:>16}{new[op_type]:>18}")
 
 
-def data_files(model: onnx.ModelProto, path: Path) -> set[Path]:
-    entries = (entry for weight in model.graph.initializer for entry in weight.external_data)
-    return {(path.parent / entry.value).resolve() for entry in entries if entry.key == "location"}
+def refuse_to_replace_sources(arguments: argparse.Namespace, output: str) -> None:
+    model, *weights = _core.model_files(os.fsencode(arguments.input_model), b"", b"")
+    files = [model, *((path, "the file that holds the original's weights") for path, _ in weights)]
+    files += [(os.fsencode(item.rpartition(":")[2]), "an input") for item in arguments.input_data_path]
+    if arguments.custom_lib:
+        files.append((os.fsencode(arguments.custom_lib), "the library"))
+    _core.refuse_to_replace(os.fsencode(output), files)
 
 
-def save(model: onnx.ModelProto, path: Path, with_external_data: bool, needed: set[Path]) -> None:
-    if not with_external_data and sum(len(weight.raw_data) for weight in model.graph.initializer) < 2e9:
+def save(model: onnx.ModelProto, arguments: argparse.Namespace) -> None:
+    path = Path(arguments.output_model)
+    if not arguments.save_as_external_data and sum(len(weight.raw_data) for weight in model.graph.initializer) < 2e9:
         onnx.save(model, path)
         return
     data = path.with_name(path.name + ".data")
-    if data.resolve() in needed:
-        raise camshaft.Error(f"{data} holds the original's weights\n  remedy: give the output another name")
+    refuse_to_replace_sources(arguments, str(data))
     data.unlink(missing_ok=True)  # onnx would append to it.
     onnx.save(model, path, save_as_external_data=True, location=data.name)
 
 
 def run(arguments: argparse.Namespace) -> bool:
+    refuse_to_replace_sources(arguments, arguments.output_model)
     print("Simplifying...")
     files = (item.rpartition(":") for item in arguments.input_data_path)
     model, passed = simplify(
@@ -83,11 +89,8 @@ def run(arguments: argparse.Namespace) -> bool:
         input_shapes=parse_shapes(arguments.input_shape),
     )
     print("Finish! Here is the difference:" if passed else "Check failed. Here is the difference:")
-    source, output = Path(arguments.input_model), Path(arguments.output_model)
-    original = onnx.load(source, load_external_data=False)
-    print_difference(original, model)
-    needed = set() if output.resolve() == source.resolve() else data_files(original, source)
-    save(model, output, arguments.save_as_external_data, needed)
+    print_difference(onnx.load(arguments.input_model, load_external_data=False), model)
+    save(model, arguments)
     return passed
 
 
