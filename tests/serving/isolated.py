@@ -23,10 +23,10 @@ def wait_until(condition):
 
 
 @contextlib.contextmanager
-def started(*arguments):
+def started(*arguments, **options):
     """A `camshaft` process, which is gone afterwards."""
     command = [*CAMSHAFT, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             yield process
         finally:

@@ -2,7 +2,10 @@
 
 import ipaddress
 import os
+import signal
+import socket
 import struct
+import subprocess
 import urllib.request
 from pathlib import Path
 
@@ -13,15 +16,18 @@ from isolated import PATIENCE_SECONDS, other_processes, serving, started, wait_u
 from prometheus_client.parser import text_string_to_metric_families
 from tritonclient.utils import InferenceServerException
 
+from small_models import DIGITS
+
 MINILM = os.environ["MINILM"]
 OUTPUT = "last_hidden_state"
 MAX_REQUEST_BYTES = 100_000
 CONCURRENCY = 8
+os.environ["HOME"] = "/proc/absent"  # Not even root can write there.
 
 
 @pytest.fixture(scope="module")
 def client():
-    limits = ["--max-request-bytes", MAX_REQUEST_BYTES, "--max-delay-ms", 200]
+    limits = ["--max-request-bytes", MAX_REQUEST_BYTES, "--max-delay-ms", 200, "--upload-timeout", 3]
     with (
         serving(MINILM, "--name", "minilm", "--device", "cpu", "--effort", 0, *limits),
         triton.InferenceServerClient(
@@ -67,12 +73,29 @@ def test_batch_job_over_a_folder(reference, tmp_path):
     items = [sentences(seed, length=8 + seed % 2) for seed in range(6)]
     for number, arrays in enumerate(items):
         np.savez(source / f"{number}.npz", **arrays)
-    with started("batch", MINILM, source, output, "--device", "cpu", "--effort", 0) as job:
-        assert job.communicate(timeout=PATIENCE_SECONDS)[0] == "6 written, 0 already there, 0 failed\n"
+    with started("batch", MINILM, source, output, "--device", "cpu", "--effort", 0, stderr=subprocess.PIPE) as job:
+        printed = job.communicate(timeout=PATIENCE_SECONDS)
+        assert printed == ("6 written, 0 already there, 0 failed\n", "batching up to 32 rows\n")
         assert job.returncode == 0
     for number, arrays in enumerate(items):
         want = reference.run(None, arrays)[0]
         np.testing.assert_allclose(np.load(output / f"{number}.npz")[OUTPUT], want, atol=1e-4, strict=True)
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_signals_to_the_whole_group_stop_a_starting_server_quietly():
+    others = other_processes()
+    with started(
+        "serve", DIGITS, "--device", "cpu", "--port", 8001, stderr=subprocess.PIPE, start_new_session=True
+    ) as server:
+        wait_until(lambda: server.poll() is not None or is_listening(8001))
+        wait_until(lambda: server.poll() is not None or os.killpg(server.pid, signal.SIGTERM))
+        assert (server.returncode, server.stderr.read()) == (0, "batching up to 32 rows\n")
+    wait_until(lambda: set(other_processes()) <= set(others))
 
 
 def test_health_and_metadata(client):
@@ -80,10 +103,12 @@ def test_health_and_metadata(client):
     assert client.is_server_ready()
     assert client.is_model_ready("minilm")
     assert not client.is_model_ready("other")
-    assert client.get_server_metadata()["extensions"] == ["binary_tensor_data"]
+    assert client.get_server_metadata()["extensions"] == ["binary_tensor_data", "model_configuration"]
     assert client.get_model_metadata("minilm")["outputs"] == [
         {"name": OUTPUT, "datatype": "FP32", "shape": [-1, -1, 384]}
     ]
+    config = client.get_model_config("minilm", "1")
+    assert (config["max_batch_size"], config["output"][0]["dims"]) == (32, [-1, 384])
 
 
 @pytest.mark.parametrize(("binary", "compression"), [(True, None), (False, None), (True, "gzip"), (False, "deflate")])
@@ -111,6 +136,12 @@ def test_concurrent_requests_are_batched_and_a_bad_one_fails_alone(client, refer
 def test_large_request_gets_413(client):
     with pytest.raises(InferenceServerException, match=r"\[413\]"):
         client.infer("minilm", tensors(sentences(0, rows=MAX_REQUEST_BYTES // 200)))
+
+
+def test_stalled_upload_gets_408_and_is_closed(client):
+    with socket.create_connection(("127.0.0.1", 8000), PATIENCE_SECONDS) as connection:
+        connection.sendall(b"POST /v2/models/minilm/infer HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\n\r\n{")
+        assert connection.makefile("rb").read().startswith(b"HTTP/1.1 408")
 
 
 def listening_addresses():

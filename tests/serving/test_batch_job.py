@@ -5,12 +5,12 @@ import pytest
 from serving_models import LOOKUP, SOFTMAX_OVER_ROWS, TABLE
 
 import camshaft
-from small_models import ARITHMETIC, identity
+from small_models import ARITHMETIC, identity, save_with_data
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
 
-from camshaft.serving._job import close_job, open_job, process_chunk  # noqa: E402
+from camshaft.serving._job import close_job, identify, open_job, process_chunk  # noqa: E402
 
 
 @pytest.fixture
@@ -112,4 +112,57 @@ def test_jobs_that_would_go_wrong_are_refused(source, output):
         run(LOOKUP, source, output, identity="another model")
     np.savez(source / "a.npz", index=[[0]])
     with pytest.raises(camshaft.Error, match="would both have the output"):
+        run(LOOKUP, source, output)
+
+
+@pytest.mark.parametrize("file", ["w.data", "inner.data", "constant.data"])
+def test_a_model_is_known_by_all_its_weights_and_not_by_its_place(file, tmp_path):
+    def identity_of(path):
+        return identify(camshaft.build(path, device="cpu"), path, 32)
+
+    first, second = (save_with_data(tmp_path / folder / "model.onnx") for folder in "ab")
+    assert identity_of(first) == identity_of(second)
+    np.full(256, 2, np.float32).tofile(second.with_name(file))
+    assert identity_of(first) != identity_of(second)
+
+
+@pytest.mark.parametrize(("model", "count"), [(LOOKUP, 1), (SOFTMAX_OVER_ROWS, 3)], ids=["independent", "dependent"])
+def test_batching_tells_jobs_apart_only_if_it_changes_results(model, count, tmp_path):
+    engine = camshaft.build(model, device="cpu")
+    engine.save(tmp_path / "model.engine")
+    assert len({identify(engine, tmp_path / "model.engine", rows) for rows in (1, 2, 32)}) == count
+
+
+def test_links_and_capitals_are_run_and_all_else_is_named(source, output, tmp_path):
+    (tmp_path / "shard").mkdir()
+    np.save(tmp_path / "shard/a.npy", [[0]])
+    (source / "B.NPY").write_bytes((tmp_path / "shard/a.npy").read_bytes())
+    (source / "notes.txt").touch()
+    links = {"linked": "../shard", "again": "../shard", "up": "..", "self": ".", "gone.npy": "nowhere", "knot": "knot"}
+    for name, target in links.items():
+        (source / name).symlink_to(target)
+    (tmp_path / "shard/back").symlink_to(source)
+
+    work, failures = run(LOOKUP, source, output)
+    written = sorted(str(path.relative_to(output)) for path in output.rglob("*.npz"))
+    assert written == ["B.npz", "again/a.npz", "linked/a.npz"]
+    assert [failure.split(":")[0] for failure in failures] == ["gone.npy"]
+    for name in ("notes.txt", "up", "self", "knot", "linked/back"):
+        assert str(source / name) in " ".join(work.notes)
+
+
+def test_parquet_files_that_differ_only_in_their_suffix_are_refused(source, output):
+    for name in ("a.parquet", "a.PARQUET"):
+        pq.write_table(pa.table({"index": [[0]]}), source / name)
+    with pytest.raises(camshaft.Error, match="would both have the output"):
+        run(LOOKUP, source, output)
+
+
+def test_outputs_never_pass_for_inputs(source, output):
+    np.savez(source / "a.npz", index=[[0]])
+    run(LOOKUP, source, output)
+    with pytest.raises(camshaft.Error, match="inside the output folder"):
+        run(LOOKUP, output / "a.npz", output)
+    (source / "link").symlink_to(output)
+    with pytest.raises(camshaft.Error, match="inside the input"):
         run(LOOKUP, source, output)

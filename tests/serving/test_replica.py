@@ -10,7 +10,7 @@ from serving_models import LOOKUP, SOFTMAX_OVER_ROWS, TABLE
 
 import camshaft
 from camshaft.serving import Replica, Settings
-from small_models import DIGITS, IMAGES, identity, parse
+from small_models import ARITHMETIC, DIGITS, IMAGES, identity, parse
 
 INFER = "/v2/models/m/infer"
 JSON_LENGTH = "inference-header-content-length"
@@ -125,6 +125,35 @@ def test_abandoned_request_gives_up_its_place():
     assert [values(response) for response in together([scenario()])[0]] == [[20], [30]]
 
 
+async def upload(replica, pause_seconds):
+    """Sends a byte at a time, for ever."""
+
+    async def chunks():
+        while True:
+            yield b" "
+            await asyncio.sleep(pause_seconds)
+
+    return await replica.handle("POST", INFER, {}, chunks())
+
+
+def test_stalled_uploads_hold_no_place():
+    replica = replica_of(LOOKUP, max_queue=1, upload_timeout_seconds=600)
+
+    async def scenario():
+        stalled = [asyncio.create_task(upload(replica, 600)) for _ in range(3)]
+        await asyncio.sleep(0.01)
+        return await send(replica, lookup([[1]])), [task.done() for task in stalled]
+
+    response, are_done = together([scenario()])[0]
+    assert (values(response), are_done) == ([20], [False] * 3)
+
+
+def test_uploads_that_stall_or_trickle_get_408():
+    replica = replica_of(LOOKUP, upload_timeout_seconds=0.1)
+    for response in together([upload(replica, 600), upload(replica, 0.02)]):
+        assert (response.status, response.headers["connection"]) == (408, "close")
+
+
 def test_size_limit_holds_however_the_body_comes():
     replica = replica_of(LOOKUP, max_request_bytes=200)
     compressed = {"content-encoding": "gzip"}
@@ -153,6 +182,13 @@ def test_size_limit_holds_however_the_body_comes():
         (lookup([0]), "index"),
         (lookup([[0]], parameters={"binary_data_size": 8}), "0 bytes are left"),
         (lookup([[0]], parameters={"shared_memory_region": "r"}), "not supported"),
+        (lookup([[0]], parameters={"shared_memory_byte_size": 8}), "not supported"),
+        (lookup([[0]], parameters={"content_type": "base64"}), "not supported"),
+        (lookup([[0]], parameters={"binary_data_size": 0}), "has both"),
+        ({**lookup([[0]]), "parameters": {"sequence_id": 7}}, '"sequence_id" is not supported'),
+        ({**lookup([[0]]), "parameters": {"sequence_id": "a"}}, '"sequence_id" is not supported'),
+        ({**lookup([[0]]), "parameters": {"sequence_start": True}}, '"sequence_start" is not supported'),
+        ({**lookup([[0]]), "outputs": [{"name": "value", "parameters": {"classification": 1}}]}, "not supported"),
         ({**lookup([[0]]), "outputs": [{"name": "other"}]}, 'no output "other"'),
     ],
 )
@@ -185,6 +221,70 @@ def test_json_and_binary_forms_agree(onnx_type, datatype, data, binary):
     assert ask(replica, header + binary, headers={JSON_LENGTH: "9999"}).status == 400
 
 
+def test_parameters_that_leave_the_answer_alone_are_taken():
+    parameters = {"priority": 1, "timeout": 10**6, "sequence_id": 0, "sequence_end": False, "trace": "abc"}
+    assert values(ask(replica_of(LOOKUP), {**lookup([[2]]), "parameters": parameters})) == [30]
+
+
+@pytest.mark.parametrize(
+    ("type_text", "body", "shape"),
+    [
+        ("float[2, 3]", bytes(range(24)), [2, 3]),
+        ("float[n, 3]", bytes(range(24)), [2, 3]),
+        ("float[1, n]", bytes(range(24)), [1, 6]),
+        ("int16[n, k, 2]", bytes(range(24)), [1, 6, 2]),
+        ("double", bytes(range(8)), []),
+        ("string[1]", b"\xff\0a\0", [1]),
+    ],
+)
+def test_raw_binary_request(type_text, body, shape):
+    response = ask(replica_of(identity(type_text)), body, headers={JSON_LENGTH: "0"})
+    assert response.status == 200, response.body
+    split = int(response.headers[JSON_LENGTH])
+    assert json.loads(response.body[:split])["outputs"][0]["shape"] == shape
+    assert response.body[split:] == (b"\4\0\0\0" if "string" in type_text else b"") + body
+
+
+@pytest.mark.parametrize(
+    ("model", "size_bytes", "cause"),
+    [
+        (ARITHMETIC, 24, "one input"),
+        (identity("float[n]"), 7, "whole number"),
+        (identity("float[n, 3]"), 16, "do not fill"),
+        (identity("float[1, n, k]"), 16, "free sizes"),
+        (identity("string[2]"), 16, "do not fill"),
+    ],
+    ids=["two_inputs", "part_of_an_element", "part_of_a_row", "two_free_sizes", "two_strings"],
+)
+def test_raw_binary_request_of_no_certain_shape_is_refused(model, size_bytes, cause):
+    response = ask(replica_of(model), bytes(size_bytes), headers={JSON_LENGTH: "0"})
+    assert response.status == 400
+    assert cause in json.loads(response.body)["error"]
+
+
+def test_compressed_body_that_is_cut_short_is_refused():
+    cut = gzip.compress(bytes(400), compresslevel=0)[:-48]
+    response = ask(replica_of(identity("float[n]")), cut, headers={JSON_LENGTH: "0", "content-encoding": "gzip"})
+    assert response.status == 400
+
+
+@pytest.mark.parametrize(
+    ("model", "max_batch_size", "data_type", "dims"),
+    [
+        (LOOKUP, 32, "TYPE_INT64", [-1]),
+        (SOFTMAX_OVER_ROWS, 0, "TYPE_FP32", [-1, 2]),
+        (identity("string[n]"), 0, "TYPE_STRING", [-1]),
+        (identity("float16[1, 3]"), 0, "TYPE_FP16", [1, 3]),
+    ],
+    ids=["batches", "dependent_rows", "one_axis", "fixed"],
+)
+def test_config_leaves_out_the_first_axis_only_of_a_model_that_batches(model, max_batch_size, data_type, dims):
+    config = json.loads(ask(replica_of(model), path="/v2/models/m/config", method="GET").body)
+    assert (config["name"], config["max_batch_size"]) == ("m", max_batch_size)
+    assert (config["input"][0]["data_type"], config["input"][0]["dims"]) == (data_type, dims)
+    assert config["output"][0]["dims"] == dims
+
+
 def test_response_has_the_id_and_only_the_requested_outputs():
     response = ask(replica_of(LOOKUP), {**lookup([[1, 2]]), "id": "abc", "outputs": [{"name": "negated"}]})
     assert json.loads(response.body) == {
@@ -203,6 +303,7 @@ def test_routes():
         "/v2/health/ready": 200,
         "/v2/models/m/versions/1/ready": 200,
         "/v2/models/m/versions/2": 404,
+        "/v2/models/m/versions/2/config": 404,
         "/v2/models/other/ready": 404,
         "/": 404,
         INFER: 405,

@@ -2,13 +2,11 @@
 
 import argparse
 import contextlib
-import hashlib
 import logging
 import re
 import signal
 import socket
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
@@ -19,6 +17,7 @@ from camshaft.serving import Settings, _needing_the_extra
 from camshaft.serving._private_ray import connected_ray, join_address, prepare_environment
 from camshaft.serving._replica import check_servable
 from camshaft.serving._rows import Batching, obstacle_to_batching
+from camshaft.serving._stop import Stop
 
 _ENGINE_MAGIC = b"CAMSHAFT"
 _INTERRUPTED = 128 + signal.SIGINT
@@ -29,60 +28,79 @@ def main(arguments: Sequence[str]) -> int:
     if options.address == "local":  # Ray's word for a new instance, which must not bypass the private one's settings.
         options.address = None
     prepare_environment(options.address)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stop = Stop()
+    stop.listen()
     try:
-        return _serve(options) if options.command == "serve" else _batch(options)
-    except (Error, OSError, ValueError) as error:
+        return _serve(options, stop) if options.command == "serve" else _batch(options, stop)
+    except (KeyboardInterrupt, Exception) as error:
+        if stop.is_requested:  # Ray reports some interruptions as errors of its own.
+            return 0 if options.command == "serve" else _INTERRUPTED
+        if not isinstance(error, Error | OSError | ValueError):
+            raise
         _note(f"error: {error}")
         return 1
-    except KeyboardInterrupt:
-        return _INTERRUPTED
+    finally:
+        if stop.is_requested:
+            stop.ignore_further_signals()
 
 
-def _serve(options: argparse.Namespace) -> int:
+def _serve(options: argparse.Namespace, stop: Stop) -> int:
     with _needing_the_extra():
         from camshaft.serving._deployment import bind, running
     logging.getLogger("ray.serve").disabled = not options.verbose
     name = options.name or re.sub(r"^\W|[^\w.-]", "_", options.model.stem, flags=re.ASCII)
     settings = Settings(
-        options.batching, options.max_batch_rows, options.max_delay_ms, options.max_queue, options.max_request_bytes
+        options.batching,
+        options.max_batch_rows,
+        options.max_delay_ms,
+        options.max_queue,
+        options.max_request_bytes,
+        options.upload_timeout,
     )
     if options.address is None:
         _check_port(options.host, options.port)
-    engine = _build_or_load(options)
+    with stop.interruptible():
+        engine = _build_or_load(options)
     check_servable(engine, name)
     _batching_limit(engine, options)
     stdout = sys.stdout
-    with connected_ray(options.address, options.replicas, options.verbose):
-        application = bind(engine, name, settings, options.replicas, options.device, options.threads)
+    with connected_ray(options.address, options.replicas, options.verbose, stop):
+        with stop.interruptible():
+            application = bind(engine, name, settings, options.replicas, options.device, options.threads)
         del engine  # Its device memory is the replicas' to use.
-        with running(application, name, options.host, options.port):
+        with running(application, name, options.host, options.port, stop):
             print(
                 f"serving http://{join_address(options.host, options.port)}/v2/models/{name}", file=stdout, flush=True
             )
-            _wait_for_stop_signal()
+            stop.wait()
     return 0
 
 
-def _batch(options: argparse.Namespace) -> int:
+def _batch(options: argparse.Namespace, stop: Stop) -> int:
     with _needing_the_extra():
-        from camshaft.serving._job import close_job, open_job
+        from camshaft.serving._job import close_job, identify, open_job
         from camshaft.serving._pipeline import run_job
         from camshaft.serving._placement import place
-    engine = _build_or_load(options)
-    identity = f"{_digest(options.model)} {engine.precision}\n"
-    file_format, work = open_job(engine, identity, options.input, options.output)
-    max_rows = _batching_limit(engine, options)
+    with stop.interruptible():
+        engine = _build_or_load(options)
+        max_rows = _batching_limit(engine, options)
+        file_format, work = open_job(engine, identify(engine, options.model, max_rows), options.input, options.output)
+    for message in [*work.notes, *(f"skipped {failure}" for failure in work.unreadable_folders)]:
+        _note(message)
     engine_file = engine.to_bytes()
     del engine  # Its device memory is the replicas' to use.
     bad_items = 0
     if work.pending > 0:
-        with connected_ray(options.address, options.replicas, options.verbose):
+        with (
+            connected_ray(options.address, options.replicas, options.verbose, stop),
+            stop.interruptible(),
+        ):
             placement = place(engine_file, options.replicas, options.device, options.threads, spare_cpus=1)
             bad_items = run_job(placement, file_format, work, max_rows, options.verbose)
     close_job(options.output)
-    print(f"{work.pending - bad_items} written, {work.finished_earlier} already there, {bad_items} failed")
-    return 1 if bad_items else 0
+    failures = bad_items + len(work.unreadable_folders)
+    print(f"{work.pending - bad_items} written, {work.finished_earlier} already there, {failures} failed")
+    return 1 if failures else 0
 
 
 def _note(message: str) -> None:
@@ -124,21 +142,6 @@ def _check_port(host: str, port: int) -> None:
         raise Error(f"cannot listen on {host}, port {port}: {error}\n  remedy: choose another --port") from None
 
 
-def _wait_for_stop_signal() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray replaced it.
-    with contextlib.suppress(KeyboardInterrupt):
-        while True:
-            time.sleep(1)
-
-
-def _digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
-
-
 def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text} is not a positive whole number")
@@ -166,6 +169,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--max-delay-ms", type=float, default=Settings.max_delay_ms, help="the wait for a batch to fill (%(default)s)")
     add("--max-queue", type=_count, default=Settings.max_queue, help="the requests a replica holds (%(default)s)")
     add("--max-request-bytes", type=_count, default=Settings.max_request_bytes, help="the largest body (%(default)s)")
+    add(
+        "--upload-timeout",
+        type=float,
+        default=Settings.upload_timeout_seconds,
+        metavar="SECONDS",
+        help="how long a body may stall (%(default)s)",
+    )
 
     batch = commands.add_parser("batch", description="Runs a model over many files. Running it again resumes.")
     _add_shared_options(batch)

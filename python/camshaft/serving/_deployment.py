@@ -16,6 +16,7 @@ from camshaft.serving._metrics import Samples, exposition
 from camshaft.serving._placement import Placement, place
 from camshaft.serving._private_ray import keep_replica_on_loopback
 from camshaft.serving._replica import Replica, Settings, check_servable
+from camshaft.serving._stop import Stop
 
 _REPORT_PERIOD_SECONDS = 1
 
@@ -78,19 +79,20 @@ def bind(engine: Engine, name: str, settings: Settings, replicas: int | None, de
 
 
 @contextlib.contextmanager
-def running(application: Any, name: str, host: str, port: int) -> Iterator[None]:
+def running(application: Any, name: str, host: str, port: int, stop: Stop) -> Iterator[None]:
     """Serves `application` from the head node, then leaves the cluster's Serve as it was."""
     before = serve.status()
     if name in before.applications:
         raise Error(f'the cluster already serves an application named "{name}"\n  remedy: choose another --name')
     try:
         serve.start(proxy_location="HeadOnly", http_options={"host": host, "port": port})
-        serve.run(application, name=name)
+        with stop.interruptible():
+            serve.run(application, name=name)
         yield
     except (RuntimeError, ray.exceptions.RayError, serve.exceptions.RayServeException) as error:
         raise Error(f"Ray Serve failed: {error}") from error
     finally:
-        if before.proxies:
-            serve.delete(name)
-        else:
+        with contextlib.suppress(serve.exceptions.RayServeException):  # Serve may have failed to start.
+            serve.delete(name)  # It waits for the requests in flight, which shutdown() would cut off.
+        if not before.proxies:
             serve.shutdown()

@@ -33,6 +33,9 @@ class Work:
     """What to read, in pieces that can be read in parallel."""
     pending: int
     finished_earlier: int
+    notes: Sequence[str] = ()
+    """What the search for inputs passed over, and why."""
+    unreadable_folders: Sequence[str] = ()
 
 
 class Format(Protocol):

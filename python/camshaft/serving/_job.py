@@ -1,16 +1,19 @@
 """A batch job, apart from Ray: what there is to do, and how one chunk is done."""
 
+import hashlib
+import os
 import shutil
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from camshaft import Engine, Error
+from camshaft import Engine, Error, _core
 from camshaft.serving._items import UNFINISHED_FOLDER, Format, Item, Work
 from camshaft.serving._numpy_files import NumpyFiles
 from camshaft.serving._parquet_files import ParquetFiles
-from camshaft.serving._rows import Arrays, joining_key, require_tensors, row_count, run_together
+from camshaft.serving._rows import Arrays, joining_key, obstacle_to_batching, require_tensors, row_count, run_together
+from camshaft.serving._search import Search
 
 _FORMATS: dict[str, type[NumpyFiles | ParquetFiles]] = {
     ".npy": NumpyFiles,
@@ -26,18 +29,48 @@ def open_job(engine: Engine, model_identity: str, source: Path, output_folder: P
     source, output_folder = source.absolute(), output_folder.absolute()
     if not source.exists():
         raise Error(f"{source} does not exist")
-    if output_folder.resolve().is_relative_to(source.resolve()):
-        raise Error("the output folder is inside the input\n  remedy: choose a folder beside it")
-    folder, paths = (source, source.rglob("*")) if source.is_dir() else (source.parent, iter([source]))
-    files = sorted(path for path in paths if path.suffix in _FORMATS and not path.is_dir())
-    kinds = {_FORMATS[file.suffix] for file in files}
+    search = Search(_FORMATS, output_folder.resolve())
+    search.visit(source)
+    kinds = {_FORMATS[file.suffix.lower()] for file in search.files}
     if len(kinds) != 1:
-        raise Error(
+        cause = (
             f"{source} must hold either .npy and .npz files or .parquet files, and has {'both' if kinds else 'none'}"
         )
+        raise Error("\n  ".join([cause, *search.unreadable_folders]))
+    folder = source if source.is_dir() else source.parent
+    files = [file.relative_to(folder) for file in search.files]
+    _check_output_names(files)
     file_format = kinds.pop()(engine, folder, output_folder)
     _claim(output_folder, model_identity)
-    return file_format, file_format.find_work([str(file.relative_to(folder)) for file in files])
+    work = file_format.find_work([str(file) for file in files])
+    return file_format, replace(work, notes=search.notes(), unreadable_folders=search.unreadable_folders)
+
+
+def _check_output_names(files: Sequence[Path]) -> None:
+    """In either format, an output is named after its input, less the suffix."""
+    inputs: dict[Path, Path] = {}
+    for file in files:
+        stem = file.with_suffix("")
+        if (other := inputs.setdefault(stem, file)) != file:
+            raise Error(f"{other} and {file} would both have the output {stem}\n  remedy: rename one")
+        if stem.parts[0] == UNFINISHED_FOLDER:
+            raise Error(f"the output of {file} would be among the job's temporary files\n  remedy: rename it")
+
+
+def identify(engine: Engine, model: Path, joined_rows: int) -> str:
+    """All that decides a job's results, but for their last digits."""
+    words = [*(_digest(path) for path, _ in _core.model_files(os.fsencode(model), b"", b"")), engine.precision]
+    if joined_rows > 1 and obstacle_to_batching(engine, "auto"):
+        words.append(f"joining up to {joined_rows} rows")
+    return " ".join(words) + "\n"
+
+
+def _digest(path: bytes) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def _claim(output_folder: Path, model_identity: str) -> None:
@@ -48,7 +81,7 @@ def _claim(output_folder: Path, model_identity: str) -> None:
         marker.write_text(model_identity)
     if not marker.exists() or marker.read_text() != model_identity:
         raise Error(
-            f"{output_folder} holds files that this model, in this precision, did not write\n"
+            f"{output_folder} holds files that this model, with these weights, precision and batching, did not write\n"
             "  remedy: choose a new or empty folder"
         )
     (output_folder / UNFINISHED_FOLDER).mkdir(exist_ok=True)

@@ -1,7 +1,6 @@
 """A batch job over .npy and .npz files: each holds one run's inputs, and gets an .npz of its outputs."""
 
 import zipfile
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -21,12 +20,15 @@ class NumpyFiles:
         self._output_folder = output_folder
 
     def find_work(self, files: list[str]) -> Work:
-        output, count = Counter(map(_output_name, files)).most_common(1)[0]
-        if count > 1:
-            raise Error(f"an .npy and an .npz file would both have the output {output}\n  remedy: rename one")
-        pending = [file for file in files if not (self._output_folder / _output_name(file)).exists()]
+        pending = [file for file in files if not self._is_finished(file)]
         tasks = [pending[i : i + _FILES_PER_TASK] for i in range(0, len(pending), _FILES_PER_TASK)]
         return Work(tasks, len(pending), len(files) - len(pending))
+
+    def _is_finished(self, file: str) -> bool:
+        output, source = self._output_folder / _output_name(file), self._folder / file
+        if output.is_file() and source.exists() and output.samefile(source):
+            raise Error(f"the output {output} is a link to its own input\n  remedy: choose a new or empty folder")
+        return output.is_file()
 
     def read(self, task: list[str]) -> Iterator[list[Item]]:
         chunk: list[Item] = []

@@ -7,6 +7,7 @@ after losing a worker writes the same files again.
 import logging
 import pickle
 import sys
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -49,6 +50,7 @@ def _configure(verbose: bool) -> None:
     context.print_on_execution_start = verbose
     context.target_max_block_size = 1  # One chunk to a block, which is the unit of scheduling.
     logging.getLogger("ray.data").setLevel(logging.INFO if verbose else logging.CRITICAL)
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # max_task_retries has no other form yet.
 
 
 def run_job(placement: Placement, file_format: Format, work: Work, max_rows: int, verbose: bool) -> int:

@@ -36,28 +36,50 @@ class InferRequest:
 
 def describe_model(engine: Engine, name: str) -> dict[str, Any]:
     """The model's metadata. Fails if the protocol has no name for one of its element types."""
-    inputs, outputs = ([_describe_port(spec) for spec in specs] for specs in (engine.inputs, engine.outputs))
+    inputs, outputs = ([describe_port(spec) for spec in specs] for specs in (engine.inputs, engine.outputs))
     return {"name": name, "versions": ["1"], "platform": "camshaft", "inputs": inputs, "outputs": outputs}
 
 
-def _describe_port(spec: IoSpec) -> dict[str, Any]:
+def describe_port(spec: IoSpec) -> dict[str, Any]:
     if spec.dtype.name not in _DATATYPES:
         raise Error(f'"{spec.name}" is {spec.dtype}, which the protocol lacks\n  remedy: cast it inside the model')
     shape = [-1] if spec.shape is None else [size if isinstance(size, int) else -1 for size in spec.shape]
     return {"name": spec.name, "datatype": _DATATYPES[spec.dtype.name], "shape": shape}
 
 
-def decode_request(engine: Engine, body: bytes, json_length: str | None) -> InferRequest:
+def decode_request(engine: Engine, body: bytes, json_length: str | None, has_batch_axis: bool) -> InferRequest:
     """Raises ValueError with the cause. Whether the shapes suit the model is left for the engine to say."""
     if json_length is not None and not (json_length.isdecimal() and int(json_length) <= len(body)):
         raise ValueError(f"Inference-Header-Content-Length must be a number up to the body's {len(body)} bytes")
     split = len(body) if json_length is None else int(json_length)
+    if split == 0 and json_length is not None:
+        return _decode_raw_request(engine, body, has_batch_axis)
     try:
         message = json.loads(body[:split])
     except (ValueError, RecursionError) as error:
         raise ValueError(f"the request is not JSON: {error}") from None
     inputs = _decode_inputs(engine, _field(message, "inputs", list), memoryview(body)[split:])
     return InferRequest(_field(message, "id", str, "") or None, inputs, _wanted_outputs(engine, message))
+
+
+def _decode_raw_request(engine: Engine, body: bytes, has_batch_axis: bool) -> InferRequest:
+    """The body is all the elements of the only input, or its one string. Every output goes in binary."""
+    if len(engine.inputs) != 1:
+        raise ValueError(f"a raw binary request needs a model of one input, and this one has {len(engine.inputs)}")
+    spec = engine.inputs[0]
+    if spec.dtype.kind != "O" and len(body) % spec.dtype.itemsize != 0:
+        raise ValueError(f'input "{spec.name}": {len(body)} bytes are not a whole number of {spec.dtype} elements')
+    elements = np.array([body], spec.dtype) if spec.dtype.kind == "O" else _from_binary(memoryview(body), spec.dtype)
+    shape = describe_port(spec)["shape"]
+    if has_batch_axis and shape.count(-1) > 1:
+        shape[0] = 1
+    if shape.count(-1) > 1:
+        raise ValueError(f'input "{spec.name}": a raw binary request cannot tell the free sizes of {shape} apart')
+    try:
+        inputs = {spec.name: elements.reshape(shape)}
+    except ValueError:
+        raise ValueError(f'input "{spec.name}": {elements.size} elements do not fill the shape {shape}') from None
+    return InferRequest(None, inputs, {output.name: True for output in engine.outputs})
 
 
 def _field(message: object, name: str, kind: type[T], default: T | None = None) -> T:
@@ -71,10 +93,17 @@ def _field(message: object, name: str, kind: type[T], default: T | None = None) 
 
 def _parameters(message: object) -> dict[str, Any]:
     parameters = _field(message, "parameters", dict, {})
-    for extension in ("shared_memory_region", "classification"):
-        if extension in parameters:
-            raise ValueError(f'the parameter "{extension}" is not supported')
+    for name, value in parameters.items():
+        if _would_change_answer(name, value):
+            raise ValueError(f'the parameter "{name}" is not supported')
     return parameters
+
+
+def _would_change_answer(name: str, value: object) -> bool:
+    """Others, such as a priority or a client's own tags, leave it as it is. So do 0, false and "", which mean unset."""
+    if name == "content_type":  # MLServer's codecs, of which these leave the elements alone.
+        return value not in (None, "np", "pd", "str")
+    return bool(value) and (name == "classification" or name.startswith(("sequence_", "shared_memory_")))
 
 
 def _spec_named(specs: list[IoSpec], entry: object, role: str) -> IoSpec:
@@ -121,6 +150,8 @@ def _decode_input(spec: IoSpec, entry: object, binary: memoryview) -> tuple[NDAr
     if not 0 <= size <= len(binary):
         raise ValueError(f"binary_data_size is {size}, but {len(binary)} bytes are left")
     if "binary_data_size" in parameters:
+        if _field(entry, "data", list, []):
+            raise ValueError('it has both "data" and binary_data_size')
         elements = _from_binary(binary[:size], spec.dtype)
     else:
         elements = _from_json(_field(entry, "data", list), spec.dtype)

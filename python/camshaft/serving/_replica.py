@@ -4,10 +4,9 @@ import json
 import math
 import re
 import time
-import zlib
 from collections.abc import AsyncIterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from typing import Any, get_args
 
@@ -18,9 +17,13 @@ from camshaft import Engine, Error
 from camshaft.serving import _protocol
 from camshaft.serving._batcher import Batcher
 from camshaft.serving._metrics import Metrics, exposition
+from camshaft.serving._model_config import has_batch_axis, model_config
+from camshaft.serving._refusal import Refusal
 from camshaft.serving._rows import Arrays, Batching, obstacle_to_batching, require_tensors
+from camshaft.serving._upload import Upload
 
-_MODEL_PATH = re.compile(r"/v2/models/(?P<name>[^/]+)(/versions/(?P<version>[^/]+))?(?P<action>/ready|/infer)?")
+_EXTENSIONS = ["binary_tensor_data", "model_configuration"]
+_MODEL_PATH = re.compile(r"/v2/models/(?P<name>[^/]+)(/versions/(?P<version>[^/]+))?(?P<action>/ready|/config|/infer)?")
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,10 @@ class Settings:
     max_delay_ms: float = 2
     """How long a request may wait for others while the engine is idle."""
     max_queue: int = 128
-    """How many requests a replica holds at once, running or waiting."""
+    """How many requests a replica holds at once, running or waiting. One whose body is still coming is not counted."""
     max_request_bytes: int = 64 << 20
+    upload_timeout_seconds: float = 10
+    """How long a request's body may stall."""
 
     def __post_init__(self) -> None:
         if self.batching not in get_args(Batching):
@@ -45,6 +50,8 @@ class Settings:
                 raise ValueError(f"{name} must be at least 1")
         if not 0 <= self.max_delay_ms < math.inf:
             raise ValueError("max_delay_ms must be finite, and not negative")
+        if not 0 < self.upload_timeout_seconds < math.inf:
+            raise ValueError("upload_timeout_seconds must be finite, and above 0")
 
 
 @dataclass(frozen=True)
@@ -52,15 +59,6 @@ class Response:
     status: int
     body: bytes = b""
     headers: Mapping[str, str] = field(default_factory=dict)
-
-
-class _Refusal(Error):
-    def __init__(self, status: HTTPStatus, cause: str) -> None:
-        super().__init__(cause)
-        self.status = status
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Error, self.args  # Callers in other processes get the public type.
 
 
 def check_servable(engine: Engine, name: str) -> None:
@@ -84,6 +82,7 @@ class Replica:
         """Why each request has a run of its own, or None."""
         max_rows = 1 if self.obstacle_to_batching else self._settings.max_batch_rows
         self._batcher = Batcher(engine, max_rows, self._settings.max_delay_ms / 1000, self._metrics)
+        self._has_batch_axis = not self.obstacle_to_batching and has_batch_axis(engine)
 
     async def infer(self, inputs: Mapping[str, Any]) -> Arrays:
         """Runs NumPy arrays, batched with the other requests. Raises Error for bad inputs or a full queue."""
@@ -96,7 +95,7 @@ class Replica:
             action = self._action_at(path)
             allowed = "POST" if action == "/infer" else "GET"
             if method != allowed:
-                raise _Refusal(HTTPStatus.METHOD_NOT_ALLOWED, f"{path} takes {allowed}, not {method}")
+                raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, f"{path} takes {allowed}, not {method}")
         except Error as error:
             return _failure(error)
         if action == "/infer":
@@ -113,27 +112,32 @@ class Replica:
         if path in ("/v2", "/v2/health/live", "/v2/health/ready", "/metrics"):
             return path
         if not (match := _MODEL_PATH.fullmatch(path)):
-            raise _Refusal(HTTPStatus.NOT_FOUND, f"there is nothing at {path}")
+            raise Refusal(HTTPStatus.NOT_FOUND, f"there is nothing at {path}")
         if match["name"] != self._name or match["version"] not in (None, "1"):
-            raise _Refusal(HTTPStatus.NOT_FOUND, f'the only model here is "{self._name}", version 1')
+            raise Refusal(HTTPStatus.NOT_FOUND, f'the only model here is "{self._name}", version 1')
         return match["action"] or "/metadata"
 
     def _description(self, action: str) -> dict[str, Any]:
+        max_batch_size = self._settings.max_batch_rows if self._has_batch_axis else 0
         descriptions: dict[str, dict[str, Any]] = {
-            "/v2": {"name": "camshaft", "version": camshaft.__version__, "extensions": ["binary_tensor_data"]},
+            "/v2": {"name": "camshaft", "version": camshaft.__version__, "extensions": _EXTENSIONS},
             "/v2/health/live": {"live": True},
             "/v2/health/ready": {"ready": True},
             "/ready": {"name": self._name, "ready": True},
             "/metadata": _protocol.describe_model(self._engine, self._name),
+            "/config": model_config(self._engine, self._name, max_batch_size, self._settings.max_delay_ms),
         }
         return descriptions[action]
 
     async def _handle_inference(self, headers: Mapping[str, str], chunks: AsyncIterable[bytes]) -> Response:
         start = time.monotonic()
         try:
+            self._require_room()  # Before the upload too, so that a refusal costs little.
+            upload = Upload(self._settings.max_request_bytes, self._settings.upload_timeout_seconds)
+            body = await upload.read(headers, chunks)
             with self._place_in_queue():
-                body = await _read_body(headers, chunks, self._settings.max_request_bytes)
-                request = _protocol.decode_request(self._engine, body, headers.get(_protocol.JSON_LENGTH_HEADER))
+                json_length = headers.get(_protocol.JSON_LENGTH_HEADER)
+                request = _protocol.decode_request(self._engine, body, json_length, self._has_batch_axis)
                 outputs = await self._batcher.run(request.inputs)
             response = Response(200, *_protocol.encode_response(self._name, request, outputs))
         except (Error, ValueError) as error:
@@ -141,10 +145,13 @@ class Replica:
         self._metrics.record_request(response.status, time.monotonic() - start)
         return response
 
+    def _require_room(self) -> None:
+        if self._held_requests >= self._settings.max_queue:
+            raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, f"the queue is full, with {self._held_requests} requests")
+
     @contextmanager
     def _place_in_queue(self) -> Iterator[None]:
-        if self._held_requests >= self._settings.max_queue:
-            raise _Refusal(HTTPStatus.TOO_MANY_REQUESTS, f"the queue is full, with {self._held_requests} requests")
+        self._require_room()
         self._held_requests += 1
         try:
             yield
@@ -152,30 +159,12 @@ class Replica:
             self._held_requests -= 1
 
 
-async def _read_body(headers: Mapping[str, str], chunks: AsyncIterable[bytes], limit_bytes: int) -> bytes:
-    def check_size(size_bytes: int) -> None:
-        if size_bytes > limit_bytes:
-            raise _Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"the request exceeds the limit of {limit_bytes} bytes")
-
-    check_size(int(headers.get("content-length", 0)))
-    body = bytearray()
-    async for chunk in chunks:
-        body += chunk
-        check_size(len(body))
-    encoding = headers.get("content-encoding", "identity")
-    if encoding == "identity":
-        return bytes(body)
-    try:
-        expanded = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, limit_bytes + 1)  # 32 admits gzip too.
-    except zlib.error:
-        raise ValueError(f"the body is marked {encoding}, and is neither valid gzip nor deflate") from None
-    check_size(len(expanded))
-    return expanded
-
-
 def _json(status: int, message: object) -> Response:
     return Response(status, json.dumps(message).encode(), {"content-type": "application/json"})
 
 
 def _failure(error: Exception) -> Response:
-    return _json(int(error.status) if isinstance(error, _Refusal) else 400, {"error": str(error)})
+    response = _json(int(error.status) if isinstance(error, Refusal) else 400, {"error": str(error)})
+    if response.status == HTTPStatus.REQUEST_TIMEOUT:  # Or the connection would go on waiting for the body.
+        return replace(response, headers={**response.headers, "connection": "close"})
+    return response
