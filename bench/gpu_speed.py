@@ -53,19 +53,19 @@ def work(name: str, folder: Path, compile_peer: bool, pipe: Connection) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="all twelve, if none is named")
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="all 22, if none is named")
     parser.add_argument("--eager-only", action="store_true", help="leave out torch.compile, which takes minutes")
     parser.add_argument("--json", type=Path, help="write every figure here, with each kernel's time")
     parser.add_argument("--chart", metavar="FILE.svg")
     options = parser.parse_args()
-    from workloads import WORKLOADS
+    from workloads import all_workloads
 
     results = []
     with tempfile.TemporaryDirectory() as scratch:
         # Forking spares each process the import of torch. This one has not started CUDA.
         context = multiprocessing.get_context("fork")
         workers = {}
-        for name in options.names or WORKLOADS:
+        for name in options.names or all_workloads():
             ours, theirs = context.Pipe()
             process = context.Process(target=work, args=(name, Path(scratch, name), not options.eager_only, theirs))
             process.start()

@@ -32,8 +32,14 @@ def seconds_to_run(*command: object, cache: Path) -> float:
 
 def fresh_like(inputs: tuple[Tensor, ...]) -> list[Tensor]:
     torch.seed()
-    fresh = workloads.sentences(*inputs[0].shape) if len(inputs) == 2 else workloads.images(*inputs[0].shape)
-    return [x.cuda() for x in fresh]
+    if len(inputs) == 2 and not inputs[1].is_floating_point():
+        return [x.cuda() for x in workloads.sentences(*inputs[0].shape)]
+    return [(torch.randn_like(x) if x.is_floating_point() else torch.randint_like(x, 30000)).cuda() for x in inputs]
+
+
+def for_peer(x: Tensor, has_images: bool) -> Tensor:
+    x = x.half() if x.is_floating_point() else x
+    return x.to(memory_format=torch.channels_last) if has_images and x.ndim == 4 else x
 
 
 class Contest:
@@ -54,7 +60,8 @@ class Contest:
 
         torch.backends.cudnn.benchmark = True
         model = model.half().to(memory_format=torch.channels_last)
-        halves = [x.half().to(memory_format=torch.channels_last) if x.ndim == 4 else x for x in self.inputs]
+        has_images = any(isinstance(module, torch.nn.Conv2d) for module in model.modules())
+        halves = [for_peer(x, has_images) for x in self.inputs]
         self.peers = {"eager": model}
         if compile_peer:
             self.peers["peer"] = torch.compile(model, dynamic=False, options={"freezing": True})

@@ -52,7 +52,7 @@ def draw_chart(results: Results, path: str) -> None:
     from matplotlib import pyplot
 
     rows = sorted(results, key=speed_up)
-    figure, axes = pyplot.subplots(figsize=(7, 4), layout="constrained")
+    figure, axes = pyplot.subplots(figsize=(7, 1 + len(rows) / 4), layout="constrained")
     bars = axes.barh([row["workload"] for row in rows], [speed_up(row) for row in rows], color="#3b6ea5")
     axes.bar_label(bars, fmt="%.2f", padding=3)
     axes.axvline(1, color="black", linewidth=1, linestyle="--")
