@@ -142,6 +142,33 @@ Outcome flatten_concat(Rewriter& rewriter, Value root) {
   return rewriter.replace(root, rebuild(root.node(), parts, root.dims()));
 }
 
+/// What two slices take together, if the second goes on along `axis` from where the first ends.
+std::optional<Section> joined_sections(Value first, Value second, int axis) {
+  if (first.op() != Op::kSlice || second.op() != Op::kSlice || first.operand(0) != second.operand(0))
+    return std::nullopt;
+  Section section = Section::of(first);
+  Section following = section;
+  following.starts[axis] += section.sizes[axis];
+  following.sizes[axis] = second.dim(axis);
+  if (section.steps[axis] != 1 || following != Section::of(second)) return std::nullopt;
+  section.sizes[axis] += second.dim(axis);
+  return section;
+}
+
+/// concat(x[a:b], x[b:c], y)  ->  concat(x[a:c], y), as after a Split of which every part is kept.
+Outcome join_neighbouring_slices(Rewriter& rewriter, Value root) {
+  if (root.op() != Op::kConcat || root.node().operand_count() > kMaxConcatParts) return Outcome::no_match();
+  Values parts = root.node().operands();
+  for (auto part = parts.begin(); part + 1 < parts.end(); ++part) {
+    const std::optional<Section> section = joined_sections(part[0], part[1], axis_of(root.node()));
+    if (!section) continue;
+    *part = slice(part->operand(0), *section);
+    parts.erase(part + 1);
+    return rewriter.replace(root, rebuild(root.node(), parts, root.dims()));
+  }
+  return Outcome::no_match();
+}
+
 bool is_gather_along_one_axis(Value root) { return root.op() == Op::kGather && root.node().operand_count() == 2; }
 
 /// gather(x, broadcast(index))  ->  broadcast(gather(x, index))
@@ -208,6 +235,7 @@ Rules simplify_indexing() {
       {"slice_concat_parts", slice_concat_parts},
       {"slice_within_pad", slice_within_pad},
       {"flatten_concat", flatten_concat},
+      {"join_neighbouring_slices", join_neighbouring_slices},
       {"gather_before_broadcasting", gather_before_broadcasting},
       {"gather_as_slice", gather_as_slice},
   };

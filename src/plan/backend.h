@@ -36,13 +36,14 @@ class Kernel {
   virtual std::shared_ptr<const Launch> prepare(const Bindings& bindings) const = 0;
 };
 
-/// A place in one of the blocks of memory that Schedule::run is given.
+/// A position in one of the blocks of memory that Schedule::run is given.
 struct Address {
   int block = 0;
   size_t offset_bytes = 0;
 };
 
-/// One launch, with its memory. Outputs overlap neither inputs nor each other.
+/// One launch, with its memory. No element of an output is one of an input or of another output, but spaced
+/// values may lie in each other's gaps.
 struct Step {
   std::shared_ptr<const Launch> launch;
   /// One for each of the group's inputs. Those of constants mean nothing.

@@ -37,6 +37,22 @@ Dims reshape_coordinates(const Dims& coordinates, const Dims& from, const Dims& 
   return result;
 }
 
+/// `spacing_if_base` gives nothing for a value that is not in memory.
+std::optional<StridedView> trace_view(Value value,
+                                      const std::function<std::optional<Spacing>(Value)>& spacing_if_base) {
+  const Dims indices = indices_over(value.dims());
+  Dims coordinates = indices;
+  std::optional<Spacing> spacing;
+  for (; !(spacing = spacing_if_base(value)); value = value.operand(0)) {
+    if (!is_reindexing(value.op())) return std::nullopt;
+    coordinates = operand_coordinates(value.node(), coordinates);
+  }
+  Dim offset = spacing->distance_to(linearize(coordinates, value.dims()));
+  std::optional<Dims> strides = take_strides(offset, indices);
+  if (!strides) return std::nullopt;
+  return StridedView{value, std::move(offset), *std::move(strides)};
+}
+
 }  // namespace
 
 Dim linearize(const Dims& coordinates, const Dims& dims) {
@@ -102,31 +118,54 @@ Dims operand_coordinates(const Node& node, const Dims& coordinates) {
   return result;
 }
 
-std::optional<StridedView> strided_view(Value value, const std::function<bool(Value)>& is_base) {
+Dims indices_over(const Dims& dims) {
   Dims indices;
-  for (const Dim& extent : value.dims()) indices.push_back(extent == 1 ? Dim(0) : Dim::index("i", extent));
-  Dims coordinates = indices;
-  for (; !is_base(value); value = value.operand(0)) {
-    if (!is_reindexing(value.op())) return std::nullopt;
-    coordinates = operand_coordinates(value.node(), coordinates);
-  }
-  StridedView view{.base = value, .offset = linearize(coordinates, value.dims())};
+  for (const Dim& extent : dims) indices.push_back(extent == 1 ? Dim(0) : Dim::index("i", extent));
+  return indices;
+}
+
+std::optional<Dims> take_strides(Dim& position, const Dims& indices) {
+  Dims strides;
   for (const Dim& index : indices) {
-    const auto affine = index == 0 ? Affine{view.offset, 0} : as_affine(view.offset, index);
+    const auto affine = index == 0 ? Affine{position, 0} : as_affine(position, index);
     if (!affine) return std::nullopt;
     for (const Dim& other : indices) {
       if (other != 0 && mentions(affine->stride, other)) return std::nullopt;
     }
-    view.offset = affine->start;
-    view.strides.push_back(affine->stride);
+    position = affine->start;
+    strides.push_back(affine->stride);
   }
-  return view;
+  return strides;
+}
+
+std::optional<StridedView> strided_view(Value value, const std::function<bool(Value)>& is_base) {
+  return trace_view(value,
+                    [&](Value candidate) { return is_base(candidate) ? std::optional(Spacing()) : std::nullopt; });
+}
+
+std::optional<StridedView> strided_view(Value value, Value base, const Spacing& spacing) {
+  return trace_view(value, [&](Value candidate) { return candidate == base ? std::optional(spacing) : std::nullopt; });
 }
 
 std::optional<StridedView> strided_view(Value value, const KernelGroup& group) {
-  return strided_view(value, [&](Value candidate) {
-    return std::find(group.inputs.begin(), group.inputs.end(), candidate) != group.inputs.end();
+  return trace_view(value, [&](Value candidate) -> std::optional<Spacing> {
+    const auto found = std::find(group.inputs.begin(), group.inputs.end(), candidate);
+    if (found == group.inputs.end()) return std::nullopt;
+    return group.input_spacing(found - group.inputs.begin());
   });
+}
+
+std::optional<Dim> row_stride(const Dims& dims, const Dims& strides) {
+  if (dims.back() != 1 && strides.back() != 1) return std::nullopt;
+  Dim stride = dims.back();
+  Dim inner_rows = 1;
+  for (size_t axis = dims.size() - 1; axis-- > 0;) {
+    if (dims[axis] == 1) continue;
+    if (inner_rows == 1) stride = strides[axis];
+    if (strides[axis] != stride * inner_rows) return std::nullopt;
+    inner_rows *= dims[axis];
+  }
+  return provably_le(dims.back(), stride) ? std::optional(stride) : std::nullopt;
 }
 
 }  // namespace camshaft

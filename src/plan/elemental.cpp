@@ -11,12 +11,12 @@ namespace camshaft {
 using Kind = Instruction::Kind;
 
 /// One element of a value. Unless `condition` holds, it may lie outside the value and what it holds is not used.
-struct ElementalProgram::Place {
+struct ElementalProgram::Element {
   Dim position;
   Dims coordinates;
   Dim condition;
 
-  static Place at(Value value, Dims coordinates, const Dim& condition) {
+  static Element at(Value value, Dims coordinates, const Dim& condition) {
     for (int axis = 0; axis < value.rank(); ++axis) {
       if (value.dim(axis) == 1) coordinates[axis] = 0;
     }
@@ -41,7 +41,7 @@ Dim is_within(const Dim& coordinate, const Dim& extent) {
 void ElementalProgram::add_argument(Value value) { arguments_.push_back(value); }
 
 int ElementalProgram::element_at(Value value, const Dims& coordinates) {
-  return emit(value, Place::at(value, coordinates, 1));
+  return emit(value, Element::at(value, coordinates, 1));
 }
 
 int ElementalProgram::element_at_position(Value value, const Dim& position) {
@@ -53,115 +53,118 @@ int ElementalProgram::append(Instruction instruction) {
   return static_cast<int>(instructions_.size()) - 1;
 }
 
-int ElementalProgram::emit(Value value, const Place& place) {
+int ElementalProgram::emit(Value value, const Element& element) {
   const auto argument = position_in(arguments_, value);
   for (const Emitted& earlier : emitted_[value]) {
-    const bool is_computed_here = earlier.condition == 1 || earlier.condition == place.condition;
-    if (argument || (earlier.position == place.position && is_computed_here)) return earlier.result;
+    const bool is_computed_here = earlier.condition == 1 || earlier.condition == element.condition;
+    if (argument || (earlier.position == element.position && is_computed_here)) return earlier.result;
   }
   const DType dtype = value.dtype();
   int result = 0;
   if (argument) {
     result = append({.kind = Kind::kArgument, .dtype = dtype, .slot = *argument});
-  } else if (place.condition == 0 || value.element_count() == 0) {
+  } else if (element.condition == 0 || value.element_count() == 0) {
     result = append({.kind = Kind::kLiteral, .dtype = dtype, .literal = zero_tensor(dtype, {})});
   } else if (const auto input = position_in(group_->inputs, value)) {
-    result = append(
-        {.kind = Kind::kLoad, .dtype = dtype, .slot = *input, .index = place.position, .condition = place.condition});
+    result = append({.kind = Kind::kLoad,
+                     .dtype = dtype,
+                     .slot = *input,
+                     .index = group_->input_spacing(*input).distance_to(element.position),
+                     .condition = element.condition});
   } else {
-    result = emit_node(value.node(), place);
+    result = emit_node(value.node(), element);
   }
-  emitted_[value].push_back({place.position, place.condition, result});
+  emitted_[value].push_back({element.position, element.condition, result});
   return result;
 }
 
-int ElementalProgram::emit_node(const Node& node, const Place& place) {
+int ElementalProgram::emit_node(const Node& node, const Element& element) {
   const DType dtype = node.result().dtype();
   switch (node.op()) {
     case Op::kConstant:
       return append({.kind = Kind::kLiteral, .dtype = dtype, .literal = constant_of(node.result())->reshaped({})});
-    case Op::kIota: return append({.kind = Kind::kIndex, .dtype = dtype, .index = place.position});
+    case Op::kIota: return append({.kind = Kind::kIndex, .dtype = dtype, .index = element.position});
     case Op::kDimValue: {
       const Dims& values = node.attributes().dims("values");
-      if (const auto fixed = place.position.constant(); fixed && *fixed >= 0 && *fixed < std::ssize(values)) {
+      if (const auto fixed = element.position.constant(); fixed && *fixed >= 0 && *fixed < std::ssize(values)) {
         return append({.kind = Kind::kIndex, .dtype = dtype, .index = values[*fixed]});
       }
       int result = append({.kind = Kind::kIndex, .dtype = dtype, .index = values.back()});
       for (int64_t position = std::ssize(values) - 2; position >= 0; --position) {
-        const int element = append({.kind = Kind::kIndex, .dtype = dtype, .index = values[position]});
+        const int read = append({.kind = Kind::kIndex, .dtype = dtype, .index = values[position]});
         result = append({.kind = Kind::kChoose,
                          .dtype = dtype,
-                         .operands = {element, result},
-                         .condition = less_equal(place.position, position)});
+                         .operands = {read, result},
+                         .condition = less_equal(element.position, position)});
       }
       return result;
     }
     case Op::kMap: {
       std::vector<int> operands;
-      for (const Value operand : node.operands()) operands.push_back(emit(operand, place));
+      for (const Value operand : node.operands()) operands.push_back(emit(operand, element));
       return append(
           {.kind = Kind::kMap, .dtype = dtype, .operands = std::move(operands), .function = function_of(node)});
     }
     case Op::kReshape:
-      return emit(node.operand(0), {place.position, operand_coordinates(node, place.coordinates), place.condition});
-    case Op::kPad: return emit_pad(node, place);
-    case Op::kConcat: return emit_concat(node, place);
-    case Op::kGather: return emit_gather(node, place);
+      return emit(node.operand(0),
+                  {element.position, operand_coordinates(node, element.coordinates), element.condition});
+    case Op::kPad: return emit_pad(node, element);
+    case Op::kConcat: return emit_concat(node, element);
+    case Op::kGather: return emit_gather(node, element);
     default:
       check(is_reindexing(node.op()), "a group's elemental nodes lead back to its inputs and arguments");
       return emit(node.operand(0),
-                  Place::at(node.operand(0), operand_coordinates(node, place.coordinates), place.condition));
+                  Element::at(node.operand(0), operand_coordinates(node, element.coordinates), element.condition));
   }
 }
 
-int ElementalProgram::emit_pad(const Node& node, const Place& place) {
+int ElementalProgram::emit_pad(const Node& node, const Element& element) {
   const Value x = node.operand(0);
-  Dims coordinates = place.coordinates;
+  Dims coordinates = element.coordinates;
   Dim inside = 1;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (x.dim(axis) == node.result().dim(axis)) continue;
     coordinates[axis] = coordinates[axis] - node.attributes().dims("before")[axis];
     inside = both(inside, is_within(coordinates[axis], x.dim(axis)));
   }
-  const int element = emit(x, Place::at(x, std::move(coordinates), both(place.condition, inside)));
-  if (inside == 1) return element;
-  const int fill = emit(node.operand(1), Place::at(node.operand(1), Dims(node.operand(1).rank()), 1));
-  return append({.kind = Kind::kChoose, .dtype = x.dtype(), .operands = {element, fill}, .condition = inside});
+  const int read = emit(x, Element::at(x, std::move(coordinates), both(element.condition, inside)));
+  if (inside == 1) return read;
+  const int fill = emit(node.operand(1), Element::at(node.operand(1), Dims(node.operand(1).rank()), 1));
+  return append({.kind = Kind::kChoose, .dtype = x.dtype(), .operands = {read, fill}, .condition = inside});
 }
 
-int ElementalProgram::emit_concat(const Node& node, const Place& place) {
+int ElementalProgram::emit_concat(const Node& node, const Element& element) {
   const int axis = axis_of(node);
-  const Dim& at = place.coordinates[axis];
+  const Dim& at = element.coordinates[axis];
   std::optional<int> result;
   Dim start = 0;
   for (int position = 0; position < node.operand_count(); ++position) {
     const Value part = node.operand(position);
-    Dims coordinates = place.coordinates;
+    Dims coordinates = element.coordinates;
     coordinates[axis] = at - start;
     const Dim has_begun = position == 0 ? 1 : less_equal(start, at);
     start += part.dim(axis);
     const Dim inside = both(has_begun, position + 1 == node.operand_count() ? 1 : less(at, start));
     if (result && (inside == 0 || part.dim(axis) == 0)) continue;
-    const int element = emit(part, Place::at(part, std::move(coordinates), both(place.condition, inside)));
+    const int read = emit(part, Element::at(part, std::move(coordinates), both(element.condition, inside)));
     result =
         !result || inside == 1
-            ? element
-            : append(
-                  {.kind = Kind::kChoose, .dtype = part.dtype(), .operands = {element, *result}, .condition = inside});
+            ? read
+            : append({.kind = Kind::kChoose, .dtype = part.dtype(), .operands = {read, *result}, .condition = inside});
   }
   return *result;
 }
 
-int ElementalProgram::emit_gather(const Node& node, const Place& place) {
+int ElementalProgram::emit_gather(const Node& node, const Element& element) {
   const Value x = node.operand(0);
-  const auto index_begin = place.coordinates.begin() + axis_of(node);
+  const auto index_begin = element.coordinates.begin() + axis_of(node);
   const auto index_end = index_begin + node.operand(1).rank();
-  const Place index_place = Place::at(node.operand(1), Dims(index_begin, index_end), place.condition);
+  const Element index_element = Element::at(node.operand(1), Dims(index_begin, index_end), element.condition);
 
-  Dims coordinates(place.coordinates.begin(), index_begin);
+  Dims coordinates(element.coordinates.begin(), index_begin);
   for (int position = 1; position < node.operand_count(); ++position) {
     const Dim& extent = x.dim(static_cast<int>(coordinates.size()));
-    const int index = emit(node.operand(position), index_place);
+    const int index = emit(node.operand(position), index_element);
     if (const Instruction& source = instructions_[index];
         source.kind == Kind::kIndex && provably(is_within(source.index, extent))) {
       coordinates.push_back(source.index);
@@ -172,12 +175,12 @@ int ElementalProgram::emit_gather(const Node& node, const Place& place) {
             .dtype = DType::kInt64,
             .operands = {index},
             .index = coordinates.back(),
-            .condition = place.condition,
+            .condition = element.condition,
             .extent = extent,
             .node = &node});
   }
-  coordinates.insert(coordinates.end(), index_end, place.coordinates.end());
-  return emit(x, Place::at(x, std::move(coordinates), place.condition));
+  coordinates.insert(coordinates.end(), index_end, element.coordinates.end());
+  return emit(x, Element::at(x, std::move(coordinates), element.condition));
 }
 
 }  // namespace camshaft

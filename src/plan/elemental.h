@@ -13,7 +13,8 @@ namespace camshaft {
 struct Instruction {
   enum class Kind : uint8_t {
     kArgument,  ///< Argument number `slot`, which the kernel supplies: an element of the anchor's result.
-    kLoad,      ///< Element `index` of group.inputs[slot], or zero, with nothing read, unless `condition` holds.
+    kLoad,      ///< What lies `index` elements into group.inputs[slot], or zero, with nothing read, unless `condition`
+                ///< holds.
     kLiteral,   ///< The one element of `literal`.
     kIndex,     ///< `index` as a number.
     kMap,       ///< `function` of `operands`. Only kCast rounds to a half type.
@@ -50,12 +51,12 @@ class ElementalProgram {
   const std::vector<Instruction>& instructions() const { return instructions_; }
 
  private:
-  struct Place;
-  int emit(Value value, const Place& place);
-  int emit_node(const Node& node, const Place& place);
-  int emit_pad(const Node& node, const Place& place);
-  int emit_concat(const Node& node, const Place& place);
-  int emit_gather(const Node& node, const Place& place);
+  struct Element;
+  int emit(Value value, const Element& element);
+  int emit_node(const Node& node, const Element& element);
+  int emit_pad(const Node& node, const Element& element);
+  int emit_concat(const Node& node, const Element& element);
+  int emit_gather(const Node& node, const Element& element);
   int append(Instruction instruction);
 
   struct Emitted {

@@ -20,6 +20,8 @@ constexpr int kReshapeDepth = 12;
 /// Cheap maps that are worth repeating in several kernels to save a trip through memory.
 constexpr int kMaxRepeatedMaps = 3;
 
+constexpr int kCountless = 1 << 10;
+
 /// How a node that is not stored gets evaluated.
 struct Access {
   const Node* root = nullptr;  ///< The anchor or stored node of the kernel that evaluates it.
@@ -27,14 +29,17 @@ struct Access {
   bool is_shared = false;      ///< By several kernels, or at several indices.
   bool is_repeated = false;    ///< Each element, several times over.
   int depth = 0;
+  int indices = 1;  ///< At most this many in the one kernel, or kCountless if there are several kernels.
 
   void merge(const Access& other) {
     if (root == nullptr) {
       *this = other;
       return;
     }
-    is_shared |=
-        other.is_shared || root != other.root || path.user != other.path.user || path.operand != other.path.operand;
+    const bool is_same_path = path.user == other.path.user && path.operand == other.path.operand;
+    is_shared |= other.is_shared || root != other.root || !is_same_path;
+    indices = is_same_path ? std::max(indices, other.indices) : indices + other.indices;
+    if (root != other.root || indices > kCountless) indices = kCountless;
     is_repeated |= other.is_repeated;
     depth = std::max(depth, other.depth);
   }
@@ -50,6 +55,7 @@ struct Facts {
   int weight = 0;         ///< Of the kernel that it is the root of.
   int cheap_maps = 0;     ///< To compute it from memory, or above kMaxRepeatedMaps if that is not cheap.
   size_t bytes_read = 0;  ///< For one element, if that is cheap.
+  int pack_loads = 0;     ///< For one element, or kCountless if they cannot be vectors or much else is needed.
   // For anchors.
   Value output;
   const Node* summary = nullptr;
@@ -68,16 +74,7 @@ bool rereads(const Use& use) {
     case Op::kMatmul:
     case Op::kAttention: return true;
     case Op::kConcat: return user.operand_count() > 2;
-    case Op::kGather: {
-      // Unknown extents count as one size, which is enough to tell a lookup from an enlargement.
-      const auto typical = [](Value value) {
-        double count = 1;
-        for (const Dim& dim : value.dims())
-          count *= static_cast<double>(substitute(dim, [](const Dim&) { return Dim(64); }).constant_term());
-        return count;
-      };
-      return typical(user.result()) >= 2 * typical(user.operand(use.operand));
-    }
+    case Op::kGather: return typical_count(user.result()) >= 2 * typical_count(user.operand(use.operand));
     default: return false;
   }
 }
@@ -182,8 +179,21 @@ class Grouper {
     }
   }
 
+  int count_pack_loads(const Node& node) {
+    if (!is_fusable(node) || facts(node).epilogue_of != nullptr) return 1;
+    if (node.op() == Op::kBroadcast) return 0;
+    const bool gathers_rows =
+        node.op() == Op::kGather && axis_of(node) + node.operand_count() <= node.operand(0).rank();
+    if (gathers_rows) return facts(node.operand(0).node()).pack_loads;
+    if (node.op() != Op::kReshape && (node.op() != Op::kMap || info_of(function_of(node)).expensive)) return kCountless;
+    int loads = 0;
+    for (const Value operand : node.operands()) loads += facts(operand.node()).pack_loads;
+    return std::min(loads, kCountless);
+  }
+
   void estimate_cost(const Node& node) {
     Facts& known = facts(node);
+    known.pack_loads = count_pack_loads(node);
     if (!is_fusable(node) || known.epilogue_of != nullptr) {
       known.bytes_read = node.result_count() == 0 ? 0 : size_of(node.result().dtype());
       return;
@@ -261,7 +271,9 @@ class Grouper {
     if (access.depth >= kMaxDepth) return true;
     if (is_reindexing(node.op())) return false;
     if (facts(*access.root).weight + node.operand_count() > kMaxKernelWeight) return true;
-    if (access.is_shared)
+    const bool is_cheap_to_repeat =
+        is_elemental(*access.root) && access.indices * std::max(known.pack_loads, 1) <= rules_.most_repeated_loads();
+    if (access.is_shared && !is_cheap_to_repeat)
       return known.cheap_maps > kMaxRepeatedMaps || known.bytes_read > size_of(node.result().dtype());
     return access.is_repeated && node.op() == Op::kMap && info_of(function_of(node)).expensive;
   }

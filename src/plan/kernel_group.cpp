@@ -26,6 +26,8 @@ class StructureWriter {
     }
     for (const Node* node : group.nodes) write(*node);
     for (const Value output : group.outputs) refer_to(output);
+    for (size_t slot = 0; slot < group.inputs.size(); ++slot) write(group.input_spacing(slot), std::to_string(slot));
+    write(group.output_spacing, "output");
   }
 
   std::string take_text() { return std::move(text_); }
@@ -53,6 +55,14 @@ class StructureWriter {
     text_ += join(dims, ",", [&](const Dim& dim) {
       return to_string(substitute(dim, [&](const Dim& symbol) { return std::optional(symbols_.at(symbol)); }));
     });
+  }
+
+  void write(const Spacing& spacing, std::string_view of) {
+    if (spacing.is_dense()) return;
+    const Dim position = Dim::symbol("position");
+    symbols_.emplace(position, position);
+    text_ += fmt::format(" {} at ", of);
+    write(Dims{spacing.distance_to(position)});
   }
 
   void define(Value value) {
@@ -83,11 +93,20 @@ bool is_elemental(const Node& node) {
          op == Op::kIota || op == Op::kDimValue;
 }
 
+double typical_count(Value value) {
+  double count = 1;
+  for (const Dim& dim : value.dims())
+    count *= static_cast<double>(substitute(dim, [](const Dim&) { return Dim(64); }).constant_term());
+  return count;
+}
+
 Dims symbols_of(const KernelGroup& group) {
   Dims symbols;
   for (const Node* node : group.nodes) {
     for (const Dim& symbol : symbols_used_by(*node)) collect_symbols(symbol, symbols);
   }
+  for (const Spacing& spacing : group.input_spacings) spacing.collect_symbols(symbols);
+  group.output_spacing.collect_symbols(symbols);
   std::sort(symbols.begin(), symbols.end(),
             [](const Dim& a, const Dim& b) { return a.as_atom()->serial < b.as_atom()->serial; });
   return symbols;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "plan/spacing.h"
 
 namespace camshaft {
 
@@ -27,8 +28,20 @@ struct KernelGroup {
   Values inputs;
   /// Values written to memory. Without an epilogue, these are all the anchor's results, used or not.
   Values outputs;
-  /// If set, there is nothing to compute: outputs[0] is the part of inputs[0] that begins at this element.
+  /// If set, there is nothing to compute: outputs[0] begins this many elements after inputs[0] does. It is a part of
+  /// that one input, or else the concat that all the inputs were written into.
   std::optional<Dim> view_offset;
+
+  /// If set, outputs[0] has no memory of its own, and begins `offset` elements into that of `whole`.
+  struct Home {
+    Value whole;
+    Dim offset;
+  };
+  std::optional<Home> home;
+  Spacing output_spacing;               ///< Of outputs[0]. The others are dense.
+  std::vector<Spacing> input_spacings;  ///< Inputs beyond its end are dense.
+
+  Spacing input_spacing(size_t slot) const { return slot < input_spacings.size() ? input_spacings[slot] : Spacing(); }
 };
 
 /// A value's elements as positions in another value's memory: offset + the sum of index * stride, in elements.
@@ -41,8 +54,13 @@ struct StridedView {
 /// Follows reshapes, transposes, slices and broadcasts from `value` back to the first value that `is_base` accepts.
 /// Nothing if another node is in the way, or if no strides describe the result. Axes of extent 1 get stride 0.
 std::optional<StridedView> strided_view(Value value, const std::function<bool(Value)>& is_base);
+/// The same, back to `base`, which lies in memory with that spacing.
+std::optional<StridedView> strided_view(Value value, Value base, const Spacing& spacing);
 /// The same, back to one of the group's inputs.
 std::optional<StridedView> strided_view(Value value, const KernelGroup& group);
+/// The stride from one row to the next, if each row is contiguous and they all follow at equal steps, as the pixels do
+/// in a slice of an image's channels. A row is the last axis.
+std::optional<Dim> row_stride(const Dims& dims, const Dims& strides);
 
 /// What a back end's kernels can absorb.
 class FusionRules {
@@ -56,6 +74,11 @@ class FusionRules {
   virtual bool takes_epilogue(const Node& anchor) const = 0;
   /// Whether it can also compute `summary`, a reduce or moments of what it stores.
   virtual bool takes_summary(const Node& /*anchor*/, const Node& /*summary*/) const { return false; }
+  /// How many loads a loop may make for one element, to save storing a value that it needs at several positions.
+  virtual int most_repeated_loads() const { return 0; }
+  /// Whether the group's kernel can leave these gaps in outputs[0]. Elemental nodes can read across any that it
+  /// accepts.
+  virtual bool writes_spaced(const KernelGroup& /*group*/, const Spacing& /*spacing*/) const { return false; }
 };
 
 /// Splits the graph's work into groups, each after those it depends on. Regions are not entered. Parameters and
@@ -64,6 +87,8 @@ class FusionRules {
 std::vector<KernelGroup> group_kernels(const Graph& graph, const FusionRules& rules,
                                        const std::function<bool(const Node&)>& runs_apart);
 
+/// The number of elements, with every unknown extent given one size. That is enough to tell large from small.
+double typical_count(Value value);
 /// The symbols whose values decide what the group does.
 Dims symbols_of(const KernelGroup& group);
 /// Equal for groups that do the same work on the same shapes, whatever their inputs hold.

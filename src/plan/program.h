@@ -16,7 +16,7 @@ struct Plan;
 struct StepInfo {
   enum class Kind : uint8_t {
     kKernel,   ///< Runs on the device.
-    kView,     ///< Names part of another value's memory, and costs nothing.
+    kView,     ///< Names memory that other steps have filled, and costs nothing.
     kShape,    ///< Arithmetic on shapes and conditions, done on the host without waiting for the device.
     kHost,     ///< Work on data that only the host can do.
     kControl,  ///< An If or Loop. The steps of its regions follow it, one level deeper.

@@ -6,27 +6,24 @@ namespace {
 class SegmentLayout {
  public:
   void add(const KernelGroup& group) {
-    if (group.view_offset) {
-      const Value whole = group.inputs[0];
-      const Value view = group.outputs[0];
-      Located located = locate(whole);
-      located.place.offset_bytes += *group.view_offset * static_cast<int64_t>(size_of(whole.dtype()));
-      located.is_part = located.is_part || !(view.element_count() == whole.element_count());
-      located_.emplace(view, std::move(located));
-      return;
-    }
+    if (group.view_offset) return add_view(group);
     Segment::Call call;
     call.group = &group;
     for (const Value input : group.inputs) {
-      call.inputs.push_back(input.op() == Op::kConstant ? Segment::Place() : locate(input).place);
+      call.inputs.push_back(input.op() == Op::kConstant ? Segment::Place() : read(input, call.reads));
     }
-    for (const Value output : group.outputs) call.outputs.push_back(add_buffer(output, 0).place.buffer);
+    for (const Value output : group.outputs) {
+      const bool is_inset = group.home && call.outputs.empty();
+      call.outputs.push_back(is_inset ? place_at(*group.home) : Segment::Place{add_buffer(output, 0), 0});
+      located_[output] = {call.outputs.back(), {static_cast<int>(segment_.calls.size())}};
+    }
     segment_.calls.push_back(std::move(call));
   }
 
   /// Only after every group has been added, since the imports' blocks come first.
   void add_export(Value value) {
-    const auto& [place, is_part] = located_.at(value);
+    const Segment::Place& place = located_.at(value).place;
+    const bool is_part = value.element_count() != segment_.buffers[place.buffer].value.element_count();
     export_of_.emplace(value, static_cast<int>(segment_.exports.size()));
     segment_.exports.push_back({.value = value, .place = place, .is_part = is_part});
     int& block = segment_.buffers[place.buffer].block;
@@ -51,26 +48,49 @@ class SegmentLayout {
  private:
   struct Located {
     Segment::Place place;
-    bool is_part = false;
+    std::vector<int> writers;  ///< Calls.
   };
 
+  static Dim bytes_in(const Dim& elements, Value value) {
+    return elements * static_cast<int64_t>(size_of(value.dtype()));
+  }
+
   int import_count() const { return static_cast<int>(segment_.imports.size()); }
+
+  void add_view(const KernelGroup& group) {
+    Located view{locate(group.inputs.front()).place};
+    view.place.offset_bytes += bytes_in(*group.view_offset, group.outputs.front());
+    for (const Value input : group.inputs) read(input, view.writers);
+    located_.emplace(group.outputs.front(), std::move(view));
+  }
+
+  const Segment::Place& read(Value value, std::vector<int>& writers) {
+    const Located& located = locate(value);
+    writers.insert(writers.end(), located.writers.begin(), located.writers.end());
+    return located.place;
+  }
 
   const Located& locate(Value value) {
     const auto found = located_.find(value);
     if (found != located_.end()) return found->second;
     segment_.imports.push_back({.buffer = static_cast<int>(segment_.buffers.size())});
-    return add_buffer(value, import_count());
+    return located_[value] = {{add_buffer(value, import_count()), 0}};
   }
 
-  const Located& add_buffer(Value value, int block) {
-    const Segment::Place place{static_cast<int>(segment_.buffers.size()), 0};
+  Segment::Place place_at(const KernelGroup::Home& home) {
+    const auto [entry, is_new] = shared_buffers_.try_emplace(home.whole);
+    if (is_new) entry->second = add_buffer(home.whole, 0);
+    return {entry->second, bytes_in(home.offset, home.whole)};
+  }
+
+  int add_buffer(Value value, int block) {
     segment_.buffers.push_back({value, block});
-    return located_[value] = {place, false};
+    return static_cast<int>(segment_.buffers.size()) - 1;
   }
 
   Segment segment_;
   ValueMap<Located> located_;
+  ValueMap<int> shared_buffers_;  ///< Of the concats that are joined in place.
   ValueMap<int> export_of_;
 };
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/verify.h"
+#include "plan/join_in_place.h"
 #include "plan/segment.h"
 #include "reference/custom_operators.h"
 
@@ -52,7 +53,8 @@ class GraphPlanner {
     start_guards();
     for (const Round& round : rounds) {
       for (const KernelGroup* group : round.apart) add_apart(*group);
-      if (!round.on_device.empty()) add_segment(round.on_device, crossing);
+      if (!round.on_device.empty())
+        add_segment(join_in_place(round.on_device, crossing, scope_.rules, plan_.groups), crossing);
     }
     for (const Value value : graph_.results()) result_.results.push_back(read(value, kAfterAllTasks));
     finish_shape_tasks();

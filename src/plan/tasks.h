@@ -45,11 +45,12 @@ struct ShapeTask {
 
 /// Kernels and views with no host work between them.
 struct Segment {
-  /// The memory of one value that is not a view.
+  /// The memory of one value that is not a view. That of a concat may have a writer for each part.
   struct Buffer {
     Value value;
     int block = 0;  ///< 0 for the arena, then the imports, then the lasting buffers.
   };
+  /// Where a value begins. The group that reads or writes it has its spacing.
   struct Place {
     int buffer = -1;  ///< None for a constant, which the kernel holds.
     Dim offset_bytes;
@@ -59,7 +60,8 @@ struct Segment {
     int kernel = 0;  ///< An index into Plan::kernel_groups.
     int step = 0;
     std::vector<Place> inputs;
-    std::vector<int> outputs;  ///< Buffers.
+    std::vector<Place> outputs;
+    std::vector<int> reads;  ///< The calls whose results it reads.
   };
   /// A value that an earlier task made.
   struct Import {

@@ -60,11 +60,11 @@ class ArenaLayout {
 
   size_t size() const { return size_; }
 
-  size_t take(size_t bytes, int step) {
+  size_t take(size_t bytes, const Temporary& tenant) {
     std::optional<Run> best;
     Run run;
     for (size_t next = 0; next < gaps_.size();) {
-      run = usable_run_at(next, step);
+      run = usable_run_at(next, tenant);
       next = std::max(run.last, next + 1);
       if (run.bytes >= bytes && (!best || rank(run, bytes) < rank(*best, bytes))) best = run;
     }
@@ -106,17 +106,20 @@ class ArenaLayout {
     return {run.bytes / 4 > bytes ? run.bytes : 0, -run.freed_at};
   }
 
-  bool is_usable(const Gap& gap, int step) const {
+  bool is_usable(const Gap& gap, const Temporary& tenant) const {
     if (ancestry_ == nullptr) return true;
     const std::vector<int>& users = gap.last_tenant->users;
-    return std::all_of(users.rbegin(), users.rend(), [&](int user) { return ancestry_->precedes(user, step); });
+    const auto follows_them = [&](int writer) {
+      return std::all_of(users.rbegin(), users.rend(), [&](int user) { return ancestry_->precedes(user, writer); });
+    };
+    return follows_them(tenant.users.front()) && std::ranges::all_of(tenant.other_writers, follows_them);
   }
 
-  Run usable_run_at(size_t first, int step) const {
+  Run usable_run_at(size_t first, const Temporary& tenant) const {
     Run run{.first = first, .last = first};
     for (; run.last < gaps_.size(); ++run.last) {
       const Gap& gap = gaps_[run.last];
-      if (gap.begin != gaps_[first].begin + run.bytes || !is_usable(gap, step)) break;
+      if (gap.begin != gaps_[first].begin + run.bytes || !is_usable(gap, tenant)) break;
       run.bytes += gap.bytes();
       run.freed_at = std::max(run.freed_at, gap.last_tenant->users.back());
     }
@@ -167,7 +170,7 @@ MemoryPlan lay_out(std::span<const Temporary> temporaries, size_t step_count, co
         layout.give_back(plan.offsets[ended], padded_bytes(temporaries[ended]), temporaries[ended]);
       }
     }
-    plan.offsets[index] = layout.take(padded_bytes(temporary), temporary.users.front());
+    plan.offsets[index] = layout.take(padded_bytes(temporary), temporary);
     ending_at[temporary.users.back()].push_back(index);
   }
   plan.arena_bytes = layout.size();

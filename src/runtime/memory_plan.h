@@ -13,6 +13,7 @@ struct Temporary {
   size_t bytes = 0;
   /// The steps that touch it, in ascending order. The first writes it.
   std::vector<int> users;
+  std::vector<int> other_writers;  ///< Those of them that write further parts.
 };
 
 /// For each step, some earlier steps.

@@ -24,8 +24,8 @@ class Instantiation {
       buffers_[buffer].bytes = bytes_of(value.dtype(), bindings_.evaluate(value.dims()));
     }
     for (const Segment::Call& call : segment_.calls) {
-      if (std::ranges::all_of(call.outputs, [&](int buffer) { return buffers_[buffer].bytes == 0; })) continue;
-      add_step(call, program.plan().kernels[call.kernel]->prepare(bindings_));
+      step_of_call_.push_back(writes_nothing(call) ? -1 : static_cast<int>(producers_.size()));
+      if (step_of_call_.back() >= 0) add_step(call, program.plan().kernels[call.kernel]->prepare(bindings_));
     }
     // Processors take one step at a time, and gain more from memory that is reused at once.
     memory_ = plan_memory(temporaries_, producers_, /*side_by_side=*/!program.backend().device().is_cpu());
@@ -49,25 +49,40 @@ class Instantiation {
  private:
   struct Sized {
     size_t bytes = 0;
-    int writer = -1;
     int temporary = -1;
   };
+
+  bool writes_nothing(const Segment::Call& call) const {
+    const auto is_empty = [&](Value output) { return bindings_.evaluate(output.element_count()) == 0; };
+    if (call.group->home) return std::ranges::all_of(call.group->outputs, is_empty);
+    return std::ranges::all_of(call.outputs,
+                               [&](const Segment::Place& place) { return buffers_[place.buffer].bytes == 0; });
+  }
 
   void add_step(const Segment::Call& call, std::shared_ptr<const Launch> launch) {
     const int step = static_cast<int>(producers_.size());
     std::vector<int>& producers = producers_.emplace_back();
-    for (const Segment::Place& input : call.inputs) {
-      if (input.buffer < 0) continue;
-      const Sized& buffer = buffers_[input.buffer];
-      if (buffer.writer >= 0) producers.push_back(buffer.writer);
-      if (buffer.temporary >= 0) temporaries_[buffer.temporary].users.push_back(step);
+    for (const int writer : call.reads) {
+      if (step_of_call_[writer] >= 0) producers.push_back(step_of_call_[writer]);
     }
-    for (const int output : call.outputs) {
-      buffers_[output].writer = step;
-      if (segment_.buffers[output].block == 0) buffers_[output].temporary = add_temporary(buffers_[output].bytes, step);
+    for (const Segment::Place& input : call.inputs) {
+      const int temporary = input.buffer < 0 ? -1 : buffers_[input.buffer].temporary;
+      if (temporary >= 0) temporaries_[temporary].users.push_back(step);
+    }
+    for (const Segment::Place& output : call.outputs) {
+      if (segment_.buffers[output.buffer].block == 0) add_writer(buffers_[output.buffer], step);
     }
     workspaces_.push_back(add_temporary(launch->workspace_bytes(), step));
     instance_.launched.push_back({&call, std::move(launch)});
+  }
+
+  void add_writer(Sized& buffer, int step) {
+    if (buffer.temporary < 0) {
+      buffer.temporary = add_temporary(buffer.bytes, step);
+      return;
+    }
+    temporaries_[buffer.temporary].users.push_back(step);
+    temporaries_[buffer.temporary].other_writers.push_back(step);
   }
 
   int add_temporary(size_t bytes, int step) {
@@ -92,7 +107,7 @@ class Instantiation {
       Step& step = steps[index];
       step.launch = launch;
       for (const Segment::Place& input : call->inputs) step.inputs.push_back(address_of(input));
-      for (const int output : call->outputs) step.outputs.push_back(address_of({output, 0}));
+      for (const Segment::Place& output : call->outputs) step.outputs.push_back(address_of(output));
       step.workspace = {0, memory_.offsets[workspaces_[index]]};
       step.after = std::move(memory_.after[index]);
     }
@@ -103,6 +118,7 @@ class Instantiation {
   const Bindings& bindings_;
   std::vector<Sized> buffers_;
   std::vector<Temporary> temporaries_;
+  std::vector<int> step_of_call_;  ///< -1 for one that is left out.
   std::vector<int> workspaces_;
   Dependencies producers_;
   MemoryPlan memory_;

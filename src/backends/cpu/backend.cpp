@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/product_traits.h"
 #include "backends/cpu/simd/targets.h"
 #include "backends/cpu/stream.h"
 #include "backends/cpu/threads.h"
@@ -63,6 +64,13 @@ bool is_made_of_pieces(Value value, int levels = 5) {
                              [&](Value operand) { return is_made_of_pieces(operand, levels - 1); });
 }
 
+/// Whether the kernel is one of ours that finds each pixel by its stride.
+bool slides_own_window(const Node& anchor) {
+  if (anchor.op() != Op::kConv) return anchor.op() == Op::kPool;
+  const std::optional<int64_t> channels = anchor.result().dim(-1).constant();
+  return is_plain_conv(anchor, 1) || (channels && is_plain_conv(anchor, *channels) && anchor.operand(1).dim(-1) == 1);
+}
+
 class CpuFusionRules final : public FusionRules {
  public:
   bool computes_operand(const Node& anchor, int operand) const override {
@@ -73,13 +81,23 @@ class CpuFusionRules final : public FusionRules {
     return op == Op::kReduce || op == Op::kSoftmax || op == Op::kNormalize || op == Op::kScatter;
   }
 
-  bool reads_strided(const Node& anchor, int /*operand*/, const StridedView& /*view*/) const override {
-    return anchor.op() == Op::kMatmul || anchor.op() == Op::kAttention;
+  bool reads_strided(const Node& anchor, int operand, const StridedView& view) const override {
+    if (anchor.op() == Op::kMatmul || anchor.op() == Op::kAttention) return true;
+    return operand == 0 && slides_own_window(anchor) && row_stride(anchor.operand(0).dims(), view.strides);
   }
 
   bool takes_epilogue(const Node& anchor) const override {
     const Op op = anchor.op();
     return op != Op::kSort && op != Op::kNonZero && op != Op::kNms && op != Op::kScatter;
+  }
+
+  bool writes_spaced(const KernelGroup& group, const Spacing& spacing) const override {
+    // A tile program stores through strides, over the axes of the anchor's result or of the output.
+    if (!spacing.strides_for(group.outputs.front().dims())) return false;
+    if (group.anchor == nullptr) return true;
+    const Op op = group.anchor->op();
+    return (op == Op::kMatmul || op == Op::kConv || op == Op::kPool) &&
+           spacing.strides_for(group.anchor->result().dims());
   }
 };
 

@@ -16,14 +16,19 @@ Ints without_unit_axes(Ints strides, const Ints& shape) {
   return strides;
 }
 
+bool is_spaced(const Site& site, int result) { return result == 0 && !site.group().output_spacing.is_dense(); }
+
 std::optional<TileProgram> epilogue_of(const Site& site, DType dtype, int result, const Dims& dims,
                                        bool keeps_columns) {
   const Value computed = site.anchor().result(result);
   const Value stored = site.group().outputs[result];
   Value source = stored;
   while (source != computed && source.op() == Op::kReshape) source = source.operand(0);
-  if ((source == computed && stored.dtype() == dtype) || site.count_of(stored) == 0) return std::nullopt;
-  return compile_tiles(site, loops_over(site.group(), site.bindings(), stored, dims, computed),
+  const bool is_final = source == computed && stored.dtype() == dtype && !is_spaced(site, result);
+  if (is_final || site.count_of(stored) == 0) return std::nullopt;
+  return compile_tiles(site,
+                       result == 0 ? loops_over_output(site.group(), site.bindings(), dims, computed)
+                                   : loops_over(site.group(), site.bindings(), stored, dims, computed),
                        {.stored = stored.dtype(), .argument = dtype, .keeps_columns = keeps_columns});
 }
 
@@ -75,15 +80,23 @@ DenseOperand::DenseOperand(Site& site, Value operand, DType dtype)
       buffer_(site.reserve(reader_.is_in_place() ? 0 : site.count_of(operand), dtype)),
       threads_(site.threads()) {}
 
-StridedOperand::StridedOperand(Site& site, Value operand, Rows rows) {
+StridedOperand::StridedOperand(Site& site, Value operand, Rows rows, DType dtype) {
   const Ints shape = site.shape_of(operand);
   const std::optional<InputView> view = input_view(site, operand);
   const bool fits = view && (rows == Rows::kAny || view->strides.back() == 1 || shape.back() == 1);
   const Value base = fits ? site.group().inputs[view->slot] : operand;
   // Where a conversion is needed, it is of whichever is smaller: the input, or the view of it.
-  const bool keeps_view = fits && (base.dtype() == DType::kFloat32 || site.count_of(base) <= element_count(shape));
-  source_.emplace(site, keeps_view ? base : operand, DType::kFloat32);
-  view_ = keeps_view ? *view : InputView{.strides = dense_strides(shape)};
+  const bool converts_base =
+      fits && site.count_of(base) <= element_count(shape) && site.group().input_spacing(view->slot).is_dense();
+  const bool is_in_place = fits && base.dtype() == dtype;
+  if (!is_in_place) converted_.emplace(site, converts_base ? base : operand, dtype);
+  element_bytes_ = static_cast<int64_t>(size_of(dtype));
+  view_ = is_in_place || converts_base ? *view : InputView{.strides = dense_strides(shape)};
+
+  pixel_stride_ = shape.back();
+  for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
+    if (shape[axis] != 1) pixel_stride_ = view_.strides[axis];
+  }
 }
 
 Writer::Writer(const Site& site, DType dtype, int result)
@@ -124,9 +137,9 @@ void Writer::write_all(const Frame& frame, int threads, const void* values) cons
 
 DenseResult::DenseResult(Site& site, DType dtype, int result)
     : writer_(site, dtype, result), result_(result), threads_(site.threads()) {
-  // An epilogue can work in place if it keeps the type.
+  // An epilogue can work in place if it keeps the type and the positions.
   const Value stored = site.group().outputs[result];
-  if (stored.dtype() != dtype) buffer_ = site.reserve(site.count_of(stored), dtype);
+  if (stored.dtype() != dtype || is_spaced(site, result)) buffer_ = site.reserve(site.count_of(stored), dtype);
 }
 
 }  // namespace camshaft::cpu

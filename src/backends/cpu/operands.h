@@ -53,19 +53,28 @@ class DenseOperand {
   int threads_;
 };
 
-/// A float32 operand that is needed whole, under whatever strides it has.
+/// An operand that is needed whole, under whatever strides it has.
 class StridedOperand {
  public:
   enum class Rows : uint8_t { kAny, kContiguous };
-  StridedOperand(Site& site, Value operand, Rows rows);
+  StridedOperand(Site& site, Value operand, Rows rows, DType dtype = DType::kFloat32);
 
   /// In elements. Axes of extent 1 have stride 0.
   const Ints& strides() const { return view_.strides; }
-  const float* get(const Frame& frame) const { return source_->get<float>(frame) + view_.offset; }
+  /// Of an image that a window slides over, whose pixels the fusion rules keep at equal steps.
+  int64_t pixel_stride() const { return pixel_stride_; }
+
+  template <class T = float>
+  const T* get(const Frame& frame) const {
+    const void* const base = converted_ ? converted_->get(frame) : frame.inputs[view_.slot];
+    return static_cast<const T*>(advance(base, view_.offset * element_bytes_));
+  }
 
  private:
-  std::optional<DenseOperand> source_;
+  std::optional<DenseOperand> converted_;
   InputView view_;
+  int64_t element_bytes_ = 0;
+  int64_t pixel_stride_ = 0;
 };
 
 /// A result that is handed over a piece at a time, as `dtype`. Each piece goes through the epilogue while it is hot.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/families/table.h"
+#include "plan/backend.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -34,6 +35,15 @@ bool CudaFusionRules::takes_epilogue(const Node& anchor) const {
 
 bool CudaFusionRules::takes_summary(const Node& anchor, const Node& summary) const {
   return any_family(&Family::takes_summary, anchor, target_, summary);
+}
+
+bool CudaFusionRules::writes_spaced(const KernelGroup& group, const Spacing& spacing) const {
+  // No access may straddle a gap, and the widest takes a pack or 16 bytes.
+  const auto widest_access =
+      std::max<int64_t>(kPackElements, static_cast<int64_t>(kKernelAlignment / size_of(group.outputs.front().dtype())));
+  const Node* anchor = group.anchor;
+  return (anchor == nullptr || (anchor->result_count() == 1 && takes_epilogue(*anchor))) &&
+         spacing.keeps_packs(widest_access);
 }
 
 }  // namespace camshaft::cuda

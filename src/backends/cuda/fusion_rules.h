@@ -16,6 +16,9 @@ class CudaFusionRules : public FusionRules {
   bool reads_strided(const Node& anchor, int operand, const StridedView& view) const override;
   bool takes_epilogue(const Node& anchor) const override;
   bool takes_summary(const Node& anchor, const Node& summary) const override;
+  /// Neighbouring threads' loads meet in the first-level cache. Four let a bilinear resize run as one kernel.
+  int most_repeated_loads() const override { return 4; }
+  bool writes_spaced(const KernelGroup& group, const Spacing& spacing) const override;
 
  private:
   const Target& target_;

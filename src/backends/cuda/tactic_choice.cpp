@@ -93,7 +93,14 @@ bool TacticChoice::needs_wide_indices(const Bindings& bindings, const Ints& symb
     return std::any_of(values.begin(), values.end(),
                        [&](Value value) { return is_large(bindings.evaluate(value.element_count())); });
   };
-  return std::any_of(symbol_values.begin(), symbol_values.end(), is_large) || holds_large(group_.inputs) ||
+  const auto spans_far = [&](Value value, const Spacing& spacing) {
+    return !spacing.is_dense() && is_large(bindings.evaluate(spacing.span_of(value.element_count())));
+  };
+  for (size_t slot = 0; slot < group_.inputs.size(); ++slot) {
+    if (spans_far(group_.inputs[slot], group_.input_spacing(slot))) return true;
+  }
+  return spans_far(group_.outputs.front(), group_.output_spacing) ||
+         std::any_of(symbol_values.begin(), symbol_values.end(), is_large) || holds_large(group_.inputs) ||
          std::any_of(group_.nodes.begin(), group_.nodes.end(),
                      [&](const Node* node) { return holds_large(node->results()); });
 }

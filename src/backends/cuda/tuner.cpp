@@ -29,7 +29,25 @@ constexpr size_t kLargestCopiedConstant = size_t{32} << 20;
 
 enum ScratchNumber : size_t { kFlush, kTotals, kWorkspace, kFirstOperand };
 
-size_t bytes_of(Value value) { return value.element_count().value() * size_of(value.dtype()); }
+/// The elements from an operand's first to its last, gaps included.
+int64_t input_span(const KernelGroup& group, size_t slot) {
+  return group.input_spacing(slot).span_of(group.inputs[slot].element_count()).value();
+}
+
+int64_t output_span(const KernelGroup& group, size_t slot) {
+  return (slot == 0 ? group.output_spacing : Spacing()).span_of(group.outputs[slot].element_count()).value();
+}
+
+size_t output_bytes(const KernelGroup& group, size_t slot) {
+  return output_span(group, slot) * size_of(group.outputs[slot].dtype());
+}
+
+/// All ones is NaN in every float type. It shows what a tactic leaves unwritten, and keeps gaps out of the comparison.
+void poison_outputs(const KernelGroup& group, const Buffers& buffers, CUstream stream) {
+  for (size_t slot = 0; slot < group.outputs.size(); ++slot)
+    expect(driver().cuMemsetD8Async(buffers.outputs[slot], 0xff, output_bytes(group, slot), stream),
+           "clear GPU memory");
+}
 
 /// Two builds that timed at once would both choose badly. Without the lock file, tuning goes ahead anyway.
 std::shared_ptr<void> lock_gpu(int index) {
@@ -105,8 +123,9 @@ void Tuner::launch_helper(std::string_view call, DType dtype, std::vector<CUdevi
 Tuner::Trial Tuner::set_up(const KernelGroup& group, size_t workspace_bytes) {
   Trial trial{.launches = std::vector<Buffers>(kLaunches)};
   size_t next_scratch = kFirstOperand;
-  for (const Value input : group.inputs) {
-    const size_t bytes = bytes_of(input);
+  for (size_t slot = 0; slot < group.inputs.size(); ++slot) {
+    const Value input = group.inputs[slot];
+    const size_t bytes = input_span(group, slot) * size_of(input.dtype());
     const size_t pitch = round_up(bytes, 256);
     const Tensor* constant = constant_of(input);
     const size_t copies = constant != nullptr && bytes <= kLargestCopiedConstant ? kLaunches : 1;
@@ -115,7 +134,7 @@ Tuner::Trial Tuner::set_up(const KernelGroup& group, size_t workspace_bytes) {
       expect(driver().cuMemcpyHtoDAsync(address, constant->data(), bytes, stream_.get()), "upload weights");
     } else if (is_float(input.dtype())) {
       launch_helper("fill_randomly(a, count, uint32_t(uint64_t(b)))", input.dtype(), {address, next_scratch},
-                    input.element_count().value());
+                    input_span(group, slot));
     } else {
       expect(driver().cuMemsetD8Async(address, 0, bytes, stream_.get()), "clear GPU memory");
     }
@@ -125,10 +144,10 @@ Tuner::Trial Tuner::set_up(const KernelGroup& group, size_t workspace_bytes) {
       trial.launches[launch].inputs.push_back(address + launch % copies * pitch);
   }
   trial.reference.inputs = trial.launches.front().inputs;
-  for (const Value output : group.outputs) {
-    const CUdeviceptr address = scratch(next_scratch++, bytes_of(output));
+  for (size_t slot = 0; slot < group.outputs.size(); ++slot) {
+    const CUdeviceptr address = scratch(next_scratch++, output_bytes(group, slot));
     for (Buffers& buffers : trial.launches) buffers.outputs.push_back(address);
-    trial.reference.outputs.push_back(scratch(next_scratch++, bytes_of(output)));
+    trial.reference.outputs.push_back(scratch(next_scratch++, output_bytes(group, slot)));
   }
   trial.reference.workspace = scratch(kWorkspace, workspace_bytes);
   trial.reference.fault.word = scratch(kTotals, 256) + 128;
@@ -143,7 +162,7 @@ double Tuner::relative_error(const KernelGroup& group, const Trial& trial) {
   double worst = 0;
   for (size_t slot = 0; slot < group.outputs.size(); ++slot) {
     const Value output = group.outputs[slot];
-    const int64_t count = output.element_count().value();
+    const int64_t count = output_span(group, slot);
     const CUdeviceptr totals = scratch(kTotals, 256);
     double sums[2] = {};
     expect(driver().cuMemsetD8Async(totals, 0, sizeof(sums), stream_.get()), "clear GPU memory");
@@ -194,6 +213,7 @@ const Tactic& Tuner::fastest(const KernelGroup& group, std::span<const Tactic* c
 
   const Trial trial = set_up(group, workspace_bytes);
   Queue queue(gpu_, stream_.get());
+  poison_outputs(group, trial.reference, stream_.get());
   const double general_time =
       time_on_device(gpu_, stream_.get(), 1, [&] { calls.back().second->enqueue(queue, trial.reference); }).front();
   const Tactic* best = calls.back().first;
@@ -203,12 +223,7 @@ const Tactic& Tuner::fastest(const KernelGroup& group, std::span<const Tactic* c
   for (const auto& [tactic, call] : calls) {
     if (tactic == calls.back().first && general_time > 3 * best_time + 0.1) break;
     try {
-      // All ones is NaN in every float type, and shows what a tactic leaves unwritten.
-      for (size_t slot = 0; slot < group.outputs.size(); ++slot) {
-        expect(driver().cuMemsetD8Async(trial.launches.front().outputs[slot], 0xff, bytes_of(group.outputs[slot]),
-                                        stream_.get()),
-               "clear GPU memory");
-      }
+      poison_outputs(group, trial.launches.front(), stream_.get());
       call->enqueue(queue, trial.launches.front());
       if (const double error = relative_error(group, trial); !(error <= tolerance_for(group))) {
         log_message(LogLevel::kWarning,

@@ -7,6 +7,7 @@ from . import (
     elementwise,
     indexing,
     normalization,
+    places,
     products,
     reindexing,
     tensor_cores,
@@ -22,5 +23,6 @@ FAMILIES = (
     normalization,
     control_flow,
     tensor_cores,
+    places,
 )
 CASES = [case for family in FAMILIES for case in family.CASES]

@@ -17,7 +17,7 @@ class DepthwiseConv final : public Tactic {
         channels_(channels),
         stretches_(Partition::even(window_.output.back(), (4 << 10) / channels, kDepthwisePixels)),
         reach_(window_.input_pixel(stretches_.size - 1, window_.size.back() - 1) - window_.input_pixel(0, 0) + 1),
-        image_(site, site.anchor().operand(0), DType::kFloat32),
+        image_(site, site.anchor().operand(0), StridedOperand::Rows::kContiguous),
         weights_(site),
         writer_(site, DType::kFloat32),
         threads_(threads_for_products(site, site.count_of(site.anchor().result()), window_.taps() + 16)),
@@ -58,7 +58,7 @@ class DepthwiseConv final : public Tactic {
       if (source < 0) continue;
       const float** const entries = table + lines * reach_;
       std::fill(entries, entries + first, zeros_.data());
-      for (int64_t i = first; i < end; ++i) entries[i] = image + (source * width + start + i) * channels_;
+      for (int64_t i = first; i < end; ++i) entries[i] = image + (source * width + start + i) * image_.pixel_stride();
       std::fill(entries + end, entries + reach_, zeros_.data());
       first_taps[lines++] = tap_line * window_.size.back();
     }
@@ -79,7 +79,7 @@ class DepthwiseConv final : public Tactic {
   Partition stretches_;
   /// The input pixels that a stretch's windows span.
   int64_t reach_;
-  DenseOperand image_;
+  StridedOperand image_;
   PanelOperand weights_;
   Writer writer_;
   int threads_;

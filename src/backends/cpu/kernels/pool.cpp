@@ -15,7 +15,7 @@ class Pool final : public Tactic {
         element_bytes_(static_cast<int64_t>(size_of(dtype_))),
         channels_(site.shape_of(site.anchor().result()).back()),
         stretches_(Partition::even(window_.output.back(), 4096 / channels_)),
-        operand_(site, site.anchor().operand(0), dtype_),
+        operand_(site, site.anchor().operand(0), StridedOperand::Rows::kContiguous, dtype_),
         writer_(site, dtype_),
         combine_(combining_function(combiner_of(site.anchor()), dtype_)),
         identity_(identity_bits(combiner_of(site.anchor()), dtype_)),
@@ -23,7 +23,7 @@ class Pool final : public Tactic {
         buffer_(site.reserve(stretches_.size * channels_, dtype_, threads_)) {}
 
   void run(const Frame& frame) const override {
-    const void* const in = operand_.get(frame);
+    const void* const in = operand_.get<void>(frame);
     run_tasks(threads_, window_.output_lines * stretches_.count(), [&](int64_t task, int thread) {
       const int64_t line = task / stretches_.count();
       const Range pixels = stretches_[task % stretches_.count()];
@@ -32,7 +32,7 @@ class Pool final : public Tactic {
       fill_tile({totals, 0, 1, range.count}, &identity_, element_bytes_);
       for (int64_t tap_line = 0; tap_line < window_.tap_lines; ++tap_line) {
         const int64_t source = window_.input_line(line, tap_line);
-        if (source >= 0) merge_line(advance(in, pixel_bytes(source * window_.input.back())), pixels, totals);
+        if (source >= 0) merge_line(pixel_at(in, source * window_.input.back()), pixels, totals);
       }
       writer_.write(frame, range, totals);
     });
@@ -41,7 +41,9 @@ class Pool final : public Tactic {
   std::string description() const override { return "pool"; }
 
  private:
-  int64_t pixel_bytes(int64_t pixels) const { return pixels * channels_ * element_bytes_; }
+  const void* pixel_at(const void* image, int64_t pixel) const {
+    return advance(image, pixel * operand_.pixel_stride() * element_bytes_);
+  }
 
   void merge_line(const void* line, Range pixels, void* totals) const {
     for (int64_t tap = 0; tap < window_.size.back(); ++tap) {
@@ -49,10 +51,10 @@ class Pool final : public Tactic {
       const int64_t first = std::max(pixels.first, inside.first);
       const int64_t count = std::min(pixels.end(), inside.end()) - first;
       if (count <= 0) continue;
-      void* const target = advance(totals, pixel_bytes(first - pixels.first));
+      void* const target = advance(totals, (first - pixels.first) * channels_ * element_bytes_);
       const TileView operands[] = {
           {target, channels_},
-          {advance(line, pixel_bytes(window_.input_pixel(first, tap))), window_.strides.back() * channels_}};
+          {pixel_at(line, window_.input_pixel(first, tap)), window_.strides.back() * operand_.pixel_stride()}};
       combine_({target, channels_, count, channels_}, operands);
     }
   }
@@ -62,7 +64,7 @@ class Pool final : public Tactic {
   int64_t element_bytes_;
   int64_t channels_;
   Partition stretches_;
-  DenseOperand operand_;
+  StridedOperand operand_;
   Writer writer_;
   MapFunction combine_;
   uint64_t identity_;

@@ -9,8 +9,9 @@ namespace {
 
 class MatrixRows final : public ProductRows {
  public:
-  MatrixRows(Site& site, const Ints& shape, const AxisSplit& split)
-      : ProductRows(site, {split.outer, split.extent, 1, split.inner}), row_shape_(shape.begin(), shape.end() - 1) {}
+  MatrixRows(StridedOperand operand, const Ints& shape, const AxisSplit& split)
+      : ProductRows(std::move(operand), {split.outer, split.extent, 1, split.inner}),
+        row_shape_(shape.begin(), shape.end() - 1) {}
 
   void locate(const Frame& frame, int thread, const float* operand, Range rows) const override {
     const float* const first = operand + offset_at(rows.first, row_shape_, strides());
@@ -27,10 +28,10 @@ class MatrixRows final : public ProductRows {
 /// are copied.
 class WindowRows final : public ProductRows {
  public:
-  WindowRows(Site& site, const SlidingWindow& window, int64_t channels, int64_t segment_taps)
-      : ProductRows(site, {.rows = window.output_lines * window.output.back(),
-                           .segments = window.taps() / segment_taps,
-                           .segment_depth = segment_taps * channels}),
+  WindowRows(StridedOperand image, const SlidingWindow& window, int64_t channels, int64_t segment_taps)
+      : ProductRows(std::move(image), {.rows = window.output_lines * window.output.back(),
+                                       .segments = window.taps() / segment_taps,
+                                       .segment_depth = segment_taps * channels}),
         window_(window),
         channels_(channels),
         segment_taps_(segment_taps),
@@ -57,7 +58,7 @@ class WindowRows final : public ProductRows {
           if (line < 0) {
             std::fill_n(entries, pixels.count, zeros_.data());
           } else {
-            locate_in_line(image + line * window_.input.back() * channels_, pixels, tap, entries, patch);
+            locate_in_line(image + line * window_.input.back() * pixel_stride(), pixels, tap, entries, patch);
           }
         }
       }
@@ -72,7 +73,7 @@ class WindowRows final : public ProductRows {
     int64_t start = window_.input_pixel(pixels.first, tap);
     for (int64_t i = 0; i < pixels.count; ++i, start += stride) {
       if (start >= 0 && start + segment_taps_ <= width) {
-        entries[i] = line + start * channels_;
+        entries[i] = line + start * pixel_stride();
         continue;
       }
       const int64_t first = std::max<int64_t>(start, 0);
@@ -94,21 +95,19 @@ class WindowRows final : public ProductRows {
 
 }  // namespace
 
-ProductRows::ProductRows(Site& site, const RowShape& shape)
-    : shape_(shape), operand_(site, site.anchor().operand(0), StridedOperand::Rows::kContiguous) {}
-
 void ProductRows::reserve(Site& site, int64_t block_rows, int threads) {
   table_ = site.reserve_for<const float*>(shape_.segments * block_rows, threads);
 }
 
 std::unique_ptr<ProductRows> ProductRows::of(Site& site) {
   const Ints shape = site.shape_of(site.anchor().operand(0));
+  StridedOperand operand(site, site.anchor().operand(0), StridedOperand::Rows::kContiguous);
   if (site.anchor().op() == Op::kMatmul) {
-    return std::make_unique<MatrixRows>(site, shape, split_at(shape, static_cast<int>(shape.size()) - 2));
+    return std::make_unique<MatrixRows>(std::move(operand), shape, split_at(shape, static_cast<int>(shape.size()) - 2));
   }
   const SlidingWindow window(site);
-  return std::make_unique<WindowRows>(site, window, shape.back(),
-                                      window.dilations.back() == 1 ? window.size.back() : 1);
+  const bool has_gaps = window.dilations.back() != 1 || operand.pixel_stride() != shape.back();
+  return std::make_unique<WindowRows>(std::move(operand), window, shape.back(), has_gaps ? 1 : window.size.back());
 }
 
 }  // namespace camshaft::cpu

@@ -33,7 +33,8 @@ class ProductRows {
   const float** table(const Frame& frame, int thread) const { return table_.in<const float*>(frame, thread); }
 
  protected:
-  ProductRows(Site& site, const RowShape& shape);
+  ProductRows(StridedOperand operand, const RowShape& shape) : shape_(shape), operand_(std::move(operand)) {}
+  int64_t pixel_stride() const { return operand_.pixel_stride(); }
   const Ints& strides() const { return operand_.strides(); }
 
  private:

@@ -32,7 +32,7 @@ class WinogradConv final : public Tactic {
         channels_(site.shape_of(site.anchor().operand(0)).back()),
         tiles_across_(divide_up(window.output[1], kWinogradTile)),
         tiles_down_(divide_up(window.output[0], kWinogradTile)),
-        image_(site, site.anchor().operand(0), DType::kFloat32),
+        image_(site, site.anchor().operand(0), StridedOperand::Rows::kContiguous),
         weights_(site),
         writer_(site, DType::kFloat32, site.anchor().result().dims()),
         threads_(threads_for_products(site, 4 * tile_count(window), weights_.layout().size())),
@@ -99,7 +99,8 @@ class WinogradConv final : public Tactic {
         const int64_t y = corner.y + point / kWinogradPatch - window_.pads_before[0];
         const int64_t x = corner.x + point % kWinogradPatch - window_.pads_before[1];
         const bool is_inside = y >= 0 && y < height && x >= 0 && x < width;
-        patch[point] = is_inside ? image + ((corner.image * height + y) * width + x) * channels_ : zeros_.data();
+        patch[point] =
+            is_inside ? image + ((corner.image * height + y) * width + x) * image_.pixel_stride() : zeros_.data();
       }
       float* const row = inputs_.in<float>(frame, thread) + i * input_pitch_;
       kernels_.winograd_input(patch, channels_, row, input_plane_);
@@ -115,7 +116,7 @@ class WinogradConv final : public Tactic {
     Lookahead lookahead;
     if (next != panel) lookahead.add(panels + layout.offset(next), layout.width(next) * layout.depth() * kBytes);
     if (next == 0 && block + 1 < blocks_.count()) {
-      const int64_t pixel_bytes = channels_ * kBytes;
+      const int64_t pixel_bytes = image_.pixel_stride() * kBytes;
       for (int64_t tile = blocks_[block + 1].first, run = 0; tile < blocks_[block + 1].end(); tile += run) {
         const Corner corner = corner_of(tile);
         run = std::min(blocks_[block + 1].end() - tile, tiles_across_ - corner.x / kWinogradTile);
@@ -180,7 +181,7 @@ class WinogradConv final : public Tactic {
   int64_t channels_;
   int64_t tiles_across_;
   int64_t tiles_down_;
-  DenseOperand image_;
+  StridedOperand image_;
   PanelOperand weights_;
   Writer writer_;
   int threads_;

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <set>
 
+#include "plan/coordinates.h"
+
 namespace camshaft::cpu {
 namespace {
 
@@ -28,13 +30,6 @@ Dim loop_index(int64_t extent) { return extent == 1 ? Dim(0) : Dim::index("i", e
 
 void replace_index(LoopNest& nest, const Dim& index, const Dim& replacement) {
   rewrite_dims(nest, [&](const Dim& symbol) { return symbol == index ? std::optional(replacement) : std::nullopt; });
-}
-
-/// Indices over the symbolic extents, in which the elemental code is written.
-Dims symbolic_indices(const Dims& dims) {
-  Dims indices;
-  for (const Dim& extent : dims) indices.push_back(extent == Dim(1) ? Dim(0) : Dim::index("i", extent));
-  return indices;
 }
 
 LoopNest specialize(const ElementalProgram& program, int result, const Dims& indices, const Dims& dims,
@@ -106,16 +101,25 @@ LoopNest restricted(LoopNest nest, size_t loop, Range range) {
 LoopNest loops_over(const KernelGroup& group, const Bindings& bindings, Value value, const Dims& dims, Value argument) {
   ElementalProgram program(group);
   if (argument) program.add_argument(argument);
-  const Dims indices = symbolic_indices(dims);
+  const Dims indices = indices_over(dims);
   const int result = dims == value.dims() ? program.element_at(value, indices)
                                           : program.element_at_position(value, linearize(indices, dims));
   return specialize(program, result, indices, dims, bindings);
 }
 
+LoopNest loops_over_output(const KernelGroup& group, const Bindings& bindings, const Dims& dims, Value argument) {
+  LoopNest nest = loops_over(group, bindings, group.outputs.front(), dims, argument);
+  if (group.output_spacing.is_dense()) return nest;
+  const Ints strides = bindings.evaluate(group.output_spacing.strides_for(dims).value());
+  nest.destination = 0;
+  for (size_t axis = 0; axis < dims.size(); ++axis) nest.destination += nest.indices[axis] * strides[axis];
+  return nest;
+}
+
 LoopNest loops_over_transpose(const KernelGroup& group, const Bindings& bindings, Value value,
                               const Ints& permutation) {
   ElementalProgram program(group);
-  const Dims coordinates = symbolic_indices(value.dims());
+  const Dims coordinates = indices_over(value.dims());
   Dims indices;
   Dims dims;
   for (const int64_t axis : permutation) {

@@ -52,8 +52,7 @@ void KernelWriter::define(const Reader& reader) {
   body_ += fmt::format("{}    return {};\n  }};\n", printer.statements(), pack);
 }
 
-void KernelWriter::define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position,
-                                   const ResultPlace* place) {
+void KernelWriter::define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position) {
   ElementalProgram program(group_);
   program.add_argument(group_.anchor->result());
   const int result = program.element_at_position(group_.outputs.front(), position);
@@ -68,8 +67,7 @@ void KernelWriter::define_epilogue(const Dims& indices, const Lanes& lanes, cons
                            });
   body_ += define_fetch("fetch", "Fetched", indices, loads, fetch, finish);
   const std::string pack = finish.print_pack(result);
-  const Dim first = position - lanes.index;
-  const std::string start = finish.print_dim(place != nullptr ? place->locate(first) : first);
+  const std::string start = finish.print_dim(group_.output_spacing.distance_to(position - lanes.index));
   body_ += fmt::format(
       "  [[maybe_unused]] constexpr bool kFetchIsConstant = {};\n"
       "  const auto finish = [&]({}, const auto& result, const Fetched& fetched) {{\n"

@@ -4,7 +4,6 @@
 #include <string>
 
 #include "backends/cuda/codegen/program_printer.h"
-#include "backends/cuda/result_place.h"
 #include "backends/cuda/tactic.h"
 
 namespace camshaft::cuda {
@@ -45,9 +44,8 @@ class KernelWriter {
   ///  - `finish(indices..., Pack result, fetched)` computes, stores to out0 and returns what it stored, before
   ///  rounding;
   ///  - `kFetchIsConstant` says whether fetch may be called before wait_for_predecessor().
-  /// `position` less the lane is a multiple of the width. With no `place`, the result is stored densely.
-  void define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position,
-                       const ResultPlace* place = nullptr);
+  /// `position` less the lane is a multiple of the width.
+  void define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position);
 
   /// Defines the function from `source` to `value`, at a `position` that decides nothing but what is loaded:
   ///  - `fetch_terms(indices...)` issues all its loads, and returns them in a struct;

@@ -44,7 +44,7 @@ struct Family {
   // operand or a summary, the others run the group in two parts. They must take the rest, or propose nothing.
   bool (*computes_operand)(const Anchor& anchor, int operand) = nullptr;
   bool (*reads_strided)(const Anchor& anchor, int operand, const StridedView& view) = nullptr;
-  bool takes_epilogue = false;
+  bool takes_epilogue = false;  ///< Which also stores the result with any spacing.
   bool (*takes_summary)(const Anchor& anchor, const Node& summary) = nullptr;
   /// If not, it supports no product whose factors have scales.
   bool takes_scales = false;
@@ -59,5 +59,7 @@ struct Family {
 inline bool computes_any_operand(const Anchor& /*anchor*/, int /*operand*/) { return true; }
 /// For Family::reads_strided: the operands of a matmul that BLAS's strides describe, and that begin at a whole pack.
 bool reads_matrix(const Anchor& anchor, int operand, const StridedView& view);
+/// Likewise, a convolution's image whose pixels begin at whole packs and follow at equal steps: a slice of channels.
+bool reads_image(const Anchor& anchor, int operand, const StridedView& view);
 
 }  // namespace camshaft::cuda

@@ -9,11 +9,12 @@
 namespace camshaft::cuda {
 
 /// The number of images, if `operand`, a [pixels, channels] matrix, is made by a chain of maps that looks like such
-/// a function.
+/// a function. That is 1 if the function is the same for all of them.
 std::optional<Dim> transformed_images(Value operand);
 
 struct ChannelTransform {
-  Value source;  ///< One of the group's inputs, laid out and stored as the operand is.
+  Value source;    ///< One of the group's inputs, shaped and stored as the operand is.
+  Dim row_stride;  ///< Of the source, in elements.
   Dim images;
 };
 

@@ -22,4 +22,10 @@ std::optional<MatrixLayout> matrix_layout(const Dims& dims, const StridedView& v
   return layout;
 }
 
+std::optional<Dim> row_stride(const Spacing& spacing, const Dim& rows, const Dim& columns) {
+  if (spacing.is_dense()) return columns;
+  const std::optional<Dims> strides = spacing.strides_for({rows, columns});
+  return strides ? camshaft::row_stride({rows, columns}, *strides) : std::nullopt;
+}
+
 }  // namespace camshaft::cuda

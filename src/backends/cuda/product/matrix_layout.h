@@ -14,5 +14,7 @@ struct MatrixLayout {
 };
 
 std::optional<MatrixLayout> matrix_layout(const Dims& dims, const StridedView& view);
+/// Of a matrix that lies in memory with this spacing, if its rows are contiguous and evenly spaced.
+std::optional<Dim> row_stride(const Spacing& spacing, const Dim& rows, const Dim& columns);
 
 }  // namespace camshaft::cuda

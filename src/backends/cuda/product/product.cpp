@@ -20,17 +20,23 @@ std::optional<FactorPlace> place_of_matrix(const KernelGroup& group, Value matri
 void place_matmul(const KernelGroup& group, Product& product) {
   product.computes_a = !strided_view(product.a.value, group);
   if (product.computes_a) product.prologue = channel_transform(group);
-  product.a_place = product.prologue ? place_in(group, product.prologue->source, {.leading_stride = product.k})
-                                     : place_of_matrix(group, product.a.value);
+  product.a_place = product.prologue
+                        ? place_in(group, product.prologue->source, {.leading_stride = product.prologue->row_stride})
+                        : place_of_matrix(group, product.a.value);
   product.b_place = place_of_matrix(group, product.b.value);
 }
 
 void place_convolution(const KernelGroup& group, Product& product) {
-  const auto entry_elements = [](Value value) { return camshaft::product(std::span(value.dims()).subspan(1)); };
   const Value image = product.a.value;
-  product.a_place = place_in(group, image, {.leading_stride = image.dim(-1), .batch_stride = entry_elements(image)});
+  const StridedView view = strided_view(image, group).value();
+  if (const std::optional<Dim> stride = camshaft::row_stride(image.dims(), view.strides)) {
+    const Dim pixels = camshaft::product(product.convolution.value().input);
+    product.a_place =
+        place_in(group, view.base, {.leading_stride = *stride, .batch_stride = pixels * *stride}, view.offset);
+  }
   if (const Value weights = product.b.value; std::ranges::count(group.inputs, weights) > 0)
-    product.b_place = place_in(group, weights, {.leading_stride = entry_elements(weights)});
+    product.b_place =
+        place_in(group, weights, {.leading_stride = camshaft::product(std::span(weights.dims()).subspan(1))});
 }
 
 }  // namespace
@@ -46,7 +52,7 @@ std::shared_ptr<const Product> describe_product(const KernelGroup& group) {
   }
   product.epilogue = describe_epilogue(group, product.a_place ? group.inputs[product.a_place->slot] : Value());
   if (group.summary != nullptr) product.summary = summary_of(product, *group.summary);
-  product.result = ResultPlace::dense(group.outputs.front().dtype(), product.columns());
+  product.result = {group.outputs.front().dtype(), row_stride(group.output_spacing, product.rows(), product.columns())};
   return std::make_shared<const Product>(std::move(product));
 }
 

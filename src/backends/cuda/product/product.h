@@ -9,7 +9,6 @@
 #include "backends/cuda/product/form.h"
 #include "backends/cuda/product/matrix_layout.h"
 #include "backends/cuda/product/summary.h"
-#include "backends/cuda/result_place.h"
 
 namespace camshaft::cuda {
 
@@ -18,6 +17,13 @@ struct FactorPlace : MatrixLayout {
   int slot = 0;  ///< Among the group's inputs.
   Dim offset;    ///< In elements.
   bool is_constant = false;
+};
+
+/// Where a result goes, as a matrix.
+struct ResultPlace {
+  DType dtype = DType::kFloat32;
+  /// In elements. Absent if the rows are not contiguous, or not evenly spaced.
+  std::optional<Dim> row_stride;
 };
 
 struct Product : ProductForm {

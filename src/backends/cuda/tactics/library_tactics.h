@@ -12,7 +12,7 @@ namespace camshaft::cuda {
 struct LibraryJob {
   std::shared_ptr<const Product> product;
   LibraryEpilogue epilogue;
-  ResultPlace result;  ///< Of epilogue.end.
+  ResultPlace result;  ///< Of epilogue.end. It has a row stride.
   int rank = 0;        ///< Of the algorithm, in the order of the library's own heuristic.
   bool allow_tf32 = false;
 };

@@ -69,13 +69,15 @@ class TwoPartTactic : public Tactic {
     const Value between = first_.group->outputs.front();
     const Value output = group_.outputs.front();
     // An epilogue reads each element where it writes one, so it can work in place.
-    const bool is_in_place = second_.group->anchor == nullptr && size_of(between.dtype()) == size_of(output.dtype());
+    const bool is_in_place = second_.group->anchor == nullptr && size_of(between.dtype()) == size_of(output.dtype()) &&
+                             group_.output_spacing.is_dense();
+    const bool second_is_summary = group_.summary != nullptr && second_.group->anchor == group_.summary;
     size_t bytes = 0;
-    if (between != output && !is_in_place) {
+    if (!second_is_summary && !is_in_place) {
       bytes = (bindings.evaluate(between.element_count()) * size_of(between.dtype()) / kWorkspaceAlignment + 1) *
               kWorkspaceAlignment;
     }
-    return std::make_unique<TwoPartCall>(std::move(first), std::move(second), bytes, between == output);
+    return std::make_unique<TwoPartCall>(std::move(first), std::move(second), bytes, second_is_summary);
   }
 
  private:
@@ -94,13 +96,19 @@ GroupPart likeliest_part(KernelGroup piece, const Target& target) {
 // Each part keeps all the nodes, so that all number the symbols and fault sites alike. A kernel computes only those
 // that lie between its outputs and its inputs.
 
-std::shared_ptr<const KernelGroup> head_of(const KernelGroup& group, Value end) {
-  return std::make_shared<const KernelGroup>(
-      KernelGroup{.anchor = group.anchor, .nodes = group.nodes, .inputs = group.inputs, .outputs = {end}});
+std::shared_ptr<const KernelGroup> head_of(const KernelGroup& group, Value end, const Spacing& spacing) {
+  return std::make_shared<const KernelGroup>(KernelGroup{.anchor = group.anchor,
+                                                         .nodes = group.nodes,
+                                                         .inputs = group.inputs,
+                                                         .outputs = {end},
+                                                         .output_spacing = spacing,
+                                                         .input_spacings = group.input_spacings});
 }
 
 GroupPart prologue_part(const KernelGroup& group, Value operand, const Target& target) {
-  return likeliest_part({.nodes = group.nodes, .inputs = group.inputs, .outputs = {operand}}, target);
+  return likeliest_part(
+      {.nodes = group.nodes, .inputs = group.inputs, .outputs = {operand}, .input_spacings = group.input_spacings},
+      target);
 }
 
 std::shared_ptr<const KernelGroup> after_prologue(const KernelGroup& group, Value operand) {
@@ -110,7 +118,11 @@ std::shared_ptr<const KernelGroup> after_prologue(const KernelGroup& group, Valu
 }
 
 GroupPart epilogue_part(const KernelGroup& group, Value end, const Target& target) {
-  KernelGroup piece{.nodes = group.nodes, .inputs = group.inputs, .outputs = group.outputs};
+  KernelGroup piece{.nodes = group.nodes,
+                    .inputs = group.inputs,
+                    .outputs = group.outputs,
+                    .output_spacing = group.output_spacing,
+                    .input_spacings = group.input_spacings};
   piece.inputs.push_back(end);
   return likeliest_part(std::move(piece), target);
 }
@@ -119,7 +131,8 @@ GroupPart summary_part(const KernelGroup& group, const Target& target) {
   return likeliest_part({.anchor = group.summary,
                          .nodes = group.nodes,
                          .inputs = {group.outputs.front()},
-                         .outputs = group.summary->results()},
+                         .outputs = group.summary->results(),
+                         .input_spacings = {group.output_spacing}},
                         target);
 }
 

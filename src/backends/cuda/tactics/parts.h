@@ -14,12 +14,12 @@ struct GroupPart {
   std::shared_ptr<const Tactic> tactic;
 };
 
-/// The part of `group` that ends at `end`, a value of its epilogue. It has no summary.
-std::shared_ptr<const KernelGroup> head_of(const KernelGroup& group, Value end);
+/// The part of `group` that ends at `end`, a value of its epilogue, and stores it with `spacing`. It has no summary.
+std::shared_ptr<const KernelGroup> head_of(const KernelGroup& group, Value end, const Spacing& spacing);
 /// The part that stores `operand`, which the group computes for its anchor, and the part of the group that remains.
 GroupPart prologue_part(const KernelGroup& group, Value operand, const Target& target);
 std::shared_ptr<const KernelGroup> after_prologue(const KernelGroup& group, Value operand);
-/// The part that goes on from `end` to outputs[0].
+/// The part that goes on from `end`, which is dense, to outputs[0].
 GroupPart epilogue_part(const KernelGroup& group, Value end, const Target& target);
 /// The part that reads outputs[0] back and computes the summary.
 GroupPart summary_part(const KernelGroup& group, const Target& target);

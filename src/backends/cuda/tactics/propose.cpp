@@ -30,7 +30,7 @@ Tactics propose_after_prologue(const KernelGroup& group, Value operand, const Ta
 }
 
 Tactics propose_before_summary(const KernelGroup& group, const Target& target) {
-  const auto head = head_of(group, group.outputs.front());
+  const auto head = head_of(group, group.outputs.front(), group.output_spacing);
   const GroupPart summary = summary_part(group, target);
   Tactics tactics = propose_tactics(*head, target);
   for (auto& tactic : tactics) tactic = two_part_tactic(group, {head, std::move(tactic)}, summary);

@@ -196,7 +196,7 @@ class CublasTactic : public Tactic {
       return nullptr;
     call->handle = handle_for(gpu);
     call->epilogue = job_.epilogue;
-    const int64_t row_stride = bindings.evaluate(job_.result.row_stride);
+    const int64_t row_stride = bindings.evaluate(job_.result.row_stride.value());
     call->result = make_layout(job_.result.dtype, n, m, row_stride, batches, m * row_stride);
     call->addend = job_.epilogue.residual ? make_layout(job_.result.dtype, n, m, n, batches, m * n) : call->result;
     if (product.sum_dtype == DType::kFloat64) call->compute = CUBLAS_COMPUTE_64F;

@@ -55,7 +55,7 @@ std::optional<Geometry> geometry_of(const LibraryJob& job, const Bindings& bindi
                  bindings.evaluate(window.pads_after),
                  product.convolution->is_transposed,
                  bindings.evaluate(product.a_place.value().leading_stride),
-                 bindings.evaluate(job.result.row_stride)};
+                 bindings.evaluate(job.result.row_stride.value())};
   if (element_count(sizes.input) == 0) return std::nullopt;
   const Ints& wide = sizes.is_transposed ? sizes.output : sizes.input;
   const Ints& narrow = sizes.is_transposed ? sizes.input : sizes.output;
@@ -214,6 +214,7 @@ struct CudnnCall : TacticCall {
 
   void enqueue(Queue& queue, const Buffers& buffers) const override {
     std::vector<void*> pointers{pointer_to(buffers.outputs.front())};
+    pointers.push_back(pointer_to(buffers.inputs[image_slot] + image_offset_bytes));
     for (const int slot : slots) pointers.push_back(pointer_to(buffers.inputs[slot]));
     cudnn::execute(handle, plan, queue.stream(), uids, pointers, pointer_to(buffers.workspace));
   }
@@ -230,8 +231,10 @@ struct CudnnCall : TacticCall {
   Descriptor plan;
   size_t workspace;
   std::string key;
-  Ints uids{kOutput};
-  std::vector<int> slots;  ///< Of the inputs that go with uids[1] onward.
+  Ints uids{kOutput, kInput};
+  int image_slot = 0;
+  int64_t image_offset_bytes = 0;
+  std::vector<int> slots;  ///< Of the inputs that go with the further uids.
 };
 
 class CudnnTactic : public Tactic {
@@ -263,7 +266,9 @@ class CudnnTactic : public Tactic {
       call->uids.push_back(uid);
       call->slots.push_back(*slot);
     };
-    read(kInput, job_.product->a_place.value().slot);
+    const FactorPlace& image = job_.product->a_place.value();
+    call->image_slot = image.slot;
+    call->image_offset_bytes = bindings.evaluate(image.offset) * job_.product->a.element_bytes();
     read(kWeights, job_.product->b_place.value().slot);
     read(kBias, job_.epilogue.bias);
     read(kResidual, job_.epilogue.residual);
@@ -289,6 +294,7 @@ class CudnnTactic : public Tactic {
 };
 
 void propose(const Request& request, Tactics& tactics) {
+  if (!request.product->a_place) return;
   propose_library_tactics(
       request, [](LibraryJob job) { return std::make_unique<CudnnTactic>(std::move(job)); }, tactics);
 }
@@ -306,6 +312,7 @@ extern const Family kCudnnFamily{
     .name = "cuDNN",
     .supports = supports,
     .propose = propose,
+    .reads_strided = reads_image,
     .takes_epilogue = true,
     .describe_library = cudnn::describe_library,
 };

@@ -90,11 +90,21 @@ std::unique_ptr<Tactic> depthwise_tactic(const Request& request, const Tile& til
                  .lanes = lanes,
                  .coordinates = Dims{channel, tap_y, tap_x, 0}});
   kernel.define_epilogue({pixel[0], pixel[1], pixel[2], pack}, lanes,
-                         linearize({pixel[0], pixel[1], pixel[2], channel}, dims), &conv.result);
-  const Dims sizes{dims[0], x.dim(1), x.dim(2), dims[1], dims[2], packs, window.pads_before[0], window.pads_before[1]};
-  kernel.statement(fmt::format(
-      "depthwise<Config>({}, {{{}}}, static_cast<float*>(workspace), read_weight, fetch, finish);",
-      kernel.input_name(x), join(sizes, ", ", [&](const Dim& size) { return "Index(" + kernel.print(size) + ")"; })));
+                         linearize({pixel[0], pixel[1], pixel[2], channel}, dims));
+  const FactorPlace& image = conv.a_place.value();
+  const Dims sizes{dims[0],
+                   x.dim(1),
+                   x.dim(2),
+                   dims[1],
+                   dims[2],
+                   packs,
+                   window.pads_before[0],
+                   window.pads_before[1],
+                   image.leading_stride};
+  kernel.statement(
+      fmt::format("depthwise<Config>({} + ({}), {{{}}}, static_cast<float*>(workspace), read_weight, fetch, finish);",
+                  kernel.input_name(group.inputs[image.slot]), kernel.print(image.offset),
+                  join(sizes, ", ", [&](const Dim& size) { return "Index(" + kernel.print(size) + ")"; })));
   const Dim tiles = ceil_div(dims[1], tile.height) * ceil_div(dims[2], tile.width);
   std::vector<Grid> grids{{.function = kernel.finish("depthwise", fmt::format("__launch_bounds__({}, 3)", kThreads)),
                            .blocks_x = ceil_div(dims[0] * tiles * packs, kThreads),
@@ -123,6 +133,7 @@ bool takes_summary(const Anchor& anchor, const Node& reduction) {
 
 void propose(const Request& request, Tactics& tactics) {
   const Product& conv = *request.product;
+  if (!conv.a_place) return;
   std::vector<std::pair<double, Tile>> ranked;
   for (const int channels : {1, 2, 4, 8}) {
     if (channels > full_width(conv.a.dtype) || conv.groups % channels != 0) continue;
@@ -146,6 +157,7 @@ extern const Family kDepthwiseFamily{
     .supports = supports,
     .propose = propose,
     .computes_operand = [](const Anchor& /*anchor*/, int operand) { return operand == 1; },
+    .reads_strided = reads_image,
     .takes_epilogue = true,
     .takes_summary = takes_summary,
 };

@@ -4,7 +4,7 @@
 
 /// The sizes of a two-dimensional depthwise convolution.
 struct DepthwiseSizes {
-  Index images, input_height, input_width, output_height, output_width, packs, pad_top, pad_left;
+  Index images, input_height, input_width, output_height, output_width, packs, pad_top, pad_left, pixel_stride;
 };
 
 /// A thread computes a tile of pixels for a few channels, so that it loads and widens each input once.
@@ -32,7 +32,7 @@ __device__ void depthwise(const T* x, DepthwiseSizes sizes, float* tile_sums, Re
 
   const Index input_top = top * Config::kStride - sizes.pad_top;
   const Index input_left = left * Config::kStride - sizes.pad_left;
-  const Index pixel_stride = sizes.packs * kChannels;
+  const Index pixel_stride = sizes.pixel_stride;
   const T* corner =
       x + ((image * sizes.input_height + input_top) * sizes.input_width + input_left) * pixel_stride + pack * kChannels;
 

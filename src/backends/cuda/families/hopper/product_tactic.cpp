@@ -209,8 +209,7 @@ void propose(const Request& request, Tactics& tactics) {
   const Dim pack = Dim::index("pack", product.columns() / kPackElements);
   const Lanes lanes(kPackElements);
   KernelWriter epilogue(request.group, target, "");
-  epilogue.define_epilogue({row, pack}, lanes, row * product.columns() + pack * kPackElements + lanes.index,
-                           &product.result);
+  epilogue.define_epilogue({row, pack}, lanes, row * product.columns() + pack * kPackElements + lanes.index);
   epilogue.statement("const auto fetch_at = [&](uint32_t row, uint32_t column) { return fetch(row, column / 8); };");
   epilogue.statement(
       "const auto finish_at = [&](uint32_t row, uint32_t column, const Pack<float, 8>& sums, const Fetched& fetched) "
@@ -245,7 +244,10 @@ extern const Family kHopperProductFamily{
     .supports = supports,
     .propose = propose,
     .computes_operand = computes_operand,
-    .reads_strided = reads_matrix,
+    .reads_strided =
+        [](const Anchor& anchor, int operand, const StridedView& view) {
+          return reads_matrix(anchor, operand, view) || reads_image(anchor, operand, view);
+        },
     .takes_epilogue = true,
     .takes_summary = takes_summary,
     .rewrites = rewrites,

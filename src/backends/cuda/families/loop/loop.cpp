@@ -39,6 +39,7 @@ std::unique_ptr<Tactic> loop_tactic(const KernelGroup& group, const Target& targ
   const Dim band = Dim::index("band", bands);
   const Dim row = Dim::index("row", rows);
   const Dim column = Dim::index("column", columns);
+  const Dim start = ((band * rows + (rows == 1 ? 0 : row)) * columns + (columns == 1 ? 0 : column)) * width;
   const Lanes lanes(width);
   const int threads = typical_value(packs) / rows >= int64_t{target.multiprocessors} * 512 ? 256 : 128;
 
@@ -47,9 +48,10 @@ std::unique_ptr<Tactic> loop_tactic(const KernelGroup& group, const Target& targ
                  .value = output,
                  .indices = {band, row, column},
                  .lanes = lanes,
-                 .position = ((band * rows + (rows == 1 ? 0 : row)) * columns + (columns == 1 ? 0 : column)) * width +
-                             lanes.index});
-  kernel.statement(fmt::format("for_each_pack<{}, {}>(out0, {}, {}, compute);", rows, width, kernel.print(bands),
+                 .position = start + lanes.index});
+  kernel.statement(fmt::format("const auto locate = [&](Index band, Index row, Index column) {{ return {}; }};",
+                               kernel.print(group.output_spacing.distance_to(start))));
+  kernel.statement(fmt::format("for_each_pack<{}>(out0, {}, {}, compute, locate);", rows, kernel.print(bands),
                                kernel.print(columns)));
   return generated_tactic(fmt::format("loop {}x{}", rows, width), group,
                           {{.function = kernel.finish("loop", launch_bounds(threads)),

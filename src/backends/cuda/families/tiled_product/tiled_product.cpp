@@ -71,7 +71,7 @@ void propose(const Request& request, Tactics& tactics) {
   KernelWriter kernel(request.group, request.target, "tiled_product.cuh");
   kernel.define(loops.a);
   kernel.define(loops.b);
-  kernel.define_epilogue({loops.batch, loops.row, loops.column}, Lanes(), loops.position, &product.result);
+  kernel.define_epilogue({loops.batch, loops.row, loops.column}, Lanes(), loops.position);
   kernel.statement(fmt::format("tiled_product<{}>({}, {}, {}, read_a, read_b, fetch, finish);",
                                register_type_name(product.sum_dtype), kernel.print(loops.rows),
                                kernel.print(loops.columns), kernel.print(loops.depth)));

@@ -53,7 +53,7 @@ void propose(const Request& request, Tactics& tactics) {
         "const auto read = [&](Index pack, Index tap) { return multiply(read_input(pack, tap), read_weight(pack, "
         "tap)); };");
   }
-  kernel.define_epilogue({pack}, lanes, pack * lanes.width + lanes.index, is_pool ? nullptr : &request.product->result);
+  kernel.define_epilogue({pack}, lanes, pack * lanes.width + lanes.index);
   kernel.statement(fmt::format("slide_window<Reducer, {}, {}>({}, read, fetch, finish);", product(size), lanes.width,
                                kernel.print(packs)));
   tactics.push_back(generated_tactic("window", group,
@@ -70,6 +70,7 @@ extern const Family kWindowFamily{
         [](const Anchor& anchor) { return anchor.product ? anchor.product->is_depthwise() : anchor.is(Op::kPool); },
     .propose = propose,
     .computes_operand = [](const Anchor& anchor, int operand) { return anchor.is(Op::kPool) || operand == 1; },
+    .reads_strided = reads_image,
     .takes_epilogue = true,
 };
 
