@@ -45,6 +45,7 @@ export_only_our_symbols(camshaft)
 optimize_in_dev_builds(src/backends/cpu -O3)
 # Fusing a model's multiplication with its addition must not change how they round.
 set_property(SOURCE src/backends/cpu/simd/vector_maps.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
+optimize_in_dev_builds(src/calls -O2)
 optimize_in_dev_builds(src/reference -O2)
 set_property(SOURCE src/base/hash.cpp APPEND PROPERTY COMPILE_OPTIONS -O3)
 set_property(SOURCE src/engine/version.cpp APPEND PROPERTY COMPILE_DEFINITIONS CAMSHAFT_VERSION="${PROJECT_VERSION}")

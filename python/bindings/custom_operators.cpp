@@ -3,8 +3,8 @@
 
 #include <camshaft/load_plugin.h>
 
+#include "calls/custom_operators.h"
 #include "numpy_arrays.h"
-#include "reference/custom_operators.h"
 
 namespace camshaft::python {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "reference/custom_operators.h"
+#include "calls/custom_operators.h"
 
 namespace camshaft {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "calls/custom_operators.h"
 #include "ir/clone.h"
 #include "plan/kernel_group.h"
-#include "reference/custom_operators.h"
 
 namespace camshaft {
 namespace {

@@ -1,11 +1,11 @@
 #include "plan/program.h"
 
 #include "base/check.h"
+#include "calls/custom_operators.h"
 #include "ir/builder.h"
 #include "ir/clone.h"
 #include "plan/step_report.h"
 #include "plan/tasks.h"
-#include "reference/custom_operators.h"
 
 namespace camshaft {
 

@@ -4,10 +4,10 @@
 #include <unordered_set>
 #include <utility>
 
+#include "calls/custom_operators.h"
 #include "ir/verify.h"
 #include "plan/join_in_place.h"
 #include "plan/segment.h"
-#include "reference/custom_operators.h"
 
 namespace camshaft {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "base/host_tensor.h"
 #include "base/work.h"
-#include "reference/custom_operators.h"
+#include "calls/custom_operators.h"
 #include "reference/folding_allowance.h"
 #include "reference/interpreter.h"
 

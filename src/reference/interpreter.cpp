@@ -5,10 +5,10 @@
 #include "base/check.h"
 #include "base/text.h"
 #include "base/work.h"
+#include "calls/custom_operators.h"
+#include "calls/host_calls.h"
 #include "ir/composites.h"
 #include "reference/binding.h"
-#include "reference/custom_operators.h"
-#include "reference/host_calls.h"
 #include "reference/routines.h"
 #include "reference/steered_interpreter.h"
 

@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "base/check.h"
+#include "calls/custom_operators.h"
 #include "plan/step_report.h"
 #include "reference/binding.h"
-#include "reference/custom_operators.h"
 #include "reference/interpreter.h"
 #include "runtime/held_value.h"
 #include "runtime/segment_instance.h"

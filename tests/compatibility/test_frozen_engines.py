@@ -62,7 +62,7 @@ def test_guards_still_name_their_node():
     [
         ("ir/primitives.cpp", "kNames"),
         ("ir/scalar_function.cpp", "kFunctions"),
-        ("reference/host_calls.cpp", "kFunctions"),
+        ("calls/host_calls.cpp", "kFunctions"),
     ],
 )
 def test_the_files_hold_all_that_a_file_can(source, table):

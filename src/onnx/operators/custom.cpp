@@ -1,8 +1,8 @@
 #include "onnx/operators/custom.h"
 
+#include "calls/custom_operators.h"
 #include "onnx/operators/lowering.h"
 #include "onnx/syntax.h"
-#include "reference/custom_operators.h"
 
 namespace camshaft {
 namespace {

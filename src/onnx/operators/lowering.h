@@ -28,7 +28,7 @@ Value int_vector(Graph& graph, const Ints& values);
 Value real_vector(Graph& graph, DType dtype, const std::vector<double>& values);
 Tensor string_vector(const std::vector<std::string>& strings);
 
-/// Runs a function of reference/host_calls.h. `defines` are the symbols in `types` that only its results decide.
+/// Runs a function of calls/host_calls.h. `defines` are the symbols in `types` that only its results decide.
 Values call_host(std::string_view callee, const Values& operands, Attributes attributes, Types types,
                  Dims defines = {});
 

@@ -1,4 +1,4 @@
-#include "reference/custom_operators.h"
+#include "calls/custom_operators.h"
 
 #include <fmt/format.h>
 

@@ -1,11 +1,12 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
+#include "base/cast_number.h"
 #include "base/dtypes.h"
-#include "reference/calls/builtin.h"
-#include "reference/scalar_functions.h"
+#include "calls/builtin.h"
 
 namespace camshaft::calls {
 namespace {
@@ -28,24 +29,23 @@ std::string_view trimmed(std::string_view text) {
   return text;
 }
 
-/// Whether the whole text is a T, which it then stores.
+/// Nothing unless the whole text is a T.
 template <class T>
-bool parse_as(std::string_view text, DType dtype, OutputElements target) {
+std::optional<T> parse_as(std::string_view text) {
   T number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return false;
-  convert_elements({dtype, &number}, target, 1);
-  return true;
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
 }
 
-void parse(const std::string& given, OutputElements target) {
+template <class T>
+T parse(const std::string& given, DType dtype) {
   const std::string_view text = trimmed(given);
   // Not every 64-bit integer is a double.
-  if (is_integer(target.dtype) &&
-      (parse_as<int64_t>(text, DType::kInt64, target) || parse_as<uint64_t>(text, DType::kUInt64, target))) {
-    return;
+  if (is_integer(dtype)) {
+    if (const auto number = parse_as<int64_t>(text)) return cast_number<T>(*number);
+    if (const auto number = parse_as<uint64_t>(text)) return cast_number<T>(*number);
   }
-  if (parse_as<double>(text, DType::kFloat64, target)) return;
+  if (const auto number = parse_as<double>(text)) return cast_number<T>(*number);
   throw Error(fmt::format("{:?} is not a number that float64 can hold", given), "give decimal numbers, INF or NaN");
 }
 
@@ -67,11 +67,10 @@ Results parse_numbers(const Attributes& attributes, Operands operands) {
   expect_operands(operands, 1, DType::kString);
   const DType dtype = dtype_numbered(attributes.integer("dtype")).value_or(DType::kString);
   const Tensor result(dtype, operands[0].shape());
-  auto* target = static_cast<char*>(result.data());
-  for (const std::string& text : operands[0].elements<std::string>()) {
-    parse(text, {dtype, target});
-    target += size_of(dtype);
-  }
+  visit_arithmetic(dtype, [&]<class T>(T) {
+    std::ranges::transform(operands[0].elements<std::string>(), result.elements<T>().begin(),
+                           [&](const std::string& text) { return parse<T>(text, dtype); });
+  });
   return {result};
 }
 

@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "reference/host_calls.h"
+#include "calls/host_calls.h"
 
 namespace camshaft::calls {
 

@@ -1,4 +1,4 @@
-#include "reference/host_calls.h"
+#include "calls/host_calls.h"
 
 #include <camshaft/error.h>
 #include <fmt/format.h>
@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/check.h"
-#include "reference/calls/builtin.h"
+#include "calls/builtin.h"
 
 namespace camshaft {
 namespace {

@@ -7,7 +7,7 @@
 #include <unordered_set>
 
 #include "base/check.h"
-#include "reference/calls/builtin.h"
+#include "calls/builtin.h"
 
 namespace camshaft::calls {
 namespace {

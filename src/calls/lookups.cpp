@@ -7,7 +7,7 @@
 
 #include "base/check.h"
 #include "base/dtypes.h"
-#include "reference/calls/builtin.h"
+#include "calls/builtin.h"
 
 namespace camshaft::calls {
 namespace {

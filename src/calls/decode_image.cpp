@@ -7,8 +7,7 @@
 #include <cstring>
 #include <memory>
 
-#include "reference/calls/builtin.h"
-#include "reference/routines.h"
+#include "calls/builtin.h"
 
 namespace camshaft::calls {
 namespace {
@@ -25,6 +24,18 @@ Tensor blank_image(std::string_view format, int64_t height, int64_t width, int64
     fail_to_decode(format, fmt::format("it claims {} by {} pixels", width, height));
   }
   return {DType::kUInt8, {height, width, channels}};
+}
+
+/// Repeats a gray image's one channel, or drops a fourth.
+Tensor as_rgb(const Tensor& image) {
+  const int64_t channels = image.shape()[2];
+  Tensor rgb(DType::kUInt8, {image.shape()[0], image.shape()[1], 3});
+  const uint8_t* source = image.elements<uint8_t>().data();
+  const std::span<uint8_t> target = rgb.elements<uint8_t>();
+  for (size_t i = 0; i < target.size(); i += 3, source += channels) {
+    for (int channel = 0; channel < 3; ++channel) target[i + channel] = source[channels == 1 ? 0 : channel];
+  }
+  return rgb;
 }
 
 const uint8_t* bytes_of(std::string_view file) { return reinterpret_cast<const uint8_t*>(file.data()); }
@@ -51,7 +62,7 @@ Tensor decode_png(std::string_view file) {
   header.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
   const Tensor image = blank_image("PNG", header.height, header.width, 4);
   if (png_image_finish_read(&header, nullptr, image.data(), 0, nullptr) == 0) fail_to_decode("PNG", header.message);
-  return reference::slice(image, {0, 0, 0}, {1, 1, 1}, {header.height, header.width, 3});
+  return as_rgb(image);
 }
 
 Tensor decode_webp(std::string_view file) {
@@ -118,7 +129,7 @@ Tensor decode_pnm(std::string_view file) {
   if (take_pnm_number(rest) != 255) fail_to_decode("PNM", "only samples from 0 to 255 are read");
   const Tensor image = blank_image("PNM", height, width, file[1] == '6' ? 3 : 1);
   std::memcpy(image.data(), part_of("PNM", rest, 0, image.element_count()).data(), image.size_bytes());
-  return reference::broadcast(image, {height, width, 3});
+  return as_rgb(image);
 }
 
 }  // namespace

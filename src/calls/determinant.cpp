@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "base/check.h"
-#include "reference/calls/builtin.h"
+#include "calls/builtin.h"
 
 namespace camshaft::calls {
 namespace {
