@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/dtypes.h"
+#include "onnx/packed_elements.h"
 #include "ort.h"
 
 namespace camshaft::ort {
@@ -34,22 +35,13 @@ TypeSyntax read_type(Ort::ConstValueInfo value) {
   return type;
 }
 
-/// ONNX Runtime packs elements of under eight bits, and a Tensor gives each a byte.
-Tensor unpacked(DType dtype, Shape shape, const uint8_t* packed) {
-  Tensor tensor(dtype, std::move(shape));
-  const size_t bits = bit_width(dtype);
-  const std::span<uint8_t> elements = tensor.elements<uint8_t>();
-  for (size_t i = 0; i < elements.size(); ++i) elements[i] = packed[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1);
-  return tensor;
-}
-
 /// The result refers to the value's elements where it can, and `owner` may keep those alive.
 Tensor read_tensor(Ort::ConstValue value, std::shared_ptr<const void> owner = nullptr) {
   const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
   const std::optional<DType> dtype = dtype_numbered(info.GetElementType());
   if (!dtype || *dtype == DType::kString) throw Error("it has a constant that holds neither real numbers nor booleans");
   const auto* data = static_cast<const uint8_t*>(value.GetTensorRawData());
-  if (is_opaque(*dtype) && bit_width(*dtype) < 8) return unpacked(*dtype, info.GetShape(), data);
+  if (is_packed(*dtype)) return unpack_elements(*dtype, info.GetShape(), data);
   return {*dtype, info.GetShape(), const_cast<uint8_t*>(data), std::move(owner)};
 }
 

@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "base/text.h"
+#include "tools/optimization_level.h"
 #include "tools/shape_text.h"
 
 namespace camshaft::ort {
@@ -119,11 +120,10 @@ class OptionReader {
 };
 
 BuildOptions read_build_options(OptionReader& reader) {
-  constexpr int kEffortOfLevel[] = {0, 1, 1, 2, 3, 3};
   BuildOptions build{.precision = Precision::kTf32, .shapes = reader.profiles("trt_profile_opt_shapes")};
   if (reader.flag("trt_bf16_enable")) build.precision = Precision::kBf16;
   if (reader.flag("trt_fp16_enable")) build.precision = Precision::kFp16;
-  build.effort = kEffortOfLevel[std::min<int64_t>(reader.number("trt_builder_optimization_level", 3), 5)];
+  build.effort = effort_of_level(reader.number("trt_builder_optimization_level", 3));
   // An engine takes every shape, so the bounds need only be well formed.
   reader.profiles("trt_profile_min_shapes");
   reader.profiles("trt_profile_max_shapes");

@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "ir/builder.h"
+#include "ir/purity.h"
 
 namespace camshaft {
 namespace {
@@ -15,17 +16,6 @@ constexpr int64_t kMostSmallElements = 64;
 constexpr int kDeepestWalk = 64;
 
 bool holds_integers(Value value) { return is_integer(value.dtype()) || value.dtype() == DType::kBool; }
-
-bool is_pure(Op op) {
-  switch (op) {
-    case Op::kParameter:
-    case Op::kRandomKey:
-    case Op::kIf:
-    case Op::kLoop:
-    case Op::kCall: return false;
-    default: return true;
-  }
-}
 
 bool keeps_non_negative(ScalarFunction function) {
   using enum ScalarFunction;

@@ -22,5 +22,7 @@ std::vector<PortValue> interpret_model(const Model& model, std::span<const PortV
 
 /// The operators that the importer knows, as a Markdown table.
 std::string operator_table();
+/// Whether that table has an operator of this name, in any domain.
+bool lists_operator(std::string_view name);
 
 }  // namespace camshaft

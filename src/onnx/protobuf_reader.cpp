@@ -16,6 +16,7 @@
 #include "base/log.h"
 #include "base/work.h"
 #include "onnx/model_limits.h"
+#include "onnx/packed_elements.h"
 #include "onnx/protobuf.h"
 #include "onnx/wrong_files.h"
 
@@ -56,18 +57,14 @@ uint64_t count_elements(const Shape& shape, const onnx::TensorProto& proto) {
 uint64_t stored_bits(DType dtype) { return is_opaque(dtype) ? bit_width(dtype) : size_of(dtype) * 8; }
 
 Tensor tensor_of_bytes(DType dtype, const Shape& shape, const SharedBytes& stored) {
-  const uint64_t bits = stored_bits(dtype);
+  if (is_packed(dtype)) return unpack_elements(dtype, shape, stored.bytes.data());
   const bool is_aligned = reinterpret_cast<uintptr_t>(stored.bytes.data()) % size_of(dtype) == 0;
-  if (bits >= 8 && dtype != DType::kBool && is_aligned && !stored.bytes.empty()) {
+  if (dtype != DType::kBool && is_aligned && !stored.bytes.empty()) {
     return {dtype, shape, const_cast<char*>(stored.bytes.data()), stored.owner};
   }
   const Tensor tensor(dtype, shape);
   const std::span<uint8_t> bytes(static_cast<uint8_t*>(tensor.data()), tensor.size_bytes());
-  if (bits < 8) {
-    for (size_t i = 0; i < bytes.size(); ++i) {
-      bytes[i] = static_cast<uint8_t>(stored.bytes[i * bits / 8]) >> (i * bits % 8) & ((1U << bits) - 1);
-    }
-  } else if (dtype == DType::kBool) {
+  if (dtype == DType::kBool) {
     std::ranges::transform(stored.bytes, bytes.begin(), [](char byte) { return byte != 0; });
   } else {
     std::ranges::copy(stored.bytes, reinterpret_cast<char*>(bytes.data()));

@@ -48,6 +48,10 @@ const OnnxOperator* find_operator(std::string_view domain, std::string_view name
   return row.domain == domain && row.name == name ? &row : nullptr;
 }
 
+bool lists_operator(std::string_view name) {
+  return std::ranges::count(all_operators(), name, &OnnxOperator::name) > 0;
+}
+
 std::string operator_table() {
   std::string table = "| Operator | Domain | From opset | Notes |\n| --- | --- | --- | --- |\n";
   const std::vector<OnnxOperator>& rows = all_operators();

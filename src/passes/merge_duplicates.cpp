@@ -1,6 +1,7 @@
 #include <unordered_set>
 
 #include "base/hash.h"
+#include "ir/purity.h"
 #include "passes/passes.h"
 
 namespace camshaft {
@@ -22,18 +23,12 @@ struct SameWork {
   }
 };
 
-/// Whether the node's op, attributes, types and operands alone decide its results.
-bool is_pure(const Node& node) {
-  return node.result_count() > 0 && node.op() != Op::kParameter && node.op() != Op::kRandomKey &&
-         node.op() != Op::kCall && node.regions().empty();
-}
-
 bool merge_within(Graph& graph) {
   const std::vector<Node*> nodes = graph.ordered_nodes();
   std::unordered_set<Node*, WorkHash, SameWork> seen(nodes.size());
   bool merged = false;
   for (Node* node : nodes) {
-    if (!is_pure(*node)) continue;
+    if (node->result_count() == 0 || !is_pure(node->op())) continue;
     const auto [first, is_new] = seen.insert(node);
     if (is_new) continue;
     if (computes(node->op())) (*first)->add_origins(node->origins());

@@ -146,7 +146,6 @@ def test_operator_table_in_the_docs_is_current():
 
 
 def test_every_standard_operator_has_a_row_or_a_function_body():
-    rows = {line.split(" | ")[0].removeprefix("| ") for line in _core.operator_table().splitlines()}
     schemas = [schema for schema in onnx.defs.get_all_schemas() if schema.domain == ""]
     defined = {schema.name for schema in schemas if schema.has_function or schema.has_context_dependent_function}
-    assert {schema.name for schema in schemas} <= rows | defined
+    assert all(schema.name in defined or _core.lists_operator(schema.name) for schema in schemas)

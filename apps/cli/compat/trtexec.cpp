@@ -16,6 +16,7 @@
 #include "protected_files.h"
 #include "reports.h"
 #include "terminal.h"
+#include "tools/optimization_level.h"
 
 namespace camshaft::cli::trtexec {
 namespace {
@@ -47,9 +48,8 @@ void check_formats(const Flags& flags, std::string_view flag, std::span<const Io
 }
 
 BuildOptions build_options_from(const Flags& flags) {
-  constexpr int kEffortOfLevel[] = {0, 1, 1, 2, 3, 3};
-  const auto level = static_cast<size_t>(std::min(flags.number("builderOptimizationLevel", 3), 5.0));
-  BuildOptions options{.precision = precision_from(flags), .effort = kEffortOfLevel[level]};
+  const auto level = static_cast<int64_t>(flags.number("builderOptimizationLevel", 3));
+  BuildOptions options{.precision = precision_from(flags), .effort = effort_of_level(level)};
   // Wildcards need the inputs' names, and importing costs little beside building.
   const Model model = import_onnx_file(flags.text("onnx"));
   check_formats(flags, "inputIOFormats", specs_of(model.inputs));

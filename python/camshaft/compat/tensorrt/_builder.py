@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import camshaft
+from camshaft import _core
 from camshaft.compat.tensorrt import _cuda
 from camshaft.compat.tensorrt._basics import Dims, IHostMemory, ILogger, Scoped, Severity
 from camshaft.compat.tensorrt._engine import PROFILES_NOTE, ICudaEngine
 from camshaft.compat.tensorrt._enums import BuilderFlag, MemoryPoolType, NetworkDefinitionCreationFlag
 from camshaft.compat.tensorrt._network import INetworkDefinition
 
-_EFFORT_OF_LEVEL = (0, 1, 1, 2, 3, 3)
 _NO_CALIBRATION = "Camshaft does not calibrate. Q/DQ nodes are honored, and the rest stays in floating point"
 _NO_REFIT = "engines cannot be refitted, and keep their weights. To change weights, build again"
 _UNSUPPORTED_FLAGS = {
@@ -162,7 +162,7 @@ class Builder(Scoped):
                 device=_cuda.current_device(),
                 precision=self._precision(flags, network),
                 shapes=[{name: bounds[1] for name, bounds in profile.items()} for profile in profiles],
-                effort=_EFFORT_OF_LEVEL[min(max(config.builder_optimization_level, 0), 5)],
+                effort=_core.effort_of_level(config.builder_optimization_level),
                 data_folder=network.data_folder,
                 notes={PROFILES_NOTE: json.dumps(profiles)},
             )

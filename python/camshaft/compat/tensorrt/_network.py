@@ -246,9 +246,7 @@ class OnnxParser(Scoped):
         self._errors.clear()
 
     def supports_operator(self, op_name: str) -> bool:
-        return any(
-            row.split("|")[1].strip(" `") == op_name for row in _core.operator_table().splitlines() if "|" in row
-        )
+        return _core.lists_operator(op_name)
 
     def set_flag(self, flag: OnnxParserFlag) -> None:
         self.flags |= 1 << flag
