@@ -161,12 +161,12 @@ class Context::State {
     arguments.reserve(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Port& port = engine_->model().inputs[i];
-      if (is_plain_input(port)) {
+      if (is_plain_input(port) && inputs[i].tensor().rank() == std::ssize(*port.dims)) {
         arguments.push_back(inputs[i].tensor());
         continue;
       }
       PortValue value = to_port_value(inputs[i]);
-      if (value) move_to_host(*value);
+      if (value && !port.dims) move_to_host(*value);
       append_arguments(port, value, arguments);
     }
     return arguments;

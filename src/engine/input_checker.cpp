@@ -162,6 +162,8 @@ auto InputChecker::match_shape(size_t input, const Shape& shape, SymbolValues& v
     -> std::optional<Mismatch> {
   if (!specs_[input].shape) return std::nullopt;
   const std::vector<Extent>& extents = *specs_[input].shape;
+  // ONNX Runtime takes a scalar in any shape, and many callers give [1].
+  if (extents.empty() && std::ranges::count(shape, 1) == std::ssize(shape)) return std::nullopt;
   if (shape.size() != extents.size()) {
     return Mismatch{fmt::format("has rank {}, not {}", shape.size(), extents.size()), remedy_for_rank(extents, shape)};
   }

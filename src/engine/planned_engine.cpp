@@ -72,9 +72,9 @@ void PlannedEngine::mark_host_inputs() {
   int parameter = 0;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Port& port = model().inputs[i];
-    inputs_[i].is_read_on_host =
-        !is_plain_input(port) || port.dtype == DType::kString || stage_->program()->reads_on_host(parameter);
     parameter += parameter_count_of(port);
+    inputs_[i].is_read_on_host =
+        !port.dims || port.dtype == DType::kString || stage_->program()->reads_on_host(parameter - 1);
   }
 }
 

@@ -73,7 +73,7 @@ Tensor placeholder(const Port& input) {
 
 void append_tensor(const Port& input, const Tensor& tensor, std::vector<Tensor>& arguments) {
   if (input.dims) {
-    arguments.push_back(tensor);
+    arguments.push_back(input.dims->empty() ? tensor.reshaped({}) : tensor);
     return;
   }
   arguments.push_back(tensor.reshaped({tensor.element_count()}));

@@ -1,17 +1,14 @@
 #include "onnx/model_stamp.h"
 
-#include <onnx/onnx_pb.h>
+#include <fmt/format.h>
 
-#include <climits>
+#include "base/files.h"
+#include "onnx/parse_model.h"
 
 namespace camshaft {
 
-std::optional<ModelStamp> read_model_stamp(std::string_view bytes) {
-  onnx::ModelProto model;
-  if (bytes.size() > INT_MAX || !model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ||
-      !model.has_graph()) {
-    return std::nullopt;
-  }
+ModelStamp read_model_stamp(const std::string& path) {
+  const onnx::ModelProto model = parse_model(map_file(path).bytes, fmt::format("\"{}\"", path));
   ModelStamp stamp{model.ir_version(), 0, model.producer_name(), model.producer_version()};
   for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
     if (opset.domain().empty() || opset.domain() == "ai.onnx") stamp.opset = opset.version();

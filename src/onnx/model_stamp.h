@@ -1,9 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
-#include <string_view>
 
 namespace camshaft {
 
@@ -15,7 +13,7 @@ struct ModelStamp {
   std::string producer_version;
 };
 
-/// Nothing if the bytes are not a model.
-std::optional<ModelStamp> read_model_stamp(std::string_view bytes);
+/// Fails with what the file is, if it is not a model.
+ModelStamp read_model_stamp(const std::string& path);
 
 }  // namespace camshaft

@@ -50,6 +50,8 @@ Values OnnxNode::inputs(int first) const {
 
 Value OnnxNode::input_of_rank(int position, int rank) const {
   const Value x = input(position);
+  // As in ONNX Runtime, a scalar will do for a vector of one.
+  if (x.rank() == 0 && rank == 1) return unsqueeze(x, 0);
   if (x.rank() != rank) fail({.cause = fmt::format("input {} must have rank {}, not {}", position, rank, x.rank())});
   return x;
 }

@@ -1,6 +1,5 @@
 #include <camshaft/error.h>
 #include <fmt/format.h>
-#include <google/protobuf/io/coded_stream.h>
 #include <onnx/onnx_pb.h>
 #include <onnx/shape_inference/implementation.h>
 #include <onnx/version_converter/convert.h>
@@ -8,7 +7,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
-#include <limits>
 #include <unordered_set>
 
 #include "base/dtypes.h"
@@ -17,8 +15,8 @@
 #include "base/work.h"
 #include "onnx/model_limits.h"
 #include "onnx/packed_elements.h"
+#include "onnx/parse_model.h"
 #include "onnx/protobuf.h"
-#include "onnx/wrong_files.h"
 
 namespace camshaft {
 namespace {
@@ -359,16 +357,6 @@ class Reader {
   std::vector<Diagnostic> faults_;
 };
 
-bool parse(std::string_view bytes, google::protobuf::MessageLite& message) {
-  // A subgraph takes three levels. The room to spare lets a model that is too deep be told from a damaged one.
-  constexpr int kMaxMessageDepth = 6 * kMaxNesting;
-  if (bytes.size() > std::numeric_limits<int32_t>::max()) return false;
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                                static_cast<int>(bytes.size()));
-  stream.SetRecursionLimit(kMaxMessageDepth);
-  return message.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
-}
-
 /// Before opset 7 a vector of slopes lies along the channels. The converter does not carry that over.
 void mark_channel_slopes(onnx::GraphProto& graph) {
   for (onnx::NodeProto& node : *graph.mutable_node()) {
@@ -410,6 +398,8 @@ void settle_opset(onnx::ModelProto& proto, std::string_view source) {
   if (own->second >= kOldestOpset) return;
   try {
     require_defined_outputs(proto.graph());
+    // Before IR version 4 the converter insists that each initializer is an input too, which exporters often forgot.
+    proto.set_ir_version(std::max<int64_t>(proto.ir_version(), 4));
     // The converter decides how to rewrite a broadcast from the shapes.
     onnx::shape_inference::InferShapes(proto);
     proto = onnx::version_conversion::ConvertVersion(proto, kOldestOpset);
@@ -424,8 +414,7 @@ void settle_opset(onnx::ModelProto& proto, std::string_view source) {
 }  // namespace
 
 ModelSyntax read_model(std::string_view bytes, std::string_view source, ExternalData external_data, Reading reading) {
-  onnx::ModelProto proto;
-  if (!parse(bytes, proto) || !proto.has_graph()) throw explain_wrong_file(bytes, source);
+  onnx::ModelProto proto = parse_model(bytes, source);
   settle_opset(proto, source);
   return Reader(std::move(external_data), reading).read_model(proto);
 }
@@ -454,7 +443,7 @@ NamedTensor read_tensor_file(const std::string& path) {
 
 NamedTensor read_tensor_file(const std::string& path, std::vector<std::string>& external_files) {
   onnx::TensorProto proto;
-  if (!parse(map_file(path).bytes, proto) || proto.data_type() == 0) {
+  if (!parse_message(map_file(path).bytes, proto) || proto.data_type() == 0) {
     throw Error(fmt::format("\"{}\" is not a serialized ONNX tensor", path),
                 "write it with onnx.save_tensor, or pass a .npy file");
   }

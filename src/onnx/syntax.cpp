@@ -44,6 +44,29 @@ void fill_in(GraphSyntax& graph, const FunctionSyntax& function, const NodeSynta
                          .remedy = "the model is invalid: mend the tool or script that edited it, or export it again"});
 }
 
+struct SameValue {
+  bool operator()(const Tensor& a, const Tensor& b) const { return identical(a, b); }
+  template <std::equality_comparable T>
+  bool operator()(const T& a, const T& b) const {
+    return a == b;
+  }
+  bool operator()(const auto& /*a*/, const auto& /*b*/) const { return false; }
+};
+
+bool is_constant(const NodeSyntax& node) {
+  return node.op_type == "Constant" && node.domain.empty() && node.outputs.size() == 1 && node.attributes.size() == 1;
+}
+
+/// Scripts that edit or merge models leave these, and ONNX Runtime takes them.
+void remove_repeated_constants(std::vector<NodeSyntax>& nodes) {
+  std::unordered_map<std::string, AttributeSyntax> firsts;
+  std::erase_if(nodes, [&](const NodeSyntax& node) {
+    if (!is_constant(node)) return false;
+    const auto [first, is_new] = firsts.try_emplace(node.outputs[0], node.attributes[0]);
+    return !is_new && std::visit(SameValue(), first->second.value, node.attributes[0].value);
+  });
+}
+
 using Producers = std::unordered_map<std::string_view, size_t>;
 
 Producers find_producers(const std::vector<NodeSyntax>& nodes) {
@@ -159,6 +182,7 @@ uint64_t weight_bytes(const GraphSyntax& graph) {
 }
 
 void order_nodes(GraphSyntax& graph) {
+  remove_repeated_constants(graph.nodes);
   const std::vector<size_t> order = dependency_order(graph.nodes, find_producers(graph.nodes));
   std::vector<NodeSyntax> ordered;
   ordered.reserve(order.size());

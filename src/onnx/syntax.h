@@ -113,7 +113,7 @@ std::vector<const std::string*> names_used_by(const NodeSyntax& node);
 /// The size of the tensors that a graph and its subgraphs hold, as initializers or as attributes.
 uint64_t weight_bytes(const GraphSyntax& graph);
 /// Puts each node after those that it reads from, and lists the captures. Subgraphs must have been ordered already.
-/// Fails on a cycle, or a name that is defined twice.
+/// Fails on a cycle, or a name that is defined twice, except by equal Constant nodes, of which the first stays.
 void order_nodes(GraphSyntax& graph);
 /// Takes the nodes that no output needs out of an ordered graph, and returns them.
 std::vector<NodeSyntax> remove_unused_nodes(GraphSyntax& graph);

@@ -135,6 +135,68 @@ def test_an_old_opset_with_an_undefined_output_is_refused(name):
     assert f'nothing defines the output "{name}"' in refusal(model)
 
 
+@pytest.mark.parametrize("opset", [6, 18])
+def test_equal_constants_may_repeat_a_name(opset):
+    graph = "(float[3] x) => (float[3] y) {{ {0} a = Mul(x, c) {1} y = Add(a, c) }}"
+    constant = "c = Constant<value = float[3] {{{0}, 2, 2}}>()".format
+    model = parse(graph.format(constant(2), constant(2)), opset=opset)
+    model.graph.node[2].attribute[0].t.CopyFrom(numpy_helper.from_array(np.full(3, 2, np.float32), "other name"))
+    assert_same(run(model), 2 * X + 2)
+    assert "also an output" in refusal(parse(graph.format(constant(2), constant(3)), opset=opset))
+
+
+def test_equal_constants_may_repeat_a_name_in_a_branch():
+    model = parse("""(float[3] x) => (float[] y) <bool yes = {1}> { y = If(yes) <
+        then_branch = t () => (r) { c = Constant<value_float = 2.0>() c = Constant<value_float = 2.0>() r = Mul(x, c) },
+        else_branch = f () => (r) { r = Neg(x) }> }""")
+    assert_same(run(model), 2 * X)
+
+
+@pytest.mark.parametrize(("ir_version", "opset"), [(2, 1), (3, 5), (3, 6), (3, 8)])
+def test_an_old_file_need_not_list_its_initializers_as_inputs(ir_version, opset):
+    weights = "<float[1] listed = {4}, float[1] unlisted = {5}>"
+    nodes = "{ y = Concat<axis = 0>(x, listed, unlisted) }"
+    model = parse(f"(float[3] x, float[1] listed) => (float[5] y) {weights} {nodes}", opset=opset)
+    model.ir_version = ir_version
+    assert run(model).tolist() == [*X, 4, 5]
+
+
+TEXT_FORMATS = {"onnxtxt": "ONNX's text syntax", "textproto": "protobuf's text format", "json": "JSON"}
+
+
+@pytest.mark.parametrize("text_format", TEXT_FORMATS)
+def test_text_formats_are_read_whatever_the_file_is_called(text_format, tmp_path):
+    path = tmp_path / "model.onnx"
+    onnx.save(model_with_weight(numpy_helper.from_array(X, "w")), path, format=text_format)
+    assert_same(run(path), 2 * X)
+    assert_same(run(b"\xef\xbb\xbf\n" + path.read_bytes()), 2 * X)
+
+
+@pytest.mark.parametrize(("text_format", "name"), TEXT_FORMATS.items())
+def test_a_damaged_text_is_named(text_format, name, tmp_path, capfd):
+    path = tmp_path / f"model.{text_format}"
+    onnx.save(model_with_weight(numpy_helper.from_array(X, "w")), path)
+    assert f"is in {name}, but" in refusal(path.read_bytes()[:-30])
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"architectures": ["BertModel"]}', "is in JSON, but is not an ONNX model"),
+        ("<html><body>ir_version: 3</body></html>", "HTML"),
+        ("<ir_version: 99999999999999999999999> g () => () {}", "out of range"),
+        ("<ir_version: 8> g (" + "seq(" * 100_000, "nested over"),
+        ("<ir_version: 8> g () => () {" + "y = If <b = g () => () {" * 100_000, "nested over"),
+        ("graph {" + "node { attribute { g {" * 100_000, "too deep"),
+        ('{"graph": ' + '{"node": [{"attribute": [{"g": ' * 100_000, "is in JSON, but"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_other_texts_are_refused(text, message):
+    assert message in refusal(text.encode())
+
+
 def test_backend_runs_a_node():
     outputs = camshaft.backend.run_node(helper.make_node("Sub", ["a", "b"], ["c"]), [X, X[:1]])
     assert_same([outputs[0], outputs["c"]], [X - 1, X - 1])

@@ -157,7 +157,7 @@ def efficient_nms_by_definition(corners, scores, limit, agnostic):
     kept = []
     for score, box, label in sorted(((s, *place) for place, s in np.ndenumerate(scores)), reverse=True):
         rivals = [other for _, other, other_label in kept if agnostic or other_label == label]
-        if score >= 0.5 and label != 0 and all(overlap(corners[box], corners[other]) <= 0.3 for other in rivals):
+        if score >= 0.5 and label != 0 and all(overlap(corners[box], corners[other]) < 0.3 for other in rivals):
             kept.append((score, box, label))
     rows = np.zeros((limit, 6), np.float32)
     for row, (score, box, label) in zip(rows, kept, strict=False):

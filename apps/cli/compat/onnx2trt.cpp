@@ -95,15 +95,11 @@ Request parse(std::span<const std::string> arguments) {
 }
 
 std::string banner(const std::string& path) {
-  const std::optional<ModelStamp> stamp = read_model_stamp(map_file(path).bytes);
-  if (!stamp) {
-    import_onnx_file(path);  // It says what the file is instead.
-    throw Error(path + " is not an ONNX model");
-  }
+  const ModelStamp stamp = read_model_stamp(path);
   return fmt::format(
       "{0:-<64}\nInput filename:   {1}\nONNX IR version:  0.0.{2}\nOpset version:    {3}\nProducer name:    {4}\n"
       "Producer version: {5}\n{0:-<64}",
-      "", path, stamp->ir_version, stamp->opset, stamp->producer_name, stamp->producer_version);
+      "", path, stamp.ir_version, stamp.opset, stamp.producer_name, stamp.producer_version);
 }
 
 void convert(const Request& request) {

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <limits>
 
 #include "onnx/operators/lowering.h"
@@ -90,10 +91,12 @@ Values import_efficient_nms(const OnnxNode& node) {
   const Value corners = reshape(transpose(efficient_nms_corners(node), {0, 2, 1, 3}), {batch, candidates, 4});
   const Sorted ranked = sort(reshape(transpose(scores, {0, 2, 1}), grouped), 2, true, grouped[2]);
   const Value numbers = ranked.positions + positions_along(graph, grouped[1], 1, 3) * dim_value(graph, count);
+  // The plugin suppresses at the threshold, and ONNX only above it. So at 0 the best box suppresses even those apart.
+  const auto threshold = static_cast<float>(node.real("iou_threshold", 0.5));
   const Value kept =
       suppress(Pairs(gather(corners, 0, {positions_along(graph, batch, 0, 3), numbers})).ordered().joined(),
-               less(kRejected, ranked.values), dim_value(graph, limit),
-               scalar(graph, DType::kFloat32, node.real("iou_threshold", 0.5)));
+               less(kRejected, ranked.values), dim_value(graph, threshold <= 0 ? 1 : limit),
+               scalar(graph, DType::kFloat32, std::nextafter(threshold, 0.0F)));
 
   const Sorted best =
       sort(reshape(select(kept, ranked.values, kRejected), {batch, candidates}), 1, true, min(candidates, limit));

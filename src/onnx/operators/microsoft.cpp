@@ -55,7 +55,9 @@ Values import_simplified_layer_normalization(const OnnxNode& node) {
   const int axis = node.axis("axis", -1, x.rank());
   const double epsilon = node.real("epsilon", 1e-5);
   const Value y = cast(rms_norm(x, axis, epsilon), compute_type(scale.dtype())) * broadcast(scale, x.dims());
-  return {stored_like(y, scale), node.wants_output(1) ? inverse_root_mean_square(x, axis, epsilon) : Value()};
+  if (!node.wants_output(1)) return {stored_like(y, scale)};
+  const DType stash_type = node.dtype("stash_type", DType::kFloat32);
+  return {stored_like(y, scale), cast(inverse_root_mean_square(x, axis, epsilon), stash_type)};
 }
 
 constexpr double kDefaultSkipEpsilon = 1e-12;

@@ -41,13 +41,31 @@ Statistics statistics_of(Value x, const Ints& axes) {
   return {mean, reduce(deviation * deviation, axes, Combiner::kMean)};
 }
 
+/// With spatial=0 the parameters should have a number for each element of a sample. MXNet's exporter wrote that beside
+/// one for each channel.
+bool has_parameters_per_channel(const OnnxNode& node, Value x) {
+  if (node.flag("spatial", true)) return true;
+  const Value scale = node.input(1);
+  return scale.rank() == 1 && !(x.dim(1).is_constant() && scale.dim(0).is_constant() && scale.dim(0) != x.dim(1));
+}
+
+/// A parameter for each element of a sample of `x`, given flat or with its axes from the channels on.
+Value per_element(const OnnxNode& node, int position, Value x) {
+  const Value given = node.input(position);
+  const Dims sample = dims_between(x, 1, x.rank());
+  if (given.rank() == 1 && given.dim(0) != 1) return reshape(channel_vector(node, position, product(sample)), sample);
+  Dims dims = given.dims();
+  if (dims.size() < sample.size()) dims.resize(sample.size(), 1);
+  return reshape(given, dims);
+}
+
 Values import_batch_normalization(const OnnxNode& node) {
   const Value given = node.input_of_min_rank(0, 1);
-  const bool is_spatial = node.flag("spatial", true);
   Value x = given.rank() == 1 ? unsqueeze(given, 1) : given;
+  const bool is_spatial = has_parameters_per_channel(node, x);
   if (is_spatial) x = with_channels_of(node, x, 1);
   const auto parameter = [&](int position) {
-    return computed_like(is_spatial ? channel_vector(node, position, x.dim(1)) : node.input(position), x);
+    return computed_like(is_spatial ? channel_vector(node, position, x.dim(1)) : per_element(node, position, x), x);
   };
   const auto spread = [&](Value values) {
     return broadcast(is_spatial ? along_channels(values, x.rank()) : values, x.dims());
@@ -103,12 +121,17 @@ Values import_group_normalization(const OnnxNode& node) {
 Values import_layer_normalization(const OnnxNode& node) {
   const Value x = node.input(0);
   const int axis = node.axis("axis", -1, x.rank());
-  Value y = layer_norm(x, axis, epsilon_of(node)) * broadcast(node.input(1), x.dims());
+  // Before opset 17 this is ONNX Runtime's own operator, whose result has the scale's type.
+  const Value like = node.opset() < 17 ? float_input(node, 1) : x;
+  Value y = layer_norm(x.dtype() == like.dtype() ? x : widened(x), axis, epsilon_of(node));
+  if (compute_type(y.dtype()) != compute_type(like.dtype())) y = cast(y, compute_type(like.dtype()));
+  y = y * broadcast(node.input(1), x.dims());
   if (node.has_input(2)) y = y + broadcast(node.input(2), x.dims());
-  if (!node.wants_output(1) && !node.wants_output(2)) return {stored_like(y, x)};
+  y = stored_like(y, like);
+  if (!node.wants_output(1) && !node.wants_output(2)) return {y};
   const auto [mean, inverse_deviation] = moments(x, axis_range(axis, x.rank()), epsilon_of(node));
   const DType stash_type = node.dtype("stash_type", DType::kFloat32);
-  return {stored_like(y, x), cast(mean, stash_type), cast(inverse_deviation, stash_type)};
+  return {y, cast(mean, stash_type), cast(inverse_deviation, stash_type)};
 }
 
 Values import_rms_normalization(const OnnxNode& node) {

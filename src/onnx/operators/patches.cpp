@@ -115,6 +115,49 @@ Values import_col2im(const OnnxNode& node) {
   return {stored_like(slice(sums, corner, joined({{batch, channels}, image}), Ints(rank + 2, 1)), node.input(0))};
 }
 
+/// The coordinates of flat `indices` in a tensor of shape `dims`.
+Values coordinates_of(Value indices, const Dims& dims) {
+  Values coordinates(dims.size());
+  for (size_t axis = dims.size() - 1; axis > 0; --axis) {
+    const Value extent = dim_value(indices.graph(), max(dims[axis], 1));
+    coordinates[axis] = mod(indices, extent);
+    indices = indices / extent;
+  }
+  coordinates[0] = indices;
+  return coordinates;
+}
+
+/// Whether each position lies in its own element's window, as those that a MaxPool gives do.
+Value all_in_their_windows(const Values& coordinates, const Window& steps, const Ints& window) {
+  Graph& graph = coordinates[0].graph();
+  const Dims& dims = coordinates[0].dims();
+  Value is_inside = equal(coordinates[0], iota(graph, dims, 0)) & equal(coordinates[1], iota(graph, dims, 1));
+  for (int axis = 0; axis < steps.rank(); ++axis) {
+    const Value start = iota(graph, dims, 2 + axis) * steps.strides[axis] - steps.pads_before[axis].value();
+    const Value tap = coordinates[2 + axis] - start;
+    is_inside = is_inside & less_equal(0, tap) & less(tap, window[axis]);
+  }
+  return reduce(is_inside, axis_range(0, is_inside.rank()), Combiner::kMin);
+}
+
+/// `indices` as flat positions in `wanted`. That is how MaxPool, PyTorch and ONNX Runtime count them, but ONNX's
+/// reference counts in the default shape. Its reading is taken if no MaxPool can have given the indices in the other.
+Value positions_in(const Dims& wanted, const Dims& default_dims, Value indices, const Window& steps,
+                   const Ints& window) {
+  Graph& graph = indices.graph();
+  const Values coordinates = coordinates_of(indices, default_dims);
+  Value recounted = coordinates[0];
+  Dim fits = less_equal(default_dims[0], wanted[0]);
+  for (size_t axis = 1; axis < wanted.size(); ++axis) {
+    recounted = recounted * dim_value(graph, wanted[axis]) + coordinates[axis];
+    fits = both(fits, less_equal(default_dims[axis], wanted[axis]));
+  }
+  const Value count_in_default = dim_value(graph, {fits}, {}, DType::kBool) &
+                                 all_in_their_windows(coordinates, steps, window) &
+                                 ~all_in_their_windows(coordinates_of(indices, wanted), steps, window);
+  return select(count_in_default, recounted, indices);
+}
+
 Values import_max_unpool(const OnnxNode& node) {
   const Value x = node.input_of_min_rank(0, 3);
   const int rank = x.rank() - 2;
@@ -126,14 +169,15 @@ Values import_max_unpool(const OnnxNode& node) {
     dims.push_back((x.dim(2 + axis) - 1) * steps.strides[axis] + window[axis] - padding_of(steps, axis));
     node.require(at_least_zero(dims.back()), {.cause = "the pads are larger than the unpooled image"});
   }
+  Value indices = cast(input_with_dims(node, 1, x.dims()), DType::kInt64);
+  if (node.has_input(2)) {
+    const Dims wanted = node.input_as_dims(2, kExtents);
+    require_count(node, "output_shape", wanted.size(), dims.size());
+    if (wanted != dims) indices = positions_in(wanted, dims, indices, steps, window);
+    dims = wanted;
+  }
   const Value zeros = full(node.graph(), {x.dtype(), {product(dims)}}, 0);
-  Value y = reshape(scatter(zeros, 0, {input_with_dims(node, 1, x.dims())}, x, Combiner::kReplace), dims);
-  if (!node.has_input(2)) return {y};
-
-  const Dims wanted = node.input_as_dims(2, {0, kMaxExtent});
-  require_count(node, "output_shape", wanted.size(), dims.size());
-  for (int axis = 0; axis < x.rank(); ++axis) y = resize_axis(y, axis, wanted[axis], 0);
-  return {y};
+  return {reshape(scatter(zeros, 0, {indices}, x, Combiner::kReplace), dims)};
 }
 
 constexpr OnnxOperator kOperators[] = {
@@ -142,7 +186,7 @@ constexpr OnnxOperator kOperators[] = {
     {.name = "MaxUnpool",
      .since = 9,
      .lower = import_max_unpool,
-     .note = "output_shape pads the result and does not change what the indices mean, as in ONNX's reference"},
+     .note = "indices count in output_shape, unless they lie in their windows only in the default shape"},
 };
 
 }  // namespace
