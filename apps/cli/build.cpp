@@ -63,7 +63,7 @@ class Build : public Command {
       return std::nullopt;
     }
     source_.load_plugins();
-    const ModelSource model{.path = source_.path()};
+    const ModelSource model{.path = source_.path(), .outputs = source_.build_options().outputs};
     const std::vector<IoSpec> specs = specs_of(model.import().inputs);
     const InputSet sample = in_input_order(specs, samples_.read_files(specs));
     ProgressDisplay display;

@@ -4,6 +4,8 @@
 #include <camshaft/system.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "engine/engine_file.h"
 #include "engine/planner.h"
 #include "protected_files.h"
@@ -21,6 +23,7 @@ void EngineSource::declare(Options& options, const std::string& model_help) {
        {"--keep-fp32", &build_.keep_fp32, "NODE",
         "A node to keep in fp32: its name, its operator, or a pattern with *"},
        {"--no-overflow-check", &skips_overflow_check_, "", "Do not try an fp16 build on generated inputs"},
+       {"--outputs", &build_.outputs, "TENSOR", "A tensor to give in place of the model's outputs. Repeat it for more"},
        {"--shape", &shapes_, "NAME=1x3x224x224", "An input's shape to tune for. Other shapes still run"},
        {"--plugin", &plugins_, "LIBRARY", "A plugin with custom operators, to load first"},
        {"--threads", &threads_, "N", "The most threads that a run on the CPU uses. By default, one a processor"},
@@ -67,6 +70,10 @@ Engine EngineSource::open(const std::string& path, bool is_engine) const {
   if (!precision_.empty() && precision_ != precision) {
     throw Error(fmt::format("{} was built in {}, not {}", path, precision, precision_),
                 "leave --precision out, or build again from the ONNX model");
+  }
+  if (!build.outputs.empty() && !std::ranges::equal(build.outputs, engine.outputs(), {}, {}, &IoSpec::name)) {
+    throw Error(fmt::format("{} was built with other outputs", path),
+                "leave --outputs out, or build again from the ONNX model");
   }
   note(fmt::format("{} {} in {:.2f} s: {} on {} ({})", is_engine ? "loaded" : "built", path, display.elapsed_seconds(),
                    precision, to_string(engine.device()), engine.device_description()));

@@ -120,7 +120,8 @@ class Inspect : public Command {
   Inspection look() const {
     const std::string& path = source_.path();
     std::function<ModelOutline()> outline;
-    if (!path.ends_with(".engine") && !is_engine_file(path)) outline = [&] { return outline_onnx_file(path); };
+    if (!path.ends_with(".engine") && !is_engine_file(path))
+      outline = [&] { return outline_onnx_file(path, source_.build_options().outputs); };
     Inspection inspection = inspect([&] { return source_.build_or_load(); }, outline);
     if (inspection.engine && (profile_ || inputs_.names_files())) {
       const Engine& engine = *inspection.engine;

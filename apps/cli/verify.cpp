@@ -60,7 +60,7 @@ class Verify : public Command {
     ProgressDisplay display;
     options_.runtime = source_.runtime_options();
     options_.runtime.progress = [&](auto... news) { display.update(news...); };
-    return verify_engine(engine, {.path = source_.path()}, options_);
+    return verify_engine(engine, {.path = source_.path(), .outputs = engine.build_options().outputs}, options_);
   }
 
   EngineSource source_;

@@ -31,6 +31,8 @@ CamshaftError* camshaft_options_set(CamshaftOptions* options, const char* name, 
 /// An input's shape to tune for. Other shapes still run.
 CamshaftError* camshaft_options_set_shape(CamshaftOptions* options, const char* input, const int64_t* shape,
                                           int32_t rank);
+/// Adds a tensor, which may be an inner one, to those that take the place of the model's outputs.
+CamshaftError* camshaft_options_add_output(CamshaftOptions* options, const char* tensor);
 void camshaft_options_free(CamshaftOptions* options);
 
 // Engines.

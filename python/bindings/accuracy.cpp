@@ -10,8 +10,8 @@ namespace camshaft::python {
 namespace {
 
 /// `source` is (path, bytes, data folder), and outlives the result.
-ModelSource to_source(const nb::tuple& source) {
-  return {to_text(source[0]), view_of(nb::borrow<nb::bytes>(source[1])), to_text(source[2])};
+ModelSource to_source(const nb::tuple& source, const BuildOptions& options) {
+  return {to_text(source[0]), view_of(nb::borrow<nb::bytes>(source[1])), to_text(source[2]), options.outputs};
 }
 
 /// Copies arrays, or lists of them for sequences, out of a dict by name.
@@ -37,7 +37,7 @@ void keep_in_fp32(BuildOptions& options, const nb::list& patterns) {
 
 nb::dict reasons_to_keep(const nb::tuple& source, const BuildOptions& options, const RuntimeOptions& runtime,
                          const nb::list& samples, double max_error) {
-  const ModelSource model = to_source(source);
+  const ModelSource model = to_source(source, options);
   const std::vector<IoSpec> specs = specs_of(model.import().inputs);
   std::vector<InputSet> sets;
   for (const nb::handle sample : samples) {
@@ -53,7 +53,7 @@ nb::dict reasons_to_keep(const nb::tuple& source, const BuildOptions& options, c
 nb::tuple verify(const Engine& engine, const nb::tuple& source, const RuntimeOptions& runtime,
                  const BuildOptions& shapes, const nb::dict& inputs, const nb::dict& expected, double tolerance,
                  bool traces_always, const nb::bytes& reduced_path, double reduce_limit_seconds) {
-  const ModelSource model = to_source(source);
+  const ModelSource model = to_source(source, engine.build_options());
   const VerifyOptions options{.inputs = to_values(inputs, engine.inputs(), "input"),
                               .shapes = shapes.shapes,
                               .expected = to_values(expected, engine.outputs(), "output"),

@@ -113,7 +113,10 @@ void bind_factories(nb::module_& module) {
       .def(nb::new_(&runtime_options), nb::arg("device"), nb::arg("threads"), nb::arg("specialize"),
            nb::arg("progress").none())
       .def_rw("check_overflow", &RuntimeOptions::check_overflow);
-  nb::class_<BuildOptions>(module, "BuildOptions").def(nb::new_(&build_options)).def_rw("notes", &BuildOptions::notes);
+  nb::class_<BuildOptions>(module, "BuildOptions")
+      .def(nb::new_(&build_options))
+      .def_rw("notes", &BuildOptions::notes)
+      .def("choose_outputs", [](BuildOptions& options, const nb::list& names) { options.outputs = to_texts(names); });
 
   module.def("build", [](const nb::bytes& path, const BuildOptions& build, const RuntimeOptions& runtime) {
     return PythonEngine(without_gil([&, name = to_text(path)] { return Engine::build(name, build, runtime); }));

@@ -32,11 +32,12 @@ std::vector<StepReport> profile_on(const Engine& engine, nb::handle given) {
 
 /// The model is the file `path`, or else the bytes `onnx`, or else there is only the engine.
 std::string inspect_to_json(const std::optional<nb::bytes>& path, const std::optional<nb::bytes>& onnx,
-                            const nb::bytes& data_folder, nb::handle engine, bool profile, nb::handle inputs) {
+                            const nb::bytes& data_folder, const nb::list& outputs, nb::handle engine, bool profile,
+                            nb::handle inputs) {
   Inspection inspection;
   const std::string name = path ? to_text(*path) : "model";
-  if (path) inspection.outline = outline_onnx_file(name);
-  if (onnx) inspection.outline = outline_onnx_bytes(view_of(*onnx), to_text(data_folder));
+  if (path) inspection.outline = outline_onnx_file(name, to_texts(outputs));
+  if (onnx) inspection.outline = outline_onnx_bytes(view_of(*onnx), to_text(data_folder), to_texts(outputs));
   if (!engine.is_none()) {
     const Engine& built = inspection.engine.emplace(nb::cast<const Engine&>(engine));
     inspection.steps = !inputs.is_none() ? profile_on(built, inputs)
@@ -56,7 +57,7 @@ std::string page_from_json(const std::string& inspection, const std::optional<st
 
 void bind_inspect(nb::module_& module) {
   using nb::arg;
-  module.def("inspect", inspect_to_json, arg("path").none(), arg("onnx").none(), arg("data_folder"),
+  module.def("inspect", inspect_to_json, arg("path").none(), arg("onnx").none(), arg("data_folder"), arg("outputs"),
              arg("engine").none(), arg("profile"), arg("inputs").none());
   module.def("inspection_page", page_from_json, arg("inspection"), arg("verification").none());
 }

@@ -5,6 +5,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "gil.h"
 
@@ -25,6 +26,12 @@ inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(),
 inline std::string to_text(nb::handle text) {
   if (nb::isinstance<nb::bytes>(text)) return std::string(view_of(nb::borrow<nb::bytes>(text)));
   return std::string(view_of(nb::bytes(nb::str(text).attr("encode")("utf-8", "surrogateescape"))));
+}
+
+inline std::vector<std::string> to_texts(const nb::list& list) {
+  std::vector<std::string> texts;
+  for (const nb::handle text : list) texts.push_back(to_text(text));
+  return texts;
 }
 
 /// A function or class of one of the package's Python modules, such as "_arrays".

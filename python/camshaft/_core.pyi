@@ -48,6 +48,7 @@ class DeviceArray:
 class BuildOptions:
     notes: dict[str, str]
     def __init__(self, precision: str, shapes: list[dict[str, list[int]]], effort: int, limit: float, /) -> None: ...
+    def choose_outputs(self, names: list[str], /) -> None: ...
 
 class RuntimeOptions:
     """It does not keep `progress` alive."""
@@ -121,6 +122,7 @@ def inspect(
     path: bytes | None,
     onnx: bytes | None,
     data_folder: bytes,
+    outputs: list[str],
     engine: NativeEngine | None,
     profile: bool,
     inputs: object,

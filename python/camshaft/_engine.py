@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 
 from camshaft import _core
 from camshaft._dlpack import stream_handle
-from camshaft._records import DeviceInfo, IoSpec, Step
+from camshaft._records import DeviceInfo, Error, IoSpec, Step
 
 Path = str | os.PathLike[str]
 Bytes = bytes | bytearray | memoryview
@@ -86,6 +86,7 @@ def build(
     *,
     device: str = "auto",
     precision: Literal["fp32", "tf32", "fp16", "bf16"] = "fp32",
+    outputs: str | Sequence[str] | None = None,
     shapes: ShapeHint | Sequence[ShapeHint] | None = None,
     keep_fp32: str | Sequence[str] = (),
     sample_inputs: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
@@ -104,6 +105,8 @@ def build(
     Args:
         device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if one is usable and otherwise the CPU.
         precision: How far the arithmetic may depart from float32. Inputs and outputs keep the model's types.
+        outputs: The tensors to give, in this order, in place of the model's outputs. Inner ones will do. What they do
+            not need is never imported, and an input that they do not need becomes optional.
         shapes: Input shapes to tune for, by name, as (1, 3, 8) or "1x3x8", or a list of such sets. Others still run.
         keep_fp32: Nodes that stay in fp32 whatever the precision: names, operators, or patterns with `*`.
         sample_inputs: NumPy arrays by name, or a list of such sets. The nodes that they show to need fp32 keep it.
@@ -119,6 +122,7 @@ def build(
     """
     options = _core.BuildOptions(precision, _hints(shapes), effort, tuning_limit_seconds)
     options.notes = dict(notes or {})
+    options.choose_outputs(_output_names(outputs))
     runtime = _core.RuntimeOptions(str(device), threads or 0, specialize_repeated_shapes, progress)
     runtime.check_overflow = check_overflow and sample_inputs is None
     path, serialized, folder = source = _source(model, data_folder)
@@ -170,6 +174,18 @@ def _source(model: Path | Bytes | ModelProto, data_folder: Path | None) -> tuple
     if not isinstance(model, Bytes) and not hasattr(model, "SerializeToString"):
         raise TypeError(f"model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
     return b"", bytes(model) if isinstance(model, Bytes) else model.SerializeToString(), _encode(data_folder or "")
+
+
+def _output_names(outputs: str | Sequence[str] | None) -> list[str]:
+    """Empty for the model's own."""
+    if outputs is None:
+        return []
+    names = [outputs] if isinstance(outputs, str) else list(outputs)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError('outputs must be the names of tensors, as in ["logits"]')
+    if not names:
+        raise Error("no outputs are chosen\n  remedy: name at least one, or pass None for the model's own")
+    return names
 
 
 def _hints(shapes: ShapeHint | Sequence[ShapeHint] | None) -> list[dict[str, list[int]]]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from camshaft import _core
-from camshaft._engine import Bytes, Engine, Inputs, ModelProto, Path, _source, build
+from camshaft._engine import Bytes, Engine, Inputs, ModelProto, Path, _output_names, _source, build
 from camshaft._records import Diagnostic, Error
 
 
@@ -50,7 +50,7 @@ def inspect(
     if isinstance(model, Engine):
         if build_options:
             raise TypeError(f"an Engine is built already, so it takes no {', '.join(build_options)}")
-        return Inspection(json.loads(_core.inspect(None, None, b"", model._core.native(), profile, inputs)), model)
+        return Inspection(json.loads(_core.inspect(None, None, b"", [], model._core.native(), profile, inputs)), model)
 
     engine, failure = None, None
     try:
@@ -60,7 +60,8 @@ def inspect(
     path, onnx, folder = _source(model, build_options.get("data_folder"))
     file, contents = (path, None) if isinstance(model, str | os.PathLike) else (None, onnx)
     native = engine._core.native() if engine else None
-    report = json.loads(_core.inspect(file, contents, folder, native, profile, inputs))
+    outputs = _output_names(build_options.get("outputs"))
+    report = json.loads(_core.inspect(file, contents, folder, outputs, native, profile, inputs))
     if failure and not report["obstacles"]:
         raise failure
     return Inspection(report, engine)

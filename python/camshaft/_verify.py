@@ -6,7 +6,21 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from camshaft import _core
-from camshaft._engine import Bytes, Engine, ModelProto, Path, Progress, ShapeHint, _encode, _hints, _source, build, load
+from camshaft._engine import (
+    Bytes,
+    Engine,
+    ModelProto,
+    Path,
+    Progress,
+    ShapeHint,
+    _encode,
+    _hints,
+    _output_names,
+    _source,
+    build,
+    load,
+)
+from camshaft._records import Error
 
 
 @dataclass(frozen=True)
@@ -51,6 +65,7 @@ def verify(
     reduce_limit_seconds: float = 120,
     device: str = "auto",
     precision: Literal["fp32", "tf32", "fp16", "bf16"] = "fp32",
+    outputs: str | Sequence[str] | None = None,
     threads: int | None = None,
     data_folder: Path | None = None,
     progress: Progress | None = None,
@@ -58,7 +73,7 @@ def verify(
     """Runs an engine against the reference interpreter, and on a mismatch finds the first kernel at fault.
 
     Args:
-        engine: An engine or its file. By default, one is built with `device` and `precision`.
+        engine: An engine or its file. By default, one is built with `device`, `precision` and `outputs`.
         inputs: NumPy arrays by name. Those left out are made up.
         expected: Outputs to compare with, by name, in place of the interpreter's.
         shapes: Input shapes to run at. By default, a few if the model is dynamic.
@@ -72,6 +87,7 @@ def verify(
             model,
             device=device,
             precision=precision,
+            outputs=outputs,
             shapes=shapes,
             check_overflow=False,
             threads=threads,
@@ -82,6 +98,8 @@ def verify(
         if reduce and not isinstance(engine, Bytes):
             _core.refuse_to_replace(_encode(reduce), [(_encode(engine), "the engine")])
         engine = load(engine, device=device, threads=threads, progress=progress)
+    if outputs is not None and _output_names(outputs) != [output.name for output in engine.outputs]:
+        raise Error("the engine was built with other outputs\n  remedy: leave `outputs` out, or build it again")
     serialized, text = _core.verify_engine(
         engine._core.native(),
         _source(model, data_folder),

@@ -178,6 +178,10 @@ CamshaftError* camshaft_options_set_shape(CamshaftOptions* options, const char* 
   });
 }
 
+CamshaftError* camshaft_options_add_output(CamshaftOptions* options, const char* tensor) {
+  return catching([&] { required(options, "options")->build.outputs.emplace_back(required(tensor, "tensor")); });
+}
+
 void camshaft_options_free(CamshaftOptions* options) { delete options; }
 
 CamshaftError* camshaft_engine_build(const char* onnx_path, const CamshaftOptions* options, CamshaftEngine** engine) {

@@ -59,6 +59,9 @@ BuildOptions options(const format::Options& stored) {
   if (stored.keep_fp32() != nullptr) {
     for (const auto* pattern : *stored.keep_fp32()) result.keep_fp32.push_back(pattern->str());
   }
+  if (stored.outputs() != nullptr) {
+    for (const auto* name : *stored.outputs()) result.outputs.push_back(name->str());
+  }
   for (const format::ShapeHint* stored_hint : *stored.shapes()) {
     ShapeHint& hint = result.shapes.emplace_back();
     for (const format::InputShape* input : *stored_hint->inputs())

@@ -96,14 +96,15 @@ Engine Engine::build(const std::string& onnx_path, const BuildOptions& build, co
     if (is_engine_file(onnx_path)) {
       throw Error(onnx_path + " is an engine already, not an ONNX model", "load it, or build from the .onnx file");
     }
-    return import_onnx_file(onnx_path);
+    return import_onnx_file(onnx_path, build.outputs);
   };
   return checked(Engine(build_engine(import, build, runtime)), runtime);
 }
 
 Engine Engine::build_from_bytes(std::string_view onnx, const BuildOptions& build, const RuntimeOptions& runtime,
                                 const std::string& data_folder) {
-  return checked(Engine(build_engine([&] { return import_onnx_bytes(onnx, data_folder); }, build, runtime)), runtime);
+  const auto import = [&] { return import_onnx_bytes(onnx, data_folder, build.outputs); };
+  return checked(Engine(build_engine(import, build, runtime)), runtime);
 }
 
 Engine Engine::load(const std::string& path, const RuntimeOptions& runtime) {

@@ -24,6 +24,11 @@ class RowTracker {
     return input.dims->front().is_symbol();
   }
 
+  /// An input that the graph does not read. Its size may still show, so that counts as the number of rows.
+  void add_unread_input(const Port& input) {
+    if (!input.dims->empty() && input.dims->front().is_symbol()) row_symbols_.push_back(input.dims->front());
+  }
+
   /// Records where the node's results keep the rows. Fails if it may mix them.
   bool follow(const Node& node) {
     if (is_opaque(node) || uses_row_count(node)) return false;
@@ -169,8 +174,16 @@ std::optional<std::string> find_row_dependence(const Model& model) {
   if (model.inputs.empty()) return "the model has no inputs";
   if (model.deferred) return "part of the model is not known until it runs";
   RowTracker tracker;
+  std::span<const Value> parameters = model.graph->parameters();
   for (const Port& input : model.inputs) {
-    if (!tracker.add_input(input)) return fmt::format("input \"{}\" has no first axis of free size", input.name);
+    const bool is_unread_optional = input.kind == Port::Kind::kOptionalTensor && input.dims &&
+                                    parameters[0].uses().empty() && parameters[1].uses().empty();
+    if (is_unread_optional) {
+      tracker.add_unread_input(input);
+    } else if (!tracker.add_input(input)) {
+      return fmt::format("input \"{}\" has no first axis of free size", input.name);
+    }
+    parameters = parameters.subspan(is_unread_optional ? 2 : 1);
   }
   for (const Node* node : model.graph->ordered_nodes()) {
     if (tracker.follow(*node)) continue;

@@ -16,6 +16,19 @@ bool is_setting(Value value) { return is_small(value.type()) && !is_float(value.
 bool is_small_float(Value value) { return is_small(value.type()) && is_float(value.dtype()); }
 bool has_open_shape(Value value) { return !to_constants(value.dims()); }
 
+/// An engine describes its outputs before any run. An inner tensor that was chosen as one seldom has a declared type.
+void fill_in_output_types(ModelSyntax& part) {
+  std::vector<ValueSyntax>& outputs = part.graph.outputs;
+  if (std::ranges::all_of(outputs, [](const ValueSyntax& output) { return output.type.dtype.has_value(); })) return;
+  const std::vector<TypeSyntax> inferred = infer_output_types(write_model(part));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].type.dtype) continue;
+    outputs[i].type = {.is_optional = inferred[i].is_optional,
+                       .is_sequence = inferred[i].is_sequence,
+                       .dtype = inferred[i].dtype.value_or(DType::kFloat32)};
+  }
+}
+
 }  // namespace
 
 void Deferral::add_unranked(const ValueSyntax& input, Values parameters) {
@@ -114,12 +127,15 @@ void Deferral::pass_on(const std::string& name, Values& results) {
   deferred_.needs.back() = Need::kShape;
 }
 
-Deferred Deferral::finish(const ModelSyntax& model, std::vector<ValueSyntax> outputs, Values& results) {
-  graph_.outputs = std::move(outputs);
+Deferred Deferral::finish(const ModelSyntax& model, std::vector<ValueSyntax>& outputs, Values& results) {
+  graph_.outputs = outputs;
   order_nodes(graph_);
   for (const std::string& name : graph_.captures) pass_on(name, results);
   graph_.inputs.insert(graph_.inputs.end(), weight_inputs_.begin(), weight_inputs_.end());
-  deferred_.onnx = write_model({model.opsets, model.functions, std::move(graph_)});
+  ModelSyntax part{model.opsets, model.functions, std::move(graph_)};
+  fill_in_output_types(part);
+  outputs = part.graph.outputs;
+  deferred_.onnx = write_model(part);
   return std::move(deferred_);
 }
 

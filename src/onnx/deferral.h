@@ -24,7 +24,8 @@ class Deferral {
   bool try_add(const NodeSyntax& node, const Undecided::Request& request);
 
   /// The deferred part of `model`, with the given outputs. What the main graph must give it is appended to `results`.
-  Deferred finish(const ModelSyntax& model, std::vector<ValueSyntax> outputs, Values& results);
+  /// Outputs that have no type are given one.
+  Deferred finish(const ModelSyntax& model, std::vector<ValueSyntax>& outputs, Values& results);
 
  private:
   struct Unranked {

@@ -233,26 +233,24 @@ class ModelImporter {
     const OnnxValue* value = scope_.find(output.name);
     TypeSyntax type = value != nullptr ? type_syntax_of(*value) : output.type;
     if (output.type.dtype) type.is_optional = output.type.is_optional;
-    if (!type.dtype) type.dtype = DType::kFloat32;
     return type;
   }
 
   /// Fills in the output ports and the deferred part, and returns the graph's results.
   Values make_outputs() {
     std::vector<ValueSyntax> outputs;
-    for (const ValueSyntax& output : syntax_.graph.outputs) {
-      const TypeSyntax type = output_type(output);
-      const OnnxValue* value = scope_.find(output.name);
-      const bool is_ranked = value != nullptr && value->tensor() != nullptr;
-      model_.outputs.push_back(
-          {output.name, kind_of(type), *type.dtype, is_ranked ? std::optional(value->tensor()->dims()) : std::nullopt});
-      outputs.push_back({output.name, type});
-    }
+    for (const ValueSyntax& output : syntax_.graph.outputs) outputs.push_back({output.name, output_type(output)});
     Values results;
     if (std::ranges::any_of(outputs, [&](const ValueSyntax& output) { return deferral_.holds(output.name); })) {
-      model_.deferred = deferral_.finish(syntax_, std::move(outputs), results);
-      return results;
+      model_.deferred = deferral_.finish(syntax_, outputs, results);
     }
+    for (const ValueSyntax& output : outputs) {
+      const OnnxValue* value = scope_.find(output.name);
+      const bool is_ranked = value != nullptr && value->tensor() != nullptr;
+      model_.outputs.push_back({output.name, kind_of(output.type), output.type.dtype.value(),
+                                is_ranked ? std::optional(value->tensor()->dims()) : std::nullopt});
+    }
+    if (model_.deferred) return results;
     for (const ValueSyntax& output : outputs) {
       const OnnxValue& value = *scope_.find(output.name);
       Layout layout = port_layout(value);
@@ -286,10 +284,12 @@ Model import_model(ModelSyntax syntax, const std::function<void(const Scope&)>& 
   return model;
 }
 
-Model import_onnx_file(const std::string& path) { return import_model(read_model_file(path)); }
+Model import_onnx_file(const std::string& path, std::span<const std::string> outputs) {
+  return import_model(read_model_file(path, Reading::kToImport, outputs));
+}
 
-Model import_onnx_bytes(std::string_view bytes, const std::string& folder) {
-  return import_model(read_model_bytes(bytes, folder));
+Model import_onnx_bytes(std::string_view bytes, const std::string& folder, std::span<const std::string> outputs) {
+  return import_model(read_model_bytes(bytes, folder, Reading::kToImport, outputs));
 }
 
 Model import_deferred(const Deferred& deferred, std::span<const Tensor> results) {

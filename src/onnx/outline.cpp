@@ -113,10 +113,13 @@ ModelOutline outline_of(ModelSyntax model) {
 
 }  // namespace
 
-ModelOutline outline_onnx_file(const std::string& path) { return outline_of(read_model_file(path)); }
+ModelOutline outline_onnx_file(const std::string& path, std::span<const std::string> outputs) {
+  return outline_of(read_model_file(path, Reading::kToImport, outputs));
+}
 
-ModelOutline outline_onnx_bytes(std::string_view bytes, const std::string& folder) {
-  return outline_of(read_model_bytes(bytes, folder));
+ModelOutline outline_onnx_bytes(std::string_view bytes, const std::string& folder,
+                                std::span<const std::string> outputs) {
+  return outline_of(read_model_bytes(bytes, folder, Reading::kToImport, outputs));
 }
 
 }  // namespace camshaft

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -35,8 +36,9 @@ struct ModelOutline {
   std::vector<Diagnostic> obstacles;               ///< To importing it.
 };
 
-/// Both fail only if the model cannot be read at all.
-ModelOutline outline_onnx_file(const std::string& path);
-ModelOutline outline_onnx_bytes(std::string_view bytes, const std::string& folder);
+/// Both fail only if the model cannot be read at all. `outputs` are as in BuildOptions.
+ModelOutline outline_onnx_file(const std::string& path, std::span<const std::string> outputs);
+ModelOutline outline_onnx_bytes(std::string_view bytes, const std::string& folder,
+                                std::span<const std::string> outputs);
 
 }  // namespace camshaft

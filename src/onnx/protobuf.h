@@ -23,12 +23,15 @@ enum class Reading : uint8_t {
   kToRewrite,  ///< With all of them, and the Extras.
 };
 
-/// Parses a model, with its nodes in order and its opset at least 7. `source` names it in messages.
+/// Parses a model, with its nodes in order and its opset at least 7. `source` names it in messages. `outputs` are as in
+/// BuildOptions.
 ModelSyntax read_model(std::string_view bytes, std::string_view source, ExternalData external_data,
-                       Reading reading = Reading::kToImport);
-ModelSyntax read_model_file(const std::string& path, Reading reading = Reading::kToImport);
+                       Reading reading = Reading::kToImport, std::span<const std::string> outputs = {});
+ModelSyntax read_model_file(const std::string& path, Reading reading = Reading::kToImport,
+                            std::span<const std::string> outputs = {});
 /// External data is looked for in `folder`, and refused if that is empty.
-ModelSyntax read_model_bytes(std::string_view bytes, const std::string& folder, Reading reading = Reading::kToImport);
+ModelSyntax read_model_bytes(std::string_view bytes, const std::string& folder, Reading reading = Reading::kToImport,
+                             std::span<const std::string> outputs = {});
 FunctionSyntax read_function(onnx::FunctionProto& proto);
 /// As in tensor_file.h. It also lists the file of the tensor's external data, if it has any.
 NamedTensor read_tensor_file(const std::string& path, std::vector<std::string>& external_files);
@@ -37,6 +40,9 @@ NamedTensor read_tensor_file(const std::string& path, std::vector<std::string>& 
 std::string write_model(const ModelSyntax& model);
 /// The same, but large initializers go to `data`, which the model refers to as `data_location`.
 std::string write_model(const ModelSyntax& model, AtomicFile& data, const std::string& data_location);
+
+/// The types of a serialized model's outputs, as far as ONNX's own inference finds them.
+std::vector<TypeSyntax> infer_output_types(std::string_view bytes);
 
 /// Whether ONNX defines this operator as a function of others.
 bool has_standard_function(const NodeSyntax& node, int opset);

@@ -13,6 +13,7 @@
 #include "base/limits.h"
 #include "base/log.h"
 #include "base/work.h"
+#include "onnx/choose_outputs.h"
 #include "onnx/model_limits.h"
 #include "onnx/packed_elements.h"
 #include "onnx/parse_model.h"
@@ -413,20 +414,39 @@ void settle_opset(onnx::ModelProto& proto, std::string_view source) {
 
 }  // namespace
 
-ModelSyntax read_model(std::string_view bytes, std::string_view source, ExternalData external_data, Reading reading) {
+ModelSyntax read_model(std::string_view bytes, std::string_view source, ExternalData external_data, Reading reading,
+                       std::span<const std::string> outputs) {
   onnx::ModelProto proto = parse_model(bytes, source);
+  std::unordered_set<std::string> needed;
+  if (!outputs.empty()) needed = choose_outputs(*proto.mutable_graph(), outputs);
   settle_opset(proto, source);
-  return Reader(std::move(external_data), reading).read_model(proto);
+  ModelSyntax model = Reader(std::move(external_data), reading).read_model(proto);
+  if (!outputs.empty()) release_inputs(model.graph, needed);
+  return model;
 }
 
-ModelSyntax read_model_file(const std::string& path, Reading reading) {
+ModelSyntax read_model_file(const std::string& path, Reading reading, std::span<const std::string> outputs) {
   const SharedBytes file = map_file(path);
-  return read_model(file.bytes, fmt::format("\"{}\"", path), ExternalData::beside(path), reading);
+  return read_model(file.bytes, fmt::format("\"{}\"", path), ExternalData::beside(path), reading, outputs);
 }
 
-ModelSyntax read_model_bytes(std::string_view bytes, const std::string& folder, Reading reading) {
-  return read_model(bytes, "the given data", folder.empty() ? ExternalData() : ExternalData::in_folder(folder),
-                    reading);
+ModelSyntax read_model_bytes(std::string_view bytes, const std::string& folder, Reading reading,
+                             std::span<const std::string> outputs) {
+  return read_model(bytes, "the given data", folder.empty() ? ExternalData() : ExternalData::in_folder(folder), reading,
+                    outputs);
+}
+
+std::vector<TypeSyntax> infer_output_types(std::string_view bytes) {
+  onnx::ModelProto proto = parse_model(bytes, "the deferred part");
+  try {
+    onnx::shape_inference::InferShapes(proto);
+  } catch (const std::exception& error) {
+    // What is wrong is reported when the part is imported, with its node.
+    log_message(LogLevel::kDebug, fmt::format("ONNX's type inference stopped: {}", error.what()));
+  }
+  std::vector<TypeSyntax> types;
+  for (const auto& output : proto.graph().output()) types.push_back(read_type(output.type()));
+  return types;
 }
 
 FunctionSyntax read_function(onnx::FunctionProto& proto) {

@@ -3,6 +3,7 @@
 #include <camshaft/engine.h>
 
 #include <string>
+#include <vector>
 
 #include "base/files.h"
 #include "onnx/import.h"
@@ -15,16 +16,20 @@ namespace camshaft {
 struct ModelSource {
   std::string path;  ///< Empty if the model is given as bytes.
   std::string_view bytes;
-  std::string data_folder;  ///< For the external data of one that is.
+  std::string data_folder;           ///< For the external data of one that is.
+  std::vector<std::string> outputs;  ///< As in BuildOptions.
 
-  Model import() const { return path.empty() ? import_onnx_bytes(bytes, data_folder) : import_onnx_file(path); }
+  Model import() const { return import_model(read()); }
 
   Engine build(const BuildOptions& options, const RuntimeOptions& runtime) const {
     return path.empty() ? Engine::build_from_bytes(bytes, options, runtime, data_folder)
                         : Engine::build(path, options, runtime);
   }
 
-  ModelSyntax read() const { return path.empty() ? read_model_bytes(bytes, data_folder) : read_model_file(path); }
+  ModelSyntax read() const {
+    return path.empty() ? read_model_bytes(bytes, data_folder, Reading::kToImport, outputs)
+                        : read_model_file(path, Reading::kToImport, outputs);
+  }
 };
 
 /// One value for each of a model's inputs, on the host, in the order of its ports.

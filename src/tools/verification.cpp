@@ -131,6 +131,7 @@ Reduction reduce(const Engine& engine, const ModelSource& source, const InputSet
     poll();
     BuildOptions options = engine.build_options();
     options.shapes.clear();
+    options.outputs.clear();
     options.keep_fp32.clear();
     const NodePatterns kept(engine.build_options().keep_fp32);
     const Model model = import_onnx_bytes(onnx);

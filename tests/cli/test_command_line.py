@@ -36,6 +36,23 @@ def absolute_python_path(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", ":".join(sys.path))
 
 
+def test_every_command_takes_chosen_outputs(camshaft, tmp_path):
+    model = parse("g (float[4, 3] a, float[2] b) => (y) { h = Relu(a) n = Neg(h) y = Unheard(n, b) }")
+    onnx.save(model, tmp_path / "cut.onnx")
+    np.savez(tmp_path / "in.npz", a=A)
+    chosen = ["--device", "cpu", "--outputs", "n", "--outputs", "h"]
+    camshaft("build", "cut.onnx", *chosen, "--precision", "fp16", "--inputs", "in.npz")
+    camshaft("run", "cut.engine", *chosen, "--inputs", "in.npz", "-o", "out.npz")
+    assert [(name, x.tolist()) for name, x in np.load(tmp_path / "out.npz").items()] == [
+        ("n", (-A).tolist()),
+        ("h", A.tolist()),
+    ]
+    camshaft("verify", "cut.onnx", "--engine", "cut.engine", "--device", "cpu")
+    camshaft("bench", "cut.onnx", *chosen, "--duration", "0", "--warm-up", "0")
+    assert "Unheard" not in camshaft("inspect", "cut.onnx", *chosen).stdout
+    assert "other outputs" in camshaft("run", "cut.engine", "--outputs", "h", status=1).stderr
+
+
 def test_build_then_run(camshaft, device, tmp_path):
     shutil.copy(DIGITS, tmp_path / "my digits.onnx")
     built = camshaft("build", "my digits.onnx", "--device", device, "--precision", "fp16", "--shape", "image=2x1x8x8")

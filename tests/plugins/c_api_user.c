@@ -67,6 +67,22 @@ static void build_and_save(char** arguments, const CamshaftOptions* options) {
   camshaft_engine_free(engine);
 }
 
+/// The plugin's node comes after the cut, so this needs no plugin.
+static void build_with_chosen_outputs(const char* model) {
+  CamshaftOptions* options;
+  CamshaftEngine* engine;
+  succeeds(camshaft_options_create(&options));
+  succeeds(camshaft_options_add_output(options, "x"));
+  succeeds(camshaft_engine_build(model, options, &engine));
+  size_t count;
+  const CamshaftPort* outputs = camshaft_engine_outputs(engine, &count);
+  EXPECT(count == 1 && strcmp(outputs->name, "x") == 0);
+  camshaft_engine_free(engine);
+  succeeds(camshaft_options_add_output(options, "absent"));
+  fails_with(camshaft_engine_build(model, options, &engine), "no tensor named");
+  camshaft_options_free(options);
+}
+
 static long heap_bytes(void) { return (long)(mallinfo2().uordblks + mallinfo2().hblkhd); }
 
 static long count_mappings(void) {
@@ -85,6 +101,7 @@ int main(int count, char** arguments) {
   succeeds(camshaft_options_set_shape(options, "x", (int64_t[]){8, 100}, 2));
   fails_with(camshaft_options_set(options, "threads", "many"), "give a number");
   fails_with(camshaft_options_set(options, "speed", "fast"), "there is no option");
+  build_with_chosen_outputs(arguments[2]);
   build_and_save(arguments, options);
 
   const int cycles = atoi(arguments[5]);

@@ -18,6 +18,7 @@ FUNCTION(CamshaftError*, camshaft_load_plugin, const char*)
 FUNCTION(CamshaftError*, camshaft_options_create, CamshaftOptions**)
 FUNCTION(CamshaftError*, camshaft_options_set, CamshaftOptions*, const char*, const char*)
 FUNCTION(CamshaftError*, camshaft_options_set_shape, CamshaftOptions*, const char*, const int64_t*, int32_t)
+FUNCTION(CamshaftError*, camshaft_options_add_output, CamshaftOptions*, const char*)
 FUNCTION(void, camshaft_options_free, CamshaftOptions*)
 FUNCTION(CamshaftError*, camshaft_engine_build, const char*, const CamshaftOptions*, CamshaftEngine**)
 FUNCTION(CamshaftError*, camshaft_engine_build_from_bytes, const void*, size_t, const CamshaftOptions*,

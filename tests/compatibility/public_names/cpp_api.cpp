@@ -76,7 +76,8 @@ void building(const std::string& text) {
                            .effort = 1,
                            .tuning_limit_seconds = 1,
                            .notes = {{"key", "text"}},
-                           .keep_fp32 = {"node"}};
+                           .keep_fp32 = {"node"},
+                           .outputs = {"logits"}};
   const RuntimeOptions runtime{.device = Device{},
                                .threads = 1,
                                .specialize_repeated_shapes = false,
