@@ -32,6 +32,8 @@ ModelSyntax read_model_file(const std::string& path, Reading reading = Reading::
 /// External data is looked for in `folder`, and refused if that is empty.
 ModelSyntax read_model_bytes(std::string_view bytes, const std::string& folder, Reading reading = Reading::kToImport,
                              std::span<const std::string> outputs = {});
+/// The files that hold a model's weights, even if it has faults: a part of it may yet be built.
+std::vector<std::string> list_external_files(std::string_view bytes, ExternalData external_data);
 FunctionSyntax read_function(onnx::FunctionProto& proto);
 /// As in tensor_file.h. It also lists the file of the tensor's external data, if it has any.
 NamedTensor read_tensor_file(const std::string& path, std::vector<std::string>& external_files);

@@ -436,6 +436,14 @@ ModelSyntax read_model_bytes(std::string_view bytes, const std::string& folder, 
                     outputs);
 }
 
+std::vector<std::string> list_external_files(std::string_view bytes, ExternalData external_data) {
+  onnx::ModelProto proto = parse_model(bytes, "the model");
+  Reader reader(std::move(external_data));
+  reader.read_graph(*proto.mutable_graph());
+  for (auto& function : *proto.mutable_functions()) reader.read_function(function);
+  return reader.external_files();
+}
+
 std::vector<TypeSyntax> infer_output_types(std::string_view bytes) {
   onnx::ModelProto proto = parse_model(bytes, "the deferred part");
   try {

@@ -80,6 +80,8 @@ void read_input_option(const std::string& option, std::span<const IoSpec> inputs
     name = option.substr(0, separator);
   } else if (inputs.size() == 1) {
     name = inputs[0].name;
+  } else if (name.empty() && std::ranges::count(inputs, false, &IoSpec::is_optional) == 1) {
+    name = std::ranges::find(inputs, false, &IoSpec::is_optional)->name;
   } else if (name.empty()) {
     throw Error(fmt::format("the model has {} inputs, and {} is not given a name", inputs.size(), option),
                 "write NAME=FILE");

@@ -17,7 +17,9 @@ std::vector<std::string> external_files_of(const ModelSource& model) {
   try {
     // A pipe can be read only once.
     if (!model.path.empty() && (!fs::is_regular_file(model.path, ignored) || is_engine_file(model.path))) return {};
-    return model.read().external_files;
+    if (!model.path.empty()) return list_external_files(map_file(model.path).bytes, ExternalData::beside(model.path));
+    if (model.data_folder.empty()) return {};
+    return list_external_files(model.bytes, ExternalData::in_folder(model.data_folder));
   } catch (const Error&) {
     return {};
   }

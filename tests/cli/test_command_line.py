@@ -48,7 +48,8 @@ def test_every_command_takes_chosen_outputs(camshaft, tmp_path):
         ("h", A.tolist()),
     ]
     camshaft("verify", "cut.onnx", "--engine", "cut.engine", "--device", "cpu")
-    camshaft("bench", "cut.onnx", *chosen, "--duration", "0", "--warm-up", "0")
+    np.save(tmp_path / "a.npy", A)
+    camshaft("bench", "cut.onnx", *chosen, "--input", "a.npy", "--duration", "0", "--warm-up", "0")
     assert "Unheard" not in camshaft("inspect", "cut.onnx", *chosen).stdout
     assert "other outputs" in camshaft("run", "cut.engine", "--outputs", "h", status=1).stderr
 

@@ -1,11 +1,12 @@
 """What a batch job reads, writes and resumes, without Ray."""
 
 import numpy as np
+import onnx
 import pytest
 from serving_models import LOOKUP, SOFTMAX_OVER_ROWS, TABLE
 
 import camshaft
-from small_models import ARITHMETIC, identity, save_with_data
+from small_models import ARITHMETIC, identity, parse, save_with_data
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -24,9 +25,9 @@ def output(tmp_path):
     return tmp_path / "out"
 
 
-def run(model, source, output, max_rows=4, identity="model"):
+def run(model, source, output, max_rows=4, identity="model", outputs=None):
     """Gives the work that was found, and the failures. Every chunk is done twice, as after a lost worker."""
-    engine = camshaft.build(model, device="cpu", effort=0)
+    engine = camshaft.build(model, device="cpu", effort=0, outputs=outputs)
     file_format, work = open_job(engine, identity, source, output)
     failures = []
     for chunk in (chunk for task in work.tasks for chunk in file_format.read(task)):
@@ -99,6 +100,34 @@ def test_parquet_forms_of_a_tensor(source, output, column):
     pq.write_table(pa.table({"x": column}), source / "a.parquet")
     assert run(identity("float[n, 2, 2]"), source / "a.parquet", output)[1] == []
     assert pq.read_table(output)["y"].to_pylist() == [[[1, 2], [3, 4]]]
+
+
+def test_files_need_not_hold_an_input_that_the_chosen_outputs_do_without(source, output, tmp_path):
+    model = tmp_path / "model.onnx"
+    model.write_bytes(
+        parse("g (float[n, 2] x, float[n] z) => (y) { h = Neg(x) y = Unheard(h, z) }").SerializeToString()
+    )
+    np.save(source / "a.npy", np.float32([[1, 2]]))
+    pq.write_table(pa.table({"x": [[1.0, 2.0]]}), tmp_path / "without.parquet")
+    pq.write_table(pa.table({"x": [[1.0, 2.0]], "z": [3.0]}), tmp_path / "with.parquet")
+
+    assert run(model, source, output, outputs="h")[1] == []
+    assert np.load(output / "a.npz")["h"].tolist() == [[-1, -2]]
+    for name in ("without", "with"):
+        assert run(model, tmp_path / f"{name}.parquet", tmp_path / name, outputs="h")[1] == []
+        assert pq.read_table(tmp_path / name)["h"].to_pylist() == [[-1, -2]]
+
+
+def test_the_chosen_outputs_and_the_weights_of_a_damaged_model_tell_jobs_apart(tmp_path):
+    path = save_with_data(tmp_path / "a/model.onnx")
+    model = onnx.load(path, load_external_data=False)
+    model.graph.initializer.add(name="damaged", data_type=onnx.TensorProto.FLOAT, dims=[2])
+    path.write_bytes(model.SerializeToString())
+    engine = camshaft.build(path, device="cpu", outputs="y")
+    before = identify(engine, path, 1, ["y"])
+    assert before != identify(engine, path, 1, ["c"])
+    np.full(256, 2, np.float32).tofile(path.with_name(model.graph.initializer[1].external_data[0].value))
+    assert before != identify(engine, path, 1, ["y"])
 
 
 def test_jobs_that_would_go_wrong_are_refused(source, output):

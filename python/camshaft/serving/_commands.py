@@ -84,7 +84,8 @@ def _batch(options: argparse.Namespace, stop: Stop) -> int:
     with stop.interruptible():
         engine = _build_or_load(options)
         max_rows = _batching_limit(engine, options)
-        file_format, work = open_job(engine, identify(engine, options.model, max_rows), options.input, options.output)
+        identity = identify(engine, options.model, max_rows, options.outputs)
+        file_format, work = open_job(engine, identity, options.input, options.output)
     for message in [*work.notes, *(f"skipped {failure}" for failure in work.unreadable_folders)]:
         _note(message)
     engine_file = engine.to_bytes()
@@ -117,6 +118,7 @@ def _build_or_load(options: argparse.Namespace) -> Engine:
             options.model,
             device=device,
             precision=options.precision or "fp32",
+            outputs=options.outputs or None,
             shapes=dict(options.shape) or None,
             threads=options.threads,
             effort=options.effort,
@@ -124,6 +126,8 @@ def _build_or_load(options: argparse.Namespace) -> Engine:
     engine = camshaft.load(options.model, device=device, threads=options.threads)
     if options.precision not in (None, engine.precision):
         raise Error(f"{options.model} was built in {engine.precision}\n  remedy: leave --precision out")
+    if options.outputs and options.outputs != [output.name for output in engine.outputs]:
+        raise Error(f"{options.model} was built with other outputs\n  remedy: leave --outputs out")
     return engine
 
 
@@ -191,6 +195,7 @@ def _add_shared_options(command: argparse.ArgumentParser) -> None:
     add("--replicas", type=_count, help="copies of the engine; by default one for each GPU, or else for each node")
     add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="auto takes GPUs if Ray has any")
     add("--precision", choices=["fp32", "tf32", "fp16", "bf16"], help="how far the arithmetic may depart from fp32")
+    add("--outputs", action="append", default=[], metavar="TENSOR", help="one to give in place of the model's outputs")
     add("--shape", type=_shape, action="append", default=[], metavar="NAME=1x3x224x224", help="a shape to tune for")
     add("--effort", type=int, choices=range(4), default=2, help="how many candidates to time for each kernel")
     add("--threads", type=_count, help="the most threads that a run on the CPU uses")

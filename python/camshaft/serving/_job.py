@@ -57,9 +57,11 @@ def _check_output_names(files: Sequence[Path]) -> None:
             raise Error(f"the output of {file} would be among the job's temporary files\n  remedy: rename it")
 
 
-def identify(engine: Engine, model: Path, joined_rows: int) -> str:
+def identify(engine: Engine, model: Path, joined_rows: int, chosen_outputs: Sequence[str] = ()) -> str:
     """All that decides a job's results, but for their last digits."""
     words = [*(_digest(path) for path, _ in _core.model_files(os.fsencode(model), b"", b"")), engine.precision]
+    if chosen_outputs:
+        words.append(f"giving {list(chosen_outputs)!a}")
     if joined_rows > 1 and obstacle_to_batching(engine, "auto"):
         words.append(f"joining up to {joined_rows} rows")
     return " ".join(words) + "\n"
@@ -81,7 +83,7 @@ def _claim(output_folder: Path, model_identity: str) -> None:
         marker.write_text(model_identity)
     if not marker.exists() or marker.read_text() != model_identity:
         raise Error(
-            f"{output_folder} holds files that this model, with these weights, precision and batching, did not write\n"
+            f"{output_folder} holds files that this model, with these weights and options, did not write\n"
             "  remedy: choose a new or empty folder"
         )
     (output_folder / UNFINISHED_FOLDER).mkdir(exist_ok=True)

@@ -8,14 +8,14 @@ import numpy as np
 
 from camshaft import Engine, Error
 from camshaft.serving._items import CHUNK_BYTES, Item, Work, written_atomically
-from camshaft.serving._rows import Arrays, as_float32_if_foreign
+from camshaft.serving._rows import Arrays, as_float32_if_foreign, required_inputs
 
 _FILES_PER_TASK = 64
 
 
 class NumpyFiles:
     def __init__(self, engine: Engine, folder: Path, output_folder: Path) -> None:
-        self._input_names = [spec.name for spec in engine.inputs]
+        self._input_names = [spec.name for spec in required_inputs(engine)]
         self._folder = folder
         self._output_folder = output_folder
 

@@ -64,7 +64,8 @@ class ParquetFiles:
 
     def _row_group_sizes(self, file: str) -> list[int]:
         with pq.ParquetFile(self._folder / file) as source:
-            if missing := [spec.name for spec in self._inputs if spec.name not in source.schema_arrow.names]:
+            columns = source.schema_arrow.names
+            if missing := [spec.name for spec in self._inputs if spec.name not in columns and not spec.is_optional]:
                 raise ValueError(f"it has no columns named {missing}")
             return [source.metadata.row_group(i).num_rows for i in range(source.num_row_groups)]
 
@@ -94,12 +95,14 @@ class ParquetFiles:
             metadata = source.metadata.row_group(group.index)
             values_bytes = 8 * sum(metadata.column(i).num_values for i in range(metadata.num_columns))
             rows = CHUNK_BYTES * metadata.num_rows // max(values_bytes, metadata.total_byte_size, 1)
-            names = [spec.name for spec in self._inputs]
+            names = [spec.name for spec in self._inputs if spec.name in source.schema_arrow.names]
             yield from source.iter_batches(min(max(rows, 1), _MAX_CHUNK_ROWS), [group.index], names)
 
     def _item(self, file: str, row: int, cells: Any) -> Item:
         inputs = {}
         for spec in self._inputs:
+            if spec.name not in cells.schema.names:
+                continue
             try:
                 inputs[spec.name] = _to_input(cells[spec.name], spec)
             except (ValueError, pa.ArrowException) as error:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from camshaft import Engine, Error, IoSpec
-from camshaft.serving._rows import Arrays, convert_numbers
+from camshaft.serving._rows import Arrays, convert_numbers, required_inputs
 
 JSON_LENGTH_HEADER = "inference-header-content-length"
 
@@ -64,9 +64,10 @@ def decode_request(engine: Engine, body: bytes, json_length: str | None, has_bat
 
 def _decode_raw_request(engine: Engine, body: bytes, has_batch_axis: bool) -> InferRequest:
     """The body is all the elements of the only input, or its one string. Every output goes in binary."""
-    if len(engine.inputs) != 1:
-        raise ValueError(f"a raw binary request needs a model of one input, and this one has {len(engine.inputs)}")
-    spec = engine.inputs[0]
+    specs = required_inputs(engine)
+    if len(specs) != 1:
+        raise ValueError(f"a raw binary request needs a model of one input, and this one has {len(specs)}")
+    spec = specs[0]
     if spec.dtype.kind != "O" and len(body) % spec.dtype.itemsize != 0:
         raise ValueError(f'input "{spec.name}": {len(body)} bytes are not a whole number of {spec.dtype} elements')
     elements = np.array([body], spec.dtype) if spec.dtype.kind == "O" else _from_binary(memoryview(body), spec.dtype)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from camshaft import Engine, Error
+from camshaft import Engine, Error, IoSpec
 
 Arrays = Mapping[str, NDArray[Any]]
 Batching = Literal["auto", "on", "off"]
@@ -56,6 +56,11 @@ def _run(engine: Engine, inputs: Arrays) -> Arrays | Error:
 def as_float32_if_foreign(array: NDArray[Any]) -> NDArray[Any]:
     """Files have no way to name bfloat16 and the narrower types. float32 holds all their values."""
     return array.astype(np.float32) if array.dtype.type.__module__ == "ml_dtypes" else array
+
+
+def required_inputs(engine: Engine) -> list[IoSpec]:
+    """Those that are not optional, or all if every one is. If there is just one, its value needs no name."""
+    return [spec for spec in engine.inputs if not spec.is_optional] or engine.inputs
 
 
 def require_tensors(engine: Engine) -> None:
