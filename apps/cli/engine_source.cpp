@@ -18,7 +18,8 @@ void EngineSource::declare(Options& options, const std::string& model_help) {
   options.insert(
       options.end(),
       {{"model", &path_, "FILE", model_help},
-       {"--device", &device_, "auto|cpu|cuda[:N]", "Where to run. auto takes a GPU if one is usable"},
+       {"--device", &device_, "auto|cpu|cuda[:N]|sm_NN",
+        "Where to run. auto takes a GPU if one is usable. sm_86, say, builds for a GPU that is not here"},
        {"--precision", &precision_, "fp32|tf32|fp16|bf16", "How far the arithmetic may depart from fp32, the default"},
        {"--keep-fp32", &build_.keep_fp32, "NODE",
         "A node to keep in fp32: its name, its operator, or a pattern with *"},
@@ -54,9 +55,9 @@ BuildOptions EngineSource::build_options() const {
 
 RuntimeOptions EngineSource::runtime_options() const {
   if (threads_ < 0) throw UsageError("--threads cannot be negative");
-  return {.device = as_usage([&] { return parse_device(device_); }),
-          .threads = threads_,
-          .check_overflow = !skips_overflow_check_};
+  RuntimeOptions runtime{.threads = threads_, .check_overflow = !skips_overflow_check_};
+  as_usage([&] { set_device(runtime, device_); });
+  return runtime;
 }
 
 Engine EngineSource::open(const std::string& path, bool is_engine) const {
@@ -76,7 +77,7 @@ Engine EngineSource::open(const std::string& path, bool is_engine) const {
                 "leave --outputs out, or build again from the ONNX model");
   }
   note(fmt::format("{} {} in {:.2f} s: {} on {} ({})", is_engine ? "loaded" : "built", path, display.elapsed_seconds(),
-                   precision, to_string(engine.device()), engine.device_description()));
+                   precision, engine.device_name(), engine.device_description()));
   return engine;
 }
 

@@ -52,8 +52,9 @@ void print_steps(const std::vector<StepReport>& steps) {
   fmt::print("\n");
   for (const StepReport& step : steps) {
     ++counts[step.kind];
-    fmt::print("{:<9}{:{}}{}{}{}{}{}{}\n", step.kind, "", 2 * step.depth, step.operation,
+    fmt::print("{:<9}{:{}}{}{}{}{}{}{}{}\n", step.kind, "", 2 * step.depth, step.operation,
                step.results.empty() ? "" : " -> ", step.results,
+               step.tactic.empty() || step.kind != "kernel" ? "" : fmt::format("  [{}]", step.tactic),
                step.calls > 0 ? fmt::format("  {:.4f} ms", step.milliseconds) : "", step.nodes.empty() ? "" : "  from ",
                describe_nodes(step));
   }

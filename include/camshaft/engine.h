@@ -44,6 +44,8 @@ class Engine {
 
   const BuildOptions& build_options() const;
   Device device() const;
+  /// "cpu", "cuda:N", or such as "sm_86" if it was planned for an architecture and so cannot run.
+  std::string device_name() const;
   std::string device_description() const;
   /// The work of a run at any shape, in order.
   std::vector<StepReport> steps() const;

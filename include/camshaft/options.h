@@ -43,6 +43,9 @@ struct RuntimeOptions {
   ProgressCallback progress;
   /// Whether an fp16 build tries the model on generated inputs, briefly and on the CPU, and warns of an overflow.
   bool check_overflow = true;
+  /// Plans for any GPU of this compute capability, such as 86, in place of `device`. That needs no GPU. The engine can
+  /// be inspected and saved, and runs only once it has been loaded again.
+  std::optional<int> architecture;
 };
 
 /// What goes into an engine. Its file records all of this.

@@ -23,8 +23,10 @@ struct StepReport {
   std::string precision;   ///< The element type of a product's or convolution's operands, or else of its first result.
   std::vector<int> reads;  ///< The steps whose results it needs, by position in the same list.
 
-  // Only a profile has these. A step in a loop gives its total over all trips.
+  /// How a kernel ran. Outside a profile, only a GPU's kernels have one: the first that they will try.
   std::string tactic;
+
+  // Only a profile has these. A step in a loop gives its total over all trips.
   int64_t calls = 0;
   double milliseconds = 0;
   double bytes = 0;  ///< Read and written, counting each element once.

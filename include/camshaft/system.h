@@ -1,5 +1,6 @@
 #pragma once
 
+#include <camshaft/options.h>
 #include <camshaft/tensor.h>
 
 #include <optional>
@@ -13,6 +14,8 @@ namespace camshaft {
 std::string to_string(Device device);
 /// Reads "cpu", "cuda" or "cuda:N". "auto" gives nothing, and any other text is an error.
 std::optional<Device> parse_device(std::string_view text);
+/// Sets the options' `device` from what parse_device() reads, or their `architecture` from a text such as "sm_86".
+void set_device(RuntimeOptions& options, std::string_view text);
 
 struct DeviceInfo {
   Device device;

@@ -96,7 +96,9 @@ RuntimeOptions runtime_options(std::string_view device, int threads, bool specia
     check_signals();
     if (!progress.is_none()) with_gil([&] { call_python(progress, stage, done, total); });
   };
-  return {parse_device(device), threads, specialize, report};
+  RuntimeOptions options{.threads = threads, .specialize_repeated_shapes = specialize, .progress = report};
+  set_device(options, device);
+  return options;
 }
 
 BuildOptions build_options(std::string_view precision, const nb::list& hints, int effort, double tuning_limit) {
@@ -171,7 +173,7 @@ void bind_engine(nb::module_& module) {
              return obstacle ? nb::object(to_python(*obstacle)) : nb::none();
            })
       .def("precision", [](Self self) { return name_of(self.engine().build_options().precision); })
-      .def("device", [](Self self) { return to_string(self.engine().device()); });
+      .def("device", [](Self self) { return self.engine().device_name(); });
   bind_raw_context(module);
   bind_factories(module);
   bind_inspect(module);

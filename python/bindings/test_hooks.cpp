@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "engine/backends.h"
 #include "engine/input_checker.h"
 #include "engine/planner.h"
 #include "engine/ports.h"
@@ -51,14 +50,6 @@ void verify(nb::handle source, bool optimize, std::string_view precision) {
   verify_graph(*import_model(source, optimize, precision).graph);
 }
 
-int64_t compile_offline(nb::handle source, std::string_view precision, int architecture) {
-  const Model model = import_model(source, /*optimize=*/true, precision);
-  Planner planner(cuda_module().open_offline(architecture), {.precision = parse_precision(precision)}, {});
-  const std::vector<StepInfo> steps = without_gil([&] { return planner.plan(*model.graph)->steps(); });
-  return std::count_if(steps.begin(), steps.end(),
-                       [](const StepInfo& step) { return step.kind == StepInfo::Kind::kKernel; });
-}
-
 }  // namespace
 
 void bind_test_hooks(nb::module_& module) {
@@ -66,7 +57,6 @@ void bind_test_hooks(nb::module_& module) {
   module.def("interpret", interpret, arg("model"), arg("inputs"), arg("optimize") = false, arg("precision") = "fp32");
   module.def("graph_text", graph_text, arg("model"), arg("optimize") = true, arg("precision") = "fp32");
   module.def("verify", verify, arg("model"), arg("optimize") = true, arg("precision") = "fp32");
-  module.def("compile_offline", compile_offline, arg("model"), arg("precision") = "fp32", arg("architecture") = 90);
 }
 
 }  // namespace camshaft::python

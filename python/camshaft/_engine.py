@@ -103,7 +103,8 @@ def build(
     """Compiles an ONNX model, given as a path, its bytes or a ModelProto.
 
     Args:
-        device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if one is usable and otherwise the CPU.
+        device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if one is usable and otherwise the CPU. An architecture
+            such as "sm_86" needs no GPU, and gives an engine that is only to be inspected or saved.
         precision: How far the arithmetic may depart from float32. Inputs and outputs keep the model's types.
         outputs: The tensors to give, in this order, in place of the model's outputs. Inner ones will do. What they do
             not need is never imported, and an input that they do not need becomes optional.

@@ -44,7 +44,7 @@ class IoSpec:
 
 @dataclass(frozen=True)
 class Step:
-    """One piece of an engine's work. Only a profile fills in the fields from `tactic` to `floor_milliseconds`."""
+    """One piece of an engine's work. Only a profile fills in the fields from `calls` to `floor_milliseconds`."""
 
     kind: str
     """One of kernel, view, shape, host, control and read_dim."""

@@ -99,7 +99,7 @@ T parse_number(std::string_view name, std::string_view text) {
 
 void set_option(CamshaftOptions& options, std::string_view name, std::string_view value) {
   if (name == "device") {
-    options.runtime.device = parse_device(value);
+    set_device(options.runtime, value);
   } else if (name == "precision") {
     options.build.precision = parse_precision(value);
   } else if (name == "threads") {

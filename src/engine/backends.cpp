@@ -54,6 +54,7 @@ std::shared_ptr<Backend> open_backend(const RuntimeOptions& options) {
   if (options.threads < 0) {
     throw Error(fmt::format("the number of threads is {}", options.threads), "give 1 or more, or 0 for all processors");
   }
+  if (options.architecture) return cuda_module().open_offline(*options.architecture);
   if (options.device) {
     return options.device->is_cpu() ? make_cpu_backend(options.threads) : cuda_module().open(options.device->index);
   }

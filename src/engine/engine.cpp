@@ -1,4 +1,5 @@
 #include <camshaft/engine.h>
+#include <camshaft/system.h>
 
 #include <cstring>
 
@@ -143,6 +144,10 @@ int Engine::input_index(std::string_view name) const { return index_of(inputs(),
 int Engine::output_index(std::string_view name) const { return index_of(outputs(), name, "output"); }
 const BuildOptions& Engine::build_options() const { return planned_->options(); }
 Device Engine::device() const { return planned_->backend().device(); }
+std::string Engine::device_name() const {
+  const std::optional<int> architecture = planned_->architecture();
+  return architecture ? "sm_" + std::to_string(*architecture) : to_string(device());
+}
 std::string Engine::device_description() const { return planned_->backend().device_name(); }
 void Engine::wait_for_tuning() const { planned_->specializer().wait_until_idle(); }
 

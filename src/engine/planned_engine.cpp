@@ -13,7 +13,7 @@ namespace camshaft {
 namespace {
 
 PlannedFor target_of(const Backend& backend) {
-  return {.release = std::string(version()), .is_gpu = !backend.device().is_cpu(), .device = backend.device_name()};
+  return {.release = std::string(version()), .is_gpu = !backend.device().is_cpu(), .device = backend.planned_device()};
 }
 
 bool is_same_target(const PlannedFor& a, const PlannedFor& b) { return a.device == b.device && a.release == b.release; }
@@ -23,7 +23,7 @@ std::string why_plans_differ(const PlannedFor& then, const PlannedFor& now) {
   if (then.release != now.release) {
     return fmt::format("it was built by Camshaft {}, and this is {}", then.release, now.release);
   }
-  return "its plans were made with other versions of the device's libraries";
+  return "it lacks plans for these versions of the device's libraries";
 }
 
 /// Says, once, that a loaded engine's plans do not serve here. Plans from the disk cache spare both work and message.
@@ -48,10 +48,15 @@ PlannedEngine::PlannedEngine(Model model, EngineRecord record, std::shared_ptr<B
     : planner_(std::move(backend), std::move(record.options), std::move(record.plans)),
       checker_(model.inputs, planner_.backend().device()),
       inputs_(specs_of(model.inputs)),
-      outputs_(specs_of(model.outputs)) {
+      outputs_(specs_of(model.outputs)),
+      architecture_(runtime.architecture) {
   std::vector<SymbolValues> hints;
   for (const ShapeHint& hint : options().shapes) hints.push_back(checker_.check_hint(hint));
-  if (record.planned_for) announce_replanning(*record.planned_for, planner_);
+  if (record.planned_for) {
+    // Another release's plans may not serve, and new ones are best made for the very card.
+    if (record.planned_for->release == version()) planner_.backend().adopt_plans_for(record.planned_for->device);
+    announce_replanning(*record.planned_for, planner_);
+  }
   // Loading must not take up the tuning that the build's time limit cut short.
   planner_.allow_timing(!record.planned_for || !is_same_target(*record.planned_for, target_of(planner_.backend())));
 
@@ -84,7 +89,8 @@ StepReport report_of(const StepInfo& step) {
                     .operation = step.operation,
                     .results = join(step.results, ", ", [](const Type& type) { return to_string(type); }),
                     .precision = std::string(step.precision ? name_of(*step.precision) : ""),
-                    .reads = step.reads};
+                    .reads = step.reads,
+                    .tactic = step.tactic};
   for (const OriginRef& origin : step.origins) report.nodes.push_back({origin->name, origin->op_type});
   return report;
 }

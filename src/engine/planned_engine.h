@@ -28,6 +28,8 @@ class PlannedEngine {
   const InputChecker& checker() const { return checker_; }
   const BuildOptions& options() const { return planner_.options(); }
   Backend& backend() const { return planner_.backend(); }
+  /// As in RuntimeOptions.
+  std::optional<int> architecture() const { return architecture_; }
   const std::shared_ptr<Stage>& first_stage() const { return stage_; }
   Planner& planner() { return planner_; }
   Specializer& specializer() { return *specializer_; }
@@ -50,6 +52,7 @@ class PlannedEngine {
   std::vector<IoSpec> inputs_;
   const std::vector<IoSpec> outputs_;
   std::shared_ptr<const OverwriteGuard> file_guard_;
+  const std::optional<int> architecture_;
   std::shared_ptr<Stage> stage_;
   std::unique_ptr<Specializer> specializer_;
 };

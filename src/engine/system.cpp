@@ -20,6 +20,14 @@ Finding examine_cache() {
           "set CAMSHAFT_CACHE_DIR to a writable folder"};
 }
 
+/// Such as the 1 of "cuda:1".
+std::optional<int> number_after(std::string_view prefix, std::string_view text) {
+  if (!text.starts_with(prefix)) return std::nullopt;
+  int number = 0;
+  const auto [end, error] = std::from_chars(text.begin() + prefix.size(), text.end(), number);
+  return error == std::errc() && end == text.end() && number >= 0 ? std::optional(number) : std::nullopt;
+}
+
 }  // namespace
 
 std::string to_string(Device device) { return device.is_cpu() ? "cpu" : fmt::format("cuda:{}", device.index); }
@@ -27,13 +35,17 @@ std::string to_string(Device device) { return device.is_cpu() ? "cpu" : fmt::for
 std::optional<Device> parse_device(std::string_view text) {
   if (text == "auto") return std::nullopt;
   if (text == "cpu") return Device{};
-  Device gpu{.kind = Device::Kind::kCuda};
-  if (text == "cuda") return gpu;
-  if (constexpr std::string_view kPrefix = "cuda:"; text.starts_with(kPrefix)) {
-    const auto [end, error] = std::from_chars(text.begin() + kPrefix.size(), text.end(), gpu.index);
-    if (error == std::errc() && end == text.end() && gpu.index >= 0) return gpu;
-  }
-  throw Error(fmt::format("\"{}\" is not a device", text), "choose auto, cpu, cuda, or cuda:N for GPU number N");
+  if (text == "cuda") return Device{Device::Kind::kCuda};
+  if (const std::optional<int> index = number_after("cuda:", text)) return Device{Device::Kind::kCuda, *index};
+  throw Error(fmt::format("\"{}\" is not a device", text),
+              "choose auto, cpu, cuda, or cuda:N for GPU number N. To build or inspect for a GPU that is not here, "
+              "give its architecture, such as sm_86");
+}
+
+void set_device(RuntimeOptions& options, std::string_view text) {
+  const std::optional<int> architecture = number_after("sm_", text);
+  options.device = architecture ? std::nullopt : parse_device(text);
+  options.architecture = architecture;
 }
 
 std::vector<DeviceInfo> devices() {

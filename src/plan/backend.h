@@ -34,6 +34,8 @@ class Kernel {
   virtual ~Kernel() = default;
   /// Not called when every output is empty. Inputs may be.
   virtual std::shared_ptr<const Launch> prepare(const Bindings& bindings) const = 0;
+  /// The tactic that it tries first, for people. Empty if that is not known before the shape is.
+  virtual std::string likeliest_tactic() const { return {}; }
 };
 
 /// A position in one of the blocks of memory that Schedule::run is given.
@@ -107,6 +109,11 @@ class Backend {
   virtual Device device() const = 0;
   /// Such as "NVIDIA H100 80GB HBM3".
   virtual std::string device_name() const = 0;
+  /// What its plans are made for: the device, or any of its architecture.
+  virtual std::string planned_device() const { return device_name(); }
+  /// If `planned_device` stands for any device of this one's architecture, plans from now on as for that, so as to find
+  /// the plans that were made with no device. It is called before anything is lowered.
+  virtual void adopt_plans_for(std::string_view /*planned_device*/) {}
   virtual std::optional<PeakRates> peak_rates() const { return std::nullopt; }
   /// The memory that all its kernels' constants now take, if it keeps count.
   virtual std::optional<size_t> weight_bytes() const { return std::nullopt; }
@@ -138,7 +145,7 @@ struct CudaModule {
   /// The driver, GPUs and libraries. It never fails.
   std::vector<Finding> (*examine)();
   /// A back end that needs NVRTC but no driver. It lowers, and compiles each group's likeliest tactic for an
-  /// architecture such as 90, into the plan cache. It cannot run anything.
+  /// architecture such as 90, into the plan cache. It cannot run anything. Fails with the architectures that it knows.
   std::shared_ptr<Backend> (*open_offline)(int architecture);
 };
 

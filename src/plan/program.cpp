@@ -36,7 +36,12 @@ Program::Program(const Graph& graph, std::shared_ptr<Backend> backend, const Pla
 Program::~Program() = default;
 
 std::vector<StepInfo> Program::steps() const {
-  return describe_steps(*plan_, std::vector<bool>(plan_->steps.size(), true));
+  std::unordered_map<const KernelGroup*, std::string> tactics;
+  for (size_t i = 0; i < plan_->kernels.size(); ++i)
+    tactics[plan_->kernel_groups[i]] = plan_->kernels[i]->likeliest_tactic();
+  std::vector<StepInfo> steps = describe_steps(*plan_, std::vector<bool>(plan_->steps.size(), true));
+  for (size_t i = 0; i < steps.size(); ++i) steps[i].tactic = tactics[plan_->steps[i].group];
+  return steps;
 }
 
 size_t Program::weight_bytes() const {

@@ -30,6 +30,7 @@ struct StepInfo {
   /// Of a product's, convolution's or attention's operands, or else of the first result.
   std::optional<DType> precision;
   std::vector<int> reads;  ///< The steps whose results it needs, by position in the same list.
+  std::string tactic;      ///< Kernel::likeliest_tactic().
 };
 
 /// Such as "kernel" or "host".

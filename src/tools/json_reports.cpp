@@ -1,6 +1,5 @@
 #include "tools/json_reports.h"
 
-#include <camshaft/system.h>
 #include <camshaft/version.h>
 
 #include <nlohmann/json.hpp>
@@ -30,7 +29,7 @@ Json json_of(const std::vector<IoSpec>& specs) {
 Json json_of(const Engine& engine, const std::string& path) {
   return {{"camshaft", version()},
           {"model", path},
-          {"device", to_string(engine.device())},
+          {"device", engine.device_name()},
           {"device_description", engine.device_description()},
           {"precision", name_of(engine.build_options().precision)},
           {"tuned_shapes", engine.build_options().shapes},
@@ -52,6 +51,7 @@ Json json_of(const StepReport& step) {
                {"nodes", json_of_nodes(step.nodes)},
                {"precision", step.precision},
                {"reads", step.reads}};
+  if (!step.tactic.empty()) json["tactic"] = step.tactic;
   if (step.calls == 0) return json;
   json.update({{"tactic", step.tactic},
                {"calls", step.calls},

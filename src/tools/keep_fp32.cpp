@@ -98,6 +98,7 @@ class Trials {
       : source_(source), options_(std::move(options)), runtime_(runtime), samples_(samples) {
     options_.effort = 0;
     options_.shapes.clear();
+    runtime_.architecture.reset();  // The trials have to run, so they take the best device that is here.
     runtime_.progress = nullptr;
     runtime_.specialize_repeated_shapes = false;
     runtime_.check_overflow = false;

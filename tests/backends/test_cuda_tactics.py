@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import camshaft
+from backends.offline import compile_for
 from backends.operator_cases import CASES
 from backends.operator_cases.case import case as make_case
 from backends.operator_cases.case import weight
@@ -19,12 +20,12 @@ BY_NAME = {case.name: case for case in CASES}
 SAMPLE = ("normalized_pointwise", "excited_any_image", "random_product_0", "attention_padded_keys")
 
 
-@pytest.mark.parametrize("architecture", [75, 80, 86, 87, 89, 100, 120])
+@pytest.mark.parametrize("architecture", [75, 80, 86, 87, 89, 100, 103, 110, 120, 121])
 def test_other_gpus_get_plans_without_the_hopper_kernels(architecture, tmp_path, monkeypatch):
     monkeypatch.setenv("CAMSHAFT_DUMP_KERNELS", str(tmp_path))
     monkeypatch.setenv("CAMSHAFT_CACHE_DIR", str(tmp_path / "plans"))
     for name in SAMPLE:
-        assert _core.compile_offline(BY_NAME[name].model("fp16"), "fp16", architecture) > 0
+        assert compile_for(BY_NAME[name].model("fp16"), "fp16", architecture) > 0
     sources = [path.read_text() for path in tmp_path.glob("*.cu")]
     assert sources
     assert not any("hopper" in source for source in sources)
@@ -34,7 +35,7 @@ def test_other_gpus_get_plans_without_the_hopper_kernels(architecture, tmp_path,
 def test_grouped_and_transposed_convolutions_reach_the_hopper_kernel(name, tmp_path, monkeypatch):
     monkeypatch.setenv("CAMSHAFT_DUMP_KERNELS", str(tmp_path))
     monkeypatch.setenv("CAMSHAFT_CACHE_DIR", "")
-    _core.compile_offline(BY_NAME[name].model("fp16"), "fp16")
+    compile_for(BY_NAME[name].model("fp16"), "fp16")
     source = "".join(path.read_text() for path in tmp_path.glob("*.cu"))
     assert f"kIsGrouped = {int(name.startswith('grouped'))};" in source
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import camshaft
+from backends.offline import compile_for
 from backends.operator_cases import CASES
 from backends.operator_cases.indexing import BAD_INDEX_CASES
 from camshaft import _core
@@ -96,7 +97,7 @@ def one_variant_of_each_case():
 
 @pytest.mark.parametrize(("case", "precision", "fixed_size"), list(one_variant_of_each_case()))
 def test_cuda_kernels_compile(case, precision, fixed_size):
-    kernel_count = _core.compile_offline(case.model(precision, fixed_size), precision)
+    kernel_count = compile_for(case.model(precision, fixed_size), precision)
     assert kernel_count > 0 or case.name in ONLY_VIEWS
 
 
@@ -105,4 +106,4 @@ def test_cuda_kernels_compile_for_huge_tensors_on_the_oldest_gpus(name):
     """Over 2^31 elements take 64-bit indices, and Turing lacks the newer instructions."""
     (case,) = (case for case in CASES if case.name == name)
     model = case.model("fp16", {**case.sizes[-1], "n": 2**31 + 8})
-    assert _core.compile_offline(model, "fp16", architecture=75) > 0
+    assert compile_for(model, "fp16", architecture=75) > 0

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import camshaft
+from backends.offline import compile_for
 from backends.operator_cases import CASES
 from backends.test_operators import ONLY_VIEWS, SCALABLE
-from camshaft import _core
 from compatibility.fake_driver import build_fake_driver
 
 PACKAGE = Path(camshaft.__file__).parent
@@ -39,7 +39,7 @@ def kernels_to_compile():
 
 @pytest.mark.parametrize(("case", "precision", "architecture"), list(kernels_to_compile()))
 def test_general_kernels_compile(case, precision, architecture, nvrtc12):
-    assert _core.compile_offline(case.model(precision), precision, architecture) > 0
+    assert compile_for(case.model(precision), precision, architecture) > 0
 
 
 @pytest.fixture

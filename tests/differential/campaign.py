@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from camshaft import Error, _core
+from backends.offline import compile_for
+from camshaft import Error
 from differential.generator import generate
 from differential.judge import Fault, check
 from differential.shrink import shrink
@@ -44,7 +45,7 @@ def check_case(case, settings, enter=lambda stage: None):
         return check(case, settings.device, settings.effort, enter)
     enter("compiler")
     try:
-        return Counter({("compiler", "kernels"): _core.compile_offline(case.model, case.precision)})
+        return Counter({("compiler", "kernels"): compile_for(case.model, case.precision)})
     except Error as error:
         raise Fault("compiler", str(error)) from None
 

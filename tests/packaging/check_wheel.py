@@ -107,6 +107,7 @@ def test_an_extra_brings_nvidias_libraries(extra, architecture, tmp_path):
         assert path and Path(path[1]).resolve().is_relative_to(installation.packages / "nvidia"), report
 
     installation.variables.pop("LD_LIBRARY_PATH", None)
-    script = f"import camshaft; print(camshaft._core.compile_offline('digits/digits.onnx', 'fp16', {architecture}))"
+    engine = f"camshaft.build('digits/digits.onnx', precision='fp16', device='sm_{architecture}')"
+    script = f"import camshaft; print(sum(step.kind == 'kernel' for step in {engine}.steps()))"
     assert int(installation.python(script)) > 0
     shutil.rmtree(installation.packages)

@@ -97,6 +97,7 @@ int main(int count, char** arguments) {
   EXPECT(count == 6);
   CamshaftOptions* options;
   succeeds(camshaft_options_create(&options));
+  succeeds(camshaft_options_set(options, "device", "sm_86"));  // The next setting replaces it.
   succeeds(camshaft_options_set(options, "device", arguments[4]));
   succeeds(camshaft_options_set_shape(options, "x", (int64_t[]){8, 100}, 2));
   fails_with(camshaft_options_set(options, "threads", "many"), "give a number");

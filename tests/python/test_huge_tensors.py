@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import camshaft
+from backends.offline import compile_for
 from backends.operator_cases.case import case, data, integers, weight
 from backends.test_operators import assert_close
 from camshaft import _core
@@ -72,6 +73,6 @@ def test_a_lanes_position_is_computed_in_64_bits(tmp_path, monkeypatch):
     """The stride fits in an int, and the last lane's position does not. This needs NVRTC, but no GPU."""
     monkeypatch.setenv("CAMSHAFT_DUMP_KERNELS", str(tmp_path))
     monkeypatch.setenv("CAMSHAFT_CACHE_DIR", "")
-    _core.compile_offline(case("columns", "y = Transpose(x)", x="u8[8,400000000]").model())
+    compile_for(case("columns", "y = Transpose(x)", x="u8[8,400000000]").model())
     source = "".join(path.read_text() for path in tmp_path.glob("*.cu"))
     assert set(re.findall(r"(int64_t\(lane\)|lane) \* \d{9}", source)) == {"int64_t(lane)"}

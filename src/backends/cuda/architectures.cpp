@@ -1,5 +1,7 @@
 #include "backends/cuda/architectures.h"
 
+#include <algorithm>
+
 namespace camshaft::cuda {
 namespace {
 
@@ -27,6 +29,8 @@ constexpr Architecture kArchitectures[] = {
 }  // namespace
 
 std::span<const Architecture> known_architectures() { return kArchitectures; }
+
+bool is_known_architecture(int number) { return std::ranges::count(kArchitectures, number, &Architecture::number) > 0; }
 
 Architecture architecture_of(int number) {
   Architecture found = kArchitectures[0];

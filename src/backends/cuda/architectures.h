@@ -33,6 +33,7 @@ struct Architecture {
 
 /// Oldest first.
 std::span<const Architecture> known_architectures();
+bool is_known_architecture(int number);
 /// An unknown architecture is taken for the last known one before it, less what cannot be inherited.
 Architecture architecture_of(int number);
 

@@ -40,6 +40,12 @@ const Nvrtc& nvrtc(int newest_cuda) {
   return newest_cuda == kNewestCuda ? nvrtc_up_to<kNewestCuda>() : nvrtc_up_to<kOldestCuda>();
 }
 
+std::pair<int, int> version_of(const Nvrtc& api) {
+  std::pair<int, int> version;
+  api.nvrtcVersion(&version.first, &version.second);
+  return version;
+}
+
 using HeaderSet = std::set<const EmbeddedHeader*>;
 
 void collect_includes(std::string_view source, HeaderSet& headers) {
@@ -107,9 +113,7 @@ std::string compile_to_cubin(const std::string& name, const std::string& source,
 
 std::string describe_nvrtc(int newest_cuda) {
   const Nvrtc& api = nvrtc(newest_cuda);
-  int major = 0;
-  int minor = 0;
-  api.nvrtcVersion(&major, &minor);
+  const auto [major, minor] = version_of(api);
   return fmt::format("{}.{} ({})", major, minor, api.library.path());
 }
 
@@ -117,9 +121,11 @@ DeviceFunction::DeviceFunction(std::string name, std::string source, int archite
     : name_(std::move(name)),
       source_(std::move(source)),
       architecture_(architecture),
-      // A driver loads the code of any NVRTC up to its own major version, so a saved engine needs none.
-      key_(fmt::format("cubin sm_{} cuda{} {}", architecture, newest_cuda_for(architecture),
-                       fingerprint_with_headers(source_))) {}
+      fingerprint_(fingerprint_with_headers(source_)) {}
+
+std::string DeviceFunction::key(int cuda) const {
+  return fmt::format("cubin sm_{} cuda{} {}", architecture_, cuda, fingerprint_);
+}
 
 std::shared_ptr<DeviceFunction> DeviceFunction::of(std::string name, std::string source, int architecture) {
   struct Registry {
@@ -134,23 +140,40 @@ std::shared_ptr<DeviceFunction> DeviceFunction::of(std::string name, std::string
     std::erase_if(registry->functions, [](const auto& entry) { return entry.second.expired(); });
     registry->size_after_sweep = registry->functions.size();
   }
-  std::weak_ptr<DeviceFunction>& known = registry->functions[function->key_];
+  std::weak_ptr<DeviceFunction>& known = registry->functions[function->key(kNewestCuda)];
   if (auto existing = known.lock()) return existing;
   known = function;
   return function;
 }
 
+bool DeviceFunction::recall(PlanCache& cache) {
+  // A driver loads the code of any NVRTC up to its own major version, so a saved engine needs none.
+  for (int cuda = newest_cuda_for(architecture_); cuda >= kOldestCuda; --cuda) {
+    std::optional<std::string> cached = cache.find(key(cuda));
+    if (!cached) continue;
+    if (cubin_.empty()) std::tie(cubin_, cubin_cuda_) = std::pair(*std::move(cached), cuda);
+    return true;
+  }
+  return false;
+}
+
+void DeviceFunction::compile_if_absent() {
+  if (!cubin_.empty()) return;
+  cubin_ = compile_to_cubin(name_, source_, architecture_);
+  cubin_cuda_ = version_of(nvrtc(newest_cuda_for(architecture_))).first;
+}
+
 void DeviceFunction::compile(PlanCache* cache) {
   const std::lock_guard lock(mutex_);
-  if (cubin_.empty() && cache != nullptr) cubin_ = cache->find(key_).value_or("");
-  if (cubin_.empty()) cubin_ = compile_to_cubin(name_, source_, architecture_);
+  if (cubin_.empty() && cache != nullptr) recall(*cache);
+  compile_if_absent();
 }
 
 void DeviceFunction::save(PlanCache& cache) {
-  const std::optional<std::string> cached = cache.find(key_);
   const std::lock_guard lock(mutex_);
-  if (cubin_.empty()) cubin_ = cached ? *cached : compile_to_cubin(name_, source_, architecture_);
-  if (!cached) cache.store(key_, cubin_);
+  if (recall(cache)) return;
+  compile_if_absent();
+  cache.store(key(cubin_cuda_), cubin_);
 }
 
 CUfunction DeviceFunction::load(const Gpu& gpu, unsigned shared_bytes) {

@@ -33,12 +33,19 @@ class DeviceFunction {
     CUfunction function = nullptr;
     unsigned shared_bytes = 0;
   };
+  /// Of code that the NVRTC of this major version of CUDA made.
+  std::string key(int cuda) const;
+  /// Sets `cubin_` if it is empty and `cache` has code that the driver loads. Returns whether the cache has.
+  bool recall(PlanCache& cache);
+  void compile_if_absent();
+
   std::string name_;
   std::string source_;
   int architecture_;
-  std::string key_;
+  std::string fingerprint_;
   std::mutex mutex_;
   std::string cubin_;
+  int cubin_cuda_ = 0;
   std::unordered_map<unsigned long long, Loaded> loaded_;  ///< By context.
 };
 

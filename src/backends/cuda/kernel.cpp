@@ -45,6 +45,8 @@ class CudaKernel : public Kernel {
     return launch;
   }
 
+  std::string likeliest_tactic() const override { return choice_->preferred().name(); }
+
  private:
   std::shared_ptr<Gpu> gpu_;
   std::shared_ptr<TacticChoice> choice_;
@@ -167,7 +169,8 @@ std::vector<std::unique_ptr<Kernel>> make_kernels(std::span<const KernelGroup* c
   for (const auto& choice : choices) {
     needed.push_back(&choice->preferred());
     if (!gpu) {
-      for (const Tactic* tactic : choice->candidates(options.effort < 3 ? 0 : 3)) needed.push_back(tactic);
+      for (const Tactic* tactic : options.effort < 3 ? choice->fallbacks() : choice->candidates(options.effort))
+        needed.push_back(tactic);
     }
   }
   compile_all(needed, options);

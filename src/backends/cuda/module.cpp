@@ -15,10 +15,24 @@ class CudaBackend : public Backend {
  public:
   /// With no `gpu`, it can only compile.
   CudaBackend(std::shared_ptr<Gpu> gpu, Target target)
-      : gpu_(std::move(gpu)), target_(std::move(target)), rules_(target_) {}
+      : gpu_(std::move(gpu)), target_(std::move(target)), planned_device_(target_.name), rules_(target_) {}
 
   Device device() const override { return {Device::Kind::kCuda, gpu_ ? gpu_->index() : 0}; }
-  std::string device_name() const override { return target_.name; }
+  std::string device_name() const override { return gpu_ ? gpu_->target().name : target_.name; }
+  std::string planned_device() const override { return planned_device_; }
+
+  /// Kernels' sources and their ranking follow the number of multiprocessors, so another number would miss the plans.
+  /// They are right on any number.
+  void adopt_plans_for(std::string_view planned_device) override {
+    if (!gpu_ || !is_known_architecture(target_.architecture)) return;
+    Target typical = typical_target(target_.architecture);
+    if (planned_device != typical.name || typical.max_shared_bytes > target_.max_shared_bytes) return;
+    planned_device_ = typical.name;
+    // What is timed from now on must not pass for a choice among the card's own tactics.
+    typical.name = fmt::format("{} as {}", target_.name, typical.name);
+    target_ = std::move(typical);
+  }
+
   std::optional<PeakRates> peak_rates() const override { return gpu_ ? peak_rates_of(gpu_->index()) : std::nullopt; }
   std::optional<size_t> weight_bytes() const override {
     return gpu_ ? std::optional(gpu_->uploaded_bytes()) : std::nullopt;
@@ -38,12 +52,17 @@ class CudaBackend : public Backend {
 
  private:
   const std::shared_ptr<Gpu>& present_gpu() const {
-    if (!gpu_) throw Error("this back end was opened with no GPU, and can only compile");
+    if (!gpu_) {
+      throw Error(
+          fmt::format("an engine cannot run on sm_{}, which is an architecture and not a device", target_.architecture),
+          "save it and load it on such a card, or choose the device cuda or cpu");
+    }
     return gpu_;
   }
 
   std::shared_ptr<Gpu> gpu_;
   Target target_;
+  std::string planned_device_;
   CudaFusionRules rules_;
 };
 
@@ -79,10 +98,7 @@ std::shared_ptr<Backend> open(int device_index) {
 }
 
 std::shared_ptr<Backend> open_offline(int architecture) {
-  const Target target{.name = fmt::format("sm_{}", architecture),
-                      .architecture = architecture,
-                      .multiprocessors = architecture_of(architecture).typical_multiprocessors,
-                      .max_shared_bytes = architecture_of(architecture).max_shared_kib << 10};
+  const Target target = typical_target(architecture);
   require_supported(target);
   return std::make_shared<CudaBackend>(nullptr, target);
 }

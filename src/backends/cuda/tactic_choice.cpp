@@ -59,11 +59,15 @@ std::vector<const Tactic*> TacticChoice::candidates(int effort) const {
   constexpr int kOfFirstKind[] = {1, 2, 6, kMostOfOneKind};
   constexpr int kOfOtherKinds[] = {0, 1, 2, kMostOfOneKind};
   effort = std::clamp(effort, 0, 3);
+  return first_few(kOfFirstKind[effort], kOfOtherKinds[effort]);
+}
+
+std::vector<const Tactic*> TacticChoice::first_few(int of_first_kind, int of_other_kinds) const {
   std::unordered_map<std::string, int> taken;
   std::vector<const Tactic*> chosen;
   for (const auto& tactic : tactics_) {
     const std::string kind = tactic->kind();
-    const int most = (kind == preferred().kind() ? kOfFirstKind : kOfOtherKinds)[effort];
+    const int most = kind == preferred().kind() ? of_first_kind : of_other_kinds;
     if (tactic.get() != general_ && taken[kind]++ < most) chosen.push_back(tactic.get());
   }
   chosen.push_back(general_);

@@ -24,6 +24,8 @@ class TacticChoice {
   const Tactic& general() const { return *general_; }
   /// The first few of each kind, and the general path last.
   std::vector<const Tactic*> candidates(int effort) const;
+  /// The first of each kind. Which of them a card ends up with depends on its libraries and on the shapes.
+  std::vector<const Tactic*> fallbacks() const { return first_few(1, 1); }
 
   /// Prefers what the cache recorded at this effort or a higher one, if it did.
   bool recall(int effort);
@@ -34,6 +36,7 @@ class TacticChoice {
   Prepared prepare(const Gpu& gpu, const Bindings& bindings);
 
  private:
+  std::vector<const Tactic*> first_few(int of_first_kind, int of_other_kinds) const;
   void prefer(const std::function<bool(const Tactic&)>& is_it);
   bool needs_wide_indices(const Bindings& bindings, const Ints& symbol_values) const;
 

@@ -19,4 +19,7 @@ struct Target {
   Architecture features() const { return architecture_of(architecture); }
 };
 
+/// A typical card, which stands for all of its architecture. Fails with the architectures that are known.
+Target typical_target(int architecture);
+
 }  // namespace camshaft::cuda

@@ -59,7 +59,9 @@ void errors() {
   have_type<std::string>(to_string(diagnostic));
 }
 
-void machine(const DeviceInfo& info, const Finding& finding) {
+void machine(const DeviceInfo& info, const Finding& finding, RuntimeOptions& runtime) {
+  set_device(runtime, "sm_86");
+  have_type<std::optional<int>>(runtime.architecture);
   have_type<std::string>(to_string(info.device), info.description, finding.subject, finding.found, finding.remedy);
   have_type<std::optional<Device>>(parse_device("auto"));
   have_type<std::vector<DeviceInfo>>(devices());
@@ -91,7 +93,7 @@ void building(const std::string& text) {
 void engines(const Engine& engine, const std::vector<Shape>& shapes) {
   engine.save("path");
   engine.wait_for_tuning();
-  have_type<std::string>(engine.to_bytes(), engine.device_description());
+  have_type<std::string>(engine.to_bytes(), engine.device_name(), engine.device_description());
   have_type<std::vector<IoSpec>>(engine.inputs(), engine.outputs());
   have_type<int>(engine.input_index("x"), engine.output_index("y"));
   have_type<std::vector<std::optional<Shape>>>(engine.output_shapes(shapes));
