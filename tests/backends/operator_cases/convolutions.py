@@ -29,6 +29,7 @@ EPILOGUES = {
     "then_mean": "y = Relu(c) m = GlobalAveragePool(y) z = Mul(y, m)",
 }
 POOLS = {
+    "large_window": ("2,8,11,9", "kernel_shape=[5,7], pads=[2,1,0,3]"),
     "stem": ("2,16,15,15", "kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]"),
     "rounded_up": ("1,3,9,10", "kernel_shape=[2,3], strides=[2,2], ceil_mode=1"),
     "dilated": ("1,5,11,9", "kernel_shape=[3,2], dilations=[2,3], pads=[2,0,1,1]"),
@@ -138,6 +139,12 @@ CASES = [
         f"r = Relu(x) p = AveragePool<kernel_shape=[3,3], {SAME}, count_include_pad=1>(r) y = Sub(p, x)",
         x="f32[n,8,h,w]",
         sizes=IMAGES,
+    ),
+    case(
+        "pool_large_dilated_window",
+        "p = MaxPool<kernel_shape=[5,5], dilations=[2,1], pads=[4,2,4,2]>(x) y = Neg(p)",
+        x="f32[n,12,h,w]",
+        sizes="n=1 h=1 w=1; n=2 h=13 w=6",
     ),
     case("pool_positions", "y, i = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)", x="f32[2,3,6,8]"),
     *[

@@ -149,4 +149,22 @@ CASES = [
         )
         for mode in ("nearest", "linear", "cubic")
     ],
+    case(
+        "transposed_in_tiles",
+        "t = Transpose<perm=[0,3,1,2]>(x)  y = Mul(t, scale)  u = Transpose<perm=[0,2,3,1]>(z)  v = Tanh(u)",
+        x="f32[n,h,9,c]",
+        z="f32[n,c,h,5]",
+        scale="f32[c,1,1]",
+        sizes="n=1 h=1 c=1; n=2 h=8 c=32; n=3 h=15 c=45",
+    ),
+    *(
+        case(f"transposed_in_tiles_{dtype}", "y = Transpose<perm=[0,2,1]>(x)", x=f"{dtype}[2,70,33]")
+        for dtype in ("bool", "u8", "i64", "f64")
+    ),
+    case(
+        "transposed_in_tiles_from_parts",
+        "s = Sigmoid(scores)  rows = Concat<axis=2>(boxes, s)  y = Transpose<perm=[0,2,1]>(rows)",
+        boxes="f32[2,130,4]",
+        scores="f32[2,130,80]",
+    ),
 ]

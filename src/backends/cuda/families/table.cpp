@@ -4,7 +4,8 @@ namespace camshaft::cuda {
 
 // Each is defined in its own folder.
 extern const Family kAttentionFamily, kCublasFamily, kCudnnFamily, kDepthwiseFamily, kHopperAttentionFamily,
-    kHopperProductFamily, kIrregularFamily, kLoopFamily, kReduceFamily, kRowsFamily, kTiledProductFamily, kWindowFamily;
+    kHopperProductFamily, kIrregularFamily, kLoopFamily, kReduceFamily, kRowsFamily, kTiledProductFamily,
+    kTransposeFamily, kWindowFamily;
 
 namespace {
 
@@ -21,7 +22,8 @@ constexpr const Family* kFamilies[] = {
     &kRowsFamily,             // Softmax and the norms
     &kReduceFamily,           // Reductions and moments
     &kIrregularFamily,        // Scatter, scans, sort and NMS
-    &kLoopFamily,             // Groups with no anchor
+    &kTransposeFamily,        // Groups with no anchor that change the layout
+    &kLoopFamily,             // The general path of all with none
 };
 
 }  // namespace

@@ -70,7 +70,7 @@ Outcome lay_out_depthwise_weights(Rewriter& rewriter, Value root) {
   return rewriter.replace(root, rebuild(root.node(), {root.operand(0), view}, root.dims()));
 }
 
-Rules product_rewrites(const Target& target) {
+Rules reshaping_rules(const Target& target) {
   Rules rules;
   for (const Family* family : all_families()) {
     if (family->rewrites != nullptr) std::ranges::move(family->rewrites(target), std::back_inserter(rules));
@@ -91,7 +91,7 @@ Rules product_rewrites(const Target& target) {
 void lower_for_cuda(Graph& graph, const Target& target) {
   const CudaFusionRules families(target);
   expand_composites(graph, [&](const Node& node) { return families.claims(node); });
-  apply_rules_once(graph, product_rewrites(target));
+  apply_rules_once(graph, reshaping_rules(target));
   simplify(graph);
   if (apply_rules(graph, {{"pad_channels", pad_channels}})) simplify(graph);
   // Last, since simplifying would undo them.

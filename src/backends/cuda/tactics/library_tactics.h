@@ -17,9 +17,12 @@ struct LibraryJob {
   bool allow_tf32 = false;
 };
 
+/// How a library can store its result.
+enum class LibraryResult : uint8_t { kDense, kStridedRows };
+
 /// Proposes a few algorithms with as much of the epilogue as they can take, and fewer with none of it. What is left
 /// runs as a generated kernel.
-void propose_library_tactics(const Request& request, const std::function<std::unique_ptr<Tactic>(LibraryJob)>& make,
-                             Tactics& tactics);
+void propose_library_tactics(const Request& request, LibraryResult stores,
+                             const std::function<std::unique_ptr<Tactic>(LibraryJob)>& make, Tactics& tactics);
 
 }  // namespace camshaft::cuda

@@ -216,7 +216,8 @@ std::string describe_cublas() {
 void propose(const Request& request, Tactics& tactics) {
   if (!request.product->a_place || !request.product->b_place) return;
   propose_library_tactics(
-      request, [](LibraryJob job) { return std::make_unique<CublasTactic>(std::move(job)); }, tactics);
+      request, LibraryResult::kStridedRows,
+      [](LibraryJob job) { return std::make_unique<CublasTactic>(std::move(job)); }, tactics);
 }
 
 bool supports(const Anchor& anchor) {

@@ -31,15 +31,13 @@ struct Geometry {
   Ints input, weights, output;
   Ints strides, dilations, pads_before, pads_after;
   bool is_transposed = false;
-  /// Elements from one pixel to the next.
-  int64_t input_pitch = 0, output_pitch = 0;
+  int64_t input_pitch = 0;  ///< Elements from one pixel to the next.
 
   std::string describe() const {
-    const bool is_dense = input_pitch == input.back() && output_pitch == output.back();
     return join(std::vector{input, weights, output, strides, dilations, pads_before, pads_after}, ";",
                 [](const Ints& ints) { return join(ints, ","); }) +
            (is_transposed ? ";transposed" : "") +
-           (is_dense ? "" : fmt::format(";pitches {},{}", input_pitch, output_pitch));
+           (input_pitch == input.back() ? "" : fmt::format(";pitch {}", input_pitch));
   }
 };
 
@@ -54,8 +52,7 @@ std::optional<Geometry> geometry_of(const LibraryJob& job, const Bindings& bindi
                  bindings.evaluate(window.pads_before),
                  bindings.evaluate(window.pads_after),
                  product.convolution->is_transposed,
-                 bindings.evaluate(product.a_place.value().leading_stride),
-                 bindings.evaluate(job.result.row_stride.value())};
+                 bindings.evaluate(product.a_place.value().leading_stride)};
   if (element_count(sizes.input) == 0) return std::nullopt;
   const Ints& wide = sizes.is_transposed ? sizes.output : sizes.input;
   const Ints& narrow = sizes.is_transposed ? sizes.input : sizes.output;
@@ -133,7 +130,7 @@ Descriptor describe_graph(cudnnHandle_t handle, const Geometry& sizes, const Lib
   int remaining = (epilogue.residual ? 1 : 0) + (epilogue.bias ? 1 : 0) + (epilogue.relu ? 1 : 0);
   const auto next_tensor = [&] {
     const int after = remaining--;
-    return after == 0 ? describe_tensor(kOutput, dtype, sizes.output, sizes.output_pitch)
+    return after == 0 ? describe_tensor(kOutput, dtype, sizes.output)
                       : describe_tensor(kFirstVirtual + after, DType::kFloat32, sizes.output);
   };
   Descriptor current = next_tensor();
@@ -295,8 +292,10 @@ class CudnnTactic : public Tactic {
 
 void propose(const Request& request, Tactics& tactics) {
   if (!request.product->a_place) return;
+  // Its engines that leave gaps between the result's pixels take twice as long, which is more than a copy costs.
   propose_library_tactics(
-      request, [](LibraryJob job) { return std::make_unique<CudnnTactic>(std::move(job)); }, tactics);
+      request, LibraryResult::kDense, [](LibraryJob job) { return std::make_unique<CudnnTactic>(std::move(job)); },
+      tactics);
 }
 
 bool supports(const Anchor& anchor) {

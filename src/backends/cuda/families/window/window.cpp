@@ -1,9 +1,12 @@
 // Pools, and the general path of depthwise convolutions.
+#include <algorithm>
+
 #include "backends/cuda/families/family.h"
 #include "backends/cuda/product/window_taps.h"
 #include "backends/cuda/tactics/generated_tactic.h"
 #include "base/dtypes.h"
 #include "base/text.h"
+#include "ir/builder.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -62,6 +65,24 @@ void propose(const Request& request, Tactics& tactics) {
                                        .threads = kThreads}}));
 }
 
+/// The maximum over a large window is that of its rows' maxima, which takes far fewer taps.
+Outcome separate_max_pool(Rewriter& rewriter, Value root) {
+  constexpr int64_t kLeastSide = 5;
+  if (root.op() != Op::kPool || root.rank() != 4 || combiner_of(root.node()) != Combiner::kMax)
+    return Outcome::no_match();
+  const Window window = window_of(root.node());
+  if (std::ranges::min(window.size) < kLeastSide || window.strides != Ints{1, 1}) return Outcome::no_match();
+  Value pooled = root.operand(0);
+  for (const int left_alone : {0, 1}) {
+    Window line = window;
+    line.size[left_alone] = 1;
+    line.pads_before[left_alone] = line.pads_after[left_alone] = 0;
+    pooled = pool(pooled, line, Combiner::kMax);
+    pooled.node().set_dtype(0, left_alone == 0 ? root.operand(0).dtype() : root.dtype());
+  }
+  return rewriter.replace(root, pooled);
+}
+
 }  // namespace
 
 extern const Family kWindowFamily{
@@ -72,6 +93,10 @@ extern const Family kWindowFamily{
     .computes_operand = [](const Anchor& anchor, int operand) { return anchor.is(Op::kPool) || operand == 1; },
     .reads_strided = reads_image,
     .takes_epilogue = true,
+    .rewrites =
+        [](const Target& /*target*/) {
+          return Rules{{"separate_max_pool", separate_max_pool}};
+        },
 };
 
 }  // namespace camshaft::cuda
