@@ -188,6 +188,7 @@ class StagingFolder {
 
 /// A model that was renamed still reads the data file of its old name, which the output's may equal.
 void refuse_to_replace_original(const ModelSyntax& model, const SimplifyRequest& request, const std::string& output) {
+  if (request.output_path == request.path) return;  // The caller asks for it in place.
   std::vector<SourceFile> files{{request.path, "the model"}};
   for (const std::string& path : model.external_files)
     files.push_back({path, "the file that holds the original's weights"});

@@ -85,7 +85,7 @@ def test_inputs(command):
         "verify m.onnx --inputs small.inputs.npz --reduce small.onnx",
         "inspect m.onnx --verification npy/y.npy --html npy/y.npy",
         "simplify m.onnx pb/x --input pb/input_0.pb",
-        "trtexec --loadEngine=m.engine --saveEngine=m.engine",
+        "trtexec --loadEngine=m.engine --saveEngine=./m.engine",
         "trtexec --loadEngine=m.engine --loadInputs=x:pb/x.data --exportLayerInfo=pb/x.data",
     ],
 )
@@ -112,16 +112,28 @@ def test_an_earlier_output_beside_the_sources_is_replaced():
 
 
 @pytest.mark.parametrize(
-    "arguments", ["m.onnx", "hard", "npy/x.npy 1 --input-data-path x:npy/x.npy", "inner --save-as"]
+    "arguments", ["symbolic", "hard", "npy/x.npy 1 --input-data-path x:npy/x.npy", "inner --save-as"]
 )
 def test_onnxsim(arguments):
     assert_refused(f"m.onnx {arguments}", [sys.executable, "-m", "camshaft.compat.onnxsim"])
 
 
+def test_one_path_given_twice_is_rewritten_in_place():
+    def assert_whole(engine):
+        np.testing.assert_array_equal(engine.run({"x": X})["y"], X + 3)
+
+    camshaft.simplify("m.onnx", "m.onnx")
+    assert_whole(camshaft.build("m.onnx", device="cpu"))
+    subprocess.run([sys.executable, "-m", "camshaft.compat.onnxsim", "m.onnx", "m.onnx"], check=True)
+    assert_whole(camshaft.build("m.onnx", device="cpu"))
+    subprocess.run([NATIVE, "trtexec", "--loadEngine=m.engine", "--saveEngine=m.engine", "--skipInference"], check=True)
+    assert_whole(camshaft.load("m.engine", device="cpu"))
+
+
 def test_python_functions():
     before = contents()
     calls = [
-        lambda: camshaft.simplify("m.onnx", "m.onnx"),
+        lambda: camshaft.simplify("m.onnx", "symbolic"),
         lambda: camshaft.simplify("m.onnx", "hard"),
         lambda: camshaft.simplify("m.onnx", "inner"),
         lambda: camshaft.simplify(Path("m.onnx").read_bytes(), "symbolic", data_folder="."),

@@ -60,7 +60,8 @@ BuildOptions build_options_from(const Flags& flags) {
 
 void check_outputs(const Flags& flags) {
   if (flags.has("onnx")) protect_model(flags.text("onnx"));
-  protect_file(flags.text("loadEngine"), "the engine");
+  // Saving an engine under its own name only adds plans to it.
+  if (flags.text("loadEngine") != flags.text("saveEngine")) protect_file(flags.text("loadEngine"), "the engine");
   for (const auto& [pattern, path] : parse_named_list(flags.text("loadInputs"))) protect_file(path, "an input");
   if (flags.has("saveEngine")) check_output_path(flags.text("saveEngine"));
   for (const char* flag : {"exportOutput", "exportTimes", "exportProfile", "exportLayerInfo"}) {

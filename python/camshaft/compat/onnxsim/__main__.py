@@ -50,6 +50,8 @@ def print_difference(before: onnx.ModelProto, after: onnx.ModelProto) -> None:
 def refuse_to_replace_sources(arguments: argparse.Namespace, output: str) -> None:
     model, *weights = _core.model_files(os.fsencode(arguments.input_model), b"", b"")
     files = [model, *((path, "the file that holds the original's weights") for path, _ in weights)]
+    if arguments.output_model == arguments.input_model:  # The caller asks for it in place.
+        files = []
     files += [(os.fsencode(item.rpartition(":")[2]), "an input") for item in arguments.input_data_path]
     if arguments.custom_lib:
         files.append((os.fsencode(arguments.custom_lib), "the library"))
