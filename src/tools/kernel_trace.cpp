@@ -31,20 +31,18 @@ class Trace {
   std::vector<KernelCheck> check_against(const Model& model, const Tensors& arguments) {
     std::vector<KernelCheck> kernels;
     std::vector<Counterpart> counterparts;
-    ValueMap<int> makers;
+    ValueMap<std::vector<int>> makers;
     for (const auto& [step, report] : steps_) {
       const KernelGroup& group = *step.group;
       const std::optional<double> own_error = replay(step);
-      if (step.kind == StepInfo::Kind::kView && makers.contains(group.inputs[0])) {
-        makers[group.outputs[0]] = makers.at(group.inputs[0]);
-      }
+      std::vector<int> sources;
+      for (const Value input : group.inputs) std::ranges::copy(makers[input], std::back_inserter(sources));
+      if (step.kind == StepInfo::Kind::kView) makers[group.outputs[0]] = sources;
       if (step.kind == StepInfo::Kind::kView || step.kind == StepInfo::Kind::kShape || group.outputs.empty()) continue;
 
       KernelCheck kernel{.operation = report.operation, .nodes = report.nodes, .own_error = own_error};
-      for (const Value input : group.inputs) {
-        if (makers.contains(input)) kernel.sources.push_back(makers.at(input));
-      }
-      for (const Value output : group.outputs) makers[output] = static_cast<int>(kernels.size());
+      kernel.sources = std::move(sources);
+      for (const Value output : group.outputs) makers[output] = {static_cast<int>(kernels.size())};
       counterparts.emplace_back(tensors_.at(group.outputs[0]));
       kernels.push_back(std::move(kernel));
     }
