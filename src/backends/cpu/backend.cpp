@@ -101,13 +101,27 @@ class CpuFusionRules final : public FusionRules {
   }
 };
 
-class CpuKernel final : public Kernel {
+/// Makes the launches of a group, and of any others that do the same work with the same constants.
+class Preparer {
  public:
-  CpuKernel(const KernelGroup& group, int threads, std::shared_ptr<PackedWeights> weights)
-      : group_(group), threads_(threads), weights_(std::move(weights)) {}
+  Preparer(const KernelGroup& group, int threads, std::shared_ptr<PackedWeights> weights)
+      : group_(group), symbols_(symbols_of(group)), threads_(threads), weights_(std::move(weights)) {}
 
-  std::shared_ptr<const Launch> prepare(const Bindings& bindings) const override {
-    Site site(group_, bindings, threads_, *weights_);
+  /// A new shape of the model is seldom new to every group, so the latest launch is kept.
+  std::shared_ptr<const Launch> prepare(Ints symbol_values) {
+    const std::scoped_lock lock(mutex_);
+    if (!latest_ || symbol_values != latest_values_) {
+      Bindings bindings;
+      for (size_t i = 0; i < symbols_.size(); ++i) bindings.bind(symbols_[i], symbol_values[i]);
+      latest_ = make_launch(bindings);
+      latest_values_ = std::move(symbol_values);
+    }
+    return latest_;
+  }
+
+ private:
+  std::shared_ptr<const Launch> make_launch(const Bindings& bindings) {
+    Site site(group_, analyses_, bindings, threads_, *weights_);
     auto launch = std::make_shared<CpuLaunch>();
     launch->tactic = choose_tactic(site);
     launch->workspace = site.workspace_bytes();
@@ -117,21 +131,46 @@ class CpuKernel final : public Kernel {
       if (group_.anchor != nullptr) elements += site.count_of(input);
     }
     launch->threads = threads_for(elements, threads_);
-
-    const std::scoped_lock lock(mutex_);
     for (const std::shared_ptr<const void>& packed : site.packed_weights()) {
       if (std::find(packed_.begin(), packed_.end(), packed) == packed_.end()) packed_.push_back(packed);
     }
     return launch;
   }
 
- private:
   const KernelGroup& group_;
+  Dims symbols_;
   int threads_;
   std::shared_ptr<PackedWeights> weights_;
-  mutable std::mutex mutex_;
-  /// Launches come and go with their shapes, so the kernel keeps the weights that they have packed.
-  mutable std::vector<std::shared_ptr<const void>> packed_;
+  std::mutex mutex_;
+  GroupAnalyses analyses_{group_};
+  /// Launches come and go with their shapes, so the weights that they have packed are kept here.
+  std::vector<std::shared_ptr<const void>> packed_;
+  Ints latest_values_;
+  std::shared_ptr<const Launch> latest_;
+};
+
+/// Equal for groups that one Preparer serves. Empty for one that reports bad indices, which it does under its own name,
+/// or that has only one shape.
+std::string likeness_of(const KernelGroup& group) {
+  const auto checks_indices = [](const Node* node) { return node->op() == Op::kGather || node->op() == Op::kScatter; };
+  if (std::ranges::any_of(group.nodes, checks_indices) || symbols_of(group).empty()) return "";
+  std::string likeness = structure_of(group);
+  for (const Value input : group.inputs) likeness += fmt::format(" {}", fmt::ptr(constant_of(input)));
+  return likeness;
+}
+
+class CpuKernel final : public Kernel {
+ public:
+  CpuKernel(const KernelGroup& group, std::shared_ptr<Preparer> preparer)
+      : symbols_(symbols_of(group)), preparer_(std::move(preparer)) {}
+
+  std::shared_ptr<const Launch> prepare(const Bindings& bindings) const override {
+    return preparer_->prepare(bindings.evaluate(symbols_));
+  }
+
+ private:
+  Dims symbols_;
+  std::shared_ptr<Preparer> preparer_;
 };
 
 class CpuBackend final : public Backend {
@@ -159,7 +198,13 @@ class CpuBackend final : public Backend {
   std::vector<std::unique_ptr<Kernel>> compile(std::span<const KernelGroup* const> groups,
                                                const PlanOptions& /*options*/) override {
     std::vector<std::unique_ptr<Kernel>> kernels;
-    for (const KernelGroup* group : groups) kernels.push_back(std::make_unique<CpuKernel>(*group, threads_, weights_));
+    std::unordered_map<std::string, std::shared_ptr<Preparer>> by_likeness;
+    for (const KernelGroup* group : groups) {
+      const std::string likeness = likeness_of(*group);
+      std::shared_ptr<Preparer>& preparer = by_likeness[likeness];
+      if (!preparer || likeness.empty()) preparer = std::make_shared<Preparer>(*group, threads_, weights_);
+      kernels.push_back(std::make_unique<CpuKernel>(*group, preparer));
+    }
     return kernels;
   }
 

@@ -27,8 +27,7 @@ std::optional<TileProgram> epilogue_of(const Site& site, DType dtype, int result
   const bool is_final = source == computed && stored.dtype() == dtype && !is_spaced(site, result);
   if (is_final || site.count_of(stored) == 0) return std::nullopt;
   return compile_tiles(site,
-                       result == 0 ? loops_over_output(site.group(), site.bindings(), dims, computed)
-                                   : loops_over(site.group(), site.bindings(), stored, dims, computed),
+                       result == 0 ? loops_over_output(site, dims, computed) : loops_over(site, stored, dims, computed),
                        {.stored = stored.dtype(), .argument = dtype, .keeps_columns = keeps_columns});
 }
 
@@ -37,7 +36,7 @@ std::optional<TileProgram> epilogue_of(const Site& site, DType dtype, int result
 Ints dense_strides(const Ints& shape) { return without_unit_axes(strides_of(shape), shape); }
 
 std::optional<InputView> input_view(const Site& site, Value operand) {
-  const std::optional<StridedView> view = strided_view(operand, site.group());
+  const std::optional<StridedView>& view = site.analyses().view_of(operand);
   if (!view) return std::nullopt;
   return InputView{*site.slot_of(view->base), site.bindings().evaluate(view->offset),
                    without_unit_axes(site.bindings().evaluate(view->strides), site.shape_of(operand))};
@@ -59,7 +58,7 @@ Reader::Reader(const Site& site, Value operand, DType dtype, const Ints& permuta
     offset_ = view->offset;
     return;
   }
-  program_ = compile_tiles(site, loops_over(site.group(), site.bindings(), operand, operand.dims(), {}), {dtype});
+  program_ = compile_tiles(site, loops_over(site, operand, operand.dims(), {}), {dtype});
 }
 
 const void* Reader::read(const Frame& frame, Range range, void* buffer) const {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/cpu/group_analyses.h"
 #include "backends/cpu/memory.h"
 #include "plan/backend.h"
 
@@ -59,10 +60,11 @@ class Tactic {
 /// A kernel group at one shape, and the resources that its tactic takes.
 class Site {
  public:
-  Site(const KernelGroup& group, const Bindings& bindings, int threads, PackedWeights& weights)
-      : group_(group), bindings_(bindings), threads_(threads), weights_(weights) {}
+  Site(const KernelGroup& group, GroupAnalyses& analyses, const Bindings& bindings, int threads, PackedWeights& weights)
+      : group_(group), analyses_(analyses), bindings_(bindings), threads_(threads), weights_(weights) {}
 
   const KernelGroup& group() const { return group_; }
+  GroupAnalyses& analyses() const { return analyses_; }
   const Node& anchor() const { return *group_.anchor; }
   const Bindings& bindings() const { return bindings_; }
   int threads() const { return threads_; }
@@ -87,6 +89,7 @@ class Site {
 
  private:
   const KernelGroup& group_;
+  GroupAnalyses& analyses_;
   const Bindings& bindings_;
   int threads_;
   PackedWeights& weights_;

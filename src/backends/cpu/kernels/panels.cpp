@@ -14,7 +14,7 @@ PanelLayout layout_of(const Site& site) {
 
 /// Whether a view shows the same matrices at every shape. A slice that moves would leave a packed copy for each place.
 bool is_fixed(const Site& site, Value operand) {
-  const StridedView view = *strided_view(operand, site.group());
+  const StridedView& view = *site.analyses().view_of(operand);
   for (int axis = 0; axis < operand.rank(); ++axis) {
     if (view.strides[axis] != Dim(0) && !operand.dim(axis).is_constant()) return false;
   }

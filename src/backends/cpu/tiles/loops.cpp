@@ -98,19 +98,16 @@ LoopNest restricted(LoopNest nest, size_t loop, Range range) {
 
 }  // namespace
 
-LoopNest loops_over(const KernelGroup& group, const Bindings& bindings, Value value, const Dims& dims, Value argument) {
-  ElementalProgram program(group);
-  if (argument) program.add_argument(argument);
-  const Dims indices = indices_over(dims);
-  const int result = dims == value.dims() ? program.element_at(value, indices)
-                                          : program.element_at_position(value, linearize(indices, dims));
-  return specialize(program, result, indices, dims, bindings);
+LoopNest loops_over(const Site& site, Value value, const Dims& dims, Value argument) {
+  const GroupAnalyses::Elements& elements = site.analyses().elements_of(value, dims, argument);
+  return specialize(elements.program, elements.result, elements.indices, dims, site.bindings());
 }
 
-LoopNest loops_over_output(const KernelGroup& group, const Bindings& bindings, const Dims& dims, Value argument) {
-  LoopNest nest = loops_over(group, bindings, group.outputs.front(), dims, argument);
+LoopNest loops_over_output(const Site& site, const Dims& dims, Value argument) {
+  const KernelGroup& group = site.group();
+  LoopNest nest = loops_over(site, group.outputs.front(), dims, argument);
   if (group.output_spacing.is_dense()) return nest;
-  const Ints strides = bindings.evaluate(group.output_spacing.strides_for(dims).value());
+  const Ints strides = site.bindings().evaluate(group.output_spacing.strides_for(dims).value());
   nest.destination = 0;
   for (size_t axis = 0; axis < dims.size(); ++axis) nest.destination += nest.indices[axis] * strides[axis];
   return nest;

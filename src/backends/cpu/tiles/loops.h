@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "backends/cpu/tactic.h"
 #include "backends/cpu/threads.h"
 #include "plan/elemental.h"
 
@@ -20,9 +21,9 @@ struct LoopNest {
 
 /// Loops over `value`'s elements in row-major order, as if it had the shape `dims`. The kernel supplies `argument`,
 /// unless that is null.
-LoopNest loops_over(const KernelGroup& group, const Bindings& bindings, Value value, const Dims& dims, Value argument);
+LoopNest loops_over(const Site& site, Value value, const Dims& dims, Value argument);
 /// As loops_over(), for the group's first output, whose elements it stores with that output's spacing.
-LoopNest loops_over_output(const KernelGroup& group, const Bindings& bindings, const Dims& dims, Value argument);
+LoopNest loops_over_output(const Site& site, const Dims& dims, Value argument);
 /// Loops over `value`'s elements in the row-major order of its transpose.
 LoopNest loops_over_transpose(const KernelGroup& group, const Bindings& bindings, Value value, const Ints& permutation);
 
