@@ -5,14 +5,13 @@ import itertools
 import random
 import statistics
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 import workloads
-from gpu.timing import median_times_ms, relative_l2, used_gpu_mib
+from gpu.timing import median_times_ms, relative_l2, used_gpu_mib, wall_time_ms
 from torch import Tensor
 
 import camshaft
@@ -28,6 +27,7 @@ class Family:
     axes: tuple[dict[int, object], ...]
     repeated: list[Shape]
     others: list[Shape]
+    in_turn: list[Shape]
 
 
 BATCH, LENGTH = torch.export.Dim("batch"), torch.export.Dim("length", max=512)
@@ -38,6 +38,7 @@ FAMILIES = {
         ({0: DYNAMIC, 2: DYNAMIC, 3: DYNAMIC},),
         [(1, 3, 224, 224), (32, 3, 224, 224)],
         list(itertools.product(range(1, 5), [3], range(97, 320, 13), range(97, 320, 13))),
+        list(itertools.product(range(1, 5), [3], range(96, 320, 16), range(96, 320, 16))),
     ),
     "bert_base": Family(
         "bert_base_b32",
@@ -45,6 +46,7 @@ FAMILIES = {
         ({0: BATCH, 1: LENGTH}, {0: BATCH, 1: LENGTH}),
         [(1, 128), (32, 128)],
         list(itertools.product(range(2, 10), range(5, 300))),
+        list(itertools.product(range(1, 9), range(8, 201))),
     ),
 }
 
@@ -57,18 +59,22 @@ def measure_new_shapes(engine: camshaft.Engine, family: Family) -> None:
     shapes = random.Random(0).sample(family.others, 1000)
     latencies, memory = [], []
     for number, shape in enumerate(shapes, start=1):
-        feeds = feeds_for(engine, family, shape)
-        torch.cuda.synchronize()
-        began = time.perf_counter()
-        engine.run(feeds)
-        torch.cuda.synchronize()
-        latencies.append((time.perf_counter() - began) * 1e3)
+        latencies.append(wall_time_ms(engine.run, feeds_for(engine, family, shape)))
         if number % 250 == 0:
             memory.append(used_gpu_mib() - torch.cuda.memory_reserved() / 2**20)
     first, *later = latencies
-    print(f"  first run {first:.1f} ms; 999 more: median {statistics.median(later):.1f}, worst {max(later):.1f} ms")
+    print(f"  first run {first:.1f} ms; 999 more: median {statistics.median(later):.2f}, worst {max(later):.1f} ms")
     growth = [round(used - memory[0]) for used in memory[1:]]
     print(f"  growth of GPU memory from 250 shapes to 500, 750 and 1,000: {growth} MiB")
+
+
+def measure_shapes_in_turn(engine: camshaft.Engine, family: Family) -> None:
+    """No shape is run often enough to be tuned in the background."""
+    all_feeds = [feeds_for(engine, family, shape) for shape in random.Random(2).sample(family.in_turn, 300)]
+    first, *later = ([wall_time_ms(engine.run, feeds) for feeds in all_feeds] for _ in range(4))
+    repeated = [[wall_time_ms(engine.run, feeds) for _ in range(8)][-1] for feeds in all_feeds]
+    times = [statistics.median(each) for each in (first, itertools.chain(*later), repeated)]
+    print("  300 shapes: {:.3f} ms at first sight, {:.3f} in turn, {:.3f} when each is repeated".format(*times))
 
 
 def measure_repeated_shape(engine: camshaft.Engine, static: camshaft.Engine, family: Family, shape: Shape) -> None:
@@ -97,6 +103,7 @@ def measure(name: str, folder: Path) -> None:
     family = FAMILIES[name]
     print(f"{name}, on {torch.cuda.get_device_name()}")
     engine = camshaft.build(folder / "dynamic.onnx", device="cuda", precision="fp16")
+    measure_shapes_in_turn(camshaft.load(engine.to_bytes(), device="cuda"), family)
     measure_new_shapes(engine, family)
 
     model = workloads.load(family.workload)[0].cuda()

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "command.h"
+#include "engine/backends.h"
 
 namespace camshaft::cli {
 namespace {
@@ -15,8 +16,7 @@ class Doctor : public Command {
       fmt::print("{:<13}{}\n", finding.subject, finding.found);
       if (!finding.remedy.empty()) fmt::print("{:<13}remedy: {}\n", "", finding.remedy);
     }
-    const std::vector<DeviceInfo> usable = devices();
-    fmt::print("\n--device auto takes {}\n", to_string(usable[usable.size() > 1 ? 1 : 0].device));
+    fmt::print("\n--device auto takes {}\n", to_string(open_backend({})->device()));
   }
 };
 

@@ -1,6 +1,7 @@
 """How both sides of the GPU benchmark are timed and checked."""
 
 import statistics
+import time
 from collections.abc import Callable, Iterable
 
 import torch
@@ -19,6 +20,15 @@ def event_times_ms(step: Step, runs: int) -> list[float]:
         end.record()
     torch.cuda.synchronize()
     return [start.elapsed_time(end) for start, end in pairs]
+
+
+def wall_time_ms(function: Callable[..., object], *arguments: object) -> float:
+    """From an idle GPU to an idle GPU."""
+    torch.cuda.synchronize()
+    began = time.perf_counter()
+    function(*arguments)
+    torch.cuda.synchronize()
+    return (time.perf_counter() - began) * 1e3
 
 
 def median_times_ms(steps: dict[str, Step]) -> dict[str, float]:

@@ -72,7 +72,8 @@ CamshaftError* camshaft_context_run(CamshaftContext* context, const CamshaftTens
                                     CamshaftTensor* outputs, size_t output_count);
 
 /// Called in a run as soon as an output's type and shape are known, which `tensor` holds. It may set `data` and
-/// `device` to `bytes` of memory that overlap no other tensor. If it leaves `data` null, the context allocates.
+/// `device` to `bytes` of memory that overlap no other output, though they may overlap inputs. If it leaves `data`
+/// null, the context allocates.
 typedef void (*CamshaftAllocator)(void* user_data, size_t output, size_t bytes, CamshaftTensor* tensor);
 /// A null allocator restores the default.
 CamshaftError* camshaft_context_set_allocator(CamshaftContext* context, CamshaftAllocator allocator, void* user_data);

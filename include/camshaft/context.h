@@ -22,8 +22,8 @@ struct OutputOptions {
   };
   Placement placement = Placement::kLikeInputs;
   /// May be empty. It is asked for each output's memory as soon as the shape is known, and may throw. It gives a tensor
-  /// of that type and element count, on the host or the device, that overlaps no input and no other output. If it gives
-  /// nothing, the context allocates as `placement` says.
+  /// of that type and element count, on the host or the device, that overlaps no other output. It may overlap inputs.
+  /// If it gives nothing, the context allocates as `placement` says.
   std::function<std::optional<Tensor>(int output, DType dtype, const Shape& shape)> allocate;
 };
 
@@ -46,14 +46,15 @@ class Context {
   /// The same by name. Optional inputs may be left out.
   NamedValues run(const NamedValues& inputs, const OutputOptions& options = {});
   /// Writes each output at the start of the caller's buffer, which has its type and at least its element count. The
-  /// results are those buffers, under the actual shapes.
+  /// results are those buffers, under the actual shapes. A buffer may overlap inputs, but not another output.
   std::vector<IoValue> run_into(std::span<const IoValue> inputs, std::span<const Tensor> buffers);
 
   /// Sends later work to the caller's cudaStream_t, where null is the default stream, after the work enqueued so far.
   /// Until then the context has a stream of its own. On the CPU, this and the next three have nothing to do.
   void set_stream(void* stream);
   void* stream() const;
-  /// Makes another cudaStream_t wait for the work enqueued so far, without making the host wait.
+  /// Makes another cudaStream_t wait for the work enqueued so far, without making the host wait. Unlike the
+  /// rest, it may be called while another thread uses the context.
   void release_to(void* stream);
   /// Waits for all enqueued work, and throws if it met an index out of range.
   void synchronize();

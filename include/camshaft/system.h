@@ -22,7 +22,8 @@ struct DeviceInfo {
   std::string description;  ///< Such as "NVIDIA H100 80GB HBM3".
 };
 
-/// The devices that engines can run on here: the CPU, then each usable GPU.
+/// The devices that engines can run on here: the CPU, then each usable GPU. It makes no CUDA context, so a card
+/// that another process holds exclusively is listed too.
 std::vector<DeviceInfo> devices();
 
 /// One fact about this machine.

@@ -29,7 +29,7 @@ nb::object export_array(const DeviceArray& array, std::optional<intptr_t> stream
   if (copy.value_or(false) || is_moved) throw nb::buffer_error("a Camshaft output is shared where it is, not copied");
   if (!array.tensor.device().is_cpu() && stream != -1) {
     void* const consumer = stream.value_or(1) == 1 ? nullptr : reinterpret_cast<void*>(*stream);
-    if (consumer != array.stream) ContextPool::Lease(*array.pool, array.stream).context().release_to(consumer);
+    if (consumer != array.stream || is_per_thread(consumer)) array.producer->release_to(consumer);
   }
   return make_capsule(array.tensor, !max_version.is_none() && nb::cast<int>(max_version[0]) >= 1);
 }
@@ -60,22 +60,35 @@ const ArrayLibrary* ArrayLibrary::of(nb::handle value) {
 }
 
 Tensor ArrayLibrary::borrow(nb::handle array, Borrowings& borrowings) const {
+  return lend(array, /*writable=*/false, borrowings).tensor;
+}
+
+LentArray ArrayLibrary::borrow_writable(nb::handle array, Borrowings& borrowings) const {
+  return lend(array, /*writable=*/true, borrowings);
+}
+
+LentArray ArrayLibrary::lend(nb::handle array, bool writable, Borrowings& borrowings) const {
   if (std::optional<Tensor> tensor = borrow_directly(array, borrowings.stream)) {
     borrowings.owners.push_back(nb::borrow(array));
-    return std::move(*tensor);
+    return {std::move(*tensor)};
   }
   std::optional<uintptr_t> chosen;
   if (borrowings.stream) chosen = reinterpret_cast<uintptr_t>(*borrowings.stream);
-  const nb::object exported = call_python(adapter_.attr("export"), array, chosen);
+  const nb::object exported = call_python(adapter_.attr("export"), array, chosen, writable);
   const nb::object capsule = exported.attr("capsule");
   borrowings.owners.push_back(capsule);
-  if (const auto stream = nb::cast<std::optional<uintptr_t>>(exported.attr("stream"))) {
-    borrowings.stream = reinterpret_cast<void*>(*stream);
+  if (const StreamChoice stream = to_stream(nb::cast<std::optional<uintptr_t>>(exported.attr("stream")))) {
+    borrowings.stream = stream;
   }
-  borrowings.crosses_streams |= nb::cast<bool>(exported.attr("crosses_streams"));
+  const bool crosses_streams = nb::cast<bool>(exported.attr("crosses_streams"));
+  borrowings.crosses_streams |= crosses_streams;
   std::optional<Tensor> tensor = borrow_dlpack(tensor_in_capsule(capsule));
-  if (!tensor) throw Error("its elements are not contiguous and row-major", "pass a contiguous copy");
-  return std::move(*tensor);
+  if (!tensor)
+    throw Error("its elements are not contiguous and row-major",
+                writable ? "give a contiguous array" : "pass a contiguous copy");
+  if (writable && !is_writable(capsule)) throw Error("it is read-only", "give a writable array");
+  return {std::move(*tensor), crosses_streams,
+          to_stream(nb::cast<std::optional<uintptr_t>>(exported.attr("home_stream")))};
 }
 
 std::optional<Tensor> ArrayLibrary::borrow_directly(nb::handle array, StreamChoice& stream) const {

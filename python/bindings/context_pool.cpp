@@ -23,28 +23,33 @@ void check_signals_now_and_then() {
 
 }  // namespace
 
-ContextPool::Slot::Slot(const Engine& engine, StreamChoice stream) : context(engine), stream(stream) {
-  context.set_interrupt_check(check_signals_now_and_then);
-  if (stream) context.set_stream(*stream);
+ContextPool::Slot::Slot(const Engine& engine, StreamChoice stream)
+    : context(std::make_shared<Context>(engine)), stream(stream) {
+  context->set_interrupt_check(check_signals_now_and_then);
+  if (stream) context->set_stream(*stream);
 }
 
 ContextPool::Slot::~Slot() {
   if (inputs_in_use.empty()) return;
   try {
-    context.synchronize();
+    context->synchronize();
   } catch (const std::exception& error) {
     log_message(LogLevel::kError, error.what());
   }
 }
 
 void ContextPool::Slot::synchronize() {
-  without_gil([this] { context.synchronize(); });
+  without_gil([this] { context->synchronize(); });
   inputs_in_use.clear();
+}
+
+bool ContextPool::Slot::serves(StreamChoice wanted) const {
+  return stream == wanted && (!is_per_thread(stream) || thread == std::this_thread::get_id());
 }
 
 ContextPool::Lease::Lease(ContextPool& pool, StreamChoice stream) : pool_(pool) {
   std::list<Slot>& idle = pool.idle_;
-  const auto found = std::find_if(idle.begin(), idle.end(), [&](const Slot& slot) { return slot.stream == stream; });
+  const auto found = std::find_if(idle.begin(), idle.end(), [&](const Slot& slot) { return slot.serves(stream); });
   if (found != idle.end()) {
     slot_.splice(slot_.begin(), idle, found);
   } else {

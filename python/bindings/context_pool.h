@@ -4,7 +4,9 @@
 #include <camshaft/error.h>
 
 #include <list>
+#include <memory>
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "held_engine.h"
@@ -15,6 +17,13 @@ namespace camshaft::python {
 /// A cudaStream_t, where null is the default stream, or nothing for a stream of the context's own.
 using StreamChoice = std::optional<void*>;
 
+inline StreamChoice to_stream(std::optional<uintptr_t> handle) {
+  return handle ? StreamChoice(reinterpret_cast<void*>(*handle)) : std::nullopt;
+}
+
+/// Whether it is cudaStreamPerThread, which is another stream in each thread.
+inline bool is_per_thread(StreamChoice stream) { return reinterpret_cast<uintptr_t>(stream.value_or(nullptr)) == 2; }
+
 /// Lends an engine's contexts to Python threads. A context stays with one stream, so that the outputs which it recycles
 /// are always reused in the order of the stream that read them. The GIL guards the pool.
 class ContextPool {
@@ -24,8 +33,11 @@ class ContextPool {
     /// Waits for the stream, without the GIL, after which no input is in use.
     void synchronize();
 
-    Context context;
+    bool serves(StreamChoice wanted) const;
+
+    const std::shared_ptr<Context> context;
     const StreamChoice stream;
+    const std::thread::id thread = std::this_thread::get_id();
     std::vector<std::vector<nb::object>> inputs_in_use;
   };
 
@@ -37,7 +49,7 @@ class ContextPool {
     Lease& operator=(const Lease&) = delete;
     ~Lease();
 
-    Context& context() { return slot_.front().context; }
+    const std::shared_ptr<Context>& context() const { return slot_.front().context; }
     /// Holds inputs whose library would reuse their memory without waiting for this stream.
     void keep_until_work_ends(std::vector<nb::object> inputs);
 
@@ -54,7 +66,7 @@ class ContextPool {
   /// Of the contexts that are not in the middle of a run.
   size_t peak_memory_bytes() const {
     size_t bytes = 0;
-    for (const Slot& slot : idle_) bytes += slot.context.peak_memory_bytes();
+    for (const Slot& slot : idle_) bytes += slot.context->peak_memory_bytes();
     return bytes;
   }
 

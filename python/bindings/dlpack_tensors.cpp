@@ -138,6 +138,11 @@ const DLTensor& tensor_in_capsule(nb::handle capsule) {
   return managed->dl_tensor;
 }
 
+bool is_writable(nb::handle capsule) {
+  const auto* managed = contents_of<DLManagedTensorVersioned>(capsule.ptr());
+  return managed == nullptr || (managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) == 0;
+}
+
 DLManagedTensorVersioned* make_managed(const Tensor& tensor) { return share<DLManagedTensorVersioned>(tensor); }
 
 nb::object make_capsule(const Tensor& tensor, bool versioned) {

@@ -19,6 +19,8 @@ DLDevice to_dlpack(Device device);
 std::optional<Tensor> borrow_dlpack(const DLTensor& source);
 /// The tensor in a capsule from __dlpack__(). The capsule is left unconsumed, and so remains its owner.
 const DLTensor& tensor_in_capsule(nb::handle capsule);
+/// False if the capsule says that its tensor is read-only, or a copy.
+bool is_writable(nb::handle capsule);
 
 /// Each holds a copy of `tensor`, until a deleter that needs no GIL is called.
 DLManagedTensorVersioned* make_managed(const Tensor& tensor);

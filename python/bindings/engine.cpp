@@ -9,6 +9,7 @@
 #include "engine/planned_engine.h"
 #include "engine/ports.h"
 #include "exchange.h"
+#include "given_outputs.h"
 #include "inspect.h"
 #include "ir/row_independence.h"
 #include "numpy_arrays.h"
@@ -17,10 +18,6 @@
 
 namespace camshaft::python {
 namespace {
-
-StreamChoice to_stream(std::optional<uintptr_t> handle) {
-  return handle ? StreamChoice(reinterpret_cast<void*>(*handle)) : std::nullopt;
-}
 
 nb::list describe(const std::vector<IoSpec>& specs) {
   const nb::object spec_type = package_attribute("_records", "IoSpec");
@@ -59,28 +56,30 @@ class PythonEngine {
   void synchronize() { pool_->synchronize(); }
   size_t peak_memory_bytes() const { return engine().weight_bytes() + pool_->peak_memory_bytes(); }
 
-  nb::dict run(nb::handle given, std::optional<uintptr_t> stream) {
+  nb::dict run(nb::handle given, std::optional<uintptr_t> stream, nb::handle given_outputs) {
     Exchange exchange(to_stream(stream));
-    const auto outputs =
-        call(exchange, given, [](Context& context, const auto& inputs) { return context.run(inputs); });
-    return exchange.give_outputs(outputs, outputs_, pool_);
+    const std::vector<IoValue> inputs = exchange.take_inputs(given, inputs_);
+    const GivenOutputs into(given_outputs, outputs_, exchange.borrowings());
+    const auto outputs = call(exchange, [&](Context& context) { return into.run(engine(), context, inputs); });
+    nb::dict by_name = exchange.give_outputs(outputs, outputs_, pool_);
+    into.add_to(by_name);
+    return by_name;
   }
 
   nb::list profile(nb::handle given, int repeats) {
     Exchange exchange;
-    return describe(
-        call(exchange, given, [&](Context& context, const auto& inputs) { return context.profile(inputs, repeats); }));
+    const std::vector<IoValue> inputs = exchange.take_inputs(given, inputs_);
+    return describe(call(exchange, [&](Context& context) { return context.profile(inputs, repeats); }));
   }
 
  private:
-  /// Calls `work(context, inputs)` without the GIL, on the stream that the inputs belong to.
+  /// Calls `work(context)` without the GIL, on the stream that the exchange's arrays belong to.
   template <class Work>
-  auto call(Exchange& exchange, nb::handle given, const Work& work)
-      -> std::invoke_result_t<Work, Context&, const std::vector<IoValue>&> {
-    const std::vector<IoValue> inputs = exchange.take_inputs(given, inputs_);
+  auto call(Exchange& exchange, const Work& work) -> std::invoke_result_t<Work, Context&> {
     Borrowings& borrowings = exchange.borrowings();
     ContextPool::Lease lease(*pool_, borrowings.stream);
-    auto result = without_gil([&] { return work(lease.context(), inputs); });
+    exchange.set_producer(lease.context());
+    auto result = without_gil([&] { return work(*lease.context()); });
     if (borrowings.crosses_streams) lease.keep_until_work_ends(std::move(borrowings.owners));
     return result;
   }
@@ -147,7 +146,7 @@ void bind_factories(nb::module_& module) {
 void bind_engine(nb::module_& module) {
   using Self = const PythonEngine&;
   nb::class_<PythonEngine>(module, "Engine")
-      .def("run", &PythonEngine::run, nb::arg("inputs").none(), nb::arg("stream").none())
+      .def("run", &PythonEngine::run, nb::arg("inputs").none(), nb::arg("stream").none(), nb::arg("outputs").none())
       .def("profile", &PythonEngine::profile)
       .def("peak_memory_bytes", &PythonEngine::peak_memory_bytes)
       .def("native", [](Self self) { return self.engine(); })

@@ -92,9 +92,9 @@ nb::object Exchange::give_tensor(const Tensor& tensor, const std::shared_ptr<Con
   const bool is_on_host = tensor.device().is_cpu();
   const ArrayLibrary* library = is_on_host ? host_library_ : device_library_;
   if (library != nullptr && has_dlpack_form(tensor.dtype())) {
-    return library->wrap({tensor, borrowings_.stream.value_or(nullptr), pool});
+    return library->wrap({tensor, borrowings_.stream.value_or(nullptr), pool, producer_});
   }
-  return to_numpy(is_on_host ? tensor : ContextPool::Lease(*pool, borrowings_.stream).context().to_host(tensor));
+  return to_numpy(is_on_host ? tensor : ContextPool::Lease(*pool, borrowings_.stream).context()->to_host(tensor));
 }
 
 }  // namespace camshaft::python

@@ -31,6 +31,8 @@ class Exchange {
                         const std::shared_ptr<ContextPool>& pool) const;
 
   Borrowings& borrowings() { return borrowings_; }
+  /// The context whose work makes the outputs that are on a GPU.
+  void set_producer(std::shared_ptr<Context> producer) { producer_ = std::move(producer); }
 
  private:
   std::vector<IoValue> take_by_name(const nb::dict& given, const NamedPorts& inputs);
@@ -40,6 +42,7 @@ class Exchange {
   nb::object give_tensor(const Tensor& tensor, const std::shared_ptr<ContextPool>& pool) const;
 
   Borrowings borrowings_;
+  std::shared_ptr<Context> producer_;
   // Of the first DLPack input on each side.
   const ArrayLibrary* host_library_ = nullptr;
   const ArrayLibrary* device_library_ = nullptr;

@@ -101,6 +101,17 @@ Tensor tensor_from_numpy(nb::handle value, const IoSpec& input, std::vector<nb::
   return borrow_elements(array, *dtype).value();
 }
 
+Tensor writable_tensor_from_numpy(nb::handle array, DType dtype) {
+  if (const nb::object given = nb::getattr(array, dtype_attribute); !given.equal(numpy_dtype(dtype))) {
+    throw Error("it is " + to_text(nb::str(given)) + ", not " + std::string(name_of(dtype)),
+                "give an array of the output's type");
+  }
+  if (!nb::cast<bool>(array.attr("flags").attr("writeable"))) throw Error("it is read-only", "give a writable array");
+  std::optional<Tensor> tensor = borrow_elements(array, dtype);
+  if (!tensor) throw Error("its elements are not contiguous, row-major and aligned", "give a contiguous array");
+  return std::move(*tensor);
+}
+
 nb::object to_numpy(const Tensor& tensor) {
   if (tensor.dtype() == DType::kString) return strings_to_numpy(tensor);
   return array_type(to_tuple(tensor.shape()), numpy_dtype(tensor.dtype()), nb::cast(HostBuffer{tensor}));

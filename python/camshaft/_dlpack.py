@@ -3,6 +3,7 @@
 A stream is a cudaStream_t as an integer, so the default stream is 0.
 """
 
+import contextlib
 import sys
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ class Export(NamedTuple):
     """The stream that the run must use."""
     crosses_streams: bool
     """Whether the library would reuse the memory without waiting for that stream."""
+    home_stream: int | None = None
+    """The library's current stream, if it is known."""
 
 
 def stream_handle(stream: Any) -> int:
@@ -40,19 +43,24 @@ class Adapter:
     def __init__(self, namespace: Any) -> None:
         self.namespace = namespace
 
-    def export(self, array: Any, stream: int | None) -> Export:
-        array = self.contiguous(array)
+    def export(self, array: Any, stream: int | None, writable: bool) -> Export:
+        array = self.detached(array) if writable else self.contiguous(self.detached(array))
         if not _is_on_gpu(array):
-            return Export(array.__dlpack__(), stream, crosses_streams=False)
+            return Export(self.capsule(array, None, writable), stream, crosses_streams=False)
         current = self.current_stream(array)
         if stream is None:
             stream = current or 0
-        return Export(self.capsule_on(array, stream), stream, crosses_streams=stream != current)
+        return Export(
+            self.capsule(array, stream or _LEGACY_DEFAULT_STREAM, writable), stream, stream != current, current
+        )
 
     def wrap(self, output: Any) -> Any:
         if self.namespace is not None:
             return self.namespace.from_dlpack(output)
         return output if _is_on_gpu(output) else np.from_dlpack(output)
+
+    def detached(self, array: Any) -> Any:
+        return array
 
     def contiguous(self, array: Any) -> Any:
         return array
@@ -60,20 +68,27 @@ class Adapter:
     def current_stream(self, array: Any) -> int | None:
         return None
 
-    def capsule_on(self, array: Any, stream: int) -> object:
-        return array.__dlpack__(stream=stream or _LEGACY_DEFAULT_STREAM)
+    def capsule(self, array: Any, stream: int | None, writable: bool) -> object:
+        options = {} if stream is None else {"stream": stream}
+        if writable:  # Only DLPack 1 can say that an array is read-only.
+            with contextlib.suppress(TypeError):
+                return array.__dlpack__(max_version=(1, 0), **options)
+        return array.__dlpack__(**options)
 
 
 class TorchAdapter(Adapter):
+    def detached(self, array: Any) -> Any:
+        return array.detach()
+
     def contiguous(self, array: Any) -> Any:
-        return array.detach().contiguous()
+        return array.contiguous()
 
     def current_stream(self, array: Any) -> int | None:
         return stream_handle(self.namespace.cuda.current_stream(array.device))
 
-    def capsule_on(self, array: Any, stream: int) -> object:
-        with self.namespace.cuda.device(array.device):  # torch exports only from its current device.
-            return super().capsule_on(array, stream)
+    def capsule(self, array: Any, stream: int | None, writable: bool) -> object:
+        with self.namespace.cuda.device_of(array):  # torch exports only from its current device.
+            return super().capsule(array, stream, writable)
 
 
 class CupyAdapter(Adapter):

@@ -1,5 +1,6 @@
 """Building, loading and running engines."""
 
+import atexit
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -27,6 +28,9 @@ class Engine:
 
     def __init__(self, core: _core.Engine) -> None:
         self._core = core
+        # Exit handlers run last first, and one that was registered earlier may destroy the engine's CUDA context.
+        atexit.unregister(_core.stop_background_work)
+        atexit.register(_core.stop_background_work)
         self.inputs: list[IoSpec] = core.inputs()
         self.outputs: list[IoSpec] = core.outputs()
         self.device: str = core.device()
@@ -39,14 +43,17 @@ class Engine:
         inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
         return f"<camshaft.Engine {inputs} -> {outputs}, {self.precision} on {self.device}>"
 
-    def run(self, inputs: Inputs, *, stream: Any = None) -> dict[str, Any]:
+    def run(self, inputs: Inputs, *, outputs: Mapping[str, Any] | None = None, stream: Any = None) -> dict[str, Any]:
         """Runs the model on inputs by name, or in the graph's order, and gives the outputs by name, in order.
 
         A sequence is a list, and an empty optional is None. NumPy arrays give NumPy arrays. GPU tensors give tensors of
         their own library, with no copy to the host and no waiting: the work goes to `stream`, which defaults to that
         library's current one.
+
+        `outputs` gives arrays to write outputs into, by name, each contiguous and of its output's type and shape. They
+        may share memory with the inputs, and are themselves returned.
         """
-        return self._core.run(inputs, None if stream is None else stream_handle(stream))
+        return self._core.run(inputs, None if stream is None else stream_handle(stream), outputs)
 
     def output_shapes(self, input_shapes: Sequence[Sequence[int]]) -> list[tuple[int, ...] | None]:
         """Each output's shape, given each input's, in the graph's order. One that depends on data is None."""

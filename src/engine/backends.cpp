@@ -1,6 +1,5 @@
 #include "engine/backends.h"
 
-#include <camshaft/system.h>
 #include <dlfcn.h>
 #include <fmt/format.h>
 #include <unistd.h>
@@ -32,15 +31,28 @@ const CudaModule* load_cuda_module() {
 
 bool machine_has_gpu() { return access("/dev/nvidiactl", F_OK) == 0; }
 
-std::shared_ptr<Backend> open_best_backend(int threads) {
-  try {
-    return cuda_module().open(0);
-  } catch (const Error& error) {
-    // Having no GPU is ordinary. Having one and not using it is worth a warning.
-    log_message(machine_has_gpu() ? LogLevel::kWarning : LogLevel::kDebug,
-                fmt::format("using the CPU, because no GPU is usable: {}", error.what()));
-    return make_cpu_backend(threads);
+/// Calls `visit` with each GPU's index, until it returns true. Gives the first failure, of `visit` or the driver.
+std::string try_each_gpu(const std::function<bool(int index)>& visit) {
+  std::string first_failure;
+  for (int index = 0, count = 1; index < count; ++index) {
+    try {
+      count = cuda_module().count_gpus();
+      if (visit(index)) break;
+    } catch (const Error& error) {
+      if (first_failure.empty()) first_failure = error.what();
+    }
   }
+  return first_failure;
+}
+
+std::shared_ptr<Backend> open_best_backend(int threads) {
+  std::shared_ptr<Backend> gpu;
+  const std::string failure = try_each_gpu([&](int index) { return (gpu = cuda_module().open(index)) != nullptr; });
+  if (gpu) return gpu;
+  // Having no GPU is ordinary. Having one and not using it is worth a warning.
+  log_message(machine_has_gpu() ? LogLevel::kWarning : LogLevel::kDebug,
+              fmt::format("using the CPU, because no GPU is usable: {}", failure));
+  return make_cpu_backend(threads);
 }
 
 }  // namespace
@@ -48,6 +60,15 @@ std::shared_ptr<Backend> open_best_backend(int threads) {
 const CudaModule& cuda_module() {
   static const CudaModule* const module = load_cuda_module();
   return *module;
+}
+
+std::vector<DeviceInfo> usable_gpus() {
+  std::vector<DeviceInfo> gpus;
+  try_each_gpu([&](int index) {
+    gpus.push_back({{Device::Kind::kCuda, index}, cuda_module().usable_name(index)});
+    return false;
+  });
+  return gpus;
 }
 
 std::shared_ptr<Backend> open_backend(const RuntimeOptions& options) {

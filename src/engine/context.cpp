@@ -235,10 +235,15 @@ std::vector<IoValue> Context::run_into(std::span<const IoValue> inputs, std::spa
   return run(inputs, {.allocate = use_buffer});
 }
 
-void Context::set_stream(void* stream) { state_->executors().attach(stream); }
+void Context::set_stream(void* stream) { state_->executors().stream().attach(stream); }
 void* Context::stream() const { return state_->executors().stream().native_handle(); }
-void Context::release_to(void* stream) { state_->executors().release_to(stream); }
-void Context::synchronize() { state_->executors().synchronize(); }
+void Context::release_to(void* stream) { state_->executors().stream().release_to(stream); }
+
+void Context::synchronize() {
+  state_->executors().stream().synchronize();
+  state_->executors().stream().check_faults();
+}
+
 void Context::set_interrupt_check(std::function<void()> check) { state_->set_poll(std::move(check)); }
 void Context::copy(const Tensor& from, const Tensor& to) { state_->copy(from, to); }
 Tensor Context::to_device(const Tensor& tensor) { return state_->to_device(tensor); }

@@ -10,44 +10,31 @@ constexpr size_t kMaxExecutors = 16;
 }  // namespace
 
 Executor& ExecutorSet::executor_for(const std::shared_ptr<const Program>& program) {
-  const auto found = std::find_if(entries_.begin(), entries_.end(),
-                                  [&](const Entry& entry) { return entry.program == program.get(); });
-  if (found != entries_.end()) {
-    entries_.splice(entries_.begin(), entries_, found);
-  } else {
-    if (entries_.size() == kMaxExecutors) {
-      entries_.back().executor.synchronize();  // Or a bad index that it met would go unreported.
-      earlier_peak_bytes_ = peak_memory_bytes();
-      entries_.pop_back();
-    }
-    std::list<Entry> added;
-    added.emplace_back(program).executor.stream().attach(stream_->native_handle());
-    entries_.splice(entries_.begin(), added);
+  if (const std::optional<uint64_t> capture_id = stream_->capture_id(); capture_id != capture_id_) {
+    earlier_peak_bytes_ = peak_memory_bytes();
+    captured_entries_.clear();
+    capture_id_ = capture_id;
   }
-  return entries_.front().executor;
+  Entries& entries = capture_id_ ? captured_entries_ : entries_;
+  const auto found = std::ranges::find(entries, program.get(), &Entry::program);
+  if (found != entries.end()) {
+    entries.splice(entries.begin(), entries, found);
+  } else {
+    if (entries.size() == kMaxExecutors) {
+      earlier_peak_bytes_ = peak_memory_bytes();
+      entries.pop_back();
+    }
+    entries.emplace_front(program, stream_);
+  }
+  return entries.front().executor;
 }
 
-void ExecutorSet::attach(void* native_stream) {
-  stream_->attach(native_stream);
-  for (Entry& entry : entries_) entry.executor.stream().attach(native_stream);
-}
-
-void ExecutorSet::release_to(void* native_stream) {
-  stream_->release_to(native_stream);
-  for (Entry& entry : entries_) entry.executor.stream().release_to(native_stream);
-}
-
-void ExecutorSet::synchronize() {
-  stream_->synchronize();
-  for (Entry& entry : entries_) entry.executor.synchronize();
-}
-
-size_t ExecutorSet::peak_memory_bytes() const { return std::max(earlier_peak_bytes_, memory_bytes()); }
-
-size_t ExecutorSet::memory_bytes() const {
-  size_t total = 0;
-  for (const Entry& entry : entries_) total += entry.executor.peak_memory_bytes();
-  return total;
+size_t ExecutorSet::peak_memory_bytes() const {
+  size_t bytes = 0;
+  for (const Entries* entries : {&entries_, &captured_entries_}) {
+    for (const Entry& entry : *entries) bytes += entry.executor.peak_memory_bytes();
+  }
+  return std::max(earlier_peak_bytes_, bytes);
 }
 
 }  // namespace camshaft

@@ -2,37 +2,37 @@
 
 #include <list>
 #include <memory>
+#include <optional>
 
 #include "runtime/executor.h"
 
 namespace camshaft {
 
-/// A context's executors, one for each program that it has run lately, all on one stream.
+/// A context's executors, one for each program that it has run lately, all on one stream. A graph that the caller
+/// captures gets executors of its own, so that nothing else ever uses the memory that its replays write.
 class ExecutorSet {
  public:
   explicit ExecutorSet(Backend& backend) : stream_(backend.make_stream()) {}
 
   Stream& stream() const { return *stream_; }
-  /// It may destroy the executor that has gone unused the longest.
+  /// It may destroy the executor that has gone unused the longest, and those of an earlier capture.
   Executor& executor_for(const std::shared_ptr<const Program>& program);
-  // As a Stream's, but for the executors' work too, of which stream() knows nothing.
-  void attach(void* native_stream);
-  void release_to(void* native_stream);
-  void synchronize();
   size_t peak_memory_bytes() const;
 
  private:
   struct Entry {
-    explicit Entry(const std::shared_ptr<const Program>& shared) : program(shared.get()), executor(shared) {}
+    Entry(const std::shared_ptr<const Program>& shared, std::shared_ptr<Stream> stream)
+        : program(shared.get()), executor(shared, std::move(stream)) {}
 
     const Program* program;
     Executor executor;
   };
+  using Entries = std::list<Entry>;  ///< The latest used first.
 
-  size_t memory_bytes() const;
-
-  std::unique_ptr<Stream> stream_;
-  std::list<Entry> entries_;  ///< The latest used first.
+  std::shared_ptr<Stream> stream_;
+  Entries entries_;
+  std::optional<uint64_t> capture_id_;
+  Entries captured_entries_;
   size_t earlier_peak_bytes_ = 0;
 };
 

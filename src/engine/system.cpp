@@ -50,14 +50,8 @@ void set_device(RuntimeOptions& options, std::string_view text) {
 
 std::vector<DeviceInfo> devices() {
   std::vector<DeviceInfo> found = {{Device{}, make_cpu_backend(1)->device_name()}};
-  for (int index = 0;; ++index) {
-    try {
-      const std::shared_ptr<Backend> gpu = cuda_module().open(index);
-      found.push_back({gpu->device(), gpu->device_name()});
-    } catch (const Error&) {
-      return found;
-    }
-  }
+  for (DeviceInfo& gpu : usable_gpus()) found.push_back(std::move(gpu));
+  return found;
 }
 
 std::vector<Finding> examine_system() {

@@ -62,6 +62,8 @@ class Schedule {
   virtual ~Schedule() = default;
   /// Enqueues the steps. Block 0 is the arena, which seldom moves. The others may differ at every call.
   virtual void run(std::span<void* const> blocks) = 0;
+  /// Says that many runs are likely to follow, so that it pays to make them cheaper.
+  virtual void expect_repeats() {}
   /// Runs them `repeats` times, waits, and gives each step's typical time in milliseconds.
   virtual std::vector<double> profile(std::span<void* const> blocks, int repeats) = 0;
 };
@@ -77,11 +79,25 @@ class Stream {
   virtual void attach(void* /*native_stream*/) {}
   /// The cudaStream_t that work now goes to.
   virtual void* native_handle() const { return nullptr; }
-  /// Makes another native stream wait for the work enqueued so far.
+  /// Differs for any two native streams, even those that have one handle.
+  virtual uint64_t identity() const { return reinterpret_cast<uintptr_t>(native_handle()); }
+  /// Makes another native stream wait for the work enqueued so far. Any thread may call it, at any time.
   virtual void release_to(void* /*native_stream*/) {}
 
-  /// `host` may be reused as soon as these return, and after download() it holds the data.
-  virtual void upload(void* device, const void* host, size_t bytes) = 0;
+  /// Numbers the graph that the caller is capturing from the native stream, if there is one. Work is then not run but
+  /// recorded, to be replayed at any time and on any stream.
+  virtual std::optional<uint64_t> capture_id() const { return std::nullopt; }
+  /// Has that graph, if there is one, hold `resource` for as long as it can be replayed.
+  virtual void keep_for_replays(std::shared_ptr<const void> /*resource*/) {}
+
+  /// `host` may be reused once end_uploads() or synchronize() has returned.
+  virtual void begin_upload(void* device, const void* host, size_t bytes) = 0;
+  virtual void end_uploads() {}
+  void upload(void* device, const void* host, size_t bytes) {
+    begin_upload(device, host, bytes);
+    end_uploads();
+  }
+  /// On return, `host` holds the data.
   virtual void download(void* host, const void* device, size_t bytes) = 0;
   virtual void copy(void* to, const void* from, size_t bytes) = 0;
 
@@ -140,7 +156,10 @@ struct CudaModule {
     std::string found;
     std::string remedy;  ///< Empty if all is well.
   };
-  /// Fails with what is missing and what to install.
+  // These three fail with what is missing and what to install. Only the last makes a context, which takes memory on the
+  // card, and so only it can find the card busy.
+  int (*count_gpus)();
+  std::string (*usable_name)(int device_index);
   std::shared_ptr<Backend> (*open)(int device_index);
   /// The driver, GPUs and libraries. It never fails.
   std::vector<Finding> (*examine)();

@@ -24,7 +24,7 @@ size_t size_class(size_t bytes) {
 }
 
 struct Buffer {
-  uintptr_t stream = 0;
+  uint64_t stream = 0;
   size_t bytes = 0;
   std::shared_ptr<void> memory;
   uint64_t returned_at = 0;
@@ -37,7 +37,7 @@ struct Buffer {
 class DeviceMemory::Cache {
  public:
   /// The smallest idle buffer that is not wastefully large.
-  std::optional<Buffer> take(uintptr_t stream, size_t bytes) {
+  std::optional<Buffer> take(uint64_t stream, size_t bytes) {
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::lower_bound(idle_, std::tuple(stream, bytes, uintptr_t{0}), {}, &Buffer::key);
     if (found == idle_.end() || found->stream != stream || found->bytes / 2 > bytes) return std::nullopt;
@@ -114,7 +114,7 @@ struct DeviceMemory::Lease {
   Buffer buffer;
 };
 
-DeviceMemory::DeviceMemory(Backend& backend, const Stream& stream)
+DeviceMemory::DeviceMemory(Backend& backend, Stream& stream)
     : backend_(backend), stream_(stream), cache_(std::make_shared<Cache>()) {}
 
 void* DeviceMemory::arena(size_t bytes) {
@@ -134,13 +134,12 @@ void* DeviceMemory::arena(size_t bytes) {
 }
 
 Memory DeviceMemory::take(size_t bytes) {
-  const auto stream = reinterpret_cast<uintptr_t>(stream_.native_handle());
   const size_t size = size_class(bytes);
-  std::optional<Buffer> buffer = cache_->take(stream, size);
+  std::optional<Buffer> buffer = cache_->take(stream_identity_, size);
   if (!buffer) {
     cache_->trim(/*everything=*/false);
     try {
-      buffer = Buffer{.stream = stream, .bytes = size, .memory = allocate(size)};
+      buffer = Buffer{.stream = stream_identity_, .bytes = size, .memory = allocate(size)};
     } catch (const std::exception&) {
       free_arena();  // It may have grown for this run, and would crowd out smaller ones.
       throw;
@@ -152,6 +151,7 @@ Memory DeviceMemory::take(size_t bytes) {
 }
 
 void DeviceMemory::begin_run() {
+  stream_identity_ = stream_.identity();
   cache_->begin_run();
   cache_->trim(/*everything=*/false);
 }
@@ -169,6 +169,7 @@ std::shared_ptr<void> DeviceMemory::allocate(size_t bytes) {
     cache_->trim(/*everything=*/true);
     memory = backend_.allocate(bytes);
   }
+  stream_.keep_for_replays(memory);
   peak_bytes_ = std::max(peak_bytes_, arena_bytes_ + cache_->held_bytes() + bytes);
   return memory;
 }

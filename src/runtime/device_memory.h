@@ -17,7 +17,7 @@ struct Memory {
 /// for the values that outlast a segment.
 class DeviceMemory {
  public:
-  DeviceMemory(Backend& backend, const Stream& stream);
+  DeviceMemory(Backend& backend, Stream& stream);
 
   /// At least `bytes`. Growing moves it, and keeps nothing.
   void* arena(size_t bytes);
@@ -38,7 +38,8 @@ class DeviceMemory {
   std::shared_ptr<void> allocate(size_t bytes);
 
   Backend& backend_;
-  const Stream& stream_;
+  Stream& stream_;
+  uint64_t stream_identity_ = 0;  ///< In this run.
   std::shared_ptr<Cache> cache_;
   std::shared_ptr<void> arena_;
   size_t arena_bytes_ = 0;

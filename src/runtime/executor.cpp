@@ -12,23 +12,26 @@
 #include "plan/step_report.h"
 #include "reference/binding.h"
 #include "reference/interpreter.h"
+#include "runtime/destinations.h"
 #include "runtime/held_value.h"
+#include "runtime/in_place.h"
 #include "runtime/segment_instance.h"
 #include "runtime/symbol_table.h"
 
 namespace camshaft {
 namespace {
 
+/// A segment is remembered at as many shapes as make this many steps, within these bounds.
+constexpr size_t kMostCachedSteps = 32768;
+constexpr size_t kLeastCachedShapes = 64;
+constexpr size_t kMostCachedShapes = 512;
+/// A CUDA graph costs about as much to build as it saves in this many runs.
+constexpr int kRunsOfFrequentShape = 16;
+
 /// What a ShapeTask gave, having passed its guards.
 struct ShapeOutcome {
   Ints defined;
   std::vector<HeldValue> exported;
-};
-
-/// Where the caller wants an output.
-struct Destination {
-  bool is_asked = false;
-  std::optional<Tensor> tensor;
 };
 
 struct Profiling {
@@ -40,20 +43,23 @@ struct Profiling {
 
 class Executor::State {
  public:
-  explicit State(std::shared_ptr<const Program> program)
+  State(std::shared_ptr<const Program> program, std::shared_ptr<Stream> stream)
       : program_(std::move(program)),
         plan_(program_->plan()),
         device_(program_->backend().device()),
-        stream_(program_->backend().make_stream()),
+        stream_(stream ? std::move(stream) : program_->backend().make_stream()),
         memory_(program_->backend(), *stream_),
         transfers_(device_, *stream_, memory_),
         symbols_(plan_.symbols),
         slots_(plan_.slots.size()),
         shape_outcomes_(plan_.shape_task_count),
         instances_(plan_.segment_count),
-        destinations_(plan_.main.results.size()) {
+        destinations_(device_, plan_.main.results.size()) {
     for (size_t slot = 0; slot < slots_.size(); ++slot) {
       if (const Tensor* constant = plan_.slots[slot].constant) slots_[slot].borrow(*constant);
+    }
+    for (const Slot slot : plan_.main.expired) {
+      if (std::ranges::count(plan_.main.results, slot) == 0) unread_inputs_.push_back(slot);
     }
   }
 
@@ -63,6 +69,8 @@ class Executor::State {
     options_ = &options;
     profiling_ = profiling;
     try {
+      release(unread_inputs_);
+      destinations_.begin_run(inputs, options);
       memory_.begin_run();
       run_tasks(plan_.main);
       Tensors outputs = deliver_outputs();
@@ -116,7 +124,7 @@ class Executor::State {
       const Tensor& input = inputs[position];
       const Type& type = parameters[position].type();
       if (input.dtype() != type.dtype || input.rank() != type.rank()) throw refuse(position);
-      if (!is_within_reach(input)) {
+      if (!is_within_reach(input, device_)) {
         throw Error(fmt::format("input {} is on another device than the engine", position),
                     "pass it in host memory, or on the engine's device");
       }
@@ -140,51 +148,12 @@ class Executor::State {
     has_accepted_inputs_ = true;
   }
 
-  bool is_within_reach(const Tensor& tensor) const {
-    return tensor.device().is_cpu() || (tensor.device() == device_ && tensor.dtype() != DType::kString);
-  }
-
-  /// Asks the caller, the first time.
-  const std::optional<Tensor>& destination_of(int output, DType dtype, const Shape& shape) {
-    Destination& destination = destinations_[output];
-    if (destination.is_asked || !options_->allocate_output) return destination.tensor;
-    destination = {true, options_->allocate_output(output, dtype, shape)};
-    if (!destination.tensor) return destination.tensor;
-    Tensor& given = *destination.tensor;
-    if (given.dtype() != dtype || given.element_count() != element_count(shape)) {
-      throw Error(fmt::format("output {} is {}, but the memory given for it is {}", output, describe(dtype, shape),
-                              describe(given.dtype(), given.shape())));
-    }
-    if (!is_within_reach(given)) {
-      throw Error(fmt::format("the memory given for output {} is on another device than the engine", output));
-    }
-    if (given.shape() != shape) given = given.reshaped(shape);
-    return destination.tensor;
-  }
-
   Tensors deliver_outputs() {
-    Tensors outputs;
-    outputs.reserve(destinations_.size());
-    bool must_wait = device_.is_cpu() || options_->outputs_on_host;
-    for (int output = 0; output < std::ssize(destinations_); ++output) {
-      outputs.push_back(deliver_output(output));
-      must_wait = must_wait || outputs.back().device().is_cpu();
-    }
-    if (must_wait) synchronize();
+    stream_->end_uploads();
+    Tensors outputs = destinations_.deliver(plan_, slots_, transfers_);
+    const auto is_on_host = [](const Tensor& output) { return output.device().is_cpu(); };
+    if (device_.is_cpu() || options_->outputs_on_host || std::ranges::any_of(outputs, is_on_host)) synchronize();
     return outputs;
-  }
-
-  Tensor deliver_output(int output) {
-    const Slot slot = plan_.main.results[output];
-    HeldValue& value = slots_[slot];
-    destination_of(output, value.dtype, value.shape);
-    if (std::optional<Tensor> given = std::exchange(destinations_[output], {}).tensor) {
-      if (!value.device || value.device->data != given->data()) transfers_.copy(*given, value);
-      return std::move(*given);
-    }
-    if (plan_.slots[slot].constant == nullptr) return transfers_.give_away(value, options_->outputs_on_host);
-    HeldValue shared = value;  // A second owner, so that the constant's memory stays ours.
-    return transfers_.give_away(shared, options_->outputs_on_host);
   }
 
   /// Leaves no work in flight on the caller's memory. A bad index is reported in place of whatever it led to.
@@ -193,7 +162,7 @@ class Executor::State {
       if (plan_.slots[slot].constant == nullptr) slots_[slot].release();
     }
     blocks_held_.clear();
-    std::ranges::fill(destinations_, Destination());
+    destinations_.abandon_run();
     synchronize();
   }
 
@@ -205,6 +174,7 @@ class Executor::State {
 
   void run_tasks(const GraphPlan& graph) {
     for (const Task& task : graph.tasks) {
+      expiring_ = &task.expired;
       std::visit([this](const auto& work) { perform(work); }, task.work);
       release(task.expired);
     }
@@ -231,6 +201,7 @@ class Executor::State {
     ShapeOutcome outcome{symbols_.values_of(task.defined), {}};
     for (const Slot slot : task.exported) outcome.exported.push_back(slots_[slot]);
     cache.insert(task.key, symbols_, std::move(outcome));
+    cache.trim(kMostCachedShapes);
   }
 
   void perform(const NodeTask& task) {
@@ -281,10 +252,14 @@ class Executor::State {
 
   void perform(const Segment& segment) {
     ShapeCache<SegmentInstance>& cache = instances_[segment.cache];
+    const bool is_repeat = cache.is_latest(segment.key, symbols_);
     SegmentInstance* instance = cache.find(segment.key, symbols_);
     if (instance == nullptr) {
       instance = &cache.insert(segment.key, symbols_, instantiate(segment, *program_, symbols_.bindings(), *stream_));
     }
+    instance->runs = std::min(instance->runs + 1, kRunsOfFrequentShape);
+    if (instance->schedule && (is_repeat || instance->runs == kRunsOfFrequentShape))
+      instance->schedule->expect_repeats();
     gather_blocks(segment, *instance);
     if (instance->schedule && profiling_ != nullptr) {
       profile_segment(*instance);
@@ -293,9 +268,10 @@ class Executor::State {
     }
     publish_exports(segment, *instance);
     blocks_held_.clear();
+    cache.trim(std::clamp(kMostCachedSteps / (segment.calls.size() + 1), kLeastCachedShapes, kMostCachedShapes));
   }
 
-  void gather_blocks(const Segment& segment, const SegmentInstance& instance) {
+  void gather_blocks(const Segment& segment, SegmentInstance& instance) {
     blocks_held_.push_back({memory_.arena(instance.arena_bytes), nullptr});
     for (size_t i = 0; i < segment.imports.size(); ++i) {
       HeldValue& value = slots_[segment.imports[i].slot];
@@ -311,12 +287,29 @@ class Executor::State {
   }
 
   /// Null unless the buffer is an output for which the caller has memory that kernels can write.
-  void* callers_memory(const Segment& segment, const SegmentInstance& instance, const Segment::Lasting& lasting) {
+  void* callers_memory(const Segment& segment, SegmentInstance& instance, const Segment::Lasting& lasting) {
     if (lasting.output < 0) return nullptr;
-    const std::optional<Tensor>& given =
-        destination_of(lasting.output, segment.exports[lasting.output_export].value.dtype(),
-                       instance.exports[lasting.output_export].shape);
-    return given && given->device() == device_ && is_aligned_for_kernels(given->data()) ? given->data() : nullptr;
+    const Destinations::Destination& destination =
+        destinations_.of(lasting.output, segment.exports[lasting.output_export].value.dtype(),
+                         instance.exports[lasting.output_export].shape);
+    const std::optional<Tensor>& given = destination.tensor;
+    if (!given || given->device() != device_ || !is_aligned_for_kernels(given->data())) return nullptr;
+    return destination.overlaps_input && spoils_a_value(segment, instance, lasting.buffer, *given) ? nullptr
+                                                                                                   : given->data();
+  }
+
+  /// Whether writing the segment's `buffer` to `target` would change something that is yet to be read.
+  bool spoils_a_value(const Segment& segment, SegmentInstance& instance, int buffer, const Tensor& target) {
+    for (Slot slot = 0; slot < std::ssize(slots_); ++slot) {
+      if (!slots_[slot].overlaps(target)) continue;
+      const auto imported = std::ranges::find(segment.imports, slot, &Segment::Import::slot);
+      if (imported == segment.imports.end() || std::ranges::count(*expiring_, slot) == 0) return true;
+      const auto [known, is_new] = instance.sharings.try_emplace({imported->buffer, buffer});
+      if (is_new) known->second = find_sharing(segment, instance, imported->buffer, buffer, !device_.is_cpu());
+      const bool starts_alike = slots_[slot].device->data == target.data();
+      if (known->second < (starts_alike ? Sharing::kSameStart : Sharing::kAnyOverlap)) return true;
+    }
+    return false;
   }
 
   void publish_exports(const Segment& segment, const SegmentInstance& instance) {
@@ -444,24 +437,27 @@ class Executor::State {
   std::shared_ptr<const Program> program_;
   const Plan& plan_;
   Device device_;
-  std::unique_ptr<Stream> stream_;
+  std::shared_ptr<Stream> stream_;
   DeviceMemory memory_;
   Transfers transfers_;
   SymbolTable symbols_;
   std::vector<HeldValue> slots_;
   std::vector<ShapeCache<ShapeOutcome>> shape_outcomes_;
   std::vector<ShapeCache<SegmentInstance>> instances_;
+  Slots unread_inputs_;
   bool has_accepted_inputs_ = false;
 
   // The current run. The vectors keep their capacity between runs.
   const RunOptions* options_ = nullptr;
   Profiling* profiling_ = nullptr;
-  std::vector<Destination> destinations_;
+  Destinations destinations_;
+  const Slots* expiring_ = nullptr;  ///< Those that nothing reads after the current task.
   std::vector<Memory> blocks_held_;
   std::vector<void*> blocks_;
 };
 
-Executor::Executor(std::shared_ptr<const Program> program) : state_(std::make_unique<State>(std::move(program))) {}
+Executor::Executor(std::shared_ptr<const Program> program, std::shared_ptr<Stream> stream)
+    : state_(std::make_unique<State>(std::move(program), std::move(stream))) {}
 
 Executor::~Executor() = default;
 

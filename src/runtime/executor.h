@@ -18,8 +18,9 @@ struct RunOptions {
   /// Strings always are.
   bool outputs_on_host = false;
   /// May be empty. It is asked once for each output, as soon as its shape is known, and may throw. It gives either a
-  /// tensor of that type and element count, on the host or the device, that overlaps no input and no other output, or
-  /// nothing to have the executor allocate it. This is also how callers supply outputs that they allocated beforehand.
+  /// tensor of that type and element count, on the host or the device, that overlaps no other output, or nothing to
+  /// have the executor allocate it. It may overlap inputs, which costs a copy where a kernel could not write there
+  /// safely.
   std::function<std::optional<Tensor>(int output, DType dtype, const Shape& shape)> allocate_output;
   /// May be empty. It is called before each trip of a loop, and may throw to interrupt the run.
   std::function<void()> poll;
@@ -40,7 +41,8 @@ struct StepProfile {
 /// any error.
 class Executor {
  public:
-  explicit Executor(std::shared_ptr<const Program> program);
+  /// Several executors may take turns on one `stream`. Without it, the executor makes its own.
+  explicit Executor(std::shared_ptr<const Program> program, std::shared_ptr<Stream> stream = nullptr);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
   ~Executor();

@@ -24,6 +24,8 @@ struct HeldValue {
   void hold(const Tensor& tensor);
   /// The same, for a tensor that outlives the run and is never given away.
   void borrow(const Tensor& tensor);
+  /// Whether either side shares bytes with the tensor.
+  bool overlaps(const Tensor& tensor) const;
   void release() {
     host.reset();
     device.reset();
@@ -35,7 +37,7 @@ class Transfers {
  public:
   Transfers(Device device, Stream& stream, DeviceMemory& memory) : device_(device), stream_(stream), memory_(memory) {}
 
-  /// Aligned for kernels.
+  /// Aligned for kernels. The value's host memory may be in use until Stream::end_uploads().
   const Memory& on_device(HeldValue& value);
   /// If the value is only on the device, this waits for it, and throws if a bad index may have spoiled it.
   const Memory& on_host(HeldValue& value);
@@ -57,6 +59,8 @@ class Transfers {
 };
 
 bool is_aligned_for_kernels(const void* address);
+/// The host and the devices have one address space, so it does not matter where either is said to be.
+bool overlaps(const void* data, size_t bytes, const Tensor& tensor);
 
 /// Collects a value of each trip of a loop along a new first axis.
 class Stack {

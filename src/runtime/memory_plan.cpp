@@ -24,9 +24,10 @@ class Ancestry {
  public:
   explicit Ancestry(const Dependencies& producers)
       : words_((producers.size() + 63) / 64), bits_(words_ * producers.size()), parents_(producers.size()) {
+    std::vector<int> latest_first;
     for (size_t step = 0; step < producers.size(); ++step) {
       // Latest first, so that a producer which another one implies is already marked.
-      std::vector<int> latest_first = producers[step];
+      latest_first = producers[step];
       std::ranges::sort(latest_first, std::greater());
       for (const int producer : latest_first) {
         if (!precedes(producer, static_cast<int>(step))) add_parent(step, producer);
@@ -38,7 +39,7 @@ class Ancestry {
   bool precedes(int earlier, int later) const {
     return (bits_[later * words_ + earlier / 64] >> earlier % 64 & 1) != 0;
   }
-  const Dependencies& parents() const { return parents_; }
+  Dependencies parents() && { return std::move(parents_); }
 
  private:
   void add_parent(size_t step, int parent) {
@@ -190,13 +191,13 @@ MemoryPlan plan_memory(std::span<const Temporary> temporaries, const Dependencie
   const size_t step_count = producers.size();
   if (!side_by_side || step_count > kMaxSideBySideSteps) return plan_in_sequence(temporaries, step_count);
 
-  const Ancestry ancestry(producers);
+  Ancestry ancestry(producers);
   MemoryPlan plan = lay_out(temporaries, step_count, &ancestry);
   if (plan.arena_bytes > kSideBySideAllowanceBytes) {
     MemoryPlan frugal = plan_in_sequence(temporaries, step_count);
     if (frugal.arena_bytes < plan.arena_bytes / 2) return frugal;
   }
-  plan.after = ancestry.parents();
+  plan.after = std::move(ancestry).parents();
   return plan;
 }
 

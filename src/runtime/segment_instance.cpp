@@ -15,13 +15,20 @@ constexpr int64_t kMaxTensorBytes = int64_t{1} << 56;
 class Instantiation {
  public:
   Instantiation(const Segment& segment, const Bindings& bindings)
-      : segment_(segment), bindings_(bindings), buffers_(segment.buffers.size()) {}
+      : segment_(segment), bindings_(bindings), buffers_(segment.buffers.size()) {
+    temporaries_.reserve(buffers_.size());
+    producers_.reserve(segment.calls.size());
+    instance_.launched.reserve(segment.calls.size());
+  }
 
   SegmentInstance run(const Program& program, Stream& stream) && {
     // Every size is checked before any kernel is prepared for it.
+    Shape extents;
     for (size_t buffer = 0; buffer < buffers_.size(); ++buffer) {
       const Value value = segment_.buffers[buffer].value;
-      buffers_[buffer].bytes = bytes_of(value.dtype(), bindings_.evaluate(value.dims()));
+      extents.clear();
+      for (const Dim& dim : value.dims()) extents.push_back(bindings_.evaluate(dim));
+      buffers_[buffer].bytes = bytes_of(value.dtype(), extents);
     }
     for (const Segment::Call& call : segment_.calls) {
       step_of_call_.push_back(writes_nothing(call) ? -1 : static_cast<int>(producers_.size()));
@@ -62,6 +69,7 @@ class Instantiation {
   void add_step(const Segment::Call& call, std::shared_ptr<const Launch> launch) {
     const int step = static_cast<int>(producers_.size());
     std::vector<int>& producers = producers_.emplace_back();
+    producers.reserve(call.reads.size());
     for (const int writer : call.reads) {
       if (step_of_call_[writer] >= 0) producers.push_back(step_of_call_[writer]);
     }
@@ -72,7 +80,8 @@ class Instantiation {
     for (const Segment::Place& output : call.outputs) {
       if (segment_.buffers[output.buffer].block == 0) add_writer(buffers_[output.buffer], step);
     }
-    workspaces_.push_back(add_temporary(launch->workspace_bytes(), step));
+    const size_t workspace_bytes = launch->workspace_bytes();
+    workspaces_.push_back(workspace_bytes > 0 ? add_temporary(workspace_bytes, step) : -1);
     instance_.launched.push_back({&call, std::move(launch)});
   }
 
@@ -86,7 +95,10 @@ class Instantiation {
   }
 
   int add_temporary(size_t bytes, int step) {
-    temporaries_.push_back({bytes, {step}});
+    constexpr size_t kUsualUsers = 4;
+    std::vector<int>& users = temporaries_.emplace_back(Temporary{bytes}).users;
+    users.reserve(kUsualUsers);
+    users.push_back(step);
     return static_cast<int>(temporaries_.size()) - 1;
   }
 
@@ -106,9 +118,10 @@ class Instantiation {
       const auto& [call, launch] = instance_.launched[index];
       Step& step = steps[index];
       step.launch = launch;
+      step.inputs.reserve(call->inputs.size());
       for (const Segment::Place& input : call->inputs) step.inputs.push_back(address_of(input));
       for (const Segment::Place& output : call->outputs) step.outputs.push_back(address_of(output));
-      step.workspace = {0, memory_.offsets[workspaces_[index]]};
+      if (workspaces_[index] >= 0) step.workspace = {0, memory_.offsets[workspaces_[index]]};
       step.after = std::move(memory_.after[index]);
     }
     return steps;
@@ -119,7 +132,7 @@ class Instantiation {
   std::vector<Sized> buffers_;
   std::vector<Temporary> temporaries_;
   std::vector<int> step_of_call_;  ///< -1 for one that is left out.
-  std::vector<int> workspaces_;
+  std::vector<int> workspaces_;    ///< Temporaries, or -1.
   Dependencies producers_;
   MemoryPlan memory_;
   SegmentInstance instance_;

@@ -1,12 +1,16 @@
 // Lays a segment out in bytes, and schedules it, for each shape that is met.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
 #include "plan/tasks.h"
 
 namespace camshaft {
+
+/// How one buffer's memory may lie on another's.
+enum class Sharing : uint8_t { kNone, kSameStart, kAnyOverlap };
 
 /// A segment at one value of its symbols.
 struct SegmentInstance {
@@ -26,6 +30,9 @@ struct SegmentInstance {
   std::vector<size_t> import_bytes;
   std::vector<size_t> lasting_bytes;
   std::vector<Export> exports;
+  int runs = 0;
+  /// By imported and written buffer, for the pairs that callers have laid on each other.
+  std::map<std::pair<int, int>, Sharing> sharings;
 };
 
 SegmentInstance instantiate(const Segment& segment, const Program& program, const Bindings& bindings, Stream& stream);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <map>
 #include <vector>
 
 #include "plan/tasks.h"
@@ -64,28 +65,45 @@ class SymbolTable {
 template <class T>
 class ShapeCache {
  public:
-  static constexpr size_t kCapacity = 64;
-
-  T* find(const SymbolIds& key, const SymbolTable& symbols) {
-    const auto found =
-        std::ranges::find_if(entries_, [&](const Entry& entry) { return symbols.match(key, entry.key); });
-    if (found == entries_.end()) return nullptr;
-    entries_.splice(entries_.begin(), entries_, found);
-    return &found->value;
+  /// Whether the latest find() or insert() that gave a T was at these values.
+  bool is_latest(const SymbolIds& key, const SymbolTable& symbols) const {
+    return !entries_.empty() && symbols.match(key, entries_.front().position->first);
   }
 
+  T* find(const SymbolIds& key, const SymbolTable& symbols) {
+    if (is_latest(key, symbols)) return &entries_.front().value;
+    sought_.clear();
+    for (const int id : key) sought_.push_back(symbols[id]);
+    const auto found = index_.find(sought_);
+    if (found == index_.end()) return nullptr;
+    entries_.splice(entries_.begin(), entries_, found->second);
+    return &entries_.front().value;
+  }
+
+  /// Only where find() gave nothing.
   T& insert(const SymbolIds& key, const SymbolTable& symbols, T value) {
-    if (entries_.size() == kCapacity) entries_.pop_back();
-    entries_.push_front({symbols.values_of(key), std::move(value)});
+    std::list<Entry> added;
+    added.push_front({{}, std::move(value)});
+    added.front().position = index_.emplace(symbols.values_of(key), added.begin()).first;
+    entries_.splice(entries_.begin(), added);
     return entries_.front().value;
   }
 
+  /// Forgets all but the most recent.
+  void trim(size_t capacity) {
+    for (; entries_.size() > capacity; entries_.pop_back()) index_.erase(entries_.back().position);
+  }
+
  private:
+  struct Entry;
+  using Index = std::map<Ints, typename std::list<Entry>::iterator>;
   struct Entry {
-    Ints key;
+    typename Index::iterator position;
     T value;
   };
   std::list<Entry> entries_;  ///< Most recent first.
+  Index index_;
+  Ints sought_;  ///< Kept so that a search allocates nothing.
 };
 
 }  // namespace camshaft

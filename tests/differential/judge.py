@@ -16,6 +16,7 @@ from camshaft import _core
 from differential.definitions import DEFINITIONS
 from differential.generator import names_read_by
 from differential.rounding import Allowance, Evaluation, distance
+from differential.shared_memory import run_in_shared_memory
 
 HALF_TYPES = {TensorProto.FLOAT16: "float16", TensorProto.BFLOAT16: "bfloat16"}
 
@@ -139,6 +140,13 @@ def check(case, device, effort=0, enter=lambda stage: None):
         for run in (*runs, runs[0]):
             outputs = engine.run(run.feeds)
             verdicts.update((stage, run.judge(stage, name, outputs[name], case.precision)) for name in run.expected)
+        enter(stage := "shared memory")
+        random = np.random.default_rng(case.model.ByteSize())
+        for _ in range(2):
+            outputs_there, has_strayed = run_in_shared_memory(engine, runs[0].feeds, outputs, random)
+            if has_strayed:
+                raise Fault(stage, "memory outside the given outputs was written")
+            verdicts.update((stage, runs[0].judge(stage, *each, case.precision)) for each in outputs_there.items())
         enter("onnxruntime alone")
         second_opinions = list(onnxruntime_outputs(case.model, case.runs))
         enter(stage := "onnxruntime")

@@ -69,6 +69,22 @@ class ExecutorTest : public testing::Test {
     return outputs;
   }
 
+  /// Runs with each output that `targets` has written there, and gives the number of copies that this took.
+  int copies_to_run_into(const Tensors& inputs, const Tensors& targets) {
+    Tensors originals;
+    for (const Tensor& tensor : inputs) originals.push_back(copy_of(on({}, tensor)));
+    RunOptions options;
+    options.allocate_output = [&](int output, DType, const Shape&) {
+      return output < std::ssize(targets) ? std::optional(targets[output]) : std::nullopt;
+    };
+    gpu->counts = {};
+    const Tensors outputs = executor->run(inputs, options);
+    const Tensors expected = interpret(graph, originals);
+    for (size_t i = 0; i < outputs.size(); ++i) EXPECT_TRUE(identical(on({}, outputs[i]), expected[i])) << i;
+    for (size_t i = 0; i < targets.size(); ++i) EXPECT_EQ(outputs[i].data(), targets[i].data());
+    return gpu->counts.copies;
+  }
+
   /// Adds x to a total, and stacks the totals. `go_on` gets the iteration and the new total.
   Values summing_loop(Value limit, Value x, const std::function<Value(Value, Value)>& go_on) {
     auto body = std::make_unique<Graph>();
@@ -158,6 +174,52 @@ TEST_F(ExecutorTest, KernelsWriteToTheCallersOutputs) {
   EXPECT_EQ(gpu->counts.copies, 1);
   EXPECT_EQ(gpu->counts.downloads, 1);
   EXPECT_THAT([&] { run({ramp({7})}, options); }, ThrowsMessage<Error>(HasSubstr("memory given for it is f32[6]")));
+}
+
+Tensor part_of(const Tensor& whole, int64_t first, int64_t count) {
+  return on_gpu(Tensor(kFloat32, {count}, whole.elements<float>().data() + first, whole.owner()));
+}
+
+TEST_F(ExecutorTest, AnOutputTakesTheMemoryOfAnInputThatHasBeenRead) {
+  const Value x = input(kFloat32, {n});
+  input(kFloat32, {n});
+  build({running_sum(running_sum(x))});
+  const Tensor whole = ramp({16});
+  for (const int64_t first : {0, 4, 8}) {
+    EXPECT_EQ(copies_to_run_into({part_of(whole, 0, 8), part_of(whole, 8, 8)}, {part_of(whole, first, 8)}), 0);
+  }
+}
+
+TEST_F(ExecutorTest, AnElementwiseKernelWorksInPlaceOnlyAtTheSamePositions) {
+  const Value x = input(kFloat32, {n});
+  build({running_sum(x) * x});
+  const Tensor whole = ramp({12});
+  EXPECT_EQ(copies_to_run_into({part_of(whole, 0, 8)}, {part_of(whole, 0, 8)}), 0);
+  EXPECT_EQ(copies_to_run_into({part_of(whole, 0, 8)}, {part_of(whole, 4, 8)}), 1);
+}
+
+TEST_F(ExecutorTest, AnInputThatIsStillNeededIsWrittenLast) {
+  const Value x = input(kFloat32, {8});
+  const Value y = input(kFloat32, {8});
+  const Value z = input(kFloat32, {8});
+  // Read by the writer, by a branch beside the writer, and by the caller.
+  build({running_sum(x), -y, -z, running_sum(y), slice_axis(z, 0, 4, 4)});
+  const Tensors inputs{on_gpu(ramp({8})), on_gpu(ramp({8}, 1)), on_gpu(ramp({8}, 2))};
+  EXPECT_EQ(copies_to_run_into(inputs, inputs), 4);
+}
+
+TEST_F(ExecutorTest, OnlyShapesThatKeepComingAreExpectedToRepeat) {
+  build({running_sum(input(kFloat32, {n}))});
+  for (int pass = 0; pass < 16; ++pass) {
+    for (int64_t extent = 1; extent <= 300; ++extent) {
+      run({ramp({extent})});
+      ASSERT_EQ(gpu->counts.schedules, pass == 0 ? 1 : 0);
+      ASSERT_EQ(gpu->counts.repeats_expected, pass == 15 ? 1 : 0);
+    }
+  }
+  run({ramp({1000})});
+  run({ramp({1000})});
+  EXPECT_EQ(gpu->counts.repeats_expected, 1);
 }
 
 TEST_F(ExecutorTest, OutputsOutliveTheExecutorAndStayWithTheirStream) {
@@ -406,6 +468,11 @@ TEST_P(RandomGraphTest, MatchesTheInterpreter) {
   build({pick(), pick(), pick(), values.back(), values[15]});
   Tensors held;
   for (const int64_t extent : {100, 0, 9, 100}) held = run({on_gpu(ramp({extent}, random() % 9))});
+
+  const Tensor whole = ramp({held[0].element_count() + 104});
+  const Tensor x = part_of(whole, 0, 100);
+  const int64_t count = run({x})[0].element_count();
+  if (count <= whole.element_count() - 4) copies_to_run_into({x}, {part_of(whole, random() % 2 * 4, count)});
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomGraphTest, testing::Range(0, 50));

@@ -39,14 +39,19 @@ class InterpretedLaunch : public Launch {
       return Tensor(value.dtype(), bindings_.evaluate(value.dims()), data);
     };
     std::memset(static_cast<std::byte*>(blocks[0]) + step.workspace.offset_bytes, kGarbage, kWorkspaceBytes);
+    ValueMap<Tensor> known;
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      const Tensor input = tensor_at(group_.inputs[i], step.inputs[i]);
+      // A plain loop reads an element before it writes the same one.
+      const bool is_in_place = group_.anchor == nullptr && constant_of(group_.inputs[i]) == nullptr &&
+                               input.data() == tensor_at(group_.outputs[0], step.outputs[0]).data();
+      known[group_.inputs[i]] = is_in_place ? copy_of(input) : input;
+    }
     Tensors outputs;
     for (size_t i = 0; i < step.outputs.size(); ++i) {
       outputs.push_back(tensor_at(group_.outputs[i], step.outputs[i]));
       std::memset(outputs[i].data(), kGarbage, outputs[i].size_bytes());
     }
-    ValueMap<Tensor> known;
-    for (size_t i = 0; i < step.inputs.size(); ++i)
-      known[group_.inputs[i]] = tensor_at(group_.inputs[i], step.inputs[i]);
     Bindings bindings = bindings_;
     for (const Node* node : group_.nodes) {
       Tensors operands;
@@ -95,6 +100,8 @@ class ContrarySchedule : public Schedule {
     for (size_t step = steps_.size(); step-- > 0;) run_step(step, blocks, is_done);
   }
 
+  void expect_repeats() override { ++stream_.gpu.counts.repeats_expected; }
+
   std::vector<double> profile(std::span<void* const> blocks, int /*repeats*/) override {
     run(blocks);
     return std::vector<double>(steps_.size(), 1.0);
@@ -133,7 +140,7 @@ class SimulatedStream : public Stream {
   void attach(void* native_stream) override { handle_ = native_stream; }
   void* native_handle() const override { return handle_; }
 
-  void upload(void* device, const void* host, size_t bytes) override {
+  void begin_upload(void* device, const void* host, size_t bytes) override {
     ++state_.gpu.counts.uploads;
     std::memcpy(device, host, bytes);
   }

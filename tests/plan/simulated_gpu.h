@@ -18,6 +18,7 @@ struct GpuCounts {
   int prepared = 0;
   int launched = 0;
   int schedules = 0;
+  int repeats_expected = 0;
   int allocations = 0;
   int streams = 0;
 };

@@ -46,6 +46,10 @@ static void load_and_run(const char* path, const CamshaftOptions* options) {
   succeeds(camshaft_context_run(context, &input, 1, &output, 1));
   EXPECT(output.data == mine && fabsf(mine[0] - 1) < 1e-5);
 
+  succeeds(camshaft_context_set_allocator(context, use_my_buffer, x + 1));
+  succeeds(camshaft_context_run(context, &input, 1, &output, 1));
+  EXPECT(output.data == x + 1 && fabsf(x[1] - 1) < 1e-5 && fabsf(x[2] - 3) < 1e-5);
+
   shape[1] = 2;
   fails_with(camshaft_context_run(context, &input, 1, &output, 1), "shorter than the window");
   fails_with(camshaft_context_run(context, &input, 1, &output, 0), "room for 0 outputs");

@@ -118,13 +118,8 @@ def test_memory_stays_flat(device):
         assert gpu_bytes <= 2 << 20  # The driver's granularity.
 
 
-def count_refused_synchronizations(calls_library_last):
-    nodes = "rows = Gather(table, ids)  shares = Softmax(rows)  y = MatMul(shares, w)"
-    ending_in_library = case(
-        "last", nodes, ids=data("i64[n,t]", integers(0, 9)), table=weight("f32[10,4]"), w=weight("f32[4,4]")
-    )
-    example = ending_in_library if calls_library_last else SMALL
-    engine = camshaft.build(example.model(), device="cuda", effort=0)
+def refusals_during(work):
+    """How often another thread, which synchronizes the device all the time, is refused."""
     done = threading.Event()
 
     def synchronize_all_the_time():
@@ -134,20 +129,48 @@ def count_refused_synchronizations(calls_library_last):
     with ThreadPoolExecutor(1) as other_thread:
         refusals = other_thread.submit(synchronize_all_the_time)
         try:
-            for n in range(1, 100):
-                feeds = example.feeds({"n": n, "t": 3})
-                want = _core.interpret(example.model(), feeds)["y"]
-                for _ in range(20):
-                    assert_close(engine.run(feeds)["y"], want, example, "fp32", f"n = {n}")
-            engine.wait_for_tuning()
+            work()
         finally:
             done.set()
     return refusals.result()
 
 
+def count_refusals_beside_long_library_calls():
+    nodes = "a = Softmax(x)  b = MatMul(a, w)  c = Softmax(b)  y = ReduceMax(c, $[1])"
+    example = case("long", nodes, x="f32[n,4096]", w=weight("f32[4096,4096]"))
+    engine = camshaft.build(example.model(), device="cuda", effort=0, specialize_repeated_shapes=False)
+    x = example.feeds({"n": 1100})["x"]
+    assert any("cuBLASLt" in step.tactic for step in engine.profile([x], repeats=1))
+    return refusals_during(lambda: [engine.run([x[:n]]) for n in range(1000, 1020) for _ in range(8)])
+
+
+def count_refused_synchronizations(calls_library_last):
+    nodes = "rows = Gather(table, ids)  shares = Softmax(rows)  y = MatMul(shares, w)"
+    ending_in_library = case(
+        "last", nodes, ids=data("i64[n,t]", integers(0, 9)), table=weight("f32[10,4]"), w=weight("f32[4,4]")
+    )
+    example = ending_in_library if calls_library_last else SMALL
+    engine = camshaft.build(example.model(), device="cuda", effort=0)
+
+    def run_at_many_shapes():
+        for n in range(1, 100):
+            feeds = example.feeds({"n": n, "t": 3})
+            want = _core.interpret(example.model(), feeds)["y"]
+            for _ in range(20):
+                assert_close(engine.run(feeds)["y"], want, example, "fp32", f"n = {n}")
+        engine.wait_for_tuning()
+
+    return refusals_during(run_at_many_shapes)
+
+
 @pytest.mark.gpu
 def test_a_library_call_on_the_callers_tensors_is_never_recorded():
     assert in_a_fresh_process(count_refused_synchronizations, True) == 0
+
+
+@pytest.mark.gpu
+def test_a_library_call_is_not_recorded_where_that_would_gain_little():
+    assert in_a_fresh_process(count_refusals_beside_long_library_calls) == 0
 
 
 @pytest.mark.gpu

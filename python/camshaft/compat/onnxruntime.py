@@ -128,7 +128,7 @@ def _settle_device(provider: str, options: dict[str, str]) -> None:
         options.pop("device_id", None)
         if provider == PROVIDER:
             _say_that_the_cpu_is_used()
-    elif options.get("device_id", "0") not in gpus:
+    elif options.get("device_id", gpus[0]) not in gpus:
         raise ValueError(f"device_id is {options['device_id']}, and the usable GPUs are {', '.join(gpus)}")
 
 

@@ -88,7 +88,7 @@ class CpuStream final : public Stream {
     return std::make_unique<CpuSchedule>(std::move(steps), faults_);
   }
 
-  void upload(void* device, const void* host, size_t bytes) override { copy(device, host, bytes); }
+  void begin_upload(void* device, const void* host, size_t bytes) override { copy(device, host, bytes); }
   void download(void* host, const void* device, size_t bytes) override { copy(host, device, bytes); }
   void copy(void* to, const void* from, size_t bytes) override {
     if (bytes > 0) std::memmove(to, from, bytes);

@@ -180,7 +180,7 @@ CUfunction DeviceFunction::load(const Gpu& gpu, unsigned shared_bytes) {
   compile(nullptr);
   const std::lock_guard lock(mutex_);
   const ContextScope scope(gpu.context());
-  Loaded& loaded = loaded_[gpu.context_id()];
+  Loaded& loaded = loaded_[gpu.context().id()];
   if (loaded.function == nullptr) {
     const auto exclusive = exclude_recordings();
     CUmodule module = nullptr;

@@ -40,6 +40,7 @@ struct Driver {
   CAMSHAFT_IMPORT(cuMemcpyDtoDAsync);
   CAMSHAFT_IMPORT(cuMemsetD8Async);
   CAMSHAFT_IMPORT(cuPointerGetAttribute);
+  CAMSHAFT_IMPORT(cuPointerGetAttributes);
   CAMSHAFT_IMPORT(cuModuleLoadData);
   CAMSHAFT_IMPORT(cuModuleUnload);
   CAMSHAFT_IMPORT(cuModuleGetFunction);
@@ -49,7 +50,8 @@ struct Driver {
   CAMSHAFT_IMPORT(cuStreamDestroy);
   CAMSHAFT_IMPORT(cuStreamSynchronize);
   CAMSHAFT_IMPORT(cuStreamWaitEvent);
-  CAMSHAFT_IMPORT(cuStreamIsCapturing);
+  CAMSHAFT_IMPORT(cuStreamGetId);
+  CAMSHAFT_IMPORT(cuThreadExchangeStreamCaptureMode);
   CAMSHAFT_IMPORT(cuStreamBeginCaptureToGraph);
   CAMSHAFT_IMPORT(cuStreamEndCapture);
   CAMSHAFT_IMPORT(cuStreamGetCaptureInfo_v3);
@@ -57,6 +59,8 @@ struct Driver {
   CAMSHAFT_IMPORT(cuEventDestroy);
   CAMSHAFT_IMPORT(cuEventRecord);
   CAMSHAFT_IMPORT(cuEventSynchronize);
+  CAMSHAFT_IMPORT(cuUserObjectCreate);
+  CAMSHAFT_IMPORT(cuGraphRetainUserObject);
   CAMSHAFT_IMPORT(cuGraphCreate);
   CAMSHAFT_IMPORT(cuGraphAddKernelNode);
   CAMSHAFT_IMPORT(cuGraphDestroy);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/capture.h"
 #include "base/hash.h"
 #include "base/text.h"
 
@@ -60,32 +61,18 @@ std::optional<PeakRates> peak_rates_of(int index) {
   return PeakRates{bytes, cycles * flops.float32, cycles * flops.tf32, cycles * flops.half};
 }
 
-ContextScope::ContextScope(CUcontext context) {
-  CUcontext current = nullptr;
-  driver().cuCtxGetCurrent(&current);
-  // A failure here shows in the next call. Not throwing lets destructors use this while the driver shuts down.
-  pushed_ = current != context && driver().cuCtxPushCurrent(context) == CUDA_SUCCESS;
+bool is_prohibited(int index) {
+  return attribute_of(device_at(index), CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) == CU_COMPUTEMODE_PROHIBITED;
 }
 
-ContextScope::~ContextScope() {
-  CUcontext popped = nullptr;
-  if (pushed_) driver().cuCtxPopCurrent(&popped);
-}
-
-Gpu::Gpu(int index) : index_(index), target_(describe_gpu(index)) {
-  const CUdevice device = device_at(index);
-  CUdevice current = -1;
-  if (driver().cuCtxGetDevice(&current) == CUDA_SUCCESS && current == device) {
-    expect(driver().cuCtxGetCurrent(&context_), "find the CUDA context");
-  } else {
-    // Never released, as in the CUDA runtime: outputs may outlive the engine, and starting again takes a second.
-    expect(driver().cuDevicePrimaryCtxRetain(&context_, device), "start the GPU");
-  }
-  expect(driver().cuCtxGetId(context_, &context_id_), "identify the CUDA context");
-  upload_stream_ = make_stream();
-}
+Gpu::Gpu(int index)
+    : index_(index),
+      target_(describe_gpu(index)),
+      context_(CudaContext::on(device_at(index))),
+      upload_stream_(make_stream()) {}
 
 std::shared_ptr<void> Gpu::allocate(size_t bytes) const {
+  release_ended_captures();
   const ContextScope scope(context_);
   CUdeviceptr address = 0;
   if (const CUresult result = driver().cuMemAlloc(&address, std::max<size_t>(bytes, 1)); result != CUDA_SUCCESS) {
@@ -96,6 +83,13 @@ std::shared_ptr<void> Gpu::allocate(size_t bytes) const {
                                     total >> 20));
   }
   return own(pointer_to(address), [](void* memory) { driver().cuMemFree(address_of(memory)); });
+}
+
+std::shared_ptr<void> Gpu::allocate_pinned(size_t bytes) const {
+  const ContextScope scope(context_);
+  void* memory = nullptr;
+  expect(driver().cuMemHostAlloc(&memory, bytes, CU_MEMHOSTALLOC_DEVICEMAP), "allocate host memory for the GPU");
+  return own(memory, driver().cuMemFreeHost);
 }
 
 Owned<CUstream> Gpu::make_stream() const {

@@ -7,7 +7,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "backends/cuda/driver.h"
+#include "backends/cuda/cuda_context.h"
 #include "backends/cuda/target.h"
 #include "ir/origin.h"
 #include "plan/backend.h"
@@ -18,32 +18,21 @@ int count_gpus();
 Target describe_gpu(int index);
 /// At the card's highest clocks. Absent if the driver does not give them.
 std::optional<PeakRates> peak_rates_of(int index);
-
-/// Makes a context current for as long as it lives.
-class ContextScope {
- public:
-  explicit ContextScope(CUcontext context);
-  ContextScope(const ContextScope&) = delete;
-  ContextScope& operator=(const ContextScope&) = delete;
-  ~ContextScope();
-
- private:
-  bool pushed_ = false;
-};
+/// Whether the card's compute mode forbids every context.
+bool is_prohibited(int index);
 
 /// One GPU, in one context. Thread-safe. What it hands out may outlive it.
 class Gpu {
  public:
-  /// Uses the calling thread's context if that is on this GPU, and otherwise the primary one, as torch and CuPy do.
   explicit Gpu(int index);
 
   int index() const { return index_; }
   const Target& target() const { return target_; }
-  CUcontext context() const { return context_; }
-  /// Unlike the handle, never reused.
-  unsigned long long context_id() const { return context_id_; }
+  const CudaContext& context() const { return context_; }
 
   std::shared_ptr<void> allocate(size_t bytes) const;
+  /// Host memory that the GPU reads and writes at the same address.
+  std::shared_ptr<void> allocate_pinned(size_t bytes) const;
   Owned<CUstream> make_stream() const;
   Owned<CUevent> make_event(bool timed) const;
   /// A device copy of a constant, shared with all equal ones.
@@ -61,15 +50,16 @@ class Gpu {
   T& library_state(Make make) const {
     static auto* const states = new std::unordered_map<unsigned long long, T>;
     const auto lock = exclude_recordings();
-    const auto found = states->find(context_id_);
-    return found != states->end() ? found->second : states->emplace(context_id_, make()).first->second;
+    const auto found = states->find(context_.id());
+    return found != states->end() ? found->second : states->emplace(context_.id(), make()).first->second;
   }
 
-  /// Destroys `handle` in this GPU's context.
+  /// Destroys `handle` in this GPU's context, unless that has gone first and taken it along.
   template <class Handle, class Destroy>
   Owned<Handle> own(Handle handle, Destroy destroy) const {
     return {handle, [context = context_, destroy](Handle owned) {
-              const ContextScope scope(context);
+              if (!context.is_alive()) return;
+              const ContextScope scope(context.handle());
               const auto lock = exclude_recordings();
               destroy(owned);
             }};
@@ -83,8 +73,7 @@ class Gpu {
 
   int index_;
   Target target_;
-  CUcontext context_ = nullptr;
-  unsigned long long context_id_ = 0;
+  CudaContext context_;
   std::mutex mutex_;
   Owned<CUstream> upload_stream_;
   std::unordered_map<std::string, Uploaded> constants_;

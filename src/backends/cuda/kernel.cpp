@@ -20,10 +20,7 @@ using Choices = std::vector<std::shared_ptr<TacticChoice>>;
 class CudaKernel : public Kernel {
  public:
   CudaKernel(const KernelGroup& group, std::shared_ptr<Gpu> gpu, std::shared_ptr<TacticChoice> choice)
-      : gpu_(std::move(gpu)),
-        choice_(std::move(choice)),
-        symbols_(symbols_of(group)),
-        shared_symbols_(symbols_of(choice_->group())) {
+      : gpu_(std::move(gpu)), choice_(std::move(choice)), symbols_(symbols_of(group)) {
     if (!gpu_) return;
     for (const Value input : group.inputs) {
       const Tensor* constant = constant_of(input);
@@ -36,10 +33,8 @@ class CudaKernel : public Kernel {
 
   std::shared_ptr<const Launch> prepare(const Bindings& bindings) const override {
     if (!gpu_) throw Error("these kernels were compiled with no GPU, and cannot be run");
-    Bindings shared;
-    for (size_t i = 0; i < symbols_.size(); ++i) shared.bind(shared_symbols_[i], bindings.evaluate(symbols_[i]));
     auto launch = std::make_shared<CudaLaunch>();
-    launch->prepared = choice_->prepare(*gpu_, shared);
+    launch->prepared = choice_->prepare(*gpu_, bindings.evaluate(symbols_));
     launch->choice = choice_;
     launch->data = data_;
     return launch;
@@ -50,8 +45,7 @@ class CudaKernel : public Kernel {
  private:
   std::shared_ptr<Gpu> gpu_;
   std::shared_ptr<TacticChoice> choice_;
-  Dims symbols_;
-  Dims shared_symbols_;  ///< Their counterparts in the group that the tactics were made for.
+  Dims symbols_;  ///< In the order of their counterparts in the group that the tactics were made for.
   std::shared_ptr<GroupData> data_ = std::make_shared<GroupData>();
 };
 

@@ -16,7 +16,7 @@ struct GroupData {
 
 struct CudaLaunch : Launch {
   size_t workspace_bytes() const override { return prepared.call->workspace_bytes(); }
-  std::string description() const override { return prepared.tactic; }
+  std::string description() const override { return prepared.tactic->name(); }
 
   TacticChoice::Prepared prepared;
   std::shared_ptr<TacticChoice> choice;  ///< It owns the loaded code.

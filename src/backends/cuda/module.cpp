@@ -91,8 +91,17 @@ void require_supported(const Target& target) {
               install_remedy("NVRTC", kOldestCuda));
 }
 
+std::string usable_name(int device_index) {
+  const Target target = describe_gpu(device_index);
+  require_supported(target);
+  if (is_prohibited(device_index)) {
+    throw Error(fmt::format("the compute mode of {} is \"prohibited\"", target.name), "choose another GPU, or the CPU");
+  }
+  return target.name;
+}
+
 std::shared_ptr<Backend> open(int device_index) {
-  require_supported(describe_gpu(device_index));
+  usable_name(device_index);
   auto gpu = std::make_shared<Gpu>(device_index);
   return std::make_shared<CudaBackend>(gpu, gpu->target());
 }
@@ -126,8 +135,8 @@ std::vector<CudaModule::Finding> examine() {
   for (int index = 0; index < gpus; ++index) {
     look_at(fmt::format("GPU {}", index), [&] {
       const Target target = describe_gpu(index);
-      require_supported(target);
-      return fmt::format("{} (sm_{}, {} multiprocessors)", target.name, target.architecture, target.multiprocessors);
+      return fmt::format("{} (sm_{}, {} multiprocessors)", usable_name(index), target.architecture,
+                         target.multiprocessors);
     });
   }
   look_at("NVRTC", [] { return describe_nvrtc(newest_cuda_for(newest_architecture())); });
@@ -141,7 +150,8 @@ std::vector<CudaModule::Finding> examine() {
 }  // namespace camshaft::cuda
 
 extern "C" const camshaft::CudaModule* camshaft_cuda_module() {
-  static constexpr camshaft::CudaModule kModule{camshaft::cuda::open, camshaft::cuda::examine,
+  static constexpr camshaft::CudaModule kModule{camshaft::cuda::count_gpus, camshaft::cuda::usable_name,
+                                                camshaft::cuda::open, camshaft::cuda::examine,
                                                 camshaft::cuda::open_offline};
   return &kModule;
 }

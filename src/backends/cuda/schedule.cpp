@@ -1,10 +1,10 @@
 #include "backends/cuda/schedule.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "backends/cuda/cuda_graph.h"
 #include "backends/cuda/kernel.h"
+#include "backends/cuda/recording_choice.h"
 #include "backends/cuda/timing.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -27,45 +27,86 @@ bool touches_callers_tensors(const Step& step) {
   return any_operand(step, [](const Address& address) { return address.block != 0; });
 }
 
-/// Recording a stream is not safe while another thread synchronizes the whole device. So a library's call is not
-/// recorded if its tensors may move at every run, or at all with CAMSHAFT_RECORD_STREAMS=0.
-bool stays_out_of_graphs(const Step& step) {
-  if (!call_of(step).uses_library()) return false;
-  const char* setting = std::getenv("CAMSHAFT_RECORD_STREAMS");
-  return touches_callers_tensors(step) || (setting != nullptr && std::string_view(setting) == "0");
+/// A library's call cannot be pointed at other tensors, so it is never recorded if its own may move at every run.
+bool stays_out_of_graphs(const Step& step, bool records_libraries) {
+  return call_of(step).uses_library() && (!records_libraries || touches_callers_tensors(step));
 }
 
-Buffers buffers_of(const Step& step, Blocks blocks, const CudaStream& stream) {
+/// It fills `buffers`, so that one set serves many steps.
+const Buffers& resolve(const Step& step, Blocks blocks, const CudaStream& stream, Buffers& buffers) {
   const GroupData& data = *launch_of(step).data;
-  const auto resolve = [&](const Address& address) { return address_of(blocks[address.block]) + address.offset_bytes; };
-  Buffers buffers{.workspace = resolve(step.workspace), .fault = {stream.fault_word(), data.first_fault_site}};
+  const auto at = [&](const Address& address) { return address_of(blocks[address.block]) + address.offset_bytes; };
+  buffers.workspace = at(step.workspace);
+  buffers.fault = {address_of(stream.fault_word().get()), data.first_fault_site};
+  buffers.inputs.resize(step.inputs.size());
   for (size_t slot = 0; slot < step.inputs.size(); ++slot) {
-    buffers.inputs.push_back(data.constants[slot] ? address_of(data.constants[slot].get())
-                                                  : resolve(step.inputs[slot]));
+    buffers.inputs[slot] = data.constants[slot] ? address_of(data.constants[slot].get()) : at(step.inputs[slot]);
   }
-  for (const Address& output : step.outputs) buffers.outputs.push_back(resolve(output));
+  buffers.outputs.resize(step.outputs.size());
+  std::transform(step.outputs.begin(), step.outputs.end(), buffers.outputs.begin(), at);
   return buffers;
 }
 
-/// Consecutive steps that are replayed as one graph, if there are several.
+Buffers buffers_of(const Step& step, Blocks blocks, const CudaStream& stream) {
+  Buffers buffers;
+  resolve(step, blocks, stream, buffers);
+  return buffers;
+}
+
+void launch_each(std::span<const Step> steps, Blocks blocks, const CudaStream& stream) {
+  Queue queue(stream.gpu(), stream.current());
+  Buffers buffers;
+  for (const Step& step : steps) call_of(step).enqueue(queue, resolve(step, blocks, stream, buffers));
+}
+
+/// Steps [begin, end), which are either replayed as one graph or launched one by one.
+struct Range {
+  size_t begin = 0;
+  size_t end = 0;
+  bool is_graph = false;
+};
+
+std::vector<Range> divide_into_graphs(std::span<const Step> steps, bool records_libraries) {
+  // Between two calls that are launched by themselves, a shorter graph costs more than its kernels' launches.
+  constexpr size_t kLeastInnerSteps = 8;
+  std::vector<Range> ranges;
+  for (size_t begin = 0, end = 0; begin < steps.size(); begin = end) {
+    while (end < steps.size() && !stays_out_of_graphs(steps[end], records_libraries)) ++end;
+    end = std::max(end, begin + 1);
+    const bool is_inner = !records_libraries && begin > 0 && end < steps.size();
+    ranges.push_back({begin, end, end - begin >= (is_inner ? kLeastInnerSteps : 2)});
+  }
+  return ranges;
+}
+
+RecordingChoice weigh_recording(std::span<const Step> steps) {
+  const auto count_graphs = [&](bool records) {
+    return std::ranges::count(divide_into_graphs(steps, records), true, &Range::is_graph);
+  };
+  const auto calls = std::ranges::count_if(
+      steps, [](const Step& step) { return stays_out_of_graphs(step, false) && !stays_out_of_graphs(step, true); });
+  return {static_cast<int>(calls), static_cast<int>(std::max<ptrdiff_t>(count_graphs(false) - count_graphs(true), 0))};
+}
+
+/// One range of steps, with its graph.
 class Stretch {
  public:
-  Stretch(CudaStream& stream, std::span<const Step> all_steps, size_t begin, size_t end)
+  Stretch(CudaStream& stream, std::span<const Step> all_steps, const Range& range)
       : stream_(stream),
         gpu_(stream.gpu()),
-        first_(static_cast<int>(begin)),
-        steps_(all_steps.subspan(begin, end - begin)) {
+        first_(static_cast<int>(range.begin)),
+        steps_(all_steps.subspan(range.begin, range.end - range.begin)),
+        is_graph_(range.is_graph) {
     for (size_t number = 0; number < steps_.size(); ++number) {
       if (touches_callers_tensors(steps_[number])) boundary_steps_.push_back(number);
     }
   }
 
-  void run(Blocks blocks, bool may_replay) {
-    if (may_replay && steps_.size() > 1 && ready_graph(blocks)) {
+  void run(Blocks blocks) {
+    if (is_graph_ && ready_graph(blocks)) {
       expect(driver().cuGraphLaunch(executable_.get(), stream_.current()), "launch a CUDA graph");
     } else {
-      Queue queue(gpu_, stream_.current());
-      for (const Step& step : steps_) call_of(step).enqueue(queue, buffers_of(step, blocks, stream_));
+      launch_each(steps_, blocks, stream_);
     }
   }
 
@@ -73,11 +114,10 @@ class Stretch {
   /// Whether the graph now runs on these blocks. Building one pays only if it will serve again: on the same blocks,
   /// or on others that it can be pointed at.
   bool ready_graph(Blocks blocks) {
-    const bool is_first_run = last_blocks_.empty();
     const bool is_repeat = std::equal(blocks.begin(), blocks.end(), last_blocks_.begin(), last_blocks_.end());
     try {
       if (executable_ && !is_repeat && !follow(blocks)) executable_.reset();
-      if (!executable_ && !is_first_run && (can_rebind_ || is_repeat) && failures_ < kMostFailures) build(blocks);
+      if (!executable_ && (can_rebind_ || is_repeat) && failures_ < kMostFailures) build(blocks);
     } catch (const Error& error) {
       log_message(++failures_ < kMostFailures ? LogLevel::kInfo : LogLevel::kWarning,
                   fmt::format("launching kernels one by one: {}", error.what()));
@@ -125,6 +165,7 @@ class Stretch {
   const Gpu& gpu_;
   int first_;  ///< The number of steps_[0] in the whole schedule.
   std::span<const Step> steps_;
+  bool is_graph_;
   std::vector<size_t> boundary_steps_;
   std::vector<void*> last_blocks_;
   bool can_rebind_ = true;
@@ -137,25 +178,31 @@ class Stretch {
 class CudaSchedule : public Schedule {
  public:
   CudaSchedule(CudaStream& stream, std::vector<Step> steps)
-      : stream_(stream), gpu_(stream.gpu()), steps_(std::move(steps)) {
-    for (size_t begin = 0, end = 0; begin < steps_.size(); begin = end) {
-      while (end < steps_.size() && !stays_out_of_graphs(steps_[end])) ++end;
-      end = std::max(end, begin + 1);
-      stretches_.emplace_back(stream, steps_, begin, end);
-    }
+      : stream_(stream), gpu_(stream.gpu()), steps_(std::move(steps)) {}
+
+  void expect_repeats() override {
+    if (!recording_) recording_ = weigh_recording(steps_);
   }
 
   void run(Blocks blocks) override {
-    const ContextScope scope(gpu_.context());
-    const bool may_replay = !stream_.is_capturing();
-    for (Stretch& stretch : stretches_) stretch.run(blocks, may_replay);
-    stream_.mark_progress();
+    const CudaStream::Turn turn(stream_);
+    const auto launch_all = [&] { launch_each(steps_, blocks, stream_); };
+    if (turn.capture()) keep_launches_with(*turn.capture());
+    if (!recording_ && ++runs_ == kRunsToRepayLibraryCalls && has_many_library_calls()) expect_repeats();
+    if (turn.capture() || !recording_) return launch_all();
+    if (stretches_.empty()) {
+      const std::optional<bool> records = recording_->records();
+      if (!records) return recording_->time(gpu_, stream_.current(), launch_all);
+      for (const Range& range : divide_into_graphs(steps_, *records)) stretches_.emplace_back(stream_, steps_, range);
+    }
+    for (Stretch& stretch : stretches_) stretch.run(blocks);
   }
 
   /// Each step is timed by itself, repeated back to back, so its inputs are in the cache if they fit.
   std::vector<double> profile(Blocks blocks, int repeats) override {
     constexpr int kLaunches = 10;
-    const ContextScope scope(gpu_.context());
+    const CudaStream::Turn turn(stream_);
+    turn.refuse_capture();
     std::vector<double> medians;
     for (const Step& step : steps_) {
       GraphBuilder builder(gpu_, stream_.recording_stream());
@@ -174,9 +221,26 @@ class CudaSchedule : public Schedule {
   }
 
  private:
+  /// A library takes the host five times as long to launch as a kernel of ours, so their graph is repaid sooner.
+  static constexpr int64_t kRunsToRepayLibraryCalls = 2;
+
+  bool has_many_library_calls() const {
+    const auto uses_library = [](const Step& step) { return call_of(step).uses_library(); };
+    return std::ranges::count_if(steps_, uses_library) * 3 > std::ssize(steps_);
+  }
+
+  /// The caller's graph may outlive the engine, whose code and weights the launches hold.
+  void keep_launches_with(const Capture& capture) const {
+    auto kept = std::make_shared<std::vector<std::shared_ptr<const void>>>(1, stream_.fault_word());
+    for (const Step& step : steps_) kept->push_back(step.launch);
+    keep_with(capture, std::move(kept));
+  }
+
   CudaStream& stream_;
   const Gpu& gpu_;
   std::vector<Step> steps_;
+  int64_t runs_ = 0;
+  std::optional<RecordingChoice> recording_;  ///< Absent until repeats are expected.
   std::vector<Stretch> stretches_;
 };
 

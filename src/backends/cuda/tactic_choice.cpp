@@ -10,7 +10,7 @@
 namespace camshaft::cuda {
 namespace {
 
-constexpr size_t kMostPreparedShapes = 256;
+constexpr size_t kMostPreparedShapes = 512;
 /// Leaves room below 2^31 for a block's overshoot, and for sums of two positions.
 constexpr int64_t kLargestNarrowIndex = int64_t{1} << 30;
 
@@ -38,6 +38,20 @@ Tactics allowed_tactics(const KernelGroup& group, const Target& target) {
   return tactics;
 }
 
+Dims element_counts_of(const KernelGroup& group) {
+  std::unordered_set<Dim, DimHash> counts;
+  const auto add_span = [&](Value value, const Spacing& spacing) {
+    counts.insert(value.element_count());
+    counts.insert(spacing.span_of(value.element_count()));
+  };
+  for (size_t slot = 0; slot < group.inputs.size(); ++slot) add_span(group.inputs[slot], group.input_spacing(slot));
+  add_span(group.outputs.front(), group.output_spacing);
+  for (const Node* node : group.nodes) {
+    for (const Value result : node->results()) counts.insert(result.element_count());
+  }
+  return {counts.begin(), counts.end()};
+}
+
 }  // namespace
 
 TacticChoice::TacticChoice(const KernelGroup& group, std::string_view structure, Target target, PlanCache& cache)
@@ -47,7 +61,8 @@ TacticChoice::TacticChoice(const KernelGroup& group, std::string_view structure,
       cache_(cache),
       key_(fmt::format("tactic {} tf32={} skip={} {}", target_.name, target_.allow_tf32, skipped_words(),
                        fingerprint(structure))),
-      symbols_(symbols_of(group)) {
+      symbols_(symbols_of(group)),
+      element_counts_(element_counts_of(group)) {
   wide_target_.wide_indices = true;
   target_.wide_indices = symbols_.empty() && needs_wide_indices({}, {});
   tactics_ = allowed_tactics(group_, target_);
@@ -93,27 +108,16 @@ void TacticChoice::choose(const Tactic& tactic, int effort) {
 
 bool TacticChoice::needs_wide_indices(const Bindings& bindings, const Ints& symbol_values) const {
   const auto is_large = [](int64_t number) { return number > kLargestNarrowIndex || number < -kLargestNarrowIndex; };
-  const auto holds_large = [&](const Values& values) {
-    return std::any_of(values.begin(), values.end(),
-                       [&](Value value) { return is_large(bindings.evaluate(value.element_count())); });
-  };
-  const auto spans_far = [&](Value value, const Spacing& spacing) {
-    return !spacing.is_dense() && is_large(bindings.evaluate(spacing.span_of(value.element_count())));
-  };
-  for (size_t slot = 0; slot < group_.inputs.size(); ++slot) {
-    if (spans_far(group_.inputs[slot], group_.input_spacing(slot))) return true;
-  }
-  return spans_far(group_.outputs.front(), group_.output_spacing) ||
-         std::any_of(symbol_values.begin(), symbol_values.end(), is_large) || holds_large(group_.inputs) ||
-         std::any_of(group_.nodes.begin(), group_.nodes.end(),
-                     [&](const Node* node) { return holds_large(node->results()); });
+  return std::ranges::any_of(symbol_values, is_large) ||
+         std::ranges::any_of(element_counts_, [&](const Dim& count) { return is_large(bindings.evaluate(count)); });
 }
 
-TacticChoice::Prepared TacticChoice::prepare(const Gpu& gpu, const Bindings& bindings) {
-  Ints symbol_values = bindings.evaluate(symbols_);
+TacticChoice::Prepared TacticChoice::prepare(const Gpu& gpu, Ints symbol_values) {
   const std::lock_guard lock(mutex_);
   if (const auto found = prepared_.find(symbol_values); found != prepared_.end()) return found->second;
 
+  Bindings bindings;
+  for (size_t i = 0; i < symbols_.size(); ++i) bindings.bind(symbols_[i], symbol_values[i]);
   const ContextScope scope(gpu.context());
   const bool is_wide = !target_.wide_indices && needs_wide_indices(bindings, symbol_values);
   if (is_wide && wide_tactics_.empty()) wide_tactics_ = allowed_tactics(group_, wide_target_);
@@ -122,11 +126,18 @@ TacticChoice::Prepared TacticChoice::prepare(const Gpu& gpu, const Bindings& bin
       if (saved_.insert(tactic.get()).second) {
         for (const auto& function : tactic->functions()) function->save(cache_);
       }
-      std::shared_ptr<const TacticCall> call = tactic->prepare(gpu, bindings, cache_);
-      if (!call) continue;
+      std::unique_ptr<const TacticCall> made = tactic->prepare(gpu, bindings, cache_);
+      if (!made) continue;
+      // A library's plan may hold something of the context's.
+      std::shared_ptr<const TacticCall> call =
+          made->uses_library() ? gpu.own(made.release(), std::default_delete<const TacticCall>()) : std::move(made);
       if (symbols_.empty()) call->save(cache_);
-      if (prepared_.size() == kMostPreparedShapes) prepared_.clear();
-      return prepared_[std::move(symbol_values)] = {std::move(call), tactic->name()};
+      if (prepared_.size() == kMostPreparedShapes) {
+        // An arbitrary one makes room, which unlike the oldest leaves most of a longer cycle of shapes in place.
+        const auto next = prepared_.lower_bound(symbol_values);
+        prepared_.erase(next != prepared_.end() ? next : prepared_.begin());
+      }
+      return prepared_[std::move(symbol_values)] = {std::move(call), tactic.get()};
     } catch (const Error& error) {
       if (tactic.get() == general_) throw;
       log_unusable(*tactic, error);

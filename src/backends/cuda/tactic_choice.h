@@ -13,7 +13,7 @@ class TacticChoice {
  public:
   struct Prepared {
     std::shared_ptr<const TacticCall> call;
-    std::string tactic;
+    const Tactic* tactic = nullptr;
   };
 
   /// `group` stands for them all. It and `cache` outlive the choice.
@@ -32,8 +32,8 @@ class TacticChoice {
   /// Prefers a tactic that has been timed, and has the cache record it.
   void choose(const Tactic& tactic, int effort);
 
-  /// The first tactic that runs at this shape. What that needs goes to the cache.
-  Prepared prepare(const Gpu& gpu, const Bindings& bindings);
+  /// The first tactic that runs at these values of symbols_of(group()). What that needs goes to the cache.
+  Prepared prepare(const Gpu& gpu, Ints symbol_values);
 
  private:
   std::vector<const Tactic*> first_few(int of_first_kind, int of_other_kinds) const;
@@ -46,6 +46,7 @@ class TacticChoice {
   PlanCache& cache_;
   std::string key_;
   Dims symbols_;
+  Dims element_counts_;  ///< Of the group's values and their spans, each once.
   Tactics tactics_;
   const Tactic* general_;
   std::mutex mutex_;

@@ -112,6 +112,7 @@ std::shared_ptr<DeviceFunction> KernelWriter::finish(std::string_view kind, std:
 void KernelArguments::launch(Queue& queue, CUfunction function, const LaunchShape& shape, const Buffers& buffers,
                              std::vector<void*> extra) const {
   std::vector<void*> arguments = std::move(extra);
+  arguments.reserve(arguments.size() + buffers.inputs.size() + buffers.outputs.size() + 2 + symbols_.size());
   const auto add = [&](const auto& value) { arguments.push_back(const_cast<void*>(static_cast<const void*>(&value))); };
   std::for_each(buffers.inputs.begin(), buffers.inputs.end(), add);
   std::for_each(buffers.outputs.begin(), buffers.outputs.end(), add);

@@ -68,8 +68,8 @@ class KernelWriter {
 /// The arguments of a kernel that KernelWriter wrote, at one shape.
 class KernelArguments {
  public:
-  KernelArguments(const KernelGroup& group, const Bindings& bindings)
-      : symbols_(bindings.evaluate(symbols_of(group))) {}
+  /// `symbols` are symbols_of() the kernel's group.
+  KernelArguments(const Dims& symbols, const Bindings& bindings) : symbols_(bindings.evaluate(symbols)) {}
   /// `extra` points to the values of the extra parameters.
   void launch(Queue& queue, CUfunction function, const LaunchShape& shape, const Buffers& buffers,
               std::vector<void*> extra = {}) const;

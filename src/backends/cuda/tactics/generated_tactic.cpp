@@ -20,7 +20,10 @@ struct GeneratedCall : TacticCall {
 class GeneratedTactic : public Tactic {
  public:
   GeneratedTactic(std::string name, const KernelGroup& group, std::vector<Grid> grids, Dim workspace_bytes)
-      : name_(std::move(name)), group_(group), grids_(std::move(grids)), workspace_bytes_(std::move(workspace_bytes)) {}
+      : name_(std::move(name)),
+        symbols_(symbols_of(group)),
+        grids_(std::move(grids)),
+        workspace_bytes_(std::move(workspace_bytes)) {}
 
   std::string name() const override { return name_; }
 
@@ -31,7 +34,8 @@ class GeneratedTactic : public Tactic {
   }
 
   std::unique_ptr<TacticCall> prepare(const Gpu& gpu, const Bindings& bindings, PlanCache& /*cache*/) const override {
-    auto call = std::make_unique<GeneratedCall>(KernelArguments(group_, bindings), bindings.evaluate(workspace_bytes_));
+    auto call =
+        std::make_unique<GeneratedCall>(KernelArguments(symbols_, bindings), bindings.evaluate(workspace_bytes_));
     for (const Grid& grid : grids_) {
       const int64_t blocks_x = bindings.evaluate(grid.blocks_x);
       const int64_t blocks_y = bindings.evaluate(grid.blocks_y);
@@ -46,7 +50,7 @@ class GeneratedTactic : public Tactic {
 
  private:
   std::string name_;
-  const KernelGroup& group_;
+  Dims symbols_;
   std::vector<Grid> grids_;
   Dim workspace_bytes_;
 };

@@ -7,8 +7,15 @@ namespace camshaft::cuda {
 namespace {
 
 struct Cudnn {
+  /// cuDNN opens cuBLASLt by name, and aborts the process unless the loader has it already or finds it unaided.
+  SharedLibrary cublas = open_toolkit_library("libcublasLt", "cuBLAS", newest_cuda_for(newest_architecture()));
   SharedLibrary library{{"libcudnn.so.9"}, install_remedy("cuDNN 9", newest_cuda_for(newest_architecture()))};
   CAMSHAFT_IMPORT(cudnnGetVersion);
+  CAMSHAFT_IMPORT(cudnnGetCudartVersion);
+  /// The one that it wants is of the CUDA that it was built for, which need not be the one that we took.
+  int cuda = static_cast<int>(cudnnGetCudartVersion() / 1000);
+  SharedLibrary its_cublas{{fmt::format("libcublasLt.so.{}", cuda)},
+                           install_remedy("cuBLAS, which cuDNN needs,", cuda)};
   CAMSHAFT_IMPORT(cudnnGetErrorString);
   CAMSHAFT_IMPORT(cudnnCreate);
   CAMSHAFT_IMPORT(cudnnSetStream);

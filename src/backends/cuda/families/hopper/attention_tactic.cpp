@@ -141,7 +141,10 @@ struct AttentionCall : TacticCall {
 class AttentionTactic : public Tactic {
  public:
   AttentionTactic(const KernelGroup& group, const Target& target, const Blocking& blocking)
-      : group_(group), blocking_(blocking), function_(write_kernel(group, target, blocking)) {}
+      : group_(group), blocking_(blocking), function_(write_kernel(group, target, blocking)) {
+    for (int number = 0; number < 3; ++number)
+      views_.push_back(strided_view(group.anchor->operand(number), group).value());
+  }
 
   std::string name() const override {
     return fmt::format("Hopper-attention {}x{}_o{}", blocking_.queries(), blocking_.keys, blocking_.occupancy);
@@ -149,10 +152,10 @@ class AttentionTactic : public Tactic {
   DeviceFunctions functions() const override { return {function_}; }
 
   std::unique_ptr<TacticCall> prepare(const Gpu& gpu, const Bindings& bindings, PlanCache& /*cache*/) const override {
-    auto call = std::make_unique<AttentionCall>(KernelArguments(group_, bindings));
+    auto call = std::make_unique<AttentionCall>(KernelArguments(symbols_, bindings));
     for (int number = 0; number < 3; ++number) {
       const Value operand = group_.anchor->operand(number);
-      const StridedView view = strided_view(operand, group_).value();
+      const StridedView& view = views_[number];
       const hopper::Heads heads{bindings.evaluate(operand.dims()), bindings.evaluate(view.strides),
                                 number == 0 ? blocking_.queries() : blocking_.keys, element_bytes(*group_.anchor)};
       if (std::ranges::min(heads.sizes) < 1 || std::ranges::min(heads.strides) < 0) return nullptr;
@@ -171,6 +174,8 @@ class AttentionTactic : public Tactic {
 
  private:
   const KernelGroup& group_;
+  Dims symbols_ = symbols_of(group_);
+  std::vector<StridedView> views_;  ///< Of the queries, keys and values.
   Blocking blocking_;
   std::shared_ptr<DeviceFunction> function_;
 };

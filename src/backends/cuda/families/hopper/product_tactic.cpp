@@ -147,7 +147,10 @@ struct HopperCall : TacticCall {
 class HopperTactic : public Tactic {
  public:
   HopperTactic(const Request& request, const hopper::Config& config, DeviceFunctions functions)
-      : group_(request.group), product_(request.product), config_(config), functions_(std::move(functions)) {}
+      : symbols_(symbols_of(request.group)),
+        product_(request.product),
+        config_(config),
+        functions_(std::move(functions)) {}
 
   std::string name() const override {
     return fmt::format("Hopper{}{} {}", product_->prologue ? "-absorbing" : "", product_->summary ? "-moments" : "",
@@ -158,7 +161,7 @@ class HopperTactic : public Tactic {
   std::unique_ptr<TacticCall> prepare(const Gpu& gpu, const Bindings& bindings, PlanCache& /*cache*/) const override {
     const auto instance = instance_of(*product_, [&](const Dim& dim) { return bindings.evaluate(dim); });
     if (!instance || !hopper::fits(instance->gemm, config_)) return nullptr;
-    auto call = std::make_unique<HopperCall>(*instance, config_, KernelArguments(group_, bindings));
+    auto call = std::make_unique<HopperCall>(*instance, config_, KernelArguments(symbols_, bindings));
     call->device = {driver().cuTensorMapEncodeTiled, driver().cuTensorMapEncodeIm2col, gpu.target().multiprocessors};
     call->product = functions_.front()->load(gpu, hopper::shared_bytes(instance->gemm, config_));
     if (product_->summary) call->merge = functions_.back()->load(gpu, 0);
@@ -166,7 +169,7 @@ class HopperTactic : public Tactic {
   }
 
  private:
-  const KernelGroup& group_;
+  Dims symbols_;
   std::shared_ptr<const Product> product_;
   hopper::Config config_;
   DeviceFunctions functions_;

@@ -66,7 +66,7 @@ class SortTactic : public Tactic {
       return lines * (length / span * std::min(kept, span) + std::min(kept, length % span));
     };
 
-    auto call = std::make_unique<SortCall>(KernelArguments(group_, bindings));
+    auto call = std::make_unique<SortCall>(KernelArguments(symbols_, bindings));
     const auto piece = std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length))), tile_);
     const int64_t tile_blocks = divide_up(lines * divide_up(length, piece), tile_ / piece);
     call->grids.push_back({sort_tiles_->load(gpu, 0), shape_of(tile_blocks, tile_ / 2), piece});
@@ -101,6 +101,7 @@ class SortTactic : public Tactic {
   }
 
   const KernelGroup& group_;
+  Dims symbols_ = symbols_of(group_);
   const Target& target_;
   Value operand_;
   Lines lines_;
