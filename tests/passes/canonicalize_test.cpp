@@ -189,6 +189,17 @@ TEST_F(Indexing, SlicesSeeThroughConcatsPadsAndSlices) {
   EXPECT_EQ(count(Op::kConcat), 1);
 }
 
+TEST_F(Indexing, NeighbouringSlicesInAConcatBecomeOne) {
+  const Value x = input({symbolic(2), 6});
+  const Value left = slice_axis(x, 1, 0, 2);
+  const Value right = slice_axis(x, 1, 2, 4);
+  optimize_and_compare({concat({left, right, -left}, 1), concat({right, left}, 1),
+                        concat({left, slice_axis(x, 1, 3, 3)}, 1), concat({left, slice_axis(x, 1, 2, 2, 2)}, 1)},
+                       DType::kFloat32, 0);
+  EXPECT_EQ(result(0).operand(0), x);
+  for (int i = 0; i < 4; ++i) EXPECT_EQ(result(i).node().operand_count(), 2);
+}
+
 TEST_F(Indexing, ChainsOfReshapesAndTransposesCollapse) {
   const Dim batch = symbolic(2);
   const Dim length = symbolic(5);

@@ -67,6 +67,17 @@ TEST(MemoryPlanTest, SharedMemoryIsAlwaysOrdered) {
   }
 }
 
+TEST(MemoryPlanTest, EveryWriterOfABufferFollowsItsEarlierTenants) {
+  // Steps 2 and 3 write parts of one buffer, when that of step 0 is free.
+  const auto shares_first_buffer = [](const std::vector<int>& reads_of_second_writer) {
+    const std::vector<Temporary> temporaries = {{1024, {0, 1}}, {256, {1, 2, 3}}, {1024, {2, 3, 4}, {3}}};
+    const MemoryPlan plan = plan_memory(temporaries, {{}, {0}, {1}, reads_of_second_writer, {2, 3}}, true);
+    return plan.offsets[2] == plan.offsets[0];
+  };
+  EXPECT_TRUE(shares_first_buffer({1}));
+  EXPECT_FALSE(shares_first_buffer({}));
+}
+
 TEST(MemoryPlanTest, AChainOfAnyLengthAlternatesBetweenTwoPlaces) {
   for (const int length : {100, 100000}) {
     Problem chain;
