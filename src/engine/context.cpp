@@ -132,13 +132,13 @@ class Context::State {
 
  private:
   using Visitor = std::function<void(Executor&, const Tensors& arguments)>;
-  struct Call {
+  struct LastStage {
     Executor& executor;
     Tensors arguments;
   };
 
   /// Checks the inputs and runs every stage but the last, showing each to `visit` if there is one.
-  Call reach_last_stage(std::span<const IoValue> inputs, const Visitor& visit) {
+  LastStage reach_last_stage(std::span<const IoValue> inputs, const Visitor& visit) {
     if (engine_->backend().device().is_cpu()) engine_->check_file();  // A GPU has its own copy of the weights.
     engine_->checker().check(inputs, symbol_values_);
     Tensors arguments = arguments_from(inputs);

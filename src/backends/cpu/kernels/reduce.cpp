@@ -32,7 +32,7 @@ ReductionLayout layout_of(const Site& site, bool reduces_last) {
 }
 
 /// Merges by halves, which keeps float sums accurate and makes every step a vector operation on a tile. An axis too
-/// long for one task takes several passes, whose shapes do not depend on the number of threads.
+/// long for one task takes several sweeps, whose shapes do not depend on the number of threads.
 class Reduce final : public Tactic {
  public:
   Reduce(Site& site, const ReductionLayout& layout)
@@ -62,12 +62,12 @@ class Reduce final : public Tactic {
     if (split_.extent == 0) {
       fill_tile(totals, &identity_, element_bytes_);
     } else {
-      Pass pass{nullptr, split_.extent, nullptr};
+      Sweep sweep{nullptr, split_.extent, nullptr};
       for (const Scratch& partial : partials_) {
-        run_pass(frame, {pass.source, pass.extent, partial.in(frame)});
-        pass = {partial.in(frame), divide_up(pass.extent, task_rows_), nullptr};
+        run_sweep(frame, {sweep.source, sweep.extent, partial.in(frame)});
+        sweep = {partial.in(frame), divide_up(sweep.extent, task_rows_), nullptr};
       }
-      run_pass(frame, {pass.source, pass.extent, totals.data});
+      run_sweep(frame, {sweep.source, sweep.extent, totals.data});
     }
     if (combiner_ == Combiner::kMean) {
       const TileView operands[] = {{totals.data}, {&divisor_, 0, 0}};
@@ -80,7 +80,7 @@ class Reduce final : public Tactic {
 
  private:
   /// From [outer, extent, inner] to [outer, extent / task rows, inner]. A null source is the operand.
-  struct Pass {
+  struct Sweep {
     const void* source;
     int64_t extent;
     void* target;
@@ -93,28 +93,28 @@ class Reduce final : public Tactic {
     return compute_type(dtype);
   }
 
-  void run_pass(const Frame& frame, const Pass& pass) const {
-    const Partition rows{pass.extent, task_rows_};
+  void run_sweep(const Frame& frame, const Sweep& sweep) const {
+    const Partition rows{sweep.extent, task_rows_};
     const bool takes_whole_slices = rows.count() == 1 && columns_.count() == 1;
-    const Partition outers{split_.outer, takes_whole_slices ? task_rows_ / pass.extent : 1};
+    const Partition outers{split_.outer, takes_whole_slices ? task_rows_ / sweep.extent : 1};
     const int64_t tasks = outers.count() * rows.count() * columns_.count();
-    run_tasks(pass.source == nullptr ? threads_ : 1, tasks, [&](int64_t task, int thread) {
+    run_tasks(sweep.source == nullptr ? threads_ : 1, tasks, [&](int64_t task, int thread) {
       const Range columns = columns_[task % columns_.count()];
       const int64_t piece = task / columns_.count() % rows.count();
       const Range slices = outers[task / columns_.count() / rows.count()];
-      const int64_t first = (slices.first * pass.extent + rows[piece].first) * split_.inner + columns.first;
+      const int64_t first = (slices.first * sweep.extent + rows[piece].first) * split_.inner + columns.first;
       void* const buffer = buffer_.in(frame, thread);
-      const void* const block = read(frame, pass, first, slices.count * rows[piece].count, columns.count, buffer);
+      const void* const block = read(frame, sweep, first, slices.count * rows[piece].count, columns.count, buffer);
       const int64_t position = (slices.first * rows.count() + piece) * split_.inner + columns.first;
-      fold(block, {slices.count, rows[piece].count, columns.count}, buffer, element(pass.target, position));
+      fold(block, {slices.count, rows[piece].count, columns.count}, buffer, element(sweep.target, position));
     });
   }
 
   /// Dense rows of `columns` elements.
-  const void* read(const Frame& frame, const Pass& pass, int64_t first, int64_t rows, int64_t columns,
+  const void* read(const Frame& frame, const Sweep& sweep, int64_t first, int64_t rows, int64_t columns,
                    void* buffer) const {
     const auto read_range = [&](Range range, void* into) {
-      return pass.source != nullptr ? element(pass.source, range.first) : reader_.read(frame, range, into);
+      return sweep.source != nullptr ? element(sweep.source, range.first) : reader_.read(frame, range, into);
     };
     if (columns == split_.inner) return read_range({first, rows * columns}, buffer);
     for (int64_t row = 0; row < rows; ++row) {

@@ -1,4 +1,4 @@
-#include "plan/simulated_gpu.h"
+#include "runtime/simulated_gpu.h"
 
 #include <algorithm>
 #include <atomic>

@@ -9,8 +9,8 @@
 
 #include "ir/builder.h"
 #include "ir/verify.h"
-#include "plan/simulated_gpu.h"
 #include "reference/interpreter.h"
+#include "runtime/simulated_gpu.h"
 
 namespace camshaft {
 namespace {
@@ -233,6 +233,15 @@ TEST_F(ExecutorTest, OutputsOutliveTheExecutorAndStayWithTheirStream) {
   EXPECT_THAT(outputs[0].elements<float>(), ElementsAre(0, 1, 3));
   outputs.clear();
   EXPECT_EQ(*gpu->bytes_in_use, 0U);
+}
+
+TEST_F(ExecutorTest, TheWritersOfAConcatWaitOnlyForWhatTheyRead) {
+  const Value x = input(kFloat32, {n, 4});
+  const Value first = running_sum(x);
+  const Value apart = running_sum(input(kFloat32, {n, 4}));
+  build({running_sum(concat({first, apart, running_sum(first)}, 0))});
+  for (const int64_t rows : {0, 3}) run({on_gpu(ramp({rows, 4})), on_gpu(ramp({rows, 4}, 50))});
+  EXPECT_THAT(gpu->dependencies, ElementsAre(IsEmpty(), IsEmpty(), ElementsAre(0), ElementsAre(1, 2)));
 }
 
 TEST_F(ExecutorTest, BranchesDependOnlyOnTheirData) {
