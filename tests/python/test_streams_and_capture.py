@@ -140,7 +140,7 @@ def test_threads_take_turns_on_their_own_default_streams(shares_context):
             assert all(np.array_equal(y, want) for y in results)
 
 
-def test_a_stream_that_takes_a_destroyed_ones_handle_waits_for_its_work():
+def test_streams_may_be_destroyed_with_work_in_flight():
     cupy = pytest.importorskip("cupy")
     engine = build(specialize_repeated_shapes=False)
     xs = [cupy.asarray(LAYERS.feeds({"n": 16384}, seed=seed)["x"]) for seed in range(2)]

@@ -55,6 +55,8 @@ Buffers buffers_of(const Step& step, Blocks blocks, const CudaStream& stream) {
 
 void launch_each(std::span<const Step> steps, Blocks blocks, const CudaStream& stream) {
   Queue queue(stream.gpu(), stream.current());
+  // With driver 580, the GPU can hang if a stream is destroyed while programmatic dependent launches wait in it.
+  if (stream.is_borrowed() && !capture_of(stream.current())) queue.stop_overlapping();
   Buffers buffers;
   for (const Step& step : steps) call_of(step).enqueue(queue, resolve(step, blocks, stream, buffers));
 }

@@ -58,6 +58,8 @@ class CudaStream : public Stream {
   CUstream current() const { return current_; }
   /// Ours, to record graphs on. The caller's may be the default stream, which cannot record.
   CUstream recording_stream() const { return own_.get(); }
+  /// Whether the caller may destroy current() while our work is in flight.
+  bool is_borrowed() const { return is_borrowed(current_); }
   const std::shared_ptr<int>& fault_word() const { return fault_word_; }
 
  private:

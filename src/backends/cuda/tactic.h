@@ -38,6 +38,9 @@ class Queue {
       : stream_(stream), overlaps_launches_(gpu.target().features().overlaps_launches) {}
   virtual ~Queue() = default;
 
+  /// From now on, each kernel starts only when the one before it has ended.
+  void stop_overlapping() { overlaps_launches_ = false; }
+
   /// For libraries.
   virtual CUstream stream() { return stream_; }
   /// For our kernels, which all call wait_for_predecessor(), so that each may start while the one before it ends.
