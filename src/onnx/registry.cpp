@@ -14,16 +14,23 @@ auto sort_key(const OnnxOperator& row) { return std::tuple(row.domain, row.name,
 std::vector<OnnxOperator> gather_operators() {
   std::vector<OnnxOperator> rows;
   for (const OperatorTable family : {
-           attention_operators(),    cast_operators(),          classical_operators(),
-           control_flow_operators(), convolution_operators(),   detection_operators(),
-           elementwise_operators(),  host_operators(),          indexing_operators(),
-           loss_operators(),         matrix_operators(),        microsoft_attention_operators(),
-           microsoft_operators(),    normalization_operators(), patch_operators(),
-           pooling_operators(),      quantization_operators(),  random_operators(),
-           recurrent_operators(),    reduction_operators(),     resize_operators(),
-           sampling_operators(),     selection_operators(),     sequence_operators(),
-           shape_operators(),        signal_operators(),        slicing_operators(),
+           attention_operators(),    cast_operators(),
+           classical_operators(),    control_flow_operators(),
+           convolution_operators(),  detection_operators(),
+           elementwise_operators(),  experimental_operators(),
+           host_operators(),         indexing_operators(),
+           linear_model_operators(), loss_operators(),
+           matrix_operators(),       microsoft_attention_operators(),
+           microsoft_operators(),    normalization_operators(),
+           patch_operators(),        pooling_operators(),
+           quantization_operators(), random_operators(),
+           recurrent_operators(),    reduction_operators(),
+           region_operators(),       resize_operators(),
+           sampling_operators(),     selection_operators(),
+           sequence_operators(),     shape_operators(),
+           signal_operators(),       slicing_operators(),
            source_operators(),       training_operators(),
+           tree_operators(),
        }) {
     rows.insert(rows.end(), family.begin(), family.end());
   }
@@ -37,15 +44,20 @@ const std::vector<OnnxOperator>& all_operators() {
   return rows;
 }
 
-}  // namespace
-
-const OnnxOperator* find_operator(std::string_view domain, std::string_view name, int opset) {
-  if (const OnnxOperator* custom = custom_operator_row(domain, name)) return custom;
+const OnnxOperator* find_row(std::string_view domain, std::string_view name, int opset) {
   const std::vector<OnnxOperator>& rows = all_operators();
   const auto later = std::ranges::upper_bound(rows, std::tuple(domain, name, opset), {}, sort_key);
   if (later == rows.begin()) return nullptr;
   const OnnxOperator& row = *std::prev(later);
   return row.domain == domain && row.name == name ? &row : nullptr;
+}
+
+}  // namespace
+
+const OnnxOperator* find_operator(std::string_view domain, std::string_view name, int opset) {
+  if (const OnnxOperator* custom = custom_operator_row(domain, name)) return custom;
+  if (const OnnxOperator* row = find_row(domain, name, opset)) return row;
+  return find_row(kAnyDomain, name, opset);
 }
 
 bool lists_operator(std::string_view name) {

@@ -45,16 +45,17 @@ def network():
 NETWORK = network()
 IMAGES = {"x": normal(2, 8, 12, 12)}
 
-# Only ONNX Runtime knows Inverse. `a` also goes around it, so one engine for all the rest would make a cycle.
+# Only ONNX Runtime knows its own Pad. `a` also goes around it, so one engine for all the rest would make a cycle.
 SPLIT = parse(
     """(float[n, 4, 4] x) => (float[n, 4, 4] y, float[n, 4, 4] a) {
         t = Tanh(x)
         a = Add(t, diagonal)
-        inverse = com.microsoft.Inverse(a)
-        m = Mul(inverse, diagonal)
+        padded = com.microsoft.Pad(a, pads)
+        m = Mul(padded, diagonal)
         y = Sub(m, a)
     }""",
     diagonal=8 * np.eye(4, dtype=np.float32),
+    pads=np.array([0, 1, 0, 0, -1, 0]),
 )
 
 
@@ -98,7 +99,7 @@ def test_a_model_is_split_around_an_unknown_operator(open_session):
     session = open_session(SPLIT)
     for batch in (3, 1, 0, 3):
         assert_right(session, SPLIT, {"x": normal(batch, 4, 4)})
-    assert division_of_work(session) == (2, ["Inverse"])
+    assert division_of_work(session) == (2, ["Pad"])
 
 
 def test_strings_and_sequences_stay_off_the_borders(open_session):
@@ -143,8 +144,8 @@ def test_shapes_may_come_from_data(open_session):
 @pytest.mark.parametrize(
     ("options", "division"),
     [
-        ({"trt_op_types_to_exclude": "Tanh, Sub"}, (2, ["Inverse", "Sub", "Tanh"])),
-        ({"trt_op_types_to_exclude": "Sub", "trt_min_subgraph_size": 2}, (1, ["Inverse", "Mul", "Sub"])),
+        ({"trt_op_types_to_exclude": "Tanh, Sub"}, (2, ["Pad", "Sub", "Tanh"])),
+        ({"trt_op_types_to_exclude": "Sub", "trt_min_subgraph_size": 2}, (1, ["Mul", "Pad", "Sub"])),
     ],
 )
 def test_options_narrow_what_is_taken(open_session, options, division):

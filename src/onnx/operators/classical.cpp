@@ -1,11 +1,8 @@
-// Operators of ai.onnx.ml.
+// The operators of ai.onnx.ml that prepare features.
 #include <cmath>
-#include <limits>
-#include <numbers>
 
-#include "ir/composites.h"
-#include "onnx/operators/counted_loop.h"
-#include "onnx/operators/lowering.h"
+#include "onnx/operators/axes.h"
+#include "onnx/operators/predictions.h"
 #include "onnx/registry.h"
 
 namespace camshaft {
@@ -40,186 +37,137 @@ Value default_label(const OnnxNode& node, DType dtype) {
   return cast(int_vector(graph, {node.integer("default_int64", -1)}), dtype);
 }
 
-Values import_label_encoder(const OnnxNode& node) {
+/// A value that is not among the keys gets their number.
+Value positions_among(Value x, Value keys) {
+  return call_host("find_keys", {x, keys}, {}, {{DType::kInt64, x.dims()}})[0];
+}
+
+Value look_up(const OnnxNode& node, Value keys, Value values) {
   const Value x = node.input(0);
-  const Value keys = read_labels(node, "keys");
-  const Value values = read_labels(node, "values");
   if (keys.dtype() != x.dtype()) node.fail({.cause = "the keys are not of the input's type"});
   if (keys.dims() != values.dims()) node.fail({.cause = "the keys and values differ in number"});
-  const Value positions = call_host("find_keys", {x, keys}, {}, {{DType::kInt64, x.dims()}})[0];
-  return {gather(concat({values, default_label(node, values.dtype())}, 0), 0, {positions})};
+  return gather(concat({values, default_label(node, values.dtype())}, 0), 0, {positions_among(x, keys)});
 }
 
-/// TreeEnsemble's trees. A place is a node's number, or the number of nodes plus a leaf's number.
-class Forest {
- public:
-  explicit Forest(const OnnxNode& node)
-      : node_(node),
-        modes_(to_ints(node.tensor("nodes_modes"))),
-        leaf_count_(std::ssize(node.ints("leaf_targetids"))),
-        if_true_(read_places("nodes_truenodeids", "nodes_trueleafs")),
-        if_false_(read_places("nodes_falsenodeids", "nodes_falseleafs")),
-        roots_(node.ints("tree_roots")) {
-    for (const int64_t root : roots_) require_within(root, node_count(), "tree_roots");
-    for (const int64_t mode : modes_) require_within(mode, kMember + 1, "nodes_modes");
-  }
+/// From strings to their numbers or back, as the input's type decides.
+Value translate(const OnnxNode& node, Value strings, Value numbers) {
+  return node.input(0).dtype() == DType::kString ? look_up(node, strings, numbers) : look_up(node, numbers, strings);
+}
 
-  /// The leaf that each row of x reaches in each tree. All of them step down together, and wait once at a leaf.
-  Value find_leaves(Value x) const {
-    Graph& graph = node_.graph();
-    const Value start = broadcast(int_vector(graph, roots_), {x.dim(0), std::ssize(roots_)});
-    CountedLoop loop(node_, depth(), {start});
-    const Value place = loop.state(0);
-    const Value at = min(place, node_count() - 1);
-    const Value feature = look_up(at, per_node(node_.ints("nodes_featureids")));
-    const Value value = gather(loop.capture(x), 0, {positions_along(loop.body(), x.dim(0), 0, 2), feature});
-    const Value next = select(passes(value, at), look_up(at, if_true_), look_up(at, if_false_));
-    return loop.finish({select(less(place, node_count()), next, place)})[0] - node_count();
-  }
+Values import_label_encoder(const OnnxNode& node) {
+  const Value keys = read_labels(node, "keys");
+  return {look_up(node, keys, read_labels(node, "values"))};
+}
 
- private:
-  enum Mode : uint8_t { kLessEqual, kLess, kGreaterEqual, kGreater, kEqual, kNotEqual, kMember };
+Values import_label_encoder_1(const OnnxNode& node) {
+  const Value classes = constant(node.graph(), string_vector(node.texts("classes_strings")));
+  return {translate(node, classes, iota(node.graph(), classes.dim(0)))};
+}
 
-  int64_t node_count() const { return std::ssize(modes_); }
-  static Value look_up(Value at, const Ints& table) { return gather(int_vector(at.graph(), table), 0, {at}); }
+Values import_category_mapper(const OnnxNode& node) {
+  return {translate(node, constant(node.graph(), string_vector(node.texts("cats_strings"))),
+                    int_vector(node.graph(), node.ints("cats_int64s")))};
+}
 
-  template <class T>
-  std::vector<T> per_node(std::vector<T> values) const {
-    if (values.size() != modes_.size()) node_.fail({.cause = "the nodes_* attributes differ in length"});
-    return values;
-  }
-
-  void require_within(int64_t number, int64_t count, std::string_view name) const {
-    if (number < 0 || number >= count)
-      node_.fail({.cause = fmt::format("{} holds {}, which is out of range", name, number)});
-  }
-
-  Ints read_places(std::string_view numbers_name, std::string_view is_leaf_name) const {
-    Ints places = per_node(node_.ints(numbers_name));
-    const Ints is_leaf = per_node(node_.ints(is_leaf_name));
-    for (size_t i = 0; i < places.size(); ++i) {
-      require_within(places[i], is_leaf[i] != 0 ? leaf_count_ : node_count(), numbers_name);
-      if (is_leaf[i] != 0) places[i] += node_count();
-    }
-    return places;
-  }
-
-  int64_t depth() const {
-    int64_t levels = 0;
-    for (Ints level = roots_; !level.empty(); ++levels) {
-      if (levels == node_count()) node_.fail({.cause = "a tree has a cycle"});
-      Ints below;
-      for (const int64_t at : level) below.insert(below.end(), {if_true_[at], if_false_[at]});
-      std::erase_if(below, [&](int64_t place) { return place >= node_count(); });
-      std::ranges::sort(below);
-      below.erase(std::unique(below.begin(), below.end()), below.end());
-      level = std::move(below);
-    }
-    return levels;
-  }
-
-  /// Each node's set of members as a row, filled out with NaN.
-  Tensor member_table(DType dtype) const {
-    const std::vector<double> listed = to_doubles(node_.tensor("membership_values"));
-    std::vector<std::span<const double>> sets(modes_.size());
-    auto next = listed.begin();
-    size_t width = 0;
-    for (size_t i = 0; i < modes_.size(); ++i) {
-      if (modes_[i] != kMember) continue;
-      const auto end = std::find_if(next, listed.end(), [](double value) { return std::isnan(value); });
-      sets[i] = {next, end};
-      width = std::max(width, sets[i].size());
-      next = end == listed.end() ? end : end + 1;
-    }
-    std::vector<double> table(sets.size() * width, std::numeric_limits<double>::quiet_NaN());
-    for (size_t i = 0; i < sets.size(); ++i) std::ranges::copy(sets[i], table.data() + i * width);
-    return tensor_of_doubles(dtype, {node_count(), static_cast<int64_t>(width)}, table);
-  }
-
-  Value passes(Value value, Value at) const {
-    Graph& body = value.graph();
-    const Value split =
-        gather(real_vector(body, value.dtype(), per_node(to_doubles(node_.tensor("nodes_splits")))), 0, {at});
-    Values tests{less_equal(value, split), less(value, split),  less_equal(split, value),
-                 less(split, value),       equal(value, split), ~equal(value, split)};
-    if (std::ranges::count(modes_, kMember) > 0) {
-      const Value members = gather(constant(body, member_table(value.dtype())), 0, {at});
-      tests.push_back(reduce(equal(members, unsqueeze(value, 2)), {2}, Combiner::kMax, false));
-    }
-    const Ints missing_is_true = per_node(node_.ints("nodes_missing_value_tracks_true", Ints(modes_.size(), 0)));
-    Value passed = is_nan(value) & cast(look_up(at, missing_is_true), DType::kBool);
-    const Value mode = look_up(at, modes_);
-    for (int64_t i = 0; i < std::ssize(tests); ++i) {
-      if (std::ranges::count(modes_, i) > 0) passed = passed | (equal(mode, i) & tests[i]);
-    }
-    return passed;
-  }
-
-  const OnnxNode& node_;
-  Ints modes_;
-  int64_t leaf_count_;
-  Ints if_true_;
-  Ints if_false_;
-  Ints roots_;
-};
-
-/// Combines the leaves' weights for each target. A target that no leaf names scores 0.
-Value aggregate_leaves(const OnnxNode& node, Value leaves, DType dtype) {
-  enum Aggregate : uint8_t { kAverage, kSum, kMin, kMax };
+Values import_one_hot_encoder(const OnnxNode& node) {
   Graph& graph = node.graph();
-  const Value weights = gather(real_vector(graph, dtype, to_doubles(node.tensor("leaf_weights"))), 0, {leaves});
-  const Values places{positions_along(graph, leaves.dim(0), 0, 2),
-                      gather(int_vector(graph, node.ints("leaf_targetids")), 0, {leaves})};
-  const Value zeros = full(graph, {dtype, {leaves.dim(0), node.positive_integer("n_targets")}}, 0);
-  const auto onto = [&](Value start, Combiner combiner) { return scatter(start, 0, places, weights, combiner); };
-  switch (node.integer("aggregate_function", kSum)) {
-    case kAverage: return onto(zeros, Combiner::kSum) / number_of(graph, leaves.dim(1), dtype);
-    case kSum: return onto(zeros, Combiner::kSum);
-    case kMin: return onto(onto(zeros, Combiner::kReplace), Combiner::kMin);
-    case kMax: return onto(onto(zeros, Combiner::kReplace), Combiner::kMax);
-    default: node.fail({.cause = "aggregate_function is not 0, 1, 2 or 3"});
+  const Value x = node.input(0);
+  Value matches;
+  if (x.dtype() == DType::kString) {
+    const Value categories = constant(graph, string_vector(node.texts("cats_strings")));
+    matches = equal(unsqueeze(positions_among(x, categories), -1), iota(graph, categories.dim(0)));
+  } else {
+    matches = equal(unsqueeze(cast(x, DType::kInt64), -1), int_vector(graph, node.ints("cats_int64s")));
   }
-}
-
-/// With Winitzki's approximation of the inverse error function, which ONNX's reference uses too.
-Value probit(Value p) {
-  constexpr double kA = 0.147;
-  const Value x = p * 2.0 - 1.0;
-  const Value logarithm = log((1.0 - x) * (1.0 + x));
-  const Value middle = logarithm * 0.5 + 2 / (std::numbers::pi * kA);
-  return map(ScalarFunction::kSign, {x}) * sqrt(sqrt(middle * middle - logarithm / kA) - middle) * std::numbers::sqrt2;
-}
-
-Value post_transform(const OnnxNode& node, Value scores) {
-  enum Transform : uint8_t { kNone, kSoftmax, kLogistic, kSoftmaxOfNonZero, kProbit };
-  switch (node.integer("post_transform", kNone)) {
-    case kNone: return scores;
-    case kSoftmax: return softmax(scores, 1);
-    case kLogistic: return sigmoid(scores);
-    case kSoftmaxOfNonZero: {
-      const Value is_zero = less_equal(abs(scores), 1e-7);
-      return select(is_zero, 0.0, softmax(select(is_zero, -std::numeric_limits<double>::infinity(), scores), 1));
-    }
-    case kProbit: return probit(scores);
-    default: node.fail({.cause = "post_transform is not 0, 1, 2, 3 or 4"});
+  if (!node.flag("zeros", true)) {
+    const Value is_known = reduce(matches, {x.rank()}, Combiner::kMax);
+    const Value all_known = reduce(is_known, axis_range(0, is_known.rank()), Combiner::kMin, false);
+    node.require(equal(node.as_dims(all_known, {0, 1}).front(), 1),
+                 {.cause = "the input holds a value that is not one of the categories",
+                  .remedy = "give only known categories, or set the attribute \"zeros\" to 1"});
   }
+  return {cast(matches, DType::kFloat32)};
 }
 
-Values import_tree_ensemble(const OnnxNode& node) {
-  node.input_of_rank(0, 2);
-  // In float64, so that a lower precision for the engine cannot send a row down another branch.
-  const Value x = cast(float_input(node, 0), DType::kFloat64);
-  return {cast(post_transform(node, aggregate_leaves(node, Forest(node).find_leaves(x), x.dtype())),
-               node.input(0).dtype())};
+/// An attribute's numbers, of which there is one for all the features or one for each.
+Value per_feature(const OnnxNode& node, std::string_view name, Value numbers) {
+  if (numbers.dim(0) == 1) return numbers;
+  return with_dims(numbers, {node.input(0).dim(-1)},
+                   {.cause = fmt::format("\"{}\" holds neither one number nor one for each feature", name),
+                    .remedy = "give the input as many features as the model was trained on"});
 }
 
-constexpr std::string_view kDomain = "ai.onnx.ml";
+Values import_scaler(const OnnxNode& node) {
+  const Value given = node.input_of_min_rank(0, 1);
+  const Value x = cast(given, given.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32);
+  const auto parameter = [&](std::string_view name, double fallback) {
+    return per_feature(node, name, real_vector(node.graph(), x.dtype(), node.reals(name, {fallback})));
+  };
+  const Value centered = x - parameter("offset", 0);
+  return {cast(centered * parameter("scale", 1), DType::kFloat32)};
+}
+
+Values import_imputer(const OnnxNode& node) {
+  Graph& graph = node.graph();
+  const Value x = node.input_of_min_rank(0, 1);
+  if (!is_float(x.dtype())) {
+    const Value imputed = cast(int_vector(graph, node.ints("imputed_value_int64s")), x.dtype());
+    const Value is_missing = equal(cast(x, DType::kInt64), node.integer("replaced_value_int64", 0));
+    return {select(is_missing, per_feature(node, "imputed_value_int64s", imputed), x)};
+  }
+  const Value imputed = real_vector(graph, x.dtype(), node.reals("imputed_value_floats"));
+  const double replaced = node.real("replaced_value_float", 0);
+  const Value is_missing = std::isnan(replaced) ? is_nan(x) : equal(x, replaced);
+  return {select(is_missing, per_feature(node, "imputed_value_floats", imputed), x)};
+}
+
+Values import_normalizer(const OnnxNode& node) {
+  enum class Norm : uint8_t { kMax, kL1, kL2 };
+  const Value x = feature_rows(node, DType::kFloat32);
+  const auto norm = node.choice<Norm>("norm", {{"MAX", Norm::kMax}, {"L1", Norm::kL1}, {"L2", Norm::kL2}});
+  const Value divisor = norm == Norm::kMax  ? reduce(x, {1}, Combiner::kMax)
+                        : norm == Norm::kL1 ? reduce(abs(x), {1}, Combiner::kSum)
+                                            : sqrt(reduce(x * x, {1}, Combiner::kSum));
+  return {reshape(select(equal(divisor, 0.0), x, x / divisor), node.input(0).dims())};
+}
+
+/// Each input's rows are cut, or filled out with zeros, to their listed width.
+Values import_feature_vectorizer(const OnnxNode& node) {
+  const Ints widths = node.ints("inputdimensions");
+  require_count(node, "inputdimensions", widths.size(), node.inputs().size());
+  Values parts;
+  for (const int64_t width : widths) {
+    if (width < 0 || width > kMaxExtent) node.fail({.cause = "inputdimensions holds a number that is not a size"});
+    const Value x = cast(node.input_of_min_rank(static_cast<int>(parts.size()), 1), DType::kFloat32);
+    const Value rows = x.rank() == 1 ? unsqueeze(x, 0) : reshape(x, {x.dim(0), product(dims_between(x, 1, x.rank()))});
+    parts.push_back(resize_axis(rows, 1, width, 0.0));
+  }
+  return {concat(parts, 1)};
+}
+
+Values refuse_zip_map(const OnnxNode& node) {
+  node.fail({.cause = "ZipMap gives a sequence of maps, and an engine gives only tensors",
+             .remedy = "export without it, with options={'zipmap': False} in skl2onnx or zipmap=False in onnxmltools, "
+                       "or make its input the model's output"});
+}
+
+constexpr std::string_view kOnHost = "runs on the host";
 
 constexpr OnnxOperator kOperators[] = {
-    {.name = "ArrayFeatureExtractor", .lower = import_array_feature_extractor, .domain = kDomain},
-    {.name = "Binarizer", .lower = import_binarizer, .domain = kDomain},
-    {.name = "LabelEncoder", .since = 2, .lower = import_label_encoder, .domain = kDomain, .note = "runs on the host"},
-    {.name = "TreeEnsemble", .since = 5, .lower = import_tree_ensemble, .domain = kDomain},
+    {.name = "ArrayFeatureExtractor", .lower = import_array_feature_extractor, .domain = kMlDomain},
+    {.name = "Binarizer", .lower = import_binarizer, .domain = kMlDomain},
+    {.name = "CategoryMapper", .lower = import_category_mapper, .domain = kMlDomain, .note = kOnHost},
+    {.name = "FeatureVectorizer", .lower = import_feature_vectorizer, .domain = kMlDomain},
+    {.name = "Imputer", .lower = import_imputer, .domain = kMlDomain},
+    {.name = "LabelEncoder", .since = 1, .lower = import_label_encoder_1, .domain = kMlDomain, .note = kOnHost},
+    {.name = "LabelEncoder", .since = 2, .lower = import_label_encoder, .domain = kMlDomain, .note = kOnHost},
+    {.name = "Normalizer", .lower = import_normalizer, .domain = kMlDomain},
+    {.name = "OneHotEncoder",
+     .lower = import_one_hot_encoder,
+     .domain = kMlDomain,
+     .note = "strings are looked up on the host"},
+    {.name = "Scaler", .lower = import_scaler, .domain = kMlDomain},
+    {.name = "ZipMap", .lower = refuse_zip_map, .domain = kMlDomain, .note = "refused: export with zipmap=False"},
 };
 
 }  // namespace

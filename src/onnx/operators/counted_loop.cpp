@@ -24,7 +24,11 @@ Value CountedLoop::capture(Value outer) {
 }
 
 Values CountedLoop::finish(const Values& next_state, const Values& to_stack) {
-  Values results{scalar(*body_, DType::kBool, 1)};
+  return add_loop(scalar(*body_, DType::kBool, 1), next_state, to_stack);
+}
+
+Values CountedLoop::add_loop(Value goes_on, const Values& next_state, const Values& to_stack) {
+  Values results{goes_on};
   Types types;
   for (const Value& next : next_state) {
     const Type type = state(static_cast<int>(types.size())).type();

@@ -21,8 +21,12 @@ class CountedLoop {
 
   /// Adds the loop to the outer graph. It gives the final state, then each of `to_stack` along a new first axis.
   Values finish(const Values& next_state, const Values& to_stack = {});
+  /// The same for a loop that stacks nothing, and ends early once the bool scalar `goes_on` is false.
+  Values finish_while(Value goes_on, const Values& next_state) { return add_loop(goes_on, next_state, {}); }
 
  private:
+  Values add_loop(Value goes_on, const Values& next_state, const Values& to_stack);
+
   const OnnxNode& node_;
   Dim trips_;
   Values operands_;

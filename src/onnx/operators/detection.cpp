@@ -7,6 +7,8 @@
 namespace camshaft {
 namespace {
 
+constexpr double kRejected = -std::numeric_limits<double>::infinity();
+
 /// The two pairs of numbers in the last axis of a tensor of boxes: opposite corners, or a centre and a size.
 struct Pairs {
   Value first;
@@ -56,13 +58,45 @@ Values import_non_max_suppression(const OnnxNode& node) {
   return {stack({group / dim_value(graph, classes), mod(group, dim_value(graph, classes)), box}, 1)};
 }
 
+/// Each image's best candidates among those that suppression kept, as a fixed number of rows.
+struct Detections {
+  Value found;
+  Value numbers;
+  Value scores;
+  Value boxes;
+  int64_t limit;
+
+  /// `corners` is [batch, candidates, 4]. The others are [batch, groups, ranks], and `ranked_numbers` count candidates.
+  Detections(Value corners, Value ranked_numbers, Value ranked_scores, Value kept, int64_t row_count)
+      : limit(row_count) {
+    const Dims flat{kept.dim(0), kept.dim(1) * kept.dim(2)};
+    const Sorted best = sort(reshape(select(kept, ranked_scores, kRejected), flat), 1, true, min(flat[1], limit));
+    const Value image = positions_along(corners.graph(), flat[0], 0, 2);
+    found = less(kRejected, best.values);
+    numbers = gather(reshape(ranked_numbers, flat), 0, {image, best.positions});
+    scores = best.values;
+    boxes = gather(corners, 0, {image, numbers});
+  }
+
+  Value count() const { return reduce(cast(found, DType::kInt32), {1}, Combiner::kSum); }
+  /// `x`, with `fill` in the rows past the count.
+  Value rows(Value x, DType dtype, int fill = 0) const {
+    return resize_axis(cast(select(x.rank() == 3 ? unsqueeze(found, 2) : found, x, fill), dtype), 1, limit, fill);
+  }
+};
+
+/// A plugin's boxes, as [batch, count, classes or 1, 4].
+Value plugin_boxes(const OnnxNode& node, const Dim& batch, const Dim& count) {
+  const Value input = node.input(0).rank() == 3 ? unsqueeze(node.input(0), 2) : node.input_of_rank(0, 4);
+  const Dims dims{batch, count, input.dim(2), 4};
+  return cast(with_dims(input, dims, {.cause = "the boxes are not four numbers for each row of scores"}),
+              DType::kFloat32);
+}
+
 /// The corners of EfficientNMS's boxes, [batch, count, classes, 4], decoded against the anchors if there are any.
 Value efficient_nms_corners(const OnnxNode& node) {
   const auto [batch, count, classes] = node.input_dims<3>(1);
-  const Value input = node.input(0).rank() == 3 ? unsqueeze(node.input(0), 2) : node.input_of_rank(0, 4);
-  const Dims dims{batch, count, input.dim(2), 4};
-  Pairs boxes(cast(with_dims(input, dims, {.cause = "the boxes are not four numbers for each row of scores"}),
-                   DType::kFloat32));
+  Pairs boxes(plugin_boxes(node, batch, count));
   const bool centered = node.flag("box_coding");
   if (node.has_input(2)) {
     const Value given = input_with_dims(node, 2, {node.input_dims<3>(2)[0], count, 4});
@@ -77,7 +111,6 @@ Value efficient_nms_corners(const OnnxNode& node) {
 /// TensorRT's plugin. It gives a fixed number of rows, best first, of which those past the count are zero.
 Values import_efficient_nms(const OnnxNode& node) {
   Graph& graph = node.graph();
-  constexpr double kRejected = -std::numeric_limits<double>::infinity();
   const auto [batch, count, classes] = node.input_dims<3>(1);
   const int64_t limit = node.positive_integer("max_output_boxes", 100);
   Value scores = cast(float_input(node, 1), DType::kFloat32);
@@ -98,26 +131,97 @@ Values import_efficient_nms(const OnnxNode& node) {
                less(kRejected, ranked.values), dim_value(graph, threshold <= 0 ? 1 : limit),
                scalar(graph, DType::kFloat32, std::nextafter(threshold, 0.0F)));
 
-  const Sorted best =
-      sort(reshape(select(kept, ranked.values, kRejected), {batch, candidates}), 1, true, min(candidates, limit));
-  const Value image = positions_along(graph, batch, 0, 2);
-  const Value winners = gather(reshape(numbers, {batch, candidates}), 0, {image, best.positions});
-  const Value found = less(kRejected, best.values);
-  const auto rows = [&](Value is_found, Value x, DType dtype) {
-    return resize_axis(cast(select(is_found, x, 0), dtype), 1, limit, 0);
-  };
-  return {reduce(cast(found, DType::kInt32), {1}, Combiner::kSum),
-          rows(unsqueeze(found, 2), gather(corners, 0, {image, winners}), node.input(0).dtype()),
-          rows(found, best.values, node.input(0).dtype()),
-          rows(found, winners / dim_value(graph, count), DType::kInt32)};
+  const Detections best(corners, numbers, ranked.values, kept, limit);
+  const DType dtype = node.input(0).dtype();
+  return {best.count(), best.rows(best.boxes, dtype), best.rows(best.scores, dtype),
+          best.rows(best.numbers / dim_value(graph, count), DType::kInt32)};
+}
+
+/// The attributes of TensorRT's BatchedNMS, which MMDeploy's spells differently.
+struct BatchedNms {
+  int64_t background_class;
+  int64_t most_per_class;  ///< Before suppression. All of them, unless it is positive.
+  int64_t rows;
+  double score_threshold;
+  double iou_threshold;
+  bool clips;
+  bool orders_corners = false;
+  bool counts_pixels = false;  ///< Whether a box includes its far edge, and so is one wider and one taller.
+};
+
+/// Suppresses within each class. Candidates are numbered class * count + box.
+Detections batched_nms(const OnnxNode& node, const BatchedNms& settings) {
+  Graph& graph = node.graph();
+  const Value given = float_input(node, 1);
+  if (given.rank() != 4) node.input_of_rank(1, 3);
+  const Dim batch = given.dim(0);
+  const Dim count = given.dim(1);
+  const Dim classes = given.dim(2);
+  Value scores = cast(given.rank() == 4 ? squeeze(input_with_dims(node, 1, {batch, count, classes, 1}), 3) : given,
+                      DType::kFloat32);
+  const Value is_background = equal(iota(graph, classes), settings.background_class);
+  scores = select(less(settings.score_threshold, scores) & ~is_background, scores, kRejected);
+
+  const Value by_class =
+      transpose(broadcast(plugin_boxes(node, batch, count), {batch, count, classes, 4}), {0, 2, 1, 3});
+  const Value corners = reshape(by_class, {batch, classes * count, 4});
+  const Sorted ranked = sort(transpose(scores, {0, 2, 1}), 2, true,
+                             settings.most_per_class > 0 ? min(count, settings.most_per_class) : count);
+  const Value numbers = ranked.positions + positions_along(graph, classes, 1, 3) * dim_value(graph, count);
+  Pairs boxes(gather(corners, 0, {positions_along(graph, batch, 0, 3), numbers}));
+  if (settings.orders_corners) boxes = boxes.ordered();
+  if (settings.counts_pixels) boxes.second = boxes.second + 1.0;
+  const Value kept = suppress(boxes.joined(), less(kRejected, ranked.values), dim_value(graph, settings.rows),
+                              scalar(graph, DType::kFloat32, settings.iou_threshold));
+  Detections best(corners, numbers, ranked.values, kept, settings.rows);
+  if (settings.clips) best.boxes = clamp(best.boxes, 0.0, 1.0);
+  return best;
+}
+
+Values import_batched_nms_dynamic(const OnnxNode& node) {
+  const Detections best =
+      batched_nms(node, {.background_class = node.integer("backgroundLabelId"),
+                         .most_per_class = node.integer("topK"),
+                         .rows = node.positive_integer("keepTopK"),
+                         .score_threshold = node.real("scoreThreshold"),
+                         .iou_threshold = node.real("iouThreshold"),
+                         .clips = node.flag("clipBoxes", true),
+                         .orders_corners = true,
+                         .counts_pixels = !node.flag("isNormalized") && node.flag("caffeSemantics", true)});
+  const DType dtype = node.input(0).dtype();
+  return {best.count(), best.rows(best.boxes, dtype), best.rows(best.scores, dtype),
+          best.rows(best.numbers / dim_value(node.graph(), node.input(1).dim(1)), dtype, -1)};
+}
+
+Values import_batched_nms(const OnnxNode& node) {
+  Values outputs = import_batched_nms_dynamic(node);
+  outputs.front() = squeeze(outputs.front(), 1);
+  return outputs;
+}
+
+/// Gives boxes with their scores, labels, and the boxes' positions in the input.
+Values import_mmdeploy_batched_nms(const OnnxNode& node) {
+  Graph& graph = node.graph();
+  const Detections best = batched_nms(node, {.background_class = node.integer("background_label_id"),
+                                             .most_per_class = node.integer("topk"),
+                                             .rows = node.positive_integer("keep_topk"),
+                                             .score_threshold = node.real("score_threshold"),
+                                             .iou_threshold = node.real("iou_threshold"),
+                                             .clips = node.flag("clip_boxes", true)});
+  const Value boxes = node.input(0);
+  const Value count = dim_value(graph, boxes.dim(1));
+  const Value boxes_per_image = dim_value(graph, boxes.rank() == 3 ? boxes.dim(1) : boxes.dim(1) * boxes.dim(2));
+  return {best.rows(concat({best.boxes, unsqueeze(best.scores, 2)}, 2), boxes.dtype()),
+          best.rows(best.numbers / count, DType::kInt32, -1),
+          best.rows(mod(best.numbers, boxes_per_image), DType::kInt32, -1)};
 }
 
 constexpr OnnxOperator kOperators[] = {
     {.name = "NonMaxSuppression", .since = 10, .lower = import_non_max_suppression},
-    // Exporters put TensorRT's plugins in any of these domains.
-    {.name = "EfficientNMS_TRT", .lower = import_efficient_nms},
-    {.name = "EfficientNMS_TRT", .lower = import_efficient_nms, .domain = "TRT"},
-    {.name = "EfficientNMS_TRT", .lower = import_efficient_nms, .domain = "trt.plugins"},
+    {.name = "BatchedNMS_TRT", .lower = import_batched_nms, .domain = kAnyDomain},
+    {.name = "BatchedNMSDynamic_TRT", .lower = import_batched_nms_dynamic, .domain = kAnyDomain},
+    {.name = "EfficientNMS_TRT", .lower = import_efficient_nms, .domain = kAnyDomain},
+    {.name = "TRTBatchedNMS", .lower = import_mmdeploy_batched_nms, .domain = kAnyDomain},
 };
 
 }  // namespace

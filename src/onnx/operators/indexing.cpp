@@ -114,6 +114,18 @@ Values import_reverse_sequence(const OnnxNode& node) {
   return {gather(x, 0, indices)};
 }
 
+/// For each position on the indices' leading axes, the rows that their last axis names.
+Values import_gather_topk(const OnnxNode& node) {
+  const int axis = node.input_of_min_rank(1, 1).rank() - 1;
+  const Value x = node.input_of_min_rank(0, axis + 1);
+  Dims dims = dims_between(x, 0, axis);
+  dims.push_back(node.input(1).dim(axis));
+  Values indices;
+  for (int leading = 0; leading < axis; ++leading) indices.push_back(iota(node.graph(), dims, leading));
+  indices.push_back(input_with_dims(node, 1, dims));
+  return {gather(x, 0, indices)};
+}
+
 constexpr OnnxOperator kOperators[] = {
     {.name = "Gather", .since = 1, .lower = import_gather},
     {.name = "GatherElements", .since = 11, .lower = import_gather_elements},
@@ -124,6 +136,8 @@ constexpr OnnxOperator kOperators[] = {
     {.name = "ScatterElements", .since = 11, .lower = import_scatter_elements},
     {.name = "ScatterND", .since = 11, .lower = import_scatter_nd},
     {.name = "Trilu", .since = 14, .lower = import_trilu},
+    {.name = "Trilu", .lower = import_trilu, .domain = kMicrosoftDomain},
+    {.name = "GatherTopk", .lower = import_gather_topk, .domain = kAnyDomain},
 };
 
 }  // namespace

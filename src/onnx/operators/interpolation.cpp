@@ -54,6 +54,24 @@ Taps zero_outside(Taps taps, const Dim& extent) {
   return taps;
 }
 
+Taps zero_outside(Taps taps, Value extent) {
+  for (Tap& tap : taps) tap.counts = less_equal(0.0, tap.position) & less(tap.position, extent);
+  return taps;
+}
+
+Taps flattened_taps(const Taps& rows, const Taps& columns, Value start, Value width) {
+  const auto index = [](const Tap& tap) { return cast(select(tap.counts, tap.position, 0.0), DType::kInt64); };
+  Taps taps;
+  for (const Tap& row : rows) {
+    for (const Tap& column : columns) {
+      taps.push_back({.position = start + index(row) * width + index(column),
+                      .weight = row.weight * column.weight,
+                      .counts = row.counts & column.counts});
+    }
+  }
+  return taps;
+}
+
 Values weighted_pixels(Value image, const Values& leading, const std::vector<Taps>& taps) {
   std::vector<Corner> corners{{.indices = leading}};
   for (const Taps& along_axis : taps) {

@@ -9,7 +9,7 @@ namespace camshaft {
 
 /// One pixel along one axis that a sample draws on.
 struct Tap {
-  Value position;  ///< A whole number, as a float. It may lie outside the image.
+  Value position;  ///< A whole number, as a float or an int64. It may lie outside the image.
   Value weight;    ///< Null stands for 1.
   Value counts;    ///< A bool. Where it is false the pixel reads as zero. Null stands for true.
 };
@@ -21,6 +21,11 @@ Taps linear_taps(Value coordinate);
 Taps cubic_taps(Value coordinate);
 /// Makes the taps that lie outside [0, extent) read as zero.
 Taps zero_outside(Taps taps, const Dim& extent);
+/// The same for an extent that is a float tensor.
+Taps zero_outside(Taps taps, Value extent);
+/// Each pair of a row's tap and a column's, as a tap into images that lie end to end along one axis. `start` and
+/// `width` are int64, and tell of each sample's image. All the taps must have weights and `counts`.
+Taps flattened_taps(const Taps& rows, const Taps& columns, Value start, Value width);
 
 /// One weighted pixel for each way to choose a tap on every axis: their sum is the sample. `image` is
 /// [leading..., spatial..., channels], and `leading` holds indices for its leading axes. Positions are clamped to the

@@ -12,6 +12,17 @@ Value input_with_dims(const OnnxNode& node, int position, const Dims& dims);
 /// An input that is required to be of a float type.
 Value float_input(const OnnxNode& node, int position);
 
+/// What an integer attribute stands for, counting `choices` from 0.
+template <class T>
+T numbered_choice(const OnnxNode& node, std::string_view name, int64_t fallback, std::initializer_list<T> choices) {
+  const int64_t number = node.integer(name, fallback);
+  if (number < 0 || number >= std::ssize(choices)) {
+    node.fail({.cause = fmt::format("the attribute \"{}\" is {}, but must be from 0 to {}", name, number,
+                                    choices.size() - 1)});
+  }
+  return choices.begin()[number];
+}
+
 /// A Dim as a scalar of any arithmetic type.
 Value number_of(Graph& graph, const Dim& dim, DType dtype);
 /// A vector laid along one axis of a tensor of rank `rank`, whose other extents are 1.

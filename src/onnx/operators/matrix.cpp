@@ -1,6 +1,8 @@
 #include <map>
 
 #include "onnx/operators/axes.h"
+#include "onnx/operators/counted_loop.h"
+#include "onnx/operators/named_activation.h"
 #include "onnx/registry.h"
 
 namespace camshaft {
@@ -21,6 +23,43 @@ Values import_gemm(const OnnxNode& node) {
   const Value y = scaled(products, node.real("alpha", 1));
   const double beta = node.real("beta", 1);
   return {node.has_input(2) && beta != 0 ? y + broadcast(scaled(node.input(2), beta), y.dims()) : y};
+}
+
+Values import_fused_gemm(const OnnxNode& node) {
+  const Value y = import_gemm(node).front();
+  if (!node.has_attribute("activation")) return {y};
+  NamedActivation activation = activation_named(node, node.text("activation"));
+  activation.alpha = node.real("activation_alpha", activation.alpha);
+  activation.beta = node.real(activation.name == "Selu" ? "activation_gamma" : "activation_beta", activation.beta);
+  return {stored_like(activation(widened(y)), y)};
+}
+
+/// One step of Gauss-Jordan elimination with partial pivoting, which clears column `k` of [batch, rows, columns].
+Value eliminate_column(Value matrices, Value k) {
+  Graph& graph = matrices.graph();
+  const Value row = iota(graph, matrices.dim(1));
+  const Value pivot = reduce(select(less(row, k), -1.0, abs(gather(matrices, 2, {k}))), {1}, Combiner::kArgMax);
+  const Value order = select(equal(row, k), pivot, select(equal(row, pivot), k, row));
+  const Value swapped = gather(matrices, 0, {positions_along(graph, matrices.dim(0), 0, 2), order});
+  const Value leading = unsqueeze(gather(swapped, 1, {k}), 1);
+  const auto column = [&](Value x) { return unsqueeze(gather(x, 2, {k}), 2); };
+  const Value unit = leading / column(leading);
+  return select(unsqueeze(equal(row, k), 1), unit, swapped - column(swapped) * unit);
+}
+
+Values import_inverse(const OnnxNode& node) {
+  Dims dims = node.input_of_min_rank(0, 2).dims();
+  const Dim size = dims[dims.size() - 2];
+  dims.back() = size;
+  const Value x = with_dims(float_input(node, 0), dims,
+                            {.cause = "the matrices are not square", .remedy = "make the last two extents equal"});
+  // In float64, so that a lower precision for the engine does not reach the elimination.
+  const Dims batched{product(dims_between(x, 0, x.rank() - 2)), size, size};
+  const Value identity = equal(iota(node.graph(), batched, 1), iota(node.graph(), batched, 2));
+  CountedLoop loop(node, size,
+                   {concat({cast(reshape(x, batched), DType::kFloat64), cast(identity, DType::kFloat64)}, 2)});
+  const Value reduced = loop.finish({eliminate_column(loop.state(0), loop.iteration())}).front();
+  return {reshape(cast(slice_axis(reduced, 2, size, size), x.dtype()), dims)};
 }
 
 /// A letter, or for an axis under the ellipsis its position from the ellipsis's end: -1, -2...
@@ -191,6 +230,8 @@ constexpr OnnxOperator kOperators[] = {
     {.name = "Einsum", .since = 12, .lower = import_einsum},
     {.name = "Gemm", .since = 7, .lower = import_gemm},
     {.name = "MatMul", .since = 1, .lower = import_mat_mul},
+    {.name = "FusedGemm", .lower = import_fused_gemm, .domain = kMicrosoftDomain},
+    {.name = "Inverse", .lower = import_inverse, .domain = kMicrosoftDomain, .note = "a loop with a trip for each row"},
 };
 
 }  // namespace

@@ -15,6 +15,8 @@ constexpr NamedActivation kActivations[] = {
     {"LeakyRelu", 1, 0.01, 0, [](Value x, double alpha, double) { return select(less(x, 0.0), x * alpha, x); }},
     {"Relu", 0, 0, 0, [](Value x, double, double) { return max(x, 0.0); }},
     {"ScaledTanh", 2, 1, 1, [](Value x, double alpha, double beta) { return tanh(x * beta) * alpha; }},
+    {"Selu", 2, 1.6732632423543772, 1.0507009873554805,
+     [](Value x, double alpha, double gamma) { return select(less(x, 0.0), expm1(x) * alpha, x) * gamma; }},
     {"Sigmoid", 0, 0, 0, [](Value x, double, double) { return sigmoid(x); }},
     // exp(x) overflows long before the result does, so only non-positive values are exponentiated.
     {"Softplus", 0, 0, 0, [](Value x, double, double) { return max(x, 0.0) + log1p(exp(-abs(x))); }},

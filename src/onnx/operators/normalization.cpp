@@ -189,6 +189,33 @@ Values import_over_rows(const OnnxNode& node) {
   return {reshape(kFunction(reshape(x, dims), axis), x.dims())};
 }
 
+/// TensorRT's plugin has its parameters as attributes, and may end in a leaky ReLU.
+Values import_instance_normalization_plugin(const OnnxNode& node) {
+  node.input_of_min_rank(0, 3);
+  const Value x = widened(float_input(node, 0));
+  const auto parameter = [&](std::string_view name) {
+    return with_dims(real_vector(node.graph(), x.dtype(), node.reals(name)), {x.dim(1)},
+                     {.cause = fmt::format("\"{}\" does not hold one number for each channel", name),
+                      .remedy = "check the number of channels in the input"});
+  };
+  const Value y = scale_channels(group_norm(x, 1, x.dim(1), epsilon_of(node)), parameter("scales"), parameter("bias"));
+  return {stored_like(node.flag("relu") ? select(less(y, 0.0), y * node.real("alpha", 0), y) : y, node.input(0))};
+}
+
+/// TensorRT's plugin takes its parameters in any shape.
+Values import_group_normalization_plugin(const OnnxNode& node) {
+  const Value x = node.input_of_min_rank(0, 2);
+  const auto parameter = [&](int position) {
+    const Value given = node.input(position);
+    node.require(equal(given.element_count(), x.dim(1)),
+                 {.cause = fmt::format("input {} does not hold one number for each channel", position),
+                  .remedy = "check the number of channels in the input"});
+    return reshape(given, {x.dim(1)});
+  };
+  const Value normalized = group_norm(x, 1, node.positive_integer("num_groups", 1), node.real("eps", 1e-5));
+  return {scale_channels(normalized, parameter(1), parameter(2))};
+}
+
 constexpr OnnxOperator kOperators[] = {
     {.name = "BatchNormalization", .since = 7, .lower = import_batch_normalization},
     {.name = "GroupNormalization", .since = 18, .lower = import_group_normalization_18},
@@ -205,6 +232,9 @@ constexpr OnnxOperator kOperators[] = {
     {.name = "RMSNormalization", .since = 23, .lower = import_rms_normalization},
     {.name = "Softmax", .since = 1, .lower = import_over_rows<softmax>},
     {.name = "Softmax", .since = 13, .lower = import_over_axis<softmax>},
+    {.name = "GroupNormalizationPlugin", .lower = import_group_normalization_plugin, .domain = kAnyDomain},
+    {.name = "InstanceNormalization_TRT", .lower = import_instance_normalization_plugin, .domain = kAnyDomain},
+    {.name = "TRTInstanceNormalization", .lower = import_instance_normalization, .domain = kAnyDomain},
 };
 
 }  // namespace

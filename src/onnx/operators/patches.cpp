@@ -38,20 +38,33 @@ Value flat_coordinates(Graph& graph, const Dims& dims, int axis) {
   return reshape(iota(graph, dims, axis), {product(dims)});
 }
 
+/// What tells the forms of deformable convolution apart. The inputs are given by position, and the image is input 0.
+struct DeformConv {
+  int weights;
+  int offsets;
+  std::optional<int> mask;
+  int bias;
+  int64_t groups;
+  int64_t offset_groups;
+  Window steps;
+};
+
 /// Where each window position, moved by its offset, meets the image: [batch, places, offset group, window, channels
 /// of that group].
-Value deformed_patches(const OnnxNode& node, const Window& steps, const Dims& window, const Dims& places) {
+Value deformed_patches(const OnnxNode& node, const DeformConv& form, const Dims& window, const Dims& places) {
+  const Window& steps = form.steps;
   Graph& graph = node.graph();
   const Value x = widened(float_input(node, 0));
   const int rank = x.rank() - 2;
-  const int64_t groups = node.positive_integer("offset_group", 1);
-  node.require(is_multiple_of(x.dim(1), groups), {.cause = "offset_group does not divide the input's channels"});
+  const int64_t groups = form.offset_groups;
+  node.require(is_multiple_of(x.dim(1), groups),
+               {.cause = "the number of offset groups does not divide the input's channels"});
   const auto per_tap = [&](int position, int count) {  // [batch, places, group, window, count]
     const Value given = input_with_dims(node, position, joined({{x.dim(0), product(window) * groups * count}, places}));
     return move_axis(reshape(widened(given), {x.dim(0), groups, product(window), count, product(places)}), -1, 1);
   };
 
-  const Value offsets = per_tap(2, rank);
+  const Value offsets = per_tap(form.offsets, rank);
   std::vector<Taps> taps;
   for (int axis = 0; axis < rank; ++axis) {
     const Value regular = along_axis(flat_coordinates(graph, places, axis), 1, 4) * steps.strides[axis] +
@@ -62,27 +75,67 @@ Value deformed_patches(const OnnxNode& node, const Window& steps, const Dims& wi
   const Value image = move_axis(reshape(x, joined({{x.dim(0), groups, x.dim(1) / groups}, spatial_dims(x)})), 2, -1);
   const Value patches =
       interpolate(image, {positions_along(graph, x.dim(0), 0, 4), positions_along(graph, groups, 2, 4)}, taps);
-  return node.has_input(4) ? patches * per_tap(4, 1) : patches;
+  return form.mask ? patches * per_tap(*form.mask, 1) : patches;
 }
 
-Values import_deform_conv(const OnnxNode& node) {
-  const Value x = node.input_of_min_rank(0, 3);
-  const Value weights = node.input_of_rank(1, x.rank());
-  const int64_t groups = node.positive_integer("group", 1);
+Value deform_conv(const OnnxNode& node, const DeformConv& form) {
+  const Value x = node.input_of_rank(0, form.steps.rank() + 2);
+  const Value weights = node.input_of_rank(form.weights, x.rank());
+  const int64_t groups = form.groups;
   const Dim filters = weights.dim(0);
   node.require(both(equal(x.dim(1), weights.dim(1) * groups), is_multiple_of(filters, groups)),
                {.cause = "the channels of the input and the weights do not agree with the group attribute"});
-  const Window steps = read_steps(node, x.rank() - 2);
   const Dims window = spatial_dims(weights);
-  const Dims places = count_places(node, steps, spatial_dims(x), window);
+  const Dims places = count_places(node, form.steps, spatial_dims(x), window);
 
   const Dim depth = weights.dim(1) * product(window);
-  const Value patches = transpose(stored_like(deformed_patches(node, steps, window, places), x), {0, 1, 2, 4, 3});
+  const Value patches = transpose(stored_like(deformed_patches(node, form, window, places), x), {0, 1, 2, 4, 3});
   const Value rows = transpose(reshape(patches, {x.dim(0) * product(places), groups, depth}), {1, 0, 2});
   const Value sums = matmul_transposed(rows, reshape(weights, {groups, filters / groups, depth}));
   Value y = reshape(transpose(sums, {1, 0, 2}), joined({{x.dim(0)}, places, {filters}}));
-  if (node.has_input(3)) y = y + input_with_dims(node, 3, {filters});
-  return {channels_first(y)};
+  if (node.has_input(form.bias)) y = y + input_with_dims(node, form.bias, {filters});
+  return channels_first(y);
+}
+
+Values import_deform_conv(const OnnxNode& node) {
+  return {deform_conv(node, {.weights = 1,
+                             .offsets = 2,
+                             .mask = node.has_input(4) ? std::optional(4) : std::nullopt,
+                             .bias = 3,
+                             .groups = node.positive_integer("group", 1),
+                             .offset_groups = node.positive_integer("offset_group", 1),
+                             .steps = read_steps(node, node.input_of_min_rank(0, 3).rank() - 2)})};
+}
+
+/// A plugin's attribute for the height and the width, which defaults to the least that it may be.
+Ints plugin_pair(const OnnxNode& node, std::string_view name, int64_t least) {
+  Ints pair = node.ints(name, {least, least});
+  // MMDeploy writes each axis's padding twice.
+  if (name == "padding" && pair.size() == 4 && pair[0] == pair[1] && pair[2] == pair[3]) pair = {pair[0], pair[2]};
+  require_count(node, name, pair.size(), 2);
+  if (std::ranges::min(pair) < least || std::ranges::max(pair) > kMaxExtent) {
+    node.fail({.cause = fmt::format("the attribute \"{}\" must hold sizes of at least {}", name, least)});
+  }
+  return pair;
+}
+
+/// MMCV's and TensorRT's plugins, whose inputs are the image, the offsets, any mask, the weights and the bias.
+template <bool kHasMask>
+Values import_deform_conv_plugin(const OnnxNode& node) {
+  const Ints padding = plugin_pair(node, "padding", 0);
+  const Dims pads{padding[0], padding[1]};
+  return {deform_conv(
+      node, {.weights = kHasMask ? 3 : 2,
+             .offsets = 1,
+             .mask = kHasMask ? std::optional(2) : std::nullopt,
+             .bias = kHasMask ? 4 : 3,
+             .groups = node.positive_integer("groups", node.positive_integer("group", 1)),
+             .offset_groups = node.positive_integer("deform_groups", node.positive_integer("deformable_group", 1)),
+             .steps = {.size = {1, 1},
+                       .strides = plugin_pair(node, "stride", 1),
+                       .dilations = plugin_pair(node, "dilation", 1),
+                       .pads_before = pads,
+                       .pads_after = pads}})};
 }
 
 Values import_col2im(const OnnxNode& node) {
@@ -187,6 +240,9 @@ constexpr OnnxOperator kOperators[] = {
      .since = 9,
      .lower = import_max_unpool,
      .note = "indices count in output_shape, unless they lie in their windows only in the default shape"},
+    {.name = "MMCVDeformConv2d", .lower = import_deform_conv_plugin<false>, .domain = kAnyDomain},
+    {.name = "MMCVModulatedDeformConv2d", .lower = import_deform_conv_plugin<true>, .domain = kAnyDomain},
+    {.name = "ModulatedDeformConv2d", .lower = import_deform_conv_plugin<true>, .domain = kAnyDomain},
 };
 
 }  // namespace
