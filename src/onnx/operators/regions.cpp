@@ -131,22 +131,25 @@ Values import_mmcv_roi_align(const OnnxNode& node) {
                     kDefaultPluginBins)};
 }
 
-/// The feature maps from input 1 on, with one of them chosen for each region. They are laid end to end, so that a
-/// region is sampled once and not on every level.
+/// The feature maps from input 1 on, with one of them chosen for each region. They are stacked one below another, so
+/// that a region is sampled once and not on every level, and its rows and columns are still indexed apart.
 class Pyramid {
  public:
   Pyramid(const OnnxNode& node, Value levels) : node_(node), levels_(levels) {
     const std::array<Dim, 4> finest = node.input_dims<4>(1);
     Values maps;
-    Dim length = 0;
+    Dim total_height = 0;
+    Dim widest = 0;
     for (int position = 1; position < node.input_count(); ++position) {
       const auto [batch, channels, height, width] = node.input_dims<4>(position);
       const Value map = input_with_dims(node, position, {finest[0], finest[1], height, width});
-      maps.push_back(reshape(channels_last(widened(map)), {finest[0], height * width, finest[1]}));
-      starts_.push_back(std::exchange(length, length + height * width));
+      maps.push_back(channels_last(widened(map)));
+      starts_.push_back(std::exchange(total_height, total_height + height));
+      widest = max(widest, width);
       extents_[0].push_back(height);
       extents_[1].push_back(width);
     }
+    for (Value& map : maps) map = resize_axis(map, 2, widest, 0.0);
     pixels_ = concat(maps, 1);
   }
 
@@ -159,10 +162,10 @@ class Pyramid {
       for (Tap& tap : taps) tap.position = min(tap.position, extent(axis) - 1.0);
       return taps;
     };
-    const Taps row_taps = within(rows.taps, 0);
-    const Taps taps = flattened_taps(row_taps, within(columns.taps, 1), of_level(starts_), of_level(extents_[1]));
-    return stored_like(pool_samples(weighted_pixels(pixels_, {per_region(batch)}, {taps}), rows, columns, pooling),
-                       node_.input(1));
+    Taps row_taps = within(rows.taps, 0);
+    for (Tap& tap : row_taps) tap.position = tap.position + cast(of_level(starts_), pixels_.dtype());
+    const Values pixels = weighted_pixels(pixels_, {per_region(batch)}, {row_taps, within(columns.taps, 1)});
+    return stored_like(pool_samples(pixels, rows, columns, pooling), node_.input(1));
   }
 
  private:
