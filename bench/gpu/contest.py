@@ -54,6 +54,7 @@ class Contest:
         model, self.inputs = model.cuda(), fresh_like(example)
         with FlopCounterMode(display=False) as counter:
             self.exact = model(*self.inputs)
+        torch.cuda.empty_cache()  # All the workloads share the card's memory.
         self.facts: dict[str, Any] = {"workload": name, "card": torch.cuda.get_device_name()}
         self.facts["gflop"] = counter.get_total_flops() / 1e9
         self.facts["fp32_error"] = self.error_of(camshaft.build(folder / "model.onnx", device="cuda", effort=0))
@@ -67,6 +68,7 @@ class Contest:
             self.peers["peer"] = torch.compile(model, dynamic=False, options={"freezing": True})
             self.facts["peer_error"] = relative_l2(self.peers["peer"](*halves), self.exact)
         self.halves = halves
+        torch.cuda.empty_cache()
 
     def feeds(self, engine: camshaft.Engine) -> dict[str, Tensor]:
         return {spec.name: x.clone() for spec, x in zip(engine.inputs, self.inputs, strict=True)}
