@@ -42,8 +42,10 @@ class Costs {
   double work_of(const Node& node, double elements) const {
     const auto dims_of = [&](int operand) { return std::span(node.operand(operand).dims()); };
     switch (node.op()) {
-      case Op::kMatmul: return product_cost(node, elements * most(dims_of(1).last(1)));
-      case Op::kConv: {
+      case Op::kMatmul:
+      case Op::kIntegerMatmul: return product_cost(node, elements * most(dims_of(1).last(1)));
+      case Op::kConv:
+      case Op::kIntegerConv: {
         const bool is_transposed = node.attributes().flag("transposed");
         return product_cost(node, (is_transposed ? most(dims_of(0)) : elements) * most(dims_of(1).subspan(1)));
       }

@@ -14,6 +14,7 @@ constexpr int kMaxEffort = 3;
 
 DType storage_type(Precision precision) {
   switch (precision) {
+    case Precision::kInt8:
     case Precision::kFp16: return DType::kFloat16;
     case Precision::kBf16: return DType::kBFloat16;
     default: return DType::kFloat32;
@@ -41,9 +42,9 @@ void check_options(const BuildOptions& options) {
   }
 }
 
-void optimize_model(Model& model, Precision precision, std::span<const std::string> keep_fp32) {
+void optimize_model(Model& model, Precision precision, std::span<const std::string> keep_fp32, WeightFormat weights) {
   const FoldingAllowance allowance(constant_bytes(*model.graph));
-  optimize(*model.graph, {.storage = storage_type(precision), .keep_fp32 = keep_fp32});
+  optimize(*model.graph, {.storage = storage_type(precision), .keep_fp32 = keep_fp32, .weights = weights});
 }
 
 Planner::Planner(std::shared_ptr<Backend> backend, BuildOptions options, Plans plans)

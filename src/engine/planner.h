@@ -14,7 +14,8 @@ namespace camshaft {
 /// Fails if a number is out of its range.
 void check_options(const BuildOptions& options);
 /// Turns an imported model into its portable form.
-void optimize_model(Model& model, Precision precision, std::span<const std::string> keep_fp32 = {});
+void optimize_model(Model& model, Precision precision, std::span<const std::string> keep_fp32 = {},
+                    WeightFormat weights = WeightFormat::kFloat);
 
 /// Makes all of one engine's programs. Thread-safe. It outlives them, since it holds their plans.
 class Planner {

@@ -24,7 +24,7 @@ std::shared_ptr<Stage> Stage::next(std::span<const Tensor> results) {
     successors_.splice(successors_.begin(), successors_, found);
   } else {
     Model rest = import_deferred(deferred, results);
-    optimize_model(rest, planner_.options().precision, planner_.options().keep_fp32);
+    optimize_model(rest, planner_.options().precision, planner_.options().keep_fp32, planner_.options().weights);
     successors_.emplace_front(std::move(key), std::make_shared<Stage>(std::move(rest), planner_));
     if (successors_.size() > kMaxSuccessors) successors_.pop_back();
   }

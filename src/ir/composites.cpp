@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "ir/builder.h"
 #include "ir/known_contents.h"
+#include "ir/quantization.h"
 
 namespace camshaft {
 namespace {
@@ -101,7 +102,7 @@ Values expand(const Node& node, const Values& operands) {
     case Op::kGroupNorm: return {expand_group_norm(node, operands[0])};
     case Op::kMoments: return expand_moments(node, operands[0]);
     case Op::kAttention: return {expand_attention(node, operands)};
-    default: fail_internal("only composites are expanded");
+    default: return {expand_quantized(node, operands)};
   }
 }
 

@@ -80,6 +80,18 @@ enum class Op : uint8_t {
   /// e]: softmax(scale * q k + bias) v, where head i uses group i / (h / g). A row whose scores are all -infinity gives
   /// zeros if `zero_masked_rows`, and NaN otherwise.
   kAttention,
+
+  // Composites of quantized models. A level is an int8 or uint8, and its zero point has its type.
+  kQuantize,    ///< (x, scale, zero point), of one shape: round(x / scale) + zero point, saturated.
+  kDequantize,  ///< (levels, scale, zero point), of one shape: (levels - zero point) * scale.
+  /// (codes[n, blocks, bytes], scales[n, blocks], optional zero points[n, bytes]) {bits} -> [n, k]: the first k numbers
+  /// of each row. Codes and zero points have 2, 4 or 8 bits, packed low bits first, and only 8 bits may be signed.
+  /// Without zero points, the middle of the range stands for zero.
+  kDequantizeBlocks,
+  kBlockMatmul,  ///< (a[m, k], the same operands...) {bits} -> [m, n]: a matmul by those weights.
+  /// (levels a[m, k], levels b[n, k], a's scalar zero point, b's [] or [n]) -> int32: the product of the differences.
+  kIntegerMatmul,
+  kIntegerConv,  ///< The same for a conv, with its attributes. It is never transposed.
 };
 
 /// As engine files spell it.
@@ -88,6 +100,10 @@ std::optional<Op> op_named(std::string_view name);
 bool is_composite(Op op);
 /// Whether the node has a result type of its own, whatever its float operands are stored as.
 bool computes(Op op);
+/// Whether all operands have the result's shape, and each element depends on theirs at the same position alone.
+inline bool is_elementwise(Op op) { return op == Op::kMap || op == Op::kQuantize || op == Op::kDequantize; }
+inline bool is_matrix_product(Op op) { return op == Op::kMatmul || op == Op::kBlockMatmul || op == Op::kIntegerMatmul; }
+inline bool is_convolution(Op op) { return op == Op::kConv || op == Op::kIntegerConv; }
 
 /// How a reduce, prefix, scatter or pool merges values. kMin and kMax propagate NaN. kArgMin and kArgMax take one
 /// axis and give the first extreme's position as int64, counting NaN as the extreme. Over nothing, each gives its

@@ -134,7 +134,11 @@ class RowTracker {
       case Op::kReshape:
       case Op::kTranspose:
       case Op::kMatmul: return true;
+      case Op::kIntegerMatmul: return !has_rows(node.operand(2));
       case Op::kMap:
+      case Op::kQuantize:
+      case Op::kDequantize:
+      case Op::kDequantizeBlocks:
       case Op::kBroadcast:
       case Op::kPad:
       case Op::kReduce:
@@ -149,6 +153,7 @@ class RowTracker {
       case Op::kScatter:
         return !indexes_rows(node, node.operand_count() - 2) && only_leading_operands_have_rows(node, 2);
       case Op::kConv:
+      case Op::kIntegerConv:
       case Op::kPool:
       case Op::kGroupNorm:
         return rows.axis == 0 && operands_keep_rows_in(node, 0) && only_leading_operands_have_rows(node, 1);

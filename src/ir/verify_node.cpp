@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "base/dtypes.h"
+#include "ir/quantization.h"
 
 namespace camshaft {
 namespace {
@@ -19,6 +20,7 @@ void require(bool holds, const char* cause) {
 
 bool is_number(DType dtype) { return is_float(dtype) || is_integer(dtype); }
 bool is_scalar_of(const Type& type, DType dtype) { return type.dtype == dtype && type.rank() == 0; }
+bool is_storage_float(DType dtype) { return compute_type(dtype) == DType::kFloat32; }
 bool computes_alike(DType a, DType b) { return compute_type(a) == compute_type(b); }
 
 class NodeVerifier {
@@ -65,6 +67,12 @@ class NodeVerifier {
       case Op::kGroupNorm: return verify_normalization();
       case Op::kMoments: return verify_moments();
       case Op::kAttention: return verify_attention();
+      case Op::kQuantize:
+      case Op::kDequantize: return verify_quantization();
+      case Op::kDequantizeBlocks: return verify_dequantize_blocks();
+      case Op::kBlockMatmul: return verify_block_matmul();
+      case Op::kIntegerMatmul:
+      case Op::kIntegerConv: return verify_integer_product();
     }
     throw Error("it is no known primitive");
   }
@@ -359,6 +367,10 @@ class NodeVerifier {
   void verify_matmul() const {
     require_counts(2, 2, 1);
     require_factors();
+    require_matmul_shapes();
+  }
+
+  void require_matmul_shapes() const {
     const int rank = in(0).rank();
     require(rank >= 2 && in(1).rank() == rank, "its operands are not matrices of one rank");
     const Dim& columns = in(1).dims[rank - 2];
@@ -391,6 +403,10 @@ class NodeVerifier {
   void verify_conv() const {
     require_counts(2, 2, 1);
     require_factors();
+    require_conv_shapes();
+  }
+
+  void require_conv_shapes() const {
     require(in(0).rank() >= 3 && in(1).rank() == in(0).rank(), "its operands are not images of one rank");
     const auto groups = attribute<int64_t>("groups");
     const bool transposed = attribute<int64_t>("transposed") != 0;
@@ -540,6 +556,64 @@ class NodeVerifier {
     if (node_.operand_count() == 3) return;
     require(computes_alike(in(3).dtype, dtype), "its bias has the wrong element type");
     require_dims(in(3), {q[0], q[2], q[1], k[1]}, "its bias has the wrong shape");
+  }
+
+  void verify_quantization() const {
+    require_counts(3, 3, 1);
+    const bool quantizes = node_.op() == Op::kQuantize;
+    const DType levels = (quantizes ? out() : in(0)).dtype;
+    require(is_byte(levels) && in(2).dtype == levels, "its levels and zero point are not bytes of one type");
+    require(is_storage_float((quantizes ? in(0) : out()).dtype) && is_storage_float(in(1).dtype),
+            "its numbers or scale are not floats of up to 32 bits");
+    for (int position = 0; position < 3; ++position) require_dims(out(), in(position).dims);
+  }
+
+  /// For the operands from `first` on, of which each row gives `depth` numbers.
+  void require_blocks(int first, const Dim& depth) const {
+    const auto bits = attribute<int64_t>("bits");
+    const Type& codes = in(first);
+    require(bits == 8 ? is_byte(codes.dtype) : (bits == 2 || bits == 4) && codes.dtype == DType::kUInt8,
+            "its codes are not of 2, 4 or 8 bits");
+    require(codes.rank() == 3 && codes.dims[1].is_constant() && codes.dims[2].is_constant() && depth.is_constant(),
+            "its codes are not rows of blocks of a fixed size");
+    const Dim& blocks = codes.dims[1];
+    require_le(depth, blocks * codes.dims[2] * (8 / bits), "its rows are too short");
+    require(is_storage_float(in(first + 1).dtype) && is_storage_float(out().dtype),
+            "its scales or result are not floats of up to 32 bits");
+    require_dims(in(first + 1), {codes.dims[0], blocks}, "it needs one scale for each block");
+    if (node_.operand_count() == first + 2) return;
+    require_same_type(in(first + 2), {codes.dtype, {codes.dims[0], ceil_div(blocks * bits, 8)}},
+                      "it needs one zero point for each block");
+  }
+
+  void verify_dequantize_blocks() const {
+    require_counts(2, 3, 1);
+    require(out().rank() == 2, "its result is not a matrix");
+    require_blocks(0, out().dims[1]);
+    require_equal(out().dims[0], in(0).dims[0], "its result has the wrong shape");
+  }
+
+  void verify_block_matmul() const {
+    require_counts(3, 4, 1);
+    require(in(0).rank() == 2 && is_storage_float(in(0).dtype), "its operand is not a matrix of floats");
+    require_blocks(1, in(0).dims[1]);
+    require_dims(out(), {in(0).dims[0], in(1).dims[0]});
+  }
+
+  void verify_integer_product() const {
+    require_counts(4, 4, 1);
+    require(is_byte(in(0).dtype) && is_byte(in(1).dtype) && out().dtype == DType::kInt32,
+            "it does not multiply bytes into int32");
+    if (node_.op() == Op::kIntegerConv) {
+      require_conv_shapes();
+      require(attribute<int64_t>("transposed") == 0, "it is transposed");
+    } else {
+      require(in(0).rank() == 2, "its operands are not matrices");
+      require_matmul_shapes();
+    }
+    require(is_scalar_of(in(2), in(0).dtype), "its first zero point is not a scalar of its factor's type");
+    if (is_scalar_of(in(3), in(1).dtype)) return;
+    require_same_type(in(3), {in(1).dtype, {in(1).dims[0]}}, "its second zero point does not fit its factor");
   }
 
   const Node& node_;

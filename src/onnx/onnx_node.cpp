@@ -18,6 +18,7 @@ void require_integers(const OnnxNode& node, int position, DType dtype) {
 
 OnnxNode::OnnxNode(const NodeSyntax& syntax, int opset, std::span<const OnnxValue> inputs, Scope& scope)
     : syntax_(syntax),
+      op_type_(syntax.op_type),
       opset_(opset),
       inputs_(inputs.data()),
       input_count_(static_cast<int>(inputs.size())),
@@ -25,9 +26,13 @@ OnnxNode::OnnxNode(const NodeSyntax& syntax, int opset, std::span<const OnnxValu
   while (input_count_ > 0 && inputs_[input_count_ - 1].is_omitted()) --input_count_;
 }
 
-Graph& OnnxNode::graph() const { return scope_.graph(); }
+OnnxNode OnnxNode::as(std::string_view op_type, int opset, std::span<const OnnxValue> inputs) const {
+  OnnxNode other(syntax_, opset, inputs, scope_);
+  other.op_type_ = op_type;
+  return other;
+}
 
-const std::string& OnnxNode::op_type() const { return syntax_.op_type; }
+Graph& OnnxNode::graph() const { return scope_.graph(); }
 
 bool OnnxNode::has_input(int position) const { return position < input_count_ && !inputs_[position].is_omitted(); }
 

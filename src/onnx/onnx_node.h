@@ -29,9 +29,11 @@ struct TypeSyntax;
 class OnnxNode {
  public:
   OnnxNode(const NodeSyntax& syntax, int opset, std::span<const OnnxValue> inputs, Scope& scope);
+  /// Another operator, with this node's attributes and outputs.
+  OnnxNode as(std::string_view op_type, int opset, std::span<const OnnxValue> inputs) const;
 
   Graph& graph() const;
-  const std::string& op_type() const;
+  std::string_view op_type() const { return op_type_; }
   /// The version of the node's domain that the model imports.
   int opset() const { return opset_; }
 
@@ -141,6 +143,7 @@ class OnnxNode {
   size_t word_position(std::string_view name, std::span<const std::string_view> words) const;
 
   const NodeSyntax& syntax_;
+  std::string_view op_type_;
   int opset_;
   const OnnxValue* inputs_;
   int input_count_;

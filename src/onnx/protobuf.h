@@ -43,6 +43,9 @@ std::string write_model(const ModelSyntax& model);
 /// The same, but large initializers go to `data`, which the model refers to as `data_location`.
 std::string write_model(const ModelSyntax& model, AtomicFile& data, const std::string& data_location);
 
+/// Converts a model that was read to rewrite, unless its own domain has this version or a later one already.
+void raise_opset(ModelSyntax& model, int opset);
+
 /// The types of a serialized model's outputs, as far as ONNX's own inference finds them.
 std::vector<TypeSyntax> infer_output_types(std::string_view bytes);
 

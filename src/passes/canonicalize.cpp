@@ -1,11 +1,12 @@
 #include "passes/passes.h"
+#include "passes/quantized_weights.h"
 
 namespace camshaft {
 
 void canonicalize(Graph& graph, const Rules& extra) {
   // Indexing moves broadcasts last, so that folding finds the small values before them.
   Rules rules = simplify_indexing();
-  for (const Rules& more : {Rules{fold_constants()}, simplify_arithmetic(), extra}) {
+  for (const Rules& more : {Rules{fold_constants()}, simplify_arithmetic(), simplify_quantized_weights(), extra}) {
     rules.insert(rules.end(), more.begin(), more.end());
   }
   // Merging comes first, so that a weight with several readers is transposed or narrowed once.

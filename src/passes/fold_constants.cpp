@@ -12,8 +12,8 @@ namespace {
 constexpr int64_t kSmallElements = int64_t{1} << 16;
 /// Up to this many, a result may be several times its sources, as weights are when their channels are padded.
 constexpr int64_t kMediumElements = int64_t{1} << 22;
-/// Quantized data of more elements than this stays quantized.
-constexpr int64_t kQuantizedElements = 1024;
+/// Quantized data of more elements than this stays quantized, so that even a small layer keeps its integer kernel.
+constexpr int64_t kQuantizedElements = 255;
 /// The interpreter's products are slow, so larger ones are left to the device.
 constexpr double kMaxMultiplications = 0x1p31;
 /// How many unfolded nodes, such as broadcasts and iotas, may lie between a node and its constants.
@@ -37,7 +37,7 @@ bool is_affordable(Value value, int64_t elements) {
   const Value weights = value.operand(1);
   const int64_t weight_count = fixed_element_count(weights).value_or(0);
   if (weight_count == 0) return true;
-  const int64_t depth = value.op() == Op::kMatmul ? weights.dim(-1).value() : weight_count / weights.dim(0).value();
+  const int64_t depth = is_matrix_product(value.op()) ? weights.dim(-1).value() : weight_count / weights.dim(0).value();
   return static_cast<double>(elements) * static_cast<double>(depth) <= kMaxMultiplications;
 }
 

@@ -4,6 +4,7 @@
 #include "passes/exactness.h"
 #include "passes/passes.h"
 #include "passes/per_channel.h"
+#include "passes/quantized_weights.h"
 #include "reference/interpreter.h"
 
 namespace camshaft {
@@ -34,6 +35,13 @@ Value scaled_weights(Value product, int output_axis, Value scale) {
   const Value weights = product.operand(1);
   Dims line(weights.rank(), 1);
   line[output_axis] = scale.dim(0);
+  if (weights.op() == Op::kDequantize) {
+    if (!std::isfinite(largest_magnitude(ConstantEvaluator().try_evaluate(scale).value()))) return {};
+    const Value scales = expanded(wide(unbroadcast(weights.operand(1))) * reshaped(scale, line), weights.dims());
+    return is_half(weights.dtype())
+               ? Value()
+               : rebuild(weights.node(), {weights.operand(0), scales, weights.operand(2)}, weights.dims());
+  }
   const Value formula = stored_as(weights * reshaped(scale, line), weights.dtype());
   std::optional<Tensor> scaled = ConstantEvaluator().try_evaluate(formula);
   if (!scaled) return {};
@@ -44,7 +52,15 @@ Value scaled_weights(Value product, int output_axis, Value scale) {
                                                                : constant(product.graph(), std::move(*scaled));
 }
 
-bool sums_exactly(Value weights) { return have_few_bits(numbers_of(*constant_of(weights))); }
+/// Levels are whole numbers, so their scales decide.
+bool sums_exactly(Value weights) {
+  const Value numbers = weights.op() == Op::kDequantize ? unbroadcast(weights.operand(1)) : weights;
+  return have_few_bits(numbers_of(ConstantEvaluator().try_evaluate(numbers).value()));
+}
+
+bool can_scale(Value weights) {
+  return weights.op() == Op::kConstant || (weights.op() == Op::kDequantize && is_quantized_weights(weights));
+}
 
 /// (product(x, w) + bias) * scale  ->  product(x, w * scale) + bias * scale
 Outcome fold_scale(Rewriter& rewriter, Value root) {
@@ -53,7 +69,7 @@ Outcome fold_scale(Rewriter& rewriter, Value root) {
   const Value product = is_private_biased_product(scaled) ? scaled.operand(0) : scaled;
   if (!is_private_product(product)) return Outcome::no_match();
   const std::optional<int> output_axis = output_axis_of(product);
-  if (product.operand(1).op() != Op::kConstant || !output_axis) return Outcome::declined("the weights cannot change");
+  if (!can_scale(product.operand(1)) || !output_axis) return Outcome::declined("the weights cannot change");
 
   const Value scale = channel_vector(root.operand(1));
   const Value weights = scaled_weights(product, *output_axis, scale);
@@ -127,6 +143,7 @@ Outcome fold_transpose(Rewriter& rewriter, Value root) {
   if (root.op() != Op::kMatmul || root.rank() != 2 || !is_constant_expression(root.operand(1))) {
     return Outcome::no_match();
   }
+  if (root.operand(1).op() == Op::kDequantizeBlocks) return Outcome::declined("blocks fix the order of the columns");
   const Value flat = root.operand(0);
   if (flat.op() != Op::kReshape || flat.operand(0).op() != Op::kTranspose) return Outcome::no_match();
   const Value moved = flat.operand(0);

@@ -2,6 +2,7 @@
 
 #include "passes/passes.h"
 #include "passes/per_channel.h"
+#include "passes/quantized_weights.h"
 
 namespace camshaft {
 namespace {
@@ -22,13 +23,14 @@ bool finishes_in_epilogue(Value value) {
     value = value.uses().front().user->result();
   }
   return std::ranges::all_of(
-      value.uses(), [](const Use& use) { return use.user->op() == Op::kMap || use.user->op() == Op::kReturn; });
+      value.uses(), [](const Use& use) { return is_elementwise(use.user->op()) || use.user->op() == Op::kReturn; });
 }
 
 bool can_merge(const Node& node) {
   if (node.op() != Op::kMatmul) return false;
   const Value matmul = node.result();
-  return matmul.rank() == 2 && is_float(matmul.dtype()) && matmul.operand(1).op() == Op::kConstant &&
+  return matmul.rank() == 2 && is_float(matmul.dtype()) &&
+         (matmul.operand(1).op() == Op::kConstant || is_quantized_weights(matmul.operand(1))) &&
          matmul.operand(0).op() != Op::kConstant && provably_multiple_of(matmul.dim(1), kColumnAlignment) &&
          !finishes_in_epilogue(biased_result_of(matmul));
 }
@@ -43,7 +45,8 @@ Outcome merge_siblings(Rewriter& rewriter, Value root) {
   if (!can_merge(root.node())) return Outcome::no_match();
   Values siblings;
   for (const Use& use : root.operand(0).uses()) {
-    if (can_merge(*use.user) && use.user->result().dtype() == root.dtype()) siblings.push_back(use.user->result());
+    if (!can_merge(*use.user) || !can_join_rows(root.operand(1), use.user->operand(1))) continue;
+    if (use.user->result().dtype() == root.dtype()) siblings.push_back(use.user->result());
   }
   if (siblings.size() < 2) return Outcome::no_match();
   std::ranges::sort(siblings, {}, [](Value sibling) { return sibling.node().id(); });
@@ -54,7 +57,7 @@ Outcome merge_siblings(Rewriter& rewriter, Value root) {
     weights.push_back(sibling.operand(1));
     biases.push_back(bias_of(sibling));
   }
-  const Value all_weights = concat(weights, 0);
+  const Value all_weights = joined_rows(weights);
   const Value product = rebuild(root.node(), {root.operand(0), all_weights}, {root.dim(0), all_weights.dim(0)});
   const Value merged = product + concat(biases, 0);
   merged.node().set_dtype(0, root.dtype());

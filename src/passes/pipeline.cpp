@@ -1,11 +1,13 @@
 #include "passes/pipeline.h"
 
 #include "passes/passes.h"
+#include "passes/quantize_weights.h"
 
 namespace camshaft {
 
 void optimize(Graph& graph, const OptimizeOptions& options) {
   canonicalize(graph);
+  quantize_weights(graph, options.weights, NodePatterns(options.keep_fp32));
 
   recover_activations(graph);
   recover_norms(graph);

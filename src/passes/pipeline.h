@@ -1,5 +1,7 @@
 #pragma once
 
+#include <camshaft/options.h>
+
 #include <functional>
 
 #include "ir/graph.h"
@@ -11,6 +13,7 @@ struct OptimizeOptions {
   DType storage = DType::kFloat32;
   /// ONNX nodes whose operands and results stay in float32, as NodePatterns reads them.
   std::span<const std::string> keep_fp32 = {};
+  WeightFormat weights = WeightFormat::kFloat;
 };
 
 /// Turns an imported graph into the portable form that engine files hold. Parameters and results keep their types.

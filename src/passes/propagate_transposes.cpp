@@ -51,6 +51,8 @@ std::optional<Attributes> reorder_attributes(const Node& node, const Ints& order
   const int64_t new_axis = inverse_permutation(order)[axis];
   switch (node.op()) {
     case Op::kMap:
+    case Op::kQuantize:
+    case Op::kDequantize:
     case Op::kBroadcast: return attributes;
     case Op::kPad: attributes.set("before", permute(attributes.dims("before"), order)); return attributes;
     case Op::kReduce: attributes.set("axes", renumbered(attributes.ints("axes"), order)); return attributes;
@@ -114,7 +116,7 @@ bool wins_tie(Value root) {
 /// f(transpose(x), y)  ->  transpose(f(x, inverse_transpose(y)))
 Outcome sink_transpose(Rewriter& rewriter, Value root) {
   const Node& node = root.node();
-  const bool joins_operands = root.op() == Op::kMap || root.op() == Op::kConcat;
+  const bool joins_operands = is_elementwise(root.op()) || root.op() == Op::kConcat;
   const auto data =
       std::span(node.operands()).first(joins_operands || node.operands().empty() ? node.operand_count() : 1);
   const auto lead = std::ranges::find_if(data, is_costly_transpose);
@@ -135,7 +137,7 @@ bool is_reshaped_transpose(Value value) { return value.op() == Op::kReshape && i
 
 /// f(reshape(transpose(x)))  ->  reshape(transpose(f(x))), as for the activation after a pixel shuffle.
 Outcome sink_reshaped_transpose(Rewriter& rewriter, Value root) {
-  if (root.op() != Op::kMap) return Outcome::no_match();
+  if (!is_elementwise(root.op())) return Outcome::no_match();
   Values operands = root.node().operands();
   const auto lead = std::ranges::find_if(operands, is_reshaped_transpose);
   if (lead == operands.end()) return Outcome::no_match();
@@ -189,7 +191,7 @@ bool enlarges(Value value) {
 Outcome hoist_transpose(Rewriter& rewriter, Value root) {
   if (root.op() != Op::kTranspose || !root.operand(0).has_one_use()) return Outcome::no_match();
   const Value x = root.operand(0);
-  if (!enlarges(x) && x.op() != Op::kMap && x.op() != Op::kConcat) return Outcome::no_match();
+  if (!enlarges(x) && !is_elementwise(x.op()) && x.op() != Op::kConcat) return Outcome::no_match();
   if (x.op() == Op::kConcat && x.node().operand_count() > 128) return Outcome::no_match();
   const auto moves_for_free = [](Value operand) {
     return operand.op() == Op::kTranspose || operand.op() == Op::kBroadcast || is_constant_expression(operand);

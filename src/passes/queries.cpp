@@ -14,14 +14,15 @@ constexpr int kSearchBudget = 64;
 
 bool is_constant_expression(Value value, int& budget) {
   if (value.op() == Op::kConstant) return true;
-  if (--budget < 0 || (value.op() != Op::kMap && !moves_elements(value.op()))) return false;
+  const Op op = value.op();
+  if (--budget < 0 || (!is_elementwise(op) && op != Op::kDequantizeBlocks && !moves_elements(op))) return false;
   return std::ranges::all_of(value.node().operands(), [&](Value x) { return is_constant_expression(x, budget); });
 }
 
 bool is_epilogue(Value value, int maps_allowed) {
   if (value.op() == Op::kReshape) value = value.operand(0);
   if (is_product(value)) return true;
-  return value.op() == Op::kMap && maps_allowed > 0 &&
+  return is_elementwise(value.op()) && maps_allowed > 0 &&
          std::ranges::any_of(value.node().operands(), [&](Value x) { return is_epilogue(x, maps_allowed - 1); });
 }
 
@@ -29,6 +30,7 @@ bool is_epilogue(Value value, int maps_allowed) {
 enum class Effect : uint8_t { kPassesOn, kAddsItsOwn, kAmplifies };
 
 Effect effect_of(const Node& user) {
+  if (user.op() == Op::kQuantize) return Effect::kAmplifies;
   if (user.op() == Op::kReturn || is_composite(user.op())) return Effect::kAddsItsOwn;
   if (user.result_count() != 1 || !user.regions().empty() || !is_float(user.result().dtype())) {
     return Effect::kAmplifies;

@@ -5,7 +5,7 @@
 
 namespace camshaft {
 
-inline bool is_product(Value value) { return value.op() == Op::kMatmul || value.op() == Op::kConv; }
+inline bool is_product(Value value) { return is_matrix_product(value.op()) || is_convolution(value.op()); }
 /// A reshape or transpose.
 inline bool is_rearrangement(Value value) { return value.op() == Op::kReshape || value.op() == Op::kTranspose; }
 /// Whether the node only copies elements of its operands.

@@ -9,7 +9,7 @@ namespace {
 
 /// f(reshape(product), y)  ->  reshape(f(product, reshape(y)))
 Outcome sink_reshape(Rewriter& rewriter, Value root) {
-  if (root.op() != Op::kMap) return Outcome::no_match();
+  if (!is_elementwise(root.op())) return Outcome::no_match();
   Values operands = root.node().operands();
   const auto lead =
       std::ranges::find_if(operands, [](Value x) { return x.op() == Op::kReshape && is_epilogue(x.operand(0)); });

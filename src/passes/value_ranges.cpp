@@ -148,6 +148,10 @@ Estimate ValueRanges::estimate(Value value) const {
     case Op::kMatmul:
     case Op::kConv:
     case Op::kAttention: return estimate_product(value);
+    case Op::kIntegerMatmul:
+    case Op::kIntegerConv: return {Range::kUnknown, true};
+    case Op::kDequantize:
+    case Op::kDequantizeBlocks: return estimate_dequantized(value);
     case Op::kNormalize:
     case Op::kGroupNorm: return {Range::kOrdinary, true};
     case Op::kSoftmax:
@@ -174,6 +178,19 @@ Estimate ValueRanges::estimate_moved(Value value) const {
     joined.is_total &= (*this)[part].is_total;
   }
   return joined;
+}
+
+/// The scale bounds the numbers.
+Estimate ValueRanges::estimate_dequantized(Value value) const {
+  const Estimate& levels = (*this)[value.operand(0)];
+  const std::optional<double> scale = (*this)[value.operand(1)].magnitude;
+  if (!scale) return {Range::kUnknown, levels.is_activation};
+  const int64_t bits = value.op() == Op::kDequantizeBlocks ? value.node().attributes().integer("bits") : 8;
+  const double bound = std::ldexp(*scale, static_cast<int>(bits));
+  const Range range = !weights_fit_half(bound)  ? Range::kExtreme
+                      : bound <= kHugeMagnitude ? Range::kOrdinary
+                                                : Range::kUnknown;
+  return {range, levels.is_activation};
 }
 
 Range ValueRanges::range_of_map(Value value) const {

@@ -44,6 +44,7 @@ class ValueRanges {
  private:
   Estimate estimate(Value value) const;
   Estimate estimate_moved(Value value) const;
+  Estimate estimate_dequantized(Value value) const;
   Range range_of_map(Value value) const;
   Range range_of_multiplication(Value a, Value b) const;
   Range range_of_addition(std::span<const Value> terms) const;

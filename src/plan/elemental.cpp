@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "ir/builder.h"
+#include "ir/quantization.h"
 #include "plan/coordinates.h"
 
 namespace camshaft {
@@ -111,6 +112,7 @@ int ElementalProgram::emit_node(const Node& node, const Element& element) {
     case Op::kPad: return emit_pad(node, element);
     case Op::kConcat: return emit_concat(node, element);
     case Op::kGather: return emit_gather(node, element);
+    case Op::kDequantizeBlocks: return emit_block_weight(node, element);
     default:
       check(is_reindexing(node.op()), "a group's elemental nodes lead back to its inputs and arguments");
       return emit(node.operand(0),
@@ -181,6 +183,35 @@ int ElementalProgram::emit_gather(const Node& node, const Element& element) {
   }
   coordinates.insert(coordinates.end(), index_end, element.coordinates.end());
   return emit(x, Element::at(x, std::move(coordinates), element.condition));
+}
+
+int ElementalProgram::emit_block_weight(const Node& node, const Element& element) {
+  using enum ScalarFunction;
+  const QuantizedBlocks blocks = QuantizedBlocks::of(node);
+  const int64_t per_byte = 8 / blocks.bits;
+  const Dim& row = element.coordinates[0];
+  const auto apply = [&](ScalarFunction function, DType dtype, std::vector<int> operands) {
+    return append({.kind = Kind::kMap, .dtype = dtype, .operands = std::move(operands), .function = function});
+  };
+  const auto number = [&](DType dtype, const Dim& value) {
+    return append({.kind = Kind::kIndex, .dtype = dtype, .index = value});
+  };
+  const auto read = [&](Value matrix, const Dim& column) {
+    const Dim position = row * product(std::span(matrix.dims()).subspan(1)) + column;
+    return emit(matrix, {position, delinearize(position, matrix.dims()), element.condition});
+  };
+  const auto read_code = [&](Value bytes, const Dim& column) {
+    int code = read(bytes, column / per_byte);
+    if (per_byte > 1) {
+      code = apply(kShiftRight, DType::kUInt8, {code, number(DType::kUInt8, column % per_byte * blocks.bits)});
+      code = apply(kAnd, DType::kUInt8, {code, number(DType::kUInt8, (1 << blocks.bits) - 1)});
+    }
+    return apply(kCast, DType::kFloat32, {code});
+  };
+  const Dim block = element.coordinates[1] / (blocks.codes.dim(2) * per_byte);
+  const int zero = blocks.zero_points ? read_code(blocks.zero_points, block) : number(DType::kFloat32, blocks.middle());
+  const int level = apply(kSub, DType::kFloat32, {read_code(blocks.codes, element.coordinates[1]), zero});
+  return apply(kMul, node.result().dtype(), {level, read(blocks.scales, block)});
 }
 
 }  // namespace camshaft

@@ -57,6 +57,7 @@ class ElementalProgram {
   int emit_pad(const Node& node, const Element& element);
   int emit_concat(const Node& node, const Element& element);
   int emit_gather(const Node& node, const Element& element);
+  int emit_block_weight(const Node& node, const Element& element);
   int append(Instruction instruction);
 
   struct Emitted {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ir/builder.h"
+#include "ir/quantization.h"
 #include "plan/backend.h"
 #include "plan/coordinates.h"
 #include "plan/kernel_group.h"
@@ -63,6 +64,35 @@ struct Facts {
 };
 
 bool is_source(Op op) { return op == Op::kIota || op == Op::kDimValue; }
+
+/// Quantized activations are what goes through memory, rather than the floats that they are decoded into.
+bool is_rounded_to_bytes(Value value) {
+  return value.is_map(ScalarFunction::kCast) && is_byte(value.dtype()) && size_of(value.operand(0).dtype()) > 1;
+}
+
+bool feeds_only_maps(Value value) {
+  return std::ranges::all_of(value.uses(), [](const Use& use) {
+    return use.user->op() == Op::kMap || (use.user->op() == Op::kReshape && feeds_only_maps(use.user->result()));
+  });
+}
+
+/// How much of an epilogue to keep, if its last few maps decode bytes that later maps could read for themselves.
+size_t without_decoding(std::span<const Node* const> epilogue) {
+  if (epilogue.empty() || !is_float(epilogue.back()->result().dtype()) || !feeds_only_maps(epilogue.back()->result())) {
+    return epilogue.size();
+  }
+  int maps = 0;
+  for (size_t kept = epilogue.size(); kept > 0 && maps <= kMaxRepeatedMaps; --kept) {
+    const Value value = epilogue[kept - 1]->result();
+    if (kept < epilogue.size() && !value.has_one_use()) break;
+    if (is_rounded_to_bytes(value)) return kept;
+    if (value.op() == Op::kMap) ++maps;
+    // An earlier node of the epilogue must not be needed again.
+    const auto is_broadcast = [](Value operand) { return operand.op() == Op::kBroadcast; };
+    if (!std::ranges::all_of(std::span(value.node().operands()).subspan(1), is_broadcast)) break;
+  }
+  return epilogue.size();
+}
 
 /// Whether `user` reads each element of an operand several times.
 bool rereads(const Use& use) {
@@ -148,6 +178,7 @@ class Grouper {
       chain.push_back(node);
       if (waiting.empty() && node->op() == Op::kMap) claimed = chain.size();
     }
+    claimed = without_decoding(std::span(chain).first(claimed));
     for (size_t i = 0; i < claimed; ++i) facts(*chain[i]).epilogue_of = &anchor;
     if (claimed > 0) output = chain[claimed - 1]->result();
   }
@@ -201,6 +232,10 @@ class Grouper {
     const bool is_cheap_map = node.op() == Op::kMap && !info_of(function_of(node)).expensive;
     known.cheap_maps = is_cheap_map ? 1 : is_reindexing(node.op()) || is_source(node.op()) ? 0 : kMaxRepeatedMaps + 1;
     for (const Value operand : node.operands()) {
+      if (is_rounded_to_bytes(operand)) {
+        ++known.bytes_read;
+        continue;
+      }
       known.cheap_maps = std::min(known.cheap_maps + facts(operand.node()).cheap_maps, kMaxRepeatedMaps + 1);
       if (node.op() != Op::kBroadcast)
         known.bytes_read = std::min<size_t>(known.bytes_read + facts(operand.node()).bytes_read, 1024);

@@ -90,7 +90,7 @@ class StructureWriter {
 bool is_elemental(const Node& node) {
   const Op op = node.op();
   return op == Op::kMap || is_reindexing(op) || op == Op::kPad || op == Op::kConcat || op == Op::kGather ||
-         op == Op::kIota || op == Op::kDimValue;
+         op == Op::kIota || op == Op::kDimValue || op == Op::kDequantizeBlocks;
 }
 
 double typical_count(Value value) {

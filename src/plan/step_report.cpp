@@ -5,6 +5,7 @@
 
 #include "base/dtypes.h"
 #include "base/text.h"
+#include "passes/absorb_quantization.h"
 
 namespace camshaft {
 namespace {
@@ -37,7 +38,7 @@ double count_of(Value value, const Bindings& bindings) { return count_of(value.d
 double count_picked(Value input, const Node& node, const Bindings& bindings) {
   const bool is_first = node.operand(0) == input;
   if (is_first && (node.op() == Op::kGather || node.op() == Op::kSlice)) return count_of(node.result(), bindings);
-  if (!is_first || node.op() != Op::kConv || node.attributes().flag("transposed")) return count_of(input, bindings);
+  if (!is_first || !is_convolution(node.op()) || node.attributes().flag("transposed")) return count_of(input, bindings);
   Dims windows = node.result().dims();
   windows.back() = input.dim(-1);
   for (const int64_t taps : window_of(node).size) windows.emplace_back(taps);
@@ -55,7 +56,7 @@ double count_read(Value input, const KernelGroup& group, const Bindings& binding
 
 std::optional<DType> precision_of(const KernelGroup& group) {
   const Op op = group.anchor != nullptr ? group.anchor->op() : Op::kMap;
-  if (op == Op::kMatmul || op == Op::kConv || op == Op::kAttention) return group.anchor->operand(0).dtype();
+  if (is_matrix_product(op) || is_convolution(op) || op == Op::kAttention) return group.anchor->operand(0).dtype();
   return group.outputs.empty() ? std::nullopt : std::optional(group.outputs.front().dtype());
 }
 
@@ -68,6 +69,9 @@ StepInfo describe_step(const PlannedStep& step, std::vector<int> reads) {
                 .origins = origins_of(part),
                 .precision = precision_of(group),
                 .reads = std::move(reads)};
+  if (group.anchor != nullptr && group.anchor->attributes().find(kUnabsorbed) != nullptr) {
+    info.operation += fmt::format(", in floats because {}", group.anchor->attributes().text(kUnabsorbed));
+  }
   for (const Value output : group.outputs) info.results.push_back(output.type());
   return info;
 }
@@ -113,8 +117,11 @@ double flops_of(const KernelGroup& group, const Bindings& bindings) {
     return static_cast<double>(bindings.evaluate(node.operand(operand).dim(axis)));
   };
   switch (node.op()) {
-    case Op::kMatmul: return 2 * count_of(node.result(), bindings) * extent(0, -1);
-    case Op::kConv: {
+    case Op::kMatmul:
+    case Op::kBlockMatmul:
+    case Op::kIntegerMatmul: return 2 * count_of(node.result(), bindings) * extent(0, -1);
+    case Op::kConv:
+    case Op::kIntegerConv: {
       const Value swept = node.attributes().flag("transposed") ? node.operand(0) : node.result();
       return 2 * count_of(swept, bindings) * count_of(node.operand(1), bindings) / std::max(extent(1, 0), 1.0);
     }

@@ -321,6 +321,21 @@ DEFERRED = parse(
     }"""
 )
 PAIR = np.float32([1, 2])
+LEVELS_AND_BLOCKS = case(
+    "levels_and_blocks",
+    """levels = QuantizeLinear(x, $0.03125, zero)  a = DequantizeLinear(levels, $0.03125, zero)
+       w = DequantizeLinear(bytes, $0.0078125)  y = MatMul(a, w)
+       sums = MatMulInteger(levels, bytes, zero)  convolved = ConvInteger<pads=[1, 1]>(levels, filters, zero)
+       blocked = com.microsoft.MatMulNBits<K=48, N=30, block_size=16>(x, codes, scales, zeros)""",
+    sizes="n=1; n=3",
+    x="f32[n,4,48]",
+    zero=weight("u8[]"),
+    bytes=weight("i8[48,30]"),
+    filters=weight("u8[5,4,3]"),
+    codes=weight("u8[30,3,8]", integers(0, 255)),
+    scales=weight("f32[90]", uniform(0.01, 0.1)),
+    zeros=weight("u8[60]", integers(0, 255)),
+)
 
 MODELS = {
     **{
@@ -339,6 +354,7 @@ MODELS = {
     "convolutions_fp16": from_case(CONVOLUTIONS, precision="fp16", shapes={"image": (1, 3, 6, 6)}, notes={"é": "ü"}),
     "transformer_fp16": from_case(TRANSFORMER, precision="fp16", keep_fp32="LogSoftmax"),
     "transformer_bf16": from_case(TRANSFORMER, precision="bf16"),
+    "levels_and_blocks": from_case(LEVELS_AND_BLOCKS),
     "ports": Frozen(
         PORTS, [{"items": [PAIR], "item": PAIR[:1]}, {"items": [PAIR, -PAIR], "item": PAIR, "maybe": PAIR}]
     ),

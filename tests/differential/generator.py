@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import onnx
 from onnx import helper
 
-from differential import arithmetic, control_flow, formulas, indexing, long_tail, places, products, sums
+from differential import arithmetic, control_flow, formulas, indexing, long_tail, places, products, quantized, sums
 from differential.builder import Builder, Unsuitable
 
 STEPS = arithmetic.STEPS | indexing.STEPS | products.STEPS | formulas.STEPS | control_flow.STEPS | long_tail.STEPS
-STEPS |= sums.STEPS | places.STEPS
+STEPS |= sums.STEPS | places.STEPS | quantized.STEPS
 
 
 @dataclass

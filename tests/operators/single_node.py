@@ -36,7 +36,7 @@ class SingleNode:
     """`inputs` are arrays, or None where one is omitted. `outputs` is their number, or a flag for each."""
 
     def __init__(self, op_type, inputs, outputs=1, *, domain="", opset=None, **attributes):
-        self.inputs = {f"in{i}": array for i, array in enumerate(inputs) if array is not None}
+        self.inputs = {f"in{i}": np.asarray(array) for i, array in enumerate(inputs) if array is not None}
         wanted = [True] * outputs if isinstance(outputs, int) else outputs
         self.node = helper.make_node(
             op_type,

@@ -30,7 +30,7 @@ Values import_custom(const OnnxNode& node) {
   }
   Values inputs;
   for (int position = 0; position < node.input_count(); ++position) inputs.push_back(node.optional_input(position));
-  const auto custom = find_custom_operator(node.syntax().domain, node.op_type());
+  const auto custom = find_custom_operator(node.syntax().domain, node.syntax().op_type);
   return add_custom_call(node.graph(), *custom, inputs, std::move(attributes), node.output_count());
 }
 

@@ -158,45 +158,6 @@ Values import_fused_conv(const OnnxNode& node) {
   return {activation(y)};
 }
 
-/// The first `count` numbers in each of `rows` rows of bytes, which hold them low bits first.
-Value unpack_bits(Value bytes, const Dim& rows, const Dim& bytes_per_row, int64_t bits, const Dim& count) {
-  if (bytes.dtype() != DType::kUInt8) bytes.graph().fail({.cause = "the packed weights are not uint8"});
-  const int64_t per_byte = 8 / bits;
-  const Value shifts = cast(iota(bytes.graph(), per_byte) * bits, DType::kUInt8);
-  const Value numbers = (reshape(bytes, {rows, bytes_per_row, 1}) >> shifts) & ((1 << bits) - 1);
-  return slice_axis(reshape(numbers, {rows, bytes_per_row * per_byte}), 1, 0, count);
-}
-
-/// MatMulNBits' weights, [N, K].
-Value dequantized_blocks(const OnnxNode& node) {
-  const Dim rows = node.positive_integer("N");
-  const Dim depth = node.positive_integer("K");
-  const int64_t bits = node.integer("bits", 4);
-  const int64_t block = node.positive_integer("block_size");
-  if ((bits != 2 && bits != 4 && bits != 8) || block % 4 != 0 || node.flag("weight_prepacked")) {
-    node.fail(
-        {.cause = "the weights are not in plain blocks of 2, 4 or 8 bits", .remedy = "quantize them in that way"});
-  }
-  const Dim blocks = ceil_div(depth, block);
-  const Value block_of =
-      node.has_input(4) ? resize_axis(node.input_of_rank(4, 1), 0, depth, 0) : iota(node.graph(), depth) / block;
-  const auto spread = [&](Value per_block) {
-    return gather(cast(reshape(per_block, {rows, blocks}), DType::kFloat32), 1, {block_of});
-  };
-
-  Value zero_points =
-      node.has_input(3) ? node.input(3) : full(node.graph(), {DType::kFloat32, {rows, blocks}}, 1 << (bits - 1));
-  if (zero_points.dtype() == DType::kUInt8)
-    zero_points = unpack_bits(zero_points, rows, ceil_div(blocks * bits, 8), bits, blocks);
-  const Value levels = unpack_bits(node.input(1), rows, blocks * block * bits / 8, bits, depth);
-  return (cast(levels, DType::kFloat32) - spread(zero_points)) * spread(node.input(2));
-}
-
-Values import_matmul_n_bits(const OnnxNode& node) {
-  const Value a = float_input(node, 0);
-  return {plus_optional_row(node, 5, matmul(a, transpose(cast(dequantized_blocks(node), a.dtype()), {1, 0})))};
-}
-
 constexpr std::string_view kDomain = "com.microsoft";
 
 constexpr OnnxOperator kOperators[] = {
@@ -209,10 +170,6 @@ constexpr OnnxOperator kOperators[] = {
     {.name = "FusedMatMul", .lower = import_fused_matmul, .domain = kDomain},
     {.name = "Gelu", .lower = import_gelu, .domain = kDomain},
     {.name = "GroupNorm", .lower = import_group_norm, .domain = kDomain},
-    {.name = "MatMulNBits",
-     .lower = import_matmul_n_bits,
-     .domain = kDomain,
-     .note = "the weights are expanded to floats"},
     {.name = "QuickGelu", .lower = import_quick_gelu, .domain = kDomain},
     {.name = "SkipGroupNorm", .lower = import_skip_group_norm, .domain = kDomain},
     {.name = "SkipLayerNormalization", .lower = import_skip_layer_normalization, .domain = kDomain},
