@@ -7,26 +7,40 @@
 
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/product_traits.h"
+#include "backends/cpu/simd/byte_products.h"
 #include "backends/cpu/simd/targets.h"
 #include "backends/cpu/stream.h"
 #include "backends/cpu/threads.h"
 #include "base/check.h"
 #include "base/parallel.h"
 #include "ir/builder.h"
+#include "passes/absorb_quantization.h"
 #include "passes/pipeline.h"
 
 namespace camshaft::cpu {
 namespace {
 
 bool is_claimed(const Node& composite) {
+  if (composite.op() == Op::kIntegerMatmul || composite.op() == Op::kIntegerConv)
+    return suits_integer_product(composite);
   if (compute_type(composite.result().dtype()) != DType::kFloat32) return false;
   switch (composite.op()) {
     case Op::kSoftmax: return axis_of(composite) == composite.result().rank() - 1;
     case Op::kNormalize:
     case Op::kAttention:
     case Op::kGroupNorm: return true;
+    case Op::kBlockMatmul: return suits_packed_product(composite);
     default: return false;
   }
+}
+
+void absorb_into_products(Graph& graph) {
+  if (!is_quantized(graph)) return;
+  hoist_quantize(graph);
+  absorb_quantization(graph, is_claimed);
+  convolve_in_floats(graph, is_claimed, DType::kFloat32);
+  fold_quantize_scales(graph);
+  make_activations_unsigned(graph, SignedLevels::kAll);
 }
 
 /// The first tactic that applies.
@@ -44,6 +58,9 @@ TacticPtr choose_tactic(Site& site) {
     case Op::kNormalize:
     case Op::kGroupNorm: return make_normalization(site);
     case Op::kAttention: return make_attention(site);
+    case Op::kBlockMatmul: return make_packed_product(site);
+    case Op::kIntegerMatmul:
+    case Op::kIntegerConv: return make_integer_product(site);
     case Op::kMatmul:
       if (TacticPtr tactic = try_blocked_product(site)) return tactic;
       return make_general_matmul(site);
@@ -66,6 +83,8 @@ bool is_made_of_pieces(Value value, int levels = 5) {
 
 /// Whether the kernel is one of ours that finds each pixel by its stride.
 bool slides_own_window(const Node& anchor) {
+  // A tap must hold a quad.
+  if (anchor.op() == Op::kIntegerConv) return provably_le(kQuad, anchor.operand(0).dim(-1));
   if (anchor.op() != Op::kConv) return anchor.op() == Op::kPool;
   const std::optional<int64_t> channels = anchor.result().dim(-1).constant();
   return is_plain_conv(anchor, 1) || (channels && is_plain_conv(anchor, *channels) && anchor.operand(1).dim(-1) == 1);
@@ -82,7 +101,7 @@ class CpuFusionRules final : public FusionRules {
   }
 
   bool reads_strided(const Node& anchor, int operand, const StridedView& view) const override {
-    if (anchor.op() == Op::kMatmul || anchor.op() == Op::kAttention) return true;
+    if (is_matrix_product(anchor.op()) || anchor.op() == Op::kAttention) return true;
     return operand == 0 && slides_own_window(anchor) && row_stride(anchor.operand(0).dims(), view.strides);
   }
 
@@ -96,7 +115,7 @@ class CpuFusionRules final : public FusionRules {
     if (!spacing.strides_for(group.outputs.front().dims())) return false;
     if (group.anchor == nullptr) return true;
     const Op op = group.anchor->op();
-    return (op == Op::kMatmul || op == Op::kConv || op == Op::kPool) &&
+    return (is_matrix_product(op) || is_convolution(op) || op == Op::kPool) &&
            spacing.strides_for(group.anchor->result().dims());
   }
 };
@@ -189,6 +208,7 @@ class CpuBackend final : public Backend {
   }
 
   void lower(Graph& graph, const PlanOptions& /*options*/) const override {
+    absorb_into_products(graph);
     expand_composites(graph, is_claimed);
     simplify(graph);
   }

@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/kernels/kernels.h"
-#include "backends/cpu/kernels/panels.h"
-#include "backends/cpu/kernels/product_rows.h"
+#include "backends/cpu/kernels/product_blocks.h"
 #include "backends/cpu/kernels/product_traits.h"
 #include "base/dtypes.h"
 
@@ -15,18 +14,12 @@ namespace {
 constexpr int64_t kChunkDepth = 768;
 /// Chunks begin at whole cache lines of a row.
 constexpr int64_t kDepthUnit = 16;
-/// Weights up to this size stay in that cache from one block of rows to the next.
-constexpr int64_t kResidentFloats = 96 << 10;
-constexpr int64_t kMaxBlockRows = 216;
-constexpr int64_t kMaxBlockColumns = 256;
-
-std::string noun_for(const Node& anchor) { return anchor.op() == Op::kConv ? "convolution" : "matrix product"; }
 
 /// Vectors run along the columns of packed weights. Small integers are multiplied as floats, in chunks whose sums are
 /// exact.
 class PanelTactic final : public Tactic {
  public:
-  PanelTactic(Site& site, std::unique_ptr<ProductRows> left, int64_t chunk_depth)
+  PanelTactic(Site& site, std::unique_ptr<ProductRows<float>> left, int64_t chunk_depth)
       : kernels_(product_kernels()),
         anchor_(site.anchor()),
         left_(std::move(left)),
@@ -36,26 +29,25 @@ class PanelTactic final : public Tactic {
         writer_(site, compute_type(anchor_.result().dtype()), anchor_.result().dims()),
         // Reading the weights costs about as much as multiplying four rows by them.
         threads_(threads_for_products(site, shape_.matrices * (shape_.rows + 4), layout_.size())),
-        streams_weights_(layout_.size() > kResidentFloats),
+        blocks_(shape_, layout_, threads_),
         depth_chunks_(Partition::even(shape_.segment_depth, chunk_depth, kDepthUnit)),
         segment_chunks_(Partition::even(shape_.segments, chunk_depth / shape_.segment_depth)) {
-    choose_blocks();
-    left_->reserve(site, row_blocks_.size, threads_);
-    sums_ = site.reserve_for<float>(row_blocks_.size * panel_blocks_.size * kernels_.panel_columns, threads_);
+    left_->reserve(site, blocks_.rows.size, threads_);
+    sums_ = site.reserve_for<float>(blocks_.rows.size * blocks_.panels.size * kernels_.panel_columns, threads_);
   }
 
   void run(const Frame& frame) const override {
-    const float* const left = left_->get(frame);
+    const float* const left = left_->get(frame, 0);
     const float* const panels = right_.get(frame);
     ThreadMemo located(threads_);
-    const int64_t column_blocks = panel_blocks_.count();
-    run_tasks(threads_, shape_.matrices * row_blocks_.count() * column_blocks, [&](int64_t task, int thread) {
+    const int64_t column_blocks = blocks_.panels.count();
+    run_tasks(threads_, shape_.matrices * blocks_.rows.count() * column_blocks, [&](int64_t task, int thread) {
       const int64_t block = task / column_blocks;
-      const int64_t matrix = block / row_blocks_.count();
-      Range rows = row_blocks_[block % row_blocks_.count()];
+      const int64_t matrix = block / blocks_.rows.count();
+      Range rows = blocks_.rows[block % blocks_.rows.count()];
       rows.first += matrix * shape_.rows;
       if (located.changes_to(block, thread)) left_->locate(frame, thread, left, rows);
-      run_block(frame, thread, {rows, panel_blocks_[task % column_blocks], panels + right_.offset_of(matrix)});
+      run_block(frame, thread, {rows, blocks_.panels[task % column_blocks], panels + right_.offset_of(matrix)});
     });
   }
 
@@ -68,35 +60,8 @@ class PanelTactic final : public Tactic {
     const float* weights;
   };
 
-  void choose_blocks() {
-    // Resident weights allow short, wide blocks, whose epilogue streams through memory in order. Other weights are
-    // fetched again for each block of rows, so those are tall.
-    const int64_t wide = std::min(layout_.padded_columns(), kMaxBlockColumns);
-    const int64_t columns =
-        streams_weights_ ? std::clamp<int64_t>((24 << 10) / layout_.depth(), 64, kMaxBlockColumns) : wide;
-    const int64_t rows = streams_weights_ ? kMaxBlockRows : std::min((6 << 10) / wide, kMaxBlockRows);
-    panel_blocks_ = Partition::even(layout_.count(), divide_up(columns, kernels_.panel_columns));
-    row_blocks_ = Partition::even(shape_.rows, rows, kernels_.tile_rows);
-
-    while (!shares_evenly(shape_.matrices * row_blocks_.count() * panel_blocks_.count(), threads_)) {
-      const bool can_shorten = row_blocks_.size > 4 * kernels_.tile_rows;
-      if (panel_blocks_.size > 1 && (streams_weights_ || !can_shorten)) {
-        --panel_blocks_.size;
-      } else if (can_shorten) {
-        row_blocks_ = Partition::even(shape_.rows, row_blocks_.size - kernels_.tile_rows, kernels_.tile_rows);
-      } else {
-        break;
-      }
-    }
-  }
-
-  Range columns_of(Range panels) const {
-    const int64_t first = layout_.columns(panels.first).first;
-    return {first, layout_.columns(panels.end() - 1).end() - first};
-  }
-
   void run_block(const Frame& frame, int thread, const Block& block) const {
-    const Range columns = columns_of(block.panels);
+    const Range columns = layout_.columns_of(block.panels);
     const float* const* const table = left_->table(frame, thread);
     Lookahead lookahead = lookahead_for(frame, block, table);
     float* const sums = sums_.in<float>(frame, thread);
@@ -130,19 +95,19 @@ class PanelTactic final : public Tactic {
 
   Lookahead lookahead_for(const Frame& frame, const Block& block, const float* const* table) const {
     constexpr int64_t kBytes = sizeof(float);
-    const Range columns = columns_of(block.panels);
+    const Range columns = layout_.columns_of(block.panels);
     Lookahead lookahead;
-    if (streams_weights_) {
+    if (blocks_.streams_weights) {
       // One chunk ahead of those in use, and then round to the start for the next block of rows.
       const int64_t lead = segment_chunks_.size * depth_chunks_[0].count * layout_.width(0);
       const int64_t first = std::min(layout_.offset(block.panels.first) + lead, layout_.size());
       const int64_t count = kernels_.padded(columns.count) * layout_.depth();
       const int64_t before_end = std::min(count, layout_.size() - first);
       lookahead.add(block.weights + first, before_end * kBytes);
-      if (row_blocks_.count() > 1) lookahead.add(block.weights, (count - before_end) * kBytes);
+      if (blocks_.rows.count() > 1) lookahead.add(block.weights, (count - before_end) * kBytes);
     }
     writer_.look_ahead(frame, block.rows, columns, lookahead);
-    if (block.panels.end() == layout_.count() && row_blocks_.count() > 1 && !streams_weights_) {
+    if (block.panels.end() == layout_.count() && blocks_.rows.count() > 1 && !blocks_.streams_weights) {
       add_next_rows(table, block.rows.count, lookahead);
     }
     lookahead.spread_over(block.panels.count * segment_chunks_.count() * depth_chunks_.count() *
@@ -162,19 +127,17 @@ class PanelTactic final : public Tactic {
 
   const ProductKernels& kernels_;
   const Node& anchor_;
-  std::unique_ptr<ProductRows> left_;
+  std::unique_ptr<ProductRows<float>> left_;
   const RowShape& shape_;
   PanelOperand right_;
   const PanelLayout& layout_;
   Writer writer_;
   int threads_;
-  bool streams_weights_;
+  ProductBlocks blocks_;
 
   /// A chunk is several whole segments, or part of one.
   Partition depth_chunks_;
   Partition segment_chunks_;
-  Partition row_blocks_;
-  Partition panel_blocks_;
   Scratch sums_;
 };
 
@@ -182,7 +145,7 @@ class PanelTactic final : public Tactic {
 /// weights are read as they are.
 class ThinTactic final : public Tactic {
  public:
-  ThinTactic(Site& site, std::unique_ptr<ProductRows> left, int64_t columns)
+  ThinTactic(Site& site, std::unique_ptr<ProductRows<float>> left, int64_t columns)
       : anchor_(site.anchor()),
         left_(std::move(left)),
         shape_(left_->shape()),
@@ -197,7 +160,7 @@ class ThinTactic final : public Tactic {
   }
 
   void run(const Frame& frame) const override {
-    const float* const left = left_->get(frame);
+    const float* const left = left_->get(frame, 0);
     const auto* const right = right_.get<float>(frame);
     run_tasks(threads_, shape_.matrices * blocks_.count(), [&](int64_t task, int thread) {
       const int64_t matrix = task / blocks_.count();
@@ -222,7 +185,7 @@ class ThinTactic final : public Tactic {
 
  private:
   const Node& anchor_;
-  std::unique_ptr<ProductRows> left_;
+  std::unique_ptr<ProductRows<float>> left_;
   const RowShape& shape_;
   int64_t columns_;
   int64_t size_;
@@ -239,7 +202,7 @@ TacticPtr try_blocked_product(Site& site) {
   if (site.anchor().op() == Op::kConv && !is_plain_conv(site.anchor(), 1)) return nullptr;
   const int64_t depth_limit = float32_depth(site);
   if (depth_limit < kDepthUnit) return nullptr;
-  std::unique_ptr<ProductRows> left = ProductRows::of(site);
+  std::unique_ptr<ProductRows<float>> left = ProductRows<float>::of(site);
   const RowShape& shape = left->shape();
   const int64_t columns = site.shape_of(site.anchor().result()).back();
   const int64_t lanes = product_kernels().lanes;

@@ -30,6 +30,12 @@ TacticPtr try_blocked_product(Site& site);
 TacticPtr try_depthwise_conv(Site& site);
 TacticPtr try_winograd_conv(Site& site);
 
+/// For the composites that suit them.
+bool suits_integer_product(const Node& product);
+TacticPtr make_integer_product(Site& site);
+bool suits_packed_product(const Node& product);
+TacticPtr make_packed_product(Site& site);
+
 TacticPtr try_onednn_conv(Site& site);
 /// Any type and any shape, empty operands included.
 TacticPtr make_general_matmul(Site& site);

@@ -24,6 +24,10 @@ class PanelLayout {
   int64_t size() const { return padded_columns_ * depth_; }
 
   Range columns(int64_t panel) const { return columns_[panel]; }
+  Range columns_of(Range panels) const {
+    const int64_t first = columns(panels.first).first;
+    return {first, columns(panels.end() - 1).end() - first};
+  }
   int64_t width(int64_t panel) const { return std::min(columns_.size, padded_columns_ - panel * columns_.size); }
   int64_t offset(int64_t panel) const { return panel * columns_.size * depth_; }
 

@@ -16,9 +16,11 @@ struct RowShape {
   int64_t segment_depth = 0;
 };
 
+/// Of floats or of unsigned bytes.
+template <class T>
 class ProductRows {
  public:
-  /// For a float32 matmul, or a convolution that has one group and is not transposed.
+  /// For a matmul, or a convolution that has one group and is not transposed.
   static std::unique_ptr<ProductRows> of(Site& site);
   virtual ~ProductRows() = default;
 
@@ -26,11 +28,12 @@ class ProductRows {
   /// Must be called once, before any run.
   virtual void reserve(Site& site, int64_t block_rows, int threads);
 
-  const float* get(const Frame& frame) const { return operand_.get(frame); }
+  /// Called once in each run, before the rest. `padding` is what a window finds outside the image.
+  virtual const T* get(const Frame& frame, T /*padding*/) const { return operand_.get<T>(frame); }
   /// Fills the thread's table for a block within one matrix, whose rows are numbered across all the matrices.
-  virtual void locate(const Frame& frame, int thread, const float* operand, Range rows) const = 0;
+  virtual void locate(const Frame& frame, int thread, const T* operand, Range rows) const = 0;
   /// Segment s of the block's row r begins at table[s * rows.count + r].
-  const float** table(const Frame& frame, int thread) const { return table_.in<const float*>(frame, thread); }
+  const T** table(const Frame& frame, int thread) const { return table_.in<const T*>(frame, thread); }
 
  protected:
   ProductRows(StridedOperand operand, const RowShape& shape) : shape_(shape), operand_(std::move(operand)) {}

@@ -16,6 +16,10 @@ int64_t float32_depth(const Site& site);
 /// Whether a convolution has this many groups, and is not transposed.
 bool is_plain_conv(const Node& conv, int64_t groups);
 
+inline std::string noun_for(const Node& product) {
+  return is_convolution(product.op()) ? "convolution" : "matrix product";
+}
+
 /// As threads_for(), for `rows` times `multiply_adds`.
 int threads_for_products(const Site& site, int64_t rows, int64_t multiply_adds);
 

@@ -2,6 +2,8 @@
 // run time. Include this before any of its headers.
 #pragma once
 
+#include <cstdint>
+
 // Each target costs build time, and these add nothing to float32 arithmetic. Register blocking needs vectors of a fixed
 // size, which rules out SVE.
 #define HWY_DISABLED_TARGETS                                                                                    \
@@ -12,5 +14,8 @@ namespace camshaft::cpu {
 
 /// Applies CAMSHAFT_CPU_ISA, which caps the instruction set, the first time that it is called.
 void limit_instruction_set();
+
+/// Whether the processor adds up products of bytes in one instruction, in vectors of this size, and may do so.
+bool may_use_vnni(int64_t vector_bytes);
 
 }  // namespace camshaft::cpu

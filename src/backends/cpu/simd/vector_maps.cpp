@@ -200,6 +200,122 @@ TileLoop find_chain(const Chain& chain) {
   return kLoops[static_cast<int>(chain.activation) * 6 + chain.additions * 2 + (chain.scales ? 1 : 0)];
 }
 
+HWY_INLINE float number_in(const TileView& view) { return *static_cast<const float*>(view.data); }
+
+template <class T>
+void decoder_loop(const TileTarget& tile, const TileView* views) {
+  const TileTarget target = tile;
+  const Row<Lanes<T>> levels(views[0]);
+  const Floats offset = splat(number_in(views[1]));
+  const Row<Floats> scales(views[2]);
+  const Row<Floats> biases(views[3]);
+  for (int64_t row = 0; row < target.rows; ++row) {
+    float* const out = static_cast<float*>(target.data) + row * target.pitch;
+    for_each_vector(target.columns, [&](int64_t column, auto lanes) HWY_ATTR {
+      Floats x;
+      if constexpr (sizeof(T) == 1) {
+        x = from_byte<T>(levels.at(row, column, lanes));
+      } else {
+        x = from_int32(levels.at(row, column, lanes));
+      }
+      lanes.store(hn::MulAdd(x + offset, scales.at(row, column, lanes), biases.at(row, column, lanes)), out + column);
+    });
+  }
+}
+
+TileLoop find_decoder(DType from) {
+  return from == DType::kInt32  ? decoder_loop<int32_t>
+         : from == DType::kInt8 ? decoder_loop<int8_t>
+                                : decoder_loop<uint8_t>;
+}
+
+/// The bounds are whole numbers, so clamping may come before rounding, which then converts as well.
+class Encoder {
+ public:
+  /// From the offset and the two bounds.
+  explicit HWY_INLINE Encoder(const TileView* views)
+      : low_(splat(number_in(views[1]) - number_in(views[0]))),
+        high_(splat(number_in(views[2]) - number_in(views[0]))),
+        zero_point_(hn::Set(kIntegers, static_cast<int32_t>(number_in(views[0])))) {}
+
+  HWY_INLINE Integers levels(Floats x) const {
+    // The sum's low bits are the nearest whole number.
+    const Floats rounded = hn::Min(hn::Max(x, low_), high_) + splat(0x1.8p23F);
+    return hn::BitCast(kIntegers, rounded) + zero_point_;
+  }
+  static HWY_INLINE Bools low_bytes(Integers levels) { return hn::TruncateTo(kBools, hn::BitCast(kBits, levels)); }
+
+ private:
+  Floats low_;
+  Floats high_;
+  Integers zero_point_;
+};
+
+template <bool kDivides>
+void encoder_loop(const TileTarget& tile, const TileView* views) {
+  const TileTarget target = tile;
+  const Row<Floats> numbers(views[0]);
+  const Row<Floats> scales(views[1]);
+  const Encoder encoder(views + 2);
+  for (int64_t row = 0; row < target.rows; ++row) {
+    uint8_t* const out = static_cast<uint8_t*>(target.data) + row * target.pitch;
+    for_each_vector(target.columns, [&](int64_t column, auto lanes) HWY_ATTR {
+      Floats x = numbers.at(row, column, lanes);
+      if constexpr (kDivides) x /= scales.at(row, column, lanes);
+      const Integers defined = hn::IfThenZeroElse(hn::RebindMask(kIntegers, hn::IsNaN(x)), encoder.levels(x));
+      lanes.store(Encoder::low_bytes(defined), out + column);
+    });
+  }
+}
+
+TileLoop find_encoder(bool divides) { return divides ? encoder_loop<true> : encoder_loop<false>; }
+
+/// Goes down the columns, whose terms then stay in registers.
+void requantizer_loop(const TileTarget& tile, const TileView* views) {
+  const TileTarget target = tile;
+  const TileView sums = views[0];
+  const Encoder encoder(views + 4);
+  for_each_vector(target.columns, [&](int64_t column, auto lanes) HWY_ATTR {
+    const Integers addend = Row<Integers>(views[1]).at(0, column, lanes);
+    const Floats scale = Row<Floats>(views[2]).at(0, column, lanes);
+    const Floats bias = Row<Floats>(views[3]).at(0, column, lanes);
+    const int32_t* in = static_cast<const int32_t*>(sums.data) + column;
+    uint8_t* out = static_cast<uint8_t*>(target.data) + column;
+    for (int64_t row = 0; row < target.rows; ++row, in += sums.pitch, out += target.pitch) {
+      const Floats x = hn::MulAdd(from_int32(lanes.load(kIntegers, in) + addend), scale, bias);
+      lanes.store(Encoder::low_bytes(encoder.levels(x)), out);
+    }
+  });
+}
+
+TileLoop find_requantizer() { return requantizer_loop; }
+
+void level_adder_loop(const TileTarget& tile, const TileView* views) {
+  const TileTarget target = tile;
+  const TileView left = views[0];
+  const TileView right = views[3];
+  const Floats offsets[] = {splat(number_in(views[1])), splat(number_in(views[4]))};
+  const Floats scales[] = {splat(number_in(views[2])), splat(number_in(views[5]))};
+  const Encoder encoder(views + 6);
+  for (int64_t row = 0; row < target.rows; ++row) {
+    const uint8_t* const a = static_cast<const uint8_t*>(left.data) + row * left.pitch;
+    const uint8_t* const b = static_cast<const uint8_t*>(right.data) + row * right.pitch;
+    uint8_t* const out = static_cast<uint8_t*>(target.data) + row * target.pitch;
+    for_each_vector(target.columns, [&](int64_t column, auto lanes) HWY_ATTR {
+      const Floats second = (from_byte<uint8_t>(lanes.load(kBools, b + column)) + offsets[1]) * scales[1];
+      const Floats x = hn::MulAdd(from_byte<uint8_t>(lanes.load(kBools, a + column)) + offsets[0], scales[0], second);
+      lanes.store(Encoder::low_bytes(encoder.levels(x)), out + column);
+    });
+  }
+}
+
+TileLoop find_level_adder() { return level_adder_loop; }
+
+template <class T>
+HWY_INLINE Lanes<T> larger_byte(Lanes<T> a, Lanes<T> b) {
+  return hn::Max(a, b);
+}
+
 TileLoop float_loop(Fn function) {
   switch (function) {
     case Fn::kNeg: return loop_of<negate>();
@@ -281,6 +397,8 @@ TileLoop loop_from_float(DType to) {
 
 TileLoop find_map(Fn function, DType dtype) {
   if (function == Fn::kXor && size_of(dtype) == 1) return loop_of<exclusive_or>();
+  if (function == Fn::kMax && dtype == DType::kUInt8) return loop_of<larger_byte<uint8_t>>();
+  if (function == Fn::kMax && dtype == DType::kInt8) return loop_of<larger_byte<int8_t>>();
   if (dtype == DType::kInt32) return int32_loop(function);
   return dtype == DType::kFloat32 ? float_loop(function) : dtype == DType::kBool ? bool_loop(function) : nullptr;
 }
@@ -303,6 +421,10 @@ namespace camshaft::cpu {
 HWY_EXPORT(find_map);
 HWY_EXPORT(find_conversion);
 HWY_EXPORT(find_chain);
+HWY_EXPORT(find_decoder);
+HWY_EXPORT(find_encoder);
+HWY_EXPORT(find_requantizer);
+HWY_EXPORT(find_level_adder);
 HWY_EXPORT(find_row_kernels);
 
 TileLoop vector_map(ScalarFunction function, DType dtype) { return HWY_DYNAMIC_DISPATCH(find_map)(function, dtype); }
@@ -310,6 +432,14 @@ TileLoop vector_map(ScalarFunction function, DType dtype) { return HWY_DYNAMIC_D
 TileLoop vector_conversion(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_conversion)(from, to); }
 
 TileLoop vector_chain(const Chain& chain) { return HWY_DYNAMIC_DISPATCH(find_chain)(chain); }
+
+TileLoop vector_decoder(DType from) { return HWY_DYNAMIC_DISPATCH(find_decoder)(from); }
+
+TileLoop vector_encoder(bool divides) { return HWY_DYNAMIC_DISPATCH(find_encoder)(divides); }
+
+TileLoop vector_requantizer() { return HWY_DYNAMIC_DISPATCH(find_requantizer)(); }
+
+TileLoop vector_level_adder() { return HWY_DYNAMIC_DISPATCH(find_level_adder)(); }
 
 const RowKernels& row_kernels() {
   static const RowKernels kernels = HWY_DYNAMIC_DISPATCH(find_row_kernels)();

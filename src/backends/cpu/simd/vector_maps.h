@@ -19,6 +19,15 @@ struct Chain {
 };
 TileLoop vector_chain(const Chain& chain);
 
+/// (x + offset) * scale + bias, for x of the type `from`: int32, int8 or uint8. The offset is a single number.
+TileLoop vector_decoder(DType from);
+/// The low byte of min(max(round(x / scale) + offset, low), high). The last three are single whole numbers.
+TileLoop vector_encoder(bool divides);
+/// The encoder, without a scale, of (int32 sum + int32 addend) * scale + bias. Only the sum varies by row.
+TileLoop vector_requantizer();
+/// Likewise of (a + offset) * scale + (b + offset) * scale, for uint8 `a` and `b`, and single numbers between them.
+TileLoop vector_level_adder();
+
 /// Each works on `rows` dense rows of `columns` floats. `out` may be `in`.
 struct RowKernels {
   void (*softmax)(const float* in, float* out, int64_t rows, int64_t columns, bool logarithmic);

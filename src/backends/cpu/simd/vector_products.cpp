@@ -15,22 +15,12 @@
 
 #include "backends/cpu/simd/math-inl.h"
 #include "backends/cpu/simd/rows-inl.h"
+#include "backends/cpu/simd/tiles-inl.h"
 #include "backends/cpu/simd/winograd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace camshaft::cpu::HWY_NAMESPACE {
 namespace {
-
-// A tile of sums, a row of the panel and one broadcast number fill the 32 or 16 vector registers.
-constexpr int kTileRows = 6;
-constexpr int kTileVectors = HWY_ARCH_ARM_A64 || kLanes == 16 ? 4 : 2;
-
-/// Cache lines to fetch during one tile. Step k of the depth asks for line k * rate / 2^16.
-struct Prefetches {
-  static constexpr int64_t kLimit = 512;
-  uint64_t rate;
-  uintptr_t lines[kLimit];
-};
 
 HWY_INLINE Floats add_as_integers(Floats bits, Floats whole_numbers) {
   const hn::RebindToSigned<FloatTag> integers;
@@ -83,31 +73,12 @@ constexpr auto tile_table(std::index_sequence<kIndices...>) {
   return std::array{multiply_tile<kIndices % kTileRows + 1, kIndices / kTileRows + 1>...};
 }
 
-/// Calls `body(first, count)` for tiles of at most `limit` that are nearly equal, since a small one has too few sums to
-/// hide the latency of a multiply-add.
-template <class Body>
-HWY_INLINE void for_each_tile(int64_t total, int64_t limit, const Body& body) {
-  const int64_t tiles = divide_up(total, limit);
-  const int64_t size = total / tiles;
-  const int64_t larger = total % tiles;
-  for (int64_t tile = 0; tile < tiles; ++tile)
-    body(tile * size + std::min(tile, larger), size + (tile < larger ? 1 : 0));
-}
-
 void multiply(const PanelProduct& product) {
   static constexpr auto kTiles = tile_table(std::make_index_sequence<size_t{kTileRows} * kTileVectors>());
   const auto* const of_this_width = &kTiles[(product.width / kLanes - 1) * kTileRows];
-  const int64_t depth = product.segments * product.segment_depth;
-  const uint64_t rate_per_line = (1 << 16) / std::max<int64_t>(depth, 1);
-  Prefetches prefetches;
-  prefetches.rate = 0;
-  prefetches.lines[0] = reinterpret_cast<uintptr_t>(product.b);
-  for_each_tile(product.rows, kTileRows, [&](int64_t first, int64_t rows) HWY_ATTR {
-    if (product.lookahead != nullptr) {
-      prefetches.rate = rate_per_line * product.lookahead->take(prefetches.lines, std::min(depth, Prefetches::kLimit));
-    }
-    of_this_width[rows - 1](product, first, prefetches);
-  });
+  for_each_prefetching_tile(product.rows, kTileRows, product.segments * product.segment_depth, product.lookahead,
+                            [&](int64_t first, int64_t rows, const Prefetches& prefetches)
+                                HWY_ATTR { of_this_width[rows - 1](product, first, prefetches); });
 }
 
 template <int kRows, int kColumns>

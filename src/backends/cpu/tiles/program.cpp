@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/cpu/tiles/chains.h"
+#include "backends/cpu/tiles/level_conversions.h"
 
 namespace camshaft::cpu {
 namespace {
@@ -19,7 +20,7 @@ constexpr int64_t kTileBytes = kTileElements * sizeof(int64_t) + 5 * 64;
 constexpr int64_t kTransposingColumns = kTileElements / 16;
 constexpr int64_t kTaskElements = 16 << 10;
 /// Those of the longest Chain.
-constexpr int kMaxOperands = 6;
+constexpr int kMaxOperands = 9;
 
 /// Each thread's tiles. They grow to the largest program that it has run.
 struct Registers {
@@ -133,6 +134,8 @@ TileProgram::TileProgram(std::vector<TileOperation> operations, Ints extents, Li
   remove_unused();
   merge_loops(keeps_columns);
   find_variation();
+  fuse_level_conversions(operations_);
+  remove_unused();
   fuse_chains(operations_);
   remove_unused();
   assign_storage();

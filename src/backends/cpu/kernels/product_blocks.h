@@ -1,0 +1,21 @@
+#pragma once
+
+#include "backends/cpu/kernels/panels.h"
+#include "backends/cpu/kernels/product_rows.h"
+
+namespace camshaft::cpu {
+
+inline constexpr int64_t kMaxBlockRows = 216;
+
+/// How a product's result is cut into blocks, each of which goes through the epilogue while it is in the cache.
+struct ProductBlocks {
+  /// The panels hold elements of four bytes.
+  ProductBlocks(const RowShape& shape, const PanelLayout& layout, int threads);
+
+  /// Whether the weights are too large to stay in the second-level cache from one block of rows to the next.
+  bool streams_weights;
+  Partition rows;
+  Partition panels;
+};
+
+}  // namespace camshaft::cpu

@@ -1,0 +1,44 @@
+// The register-level kernels of products of bytes. Their panels have the columns that ProductKernels' have.
+#pragma once
+
+#include <cstdint>
+
+#include "backends/cpu/lookahead.h"
+
+namespace camshaft::cpu {
+
+/// The bytes that one 32-bit lane multiplies and adds at a time.
+inline constexpr int64_t kQuad = 4;
+
+/// c = (a - zero_point) b, exactly, where b is one panel. The rows of `a` are laid out as a PanelProduct's are.
+struct BytePanelProduct {
+  const uint8_t* const* a = nullptr;
+  int64_t rows = 0;
+  int64_t segments = 1;
+  /// At least a quad. If it is no multiple, the last quad overlaps the one before, and its weights there are zero.
+  int64_t segment_depth = 0;
+  int32_t zero_point = 0;
+  /// For each quad of each segment, `width` quads of weights, a whole number of vectors.
+  const int8_t* b = nullptr;
+  int64_t width = 0;
+  const int32_t* column_sums = nullptr;
+  /// Optional, and then c loses row_sums[r] * b_zero_points[j].
+  const int32_t* b_zero_points = nullptr;
+  const int32_t* row_sums = nullptr;
+  int32_t* c = nullptr;
+  int64_t c_pitch = 0;
+  Lookahead* lookahead = nullptr;
+};
+
+struct ByteKernels {
+  /// The instructions in use, for people.
+  const char* name;
+  int64_t tile_rows;
+  void (*multiply)(const BytePanelProduct& product);
+  /// The sum of each row of a - zero_point.
+  void (*sum_rows)(const BytePanelProduct& product, int32_t* sums);
+};
+
+const ByteKernels& byte_kernels();
+
+}  // namespace camshaft::cpu
