@@ -23,6 +23,8 @@ struct Architecture {
   /// Of a common card, which stands for the others when none is present.
   int typical_multiprocessors = 0;
   Rates flops;
+  /// mma.sync of bytes, and ldmatrix.
+  bool has_byte_mma = false;
   /// mma.sync of 16x8x16 in both half types, and cp.async.
   bool has_async_mma = false;
   /// Programmatic dependent launch: a kernel may start while the one before it ends.

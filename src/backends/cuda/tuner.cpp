@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "backends/cuda/codegen/dim_printer.h"
+#include "backends/cuda/product/form.h"
 #include "backends/cuda/timing.h"
 #include "base/dtypes.h"
 #include "base/log.h"
@@ -86,10 +87,12 @@ struct Tuner::Trial {
 };
 
 bool can_time(const KernelGroup& group) {
-  const auto is_filled_with_floats = [](Value value) {
-    return is_float(value.dtype()) && provably_le(1, value.element_count());
+  const bool is_product = group.anchor != nullptr && form_of(*group.anchor);
+  const auto is_comparable = [&](Value value) {
+    const bool holds_levels = is_byte(value.dtype()) || (is_product && value.dtype() == DType::kInt32);
+    return (is_float(value.dtype()) || holds_levels) && provably_le(1, value.element_count());
   };
-  return symbols_of(group).empty() && std::all_of(group.outputs.begin(), group.outputs.end(), is_filled_with_floats);
+  return symbols_of(group).empty() && std::all_of(group.outputs.begin(), group.outputs.end(), is_comparable);
 }
 
 Tuner::Tuner(Gpu& gpu, PlanCache& cache)
@@ -132,7 +135,7 @@ Tuner::Trial Tuner::set_up(const KernelGroup& group, size_t workspace_bytes) {
     const CUdeviceptr address = scratch(next_scratch++, pitch * copies);
     if (constant != nullptr) {
       expect(driver().cuMemcpyHtoDAsync(address, constant->data(), bytes, stream_.get()), "upload weights");
-    } else if (is_float(input.dtype())) {
+    } else if (is_float(input.dtype()) || is_byte(input.dtype())) {
       launch_helper("fill_randomly(a, count, uint32_t(uint64_t(b)))", input.dtype(), {address, next_scratch},
                     input_span(group, slot));
     } else {

@@ -70,12 +70,6 @@ TEST_F(Families, FollowTheTypesAndTheArchitecture) {
   EXPECT_THAT(names(anchor), ElementsAre("tiled product"));
 }
 
-TEST_F(Families, NeverIgnoreScales) {
-  Anchor anchor(&matmul_transposed(input({40, 64}), input({24, 64})).node(), target_);
-  anchor.product.value().b.scale = Scale{.scales = input({24, 1})};
-  for (const Family* family : families_for(anchor)) EXPECT_TRUE(family->takes_scales) << family->name;
-}
-
 TEST_F(Families, WriteKernelsForTheResultsRowStride) {
   int kernels = 0;
   for (const int64_t groups : {1, 32}) {

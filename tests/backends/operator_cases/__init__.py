@@ -9,6 +9,7 @@ from . import (
     normalization,
     places,
     products,
+    quantized,
     reindexing,
     tensor_cores,
 )
@@ -24,5 +25,6 @@ FAMILIES = (
     control_flow,
     tensor_cores,
     places,
+    quantized,
 )
 CASES = [case for family in FAMILIES for case in family.CASES]

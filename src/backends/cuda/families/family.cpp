@@ -3,14 +3,19 @@
 namespace camshaft::cuda {
 
 bool reads_matrix(const Anchor& anchor, int operand, const StridedView& view) {
-  return anchor.is(Op::kMatmul) && matrix_layout(anchor.node->operand(operand).dims(), view) &&
-         provably_multiple_of(view.offset, kPackElements);
+  if (!anchor.product || anchor.product->convolution || operand > 1) return false;
+  const std::optional<MatrixLayout> layout = matrix_layout(anchor.node->operand(operand).dims(), view);
+  const int64_t pack = depth_pack(anchor.product->a.dtype);
+  if (!layout || !provably_multiple_of(view.offset, pack)) return false;
+  // Tensor cores cannot transpose bytes.
+  return !anchor.product->is_integer() || (layout->is_k_major && provably_multiple_of(layout->leading_stride, pack));
 }
 
 bool reads_image(const Anchor& anchor, int operand, const StridedView& view) {
-  if (!anchor.is(Op::kConv) || operand != 0) return false;
+  if (!anchor.product || !anchor.product->convolution || operand != 0) return false;
+  const int64_t pack = depth_pack(anchor.product->a.dtype);
   const std::optional<Dim> stride = camshaft::row_stride(anchor.node->operand(0).dims(), view.strides);
-  return stride && provably_multiple_of(*stride, kPackElements) && provably_multiple_of(view.offset, kPackElements);
+  return stride && provably_multiple_of(*stride, pack) && provably_multiple_of(view.offset, pack);
 }
 
 }  // namespace camshaft::cuda

@@ -40,14 +40,12 @@ struct Family {
   /// Appends its tactics, likeliest first. It may have none for this group, unless it is the group's general path.
   void (*propose)(const Request& request, Tactics& tactics) = nullptr;
 
-  // What it can absorb, as in FusionRules. A group holds what any of its families can. Where that is a matmul's first
+  // What it can absorb, as in FusionRules. A group holds what any of its families can. Where that is a matmul's
   // operand or a summary, the others run the group in two parts. They must take the rest, or propose nothing.
   bool (*computes_operand)(const Anchor& anchor, int operand) = nullptr;
   bool (*reads_strided)(const Anchor& anchor, int operand, const StridedView& view) = nullptr;
   bool takes_epilogue = false;  ///< Which also stores the result with any spacing.
   bool (*takes_summary)(const Anchor& anchor, const Node& summary) = nullptr;
-  /// If not, it supports no product whose factors have scales.
-  bool takes_scales = false;
 
   /// Rewrites that bring nodes into the form that it runs best. They come before the back end's own.
   Rules (*rewrites)(const Target& target) = nullptr;

@@ -3,18 +3,20 @@
 namespace camshaft::cuda {
 
 // Each is defined in its own folder.
-extern const Family kAttentionFamily, kCublasFamily, kCudnnFamily, kDepthwiseFamily, kHopperAttentionFamily,
-    kHopperProductFamily, kIrregularFamily, kLoopFamily, kReduceFamily, kRowsFamily, kTiledProductFamily,
-    kTransposeFamily, kWindowFamily;
+extern const Family kAttentionFamily, kByteProductFamily, kCublasFamily, kCudnnFamily, kDepthwiseFamily,
+    kHopperAttentionFamily, kHopperProductFamily, kIrregularFamily, kLoopFamily, kPackedProductFamily, kReduceFamily,
+    kRowsFamily, kTiledProductFamily, kTransposeFamily, kWindowFamily;
 
 namespace {
 
 /// A group's tactics come in this order, so a general path follows every family that it stands behind.
 constexpr const Family* kFamilies[] = {
     &kHopperProductFamily,    // GEMM and implicit-GEMM convolution on wgmma
+    &kByteProductFamily,      // Both in int8, on mma.sync
+    &kPackedProductFamily,    // GEMV with weights of 2, 4 or 8 bits
     &kCublasFamily,           // GEMM
     &kCudnnFamily,            // Convolution
-    &kTiledProductFamily,     // The general path of both
+    &kTiledProductFamily,     // The general path of all products
     &kDepthwiseFamily,        // Depthwise convolution in register tiles
     &kWindowFamily,           // Its general path, and pooling
     &kHopperAttentionFamily,  // Attention on wgmma
@@ -31,10 +33,9 @@ constexpr const Family* kFamilies[] = {
 std::span<const Family* const> all_families() { return kFamilies; }
 
 std::vector<const Family*> families_for(const Anchor& anchor) {
-  const bool has_scales = anchor.product && (anchor.product->a.scale || anchor.product->b.scale);
   std::vector<const Family*> found;
   for (const Family* family : kFamilies) {
-    if ((family->takes_scales || !has_scales) && family->supports(anchor)) found.push_back(family);
+    if (family->supports(anchor)) found.push_back(family);
   }
   return found;
 }

@@ -22,14 +22,18 @@ INLINE void pause(uint64_t nanoseconds) {
   }
 }
 
-/// Fills `data` from [-1, 1). Zeros would hide faults, and make the tensor cores look faster than they are.
+/// Fills `data` from [-1, 1), or with any bytes. Zeros would hide faults, and flatter the tensor cores.
 template <class T>
 __device__ void fill_randomly(T* data, int64_t count, uint32_t seed) {
   for_each_element(count, [&](int64_t i) {
     uint32_t bits = (uint32_t(i) + seed * 0x632be5abu) * 0x9e3779b1u;
     bits = (bits ^ bits >> 15) * 0x85ebca6bu;
     bits = (bits ^ bits >> 13) * 0xc2b2ae35u;
-    data[i] = narrow<T>(int32_t(bits) * 0x1p-31f);
+    if constexpr (sizeof(T) == 1) {
+      data[i] = T(bits >> 24);
+    } else {
+      data[i] = narrow<T>(int32_t(bits) * 0x1p-31f);
+    }
   });
 }
 

@@ -1,4 +1,4 @@
-// The warp-wide matrix and copy instructions of sm_80 and later.
+// The warp-wide matrix and copy instructions of sm_80 and later. sm_75 has those that load and multiply bytes.
 #pragma once
 
 #include "prelude.cuh"
@@ -52,6 +52,29 @@ INLINE void multiply_add(Pack<float, 4>& sum, const Pack<uint32_t, 4>& a, uint32
     MULTIPLY_ADD("f16");
   } else {
     MULTIPLY_ADD("bf16");
+  }
+#undef MULTIPLY_ADD
+}
+
+/// sum[16x8] += a[16x32] * b[32x8], laid out likewise, where `a` holds bytes of type T and `b` signed ones.
+template <class T>
+INLINE void multiply_add(Pack<int32_t, 4>& sum, const Pack<uint32_t, 4>& a, uint32_t b_low, uint32_t b_high) {
+#if __CUDA_ARCH__ >= 800
+#define MULTIPLY_ADD(type)                                                      \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." type                             \
+      ".s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+r"(sum[0]), "+r"(sum[1]), "+r"(sum[2]), "+r"(sum[3])                  \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_low), "r"(b_high))
+#else
+#define MULTIPLY_ADD(type)                                                                     \
+  _Pragma("unroll") for (int part = 0; part < 4; ++part) asm(                                  \
+      "mma.sync.aligned.m8n8k16.row.col.s32." type ".s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};" : \
+      "+r"(sum[part % 2 * 2]), "+r"(sum[part % 2 * 2 + 1]) : "r"(a[part]), "r"(part < 2 ? b_low : b_high))
+#endif
+  if constexpr (kSame<T, int8_t>) {
+    MULTIPLY_ADD("s8");
+  } else {
+    MULTIPLY_ADD("u8");
   }
 #undef MULTIPLY_ADD
 }

@@ -5,8 +5,10 @@
 
 #include "backends/cuda/families/table.h"
 #include "backends/cuda/fusion_rules.h"
+#include "backends/cuda/lowering/quantization.h"
 #include "backends/cuda/lowering/rewrites.h"
 #include "ir/builder.h"
+#include "passes/absorb_quantization.h"
 #include "passes/pipeline.h"
 #include "reference/interpreter.h"
 
@@ -90,7 +92,11 @@ Rules reshaping_rules(const Target& target) {
 
 void lower_for_cuda(Graph& graph, const Target& target) {
   const CudaFusionRules families(target);
-  expand_composites(graph, [&](const Node& node) { return families.claims(node); });
+  const bool has_levels = is_quantized(graph);
+  if (has_levels) lower_quantization(graph, families);
+  // Any kernel can unpack blocks as it reads them.
+  expand_composites(graph,
+                    [&](const Node& node) { return node.op() == Op::kDequantizeBlocks || families.claims(node); });
   apply_rules_once(graph, reshaping_rules(target));
   simplify(graph);
   if (apply_rules(graph, {{"pad_channels", pad_channels}})) simplify(graph);
@@ -98,6 +104,7 @@ void lower_for_cuda(Graph& graph, const Target& target) {
   apply_rules(graph, {{"split_long_concat", split_long_concat},
                       {"narrow_bias", narrow_bias},
                       {"lay_out_depthwise_weights", lay_out_depthwise_weights}});
+  if (has_levels) load_scales_from_memory(graph);
 }
 
 }  // namespace camshaft::cuda

@@ -1,5 +1,7 @@
 #include "backends/cuda/product/form.h"
 
+#include <algorithm>
+
 #include "base/dtypes.h"
 
 namespace camshaft::cuda {
@@ -10,7 +12,7 @@ Dims spatial_dims(Value image) { return {image.dims().begin() + 1, image.dims().
 }  // namespace
 
 std::optional<ProductForm> form_of(const Node& node) {
-  if (node.op() != Op::kMatmul && node.op() != Op::kConv) return std::nullopt;
+  if (node.op() != Op::kMatmul && node.op() != Op::kIntegerMatmul && !is_convolution(node.op())) return std::nullopt;
   const Value a = node.operand(0);
   const Value b = node.operand(1);
   const Value result = node.result();
@@ -19,7 +21,11 @@ std::optional<ProductForm> form_of(const Node& node) {
                    .b = {b, b.dtype()},
                    .sum_dtype = compute_type(result.dtype()),
                    .result_dtype = result.dtype()};
-  if (node.op() == Op::kConv) {
+  const auto is_stored = [](Value x) { return x.op() == Op::kConstant; };
+  if (b.op() == Op::kDequantizeBlocks && std::ranges::all_of(b.node().operands(), is_stored)) {
+    form.b.blocks = QuantizedBlocks::of(b.node());
+  }
+  if (is_convolution(node.op())) {
     form.groups = node.attributes().integer("groups");
     form.convolution = {window_of(node), spatial_dims(a), spatial_dims(result), node.attributes().flag("transposed"),
                         is_depthwise(node)};

@@ -4,24 +4,21 @@
 #include <optional>
 
 #include "ir/graph.h"
+#include "ir/quantization.h"
 
 namespace camshaft::cuda {
 
 /// Tensor cores take rows and channels in packs of this many elements.
 inline constexpr int kPackElements = 8;
-
-/// A factor's stored numbers stand for (number - zero point) * scale.
-struct Scale {
-  Value scales;       ///< [rows, blocks], where an extent of 1 serves them all.
-  Value zero_points;  ///< Shaped likewise. Null if they are all zero.
-  int64_t block = 0;  ///< The elements of k that share a scale, or 0 for the whole row.
-};
+/// Along k, a pack must also fill 16 bytes.
+inline int64_t depth_pack(DType dtype) { return size_of(dtype) == 1 ? 16 : kPackElements; }
 
 /// A or B.
 struct Factor {
   Value value;
   DType dtype = DType::kFloat32;  ///< As it is stored.
-  std::optional<Scale> scale;
+  /// If `value` unpacks constant weights that are quantized in blocks.
+  std::optional<QuantizedBlocks> blocks;
 
   int64_t element_bytes() const { return static_cast<int64_t>(size_of(dtype)); }
 };
@@ -53,10 +50,16 @@ struct ProductForm {
   /// The result as one matrix, which has a row for each pixel of a convolution.
   Dim rows() const { return batch * m; }
   Dim columns() const { return n * groups; }
+  /// An integer_matmul or integer_conv. By the time of grouping, its zero points are zero and B is int8.
+  bool is_integer() const { return node->op() == Op::kIntegerMatmul || node->op() == Op::kIntegerConv; }
+  /// Whether n and k are fixed, and suit the tensor cores.
+  bool has_whole_packs() const {
+    return n.is_constant() && k.is_constant() && n.value() % kPackElements == 0 && k.value() % depth_pack(a.dtype) == 0;
+  }
   bool is_depthwise() const { return convolution && convolution->is_depthwise; }
 };
 
-/// Nothing unless the node is a matmul or conv.
+/// Nothing unless the node is a matmul or conv, or its integer form.
 std::optional<ProductForm> form_of(const Node& node);
 bool is_depthwise(const Node& conv);
 

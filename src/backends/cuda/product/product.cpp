@@ -23,6 +23,7 @@ void place_matmul(const KernelGroup& group, Product& product) {
   product.a_place = product.prologue
                         ? place_in(group, product.prologue->source, {.leading_stride = product.prologue->row_stride})
                         : place_of_matrix(group, product.a.value);
+  product.computes_b = !strided_view(product.b.value, group);
   product.b_place = place_of_matrix(group, product.b.value);
 }
 

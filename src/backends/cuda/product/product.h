@@ -32,6 +32,8 @@ struct Product : ProductForm {
   std::optional<FactorPlace> b_place;
   /// Whether the group has a prologue: it computes A, which is otherwise a view of an input.
   bool computes_a = false;
+  /// Whether it unpacks B's blocks.
+  bool computes_b = false;
   /// The prologue, if it has this form. `a_place` is then that of its source.
   std::optional<ChannelTransform> prologue;
   Epilogue epilogue;

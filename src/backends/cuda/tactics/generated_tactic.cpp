@@ -39,7 +39,7 @@ class GeneratedTactic : public Tactic {
     for (const Grid& grid : grids_) {
       const int64_t blocks_x = bindings.evaluate(grid.blocks_x);
       const int64_t blocks_y = bindings.evaluate(grid.blocks_y);
-      if (blocks_x > INT32_MAX || blocks_y > UINT16_MAX) return nullptr;
+      if (blocks_x > INT32_MAX || blocks_y > UINT16_MAX || bindings.evaluate(grid.condition) == 0) return nullptr;
       if (blocks_x <= 0 || blocks_y <= 0) continue;
       const LaunchShape shape{static_cast<unsigned>(blocks_x), static_cast<unsigned>(blocks_y),
                               static_cast<unsigned>(grid.threads), static_cast<unsigned>(grid.shared_bytes)};

@@ -16,6 +16,8 @@ struct Grid {
   Dim blocks_y = 1;
   int threads = 1;
   int shared_bytes = 0;
+  /// The tactic declines the shapes at which this does not hold.
+  Dim condition = 1;
 };
 
 /// A tactic that is a fixed list of grids.

@@ -10,11 +10,15 @@ namespace {
 /// The tactics of the families that can absorb all that the group holds.
 Tactics propose_whole(const Request& request) {
   const Anchor anchor(request.group.anchor, request.target);
-  const bool has_prologue = request.product && request.product->computes_a;
+  const auto lacks = [&](const Family& family, int operand) {
+    const bool is_computed =
+        request.product && (operand == 0 ? request.product->computes_a : request.product->computes_b);
+    return is_computed && (family.computes_operand == nullptr || !family.computes_operand(anchor, operand));
+  };
   const Node* summary = request.group.summary;
   Tactics tactics;
   for (const Family* family : families_for(anchor)) {
-    if (has_prologue && (family->computes_operand == nullptr || !family->computes_operand(anchor, 0))) continue;
+    if (lacks(*family, 0) || lacks(*family, 1)) continue;
     if (summary != nullptr && (family->takes_summary == nullptr || !family->takes_summary(anchor, *summary))) continue;
     family->propose(request, tactics);
   }
@@ -51,8 +55,10 @@ Tactics propose_tactics(const KernelGroup& group, const Target& target) {
     insert_whole(tactics, tactics.end() - 1);
     return tactics;
   }
-  if (group.summary != nullptr) {
-    Tactics tactics = propose_before_summary(group, target);
+  const bool computes_b = request.product && request.product->computes_b;
+  if (computes_b || group.summary != nullptr) {
+    Tactics tactics = computes_b ? propose_after_prologue(group, request.product->b.value, target)
+                                 : propose_before_summary(group, target);
     insert_whole(tactics, tactics.begin());
     return tactics;
   }

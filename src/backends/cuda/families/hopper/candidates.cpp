@@ -91,10 +91,12 @@ void add_clusters(const Gemm& gemm, const Config& single, int multiprocessor_cou
 
 /// The deepest stage, and a shallower one where it wastes less or lets fused taps fit.
 std::vector<int> depths(const Gemm& gemm, int fused_taps) {
-  if (gemm.k <= 16) return {16};
-  if (gemm.k <= 32) return {32};
-  if (fused_taps > 1 || (gemm.k < 256 && round_up(gemm.k, 32) % 64 != 0)) return {64, 32};
-  return {64};
+  const auto deepest = static_cast<int>(128 / bytes_of(gemm.element));
+  if (gemm.k <= deepest / 4) return {deepest / 4};
+  if (gemm.k <= deepest / 2) return {deepest / 2};
+  const bool wastes_half = gemm.k < int64_t{4} * deepest && round_up(gemm.k, deepest / 2) % deepest != 0;
+  if (fused_taps > 1 || wastes_half) return {deepest, deepest / 2};
+  return {deepest};
 }
 
 std::vector<int> tap_counts(const Gemm& gemm) {

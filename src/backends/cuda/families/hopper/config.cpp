@@ -8,7 +8,7 @@
 namespace camshaft::cuda::hopper {
 namespace {
 
-constexpr char kNameFormat[] = "%3dx%3dx%2d_w%1d_t%1d_c%1dx%1d_k%1d_f%1d_o%1d_s%2d_r%1d_e%1d";
+constexpr char kNameFormat[] = "%3dx%3dx%3d_w%1d_t%1d_c%1dx%1d_k%1d_f%1d_o%1d_s%2d_r%1d_e%1d";
 
 bool is_between(int value, int least, int most) { return value >= least && value <= most; }
 
@@ -17,7 +17,8 @@ bool has_valid_tile(const Gemm& gemm, const Config& config) {
   if (!is_between(config.tile_rows, 1, 256) || config.tile_rows % (config.warpgroups * kInstructionRows) != 0)
     return false;
   if (!is_between(config.tile_columns, 1, 256) || config.tile_columns % 32 != 0) return false;
-  if (config.tile_depth != 16 && config.tile_depth != 32 && config.tile_depth != 64) return false;
+  const int64_t row_bytes = config.tile_depth * bytes_of(gemm.element);
+  if (row_bytes != 32 && row_bytes != 64 && row_bytes != 128) return false;
   if (!is_between(config.occupancy, 1, 4) || !is_between(config.stages, 2, kMaxStages)) return false;
   constexpr int kOtherRegisters = 32;
   const int sums = config.tile_rows * config.tile_columns / (config.warpgroups * kWarpgroupWarps * kWarpSize);

@@ -14,7 +14,7 @@ namespace camshaft::cuda::hopper {
 struct Config {
   int tile_rows = 128;
   int tile_columns = 128;
-  int tile_depth = 64;      ///< Elements of k in one stage: 16, 32 or 64.
+  int tile_depth = 64;      ///< Elements of k in one stage, which make 32, 64 or 128 bytes.
   int warpgroups = 1;       ///< In one team. They share a tile's rows.
   int teams = 1;            ///< Teams take tiles in turn, so that one's epilogue overlaps another's main loop.
   int cluster_rows = 1;     ///< Blocks with different rows that share B by multicast.

@@ -63,10 +63,10 @@ class Estimate {
   double area() const { return config_.tile_rows * config_.tile_columns; }
 
   double step() const {
-    const double depth = config_.tile_depth * config_.fused_taps;
-    const double operand_bytes =
-        (area() / kInstructionRows + config_.tile_rows) * depth * static_cast<double>(bytes_of(gemm_.element));
-    const double multiply = overlap(area() * depth * kMultiplyAdd, operand_bytes * kOperandByte);
+    const auto row_bytes = static_cast<double>(bytes_of(gemm_.element)) * config_.tile_depth * config_.fused_taps;
+    const double operand_bytes = (area() / kInstructionRows + config_.tile_rows) * row_bytes;
+    // Two products of bytes take the time of one of halves.
+    const double multiply = overlap(area() * row_bytes / 2 * kMultiplyAdd, operand_bytes * kOperandByte);
 
     const SharedLayout shared = shared_layout(gemm_, config_);
     const auto a_bytes = static_cast<double>(shared.a_stage_bytes);

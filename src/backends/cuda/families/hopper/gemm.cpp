@@ -22,7 +22,8 @@ bool is_count(std::initializer_list<int64_t> factors, int64_t limit = kMaxCount)
 
 bool is_stride(int64_t elements, Element element) {
   constexpr int64_t kMaxBytes = int64_t{1} << 40;
-  return elements >= 0 && elements % kPackColumns == 0 && elements < kMaxBytes / (kPackColumns * bytes_of(element));
+  return elements >= 0 && elements % (16 / bytes_of(element)) == 0 &&
+         elements < kMaxBytes / (kPackColumns * bytes_of(element));
 }
 
 /// The copy engine takes the window's first and last place as signed bytes, and a tap's offset as an unsigned one.
@@ -52,11 +53,8 @@ bool supports(const Gemm& gemm) {
   if (!is_count({gemm.batch, gemm.m}) || !is_count({gemm.groups, gemm.k})) return false;
   if (!is_count({gemm.batch, divide_up(gemm.m, kInstructionRows), gemm.groups, gemm.n})) return false;
   if (gemm.groups > 1 && (!gemm.convolution || gemm.statistics || gemm.transforms_a)) return false;
-  const auto strides = {gemm.n,
-                        gemm.k,
-                        gemm.a_row_stride,
-                        gemm.b_row_stride,
-                        gemm.b_batch_stride,
+  if (gemm.n % kPackColumns != 0 || (gemm.transforms_a && bytes_of(gemm.element) == 1)) return false;
+  const auto strides = {gemm.k, gemm.a_row_stride, gemm.b_row_stride, gemm.b_batch_stride,
                         gemm.batch > 1 ? gemm.a_batch_stride : 0};
   if (!std::all_of(strides.begin(), strides.end(), [&](int64_t stride) { return is_stride(stride, gemm.element); }))
     return false;

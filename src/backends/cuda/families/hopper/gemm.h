@@ -6,12 +6,15 @@
 
 namespace camshaft::cuda::hopper {
 
-enum class Element { kHalf, kBFloat16 };
+/// A's type. B has it too, except that beside either kind of byte it is int8, and the sums are int32.
+enum class Element { kHalf, kBFloat16, kInt8, kUInt8 };
 
 constexpr int64_t bytes_of(Element element) {
   switch (element) {
     case Element::kHalf:
     case Element::kBFloat16: return 2;
+    case Element::kInt8:
+    case Element::kUInt8: return 1;
   }
   return 0;
 }
@@ -46,7 +49,7 @@ struct Statistics {
 /// the number of input channels, `a_row_stride` is the distance between horizontally adjacent pixels (they may
 /// overlap), and a row of B is [height taps, width taps, k]. With `groups`, `n` and `k` are those of one group.
 ///
-/// Strides count elements. They, `n` and `k` are multiples of 8, and both operands are aligned to 16 bytes.
+/// Strides count elements. They, `k` and both operands' addresses are multiples of 16 bytes, and `n` is one of 8.
 struct Gemm {
   Element element = Element::kHalf;
   int64_t batch = 1;

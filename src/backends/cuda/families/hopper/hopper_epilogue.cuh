@@ -1,7 +1,7 @@
 // Hands a tile's sums to the generated epilogue, which is two functions of a pack of eight consecutive columns:
 //
 //   fetch(row, column)                  returns a default-constructible struct of whatever the pack needs from memory.
-//   finish(row, column, sums, fetched)  stores the pack's results, and returns them as a Pack<float, 8>.
+//   finish(row, column, sums, fetched)  stores the pack's results. For statistics, it returns them as Pack<float, 8>.
 //
 // Both see only rows and columns of the output. `finish` is called once for each pack. `fetch` may be called again for
 // a pack and its value dropped. It runs as far ahead as registers allow, so it should return raw loads: arithmetic
@@ -105,8 +105,8 @@ class Epilogue {
 
   /// The producer's order of B's rows puts pair j of a thread's pack in the instruction's column block
   /// j * kColumnGroups + group.
-  INLINE Pack<float, kPackColumns> finish_pack(const Sums<T>& sums, int group, int index) const {
-    Pack<float, kPackColumns> pack;
+  INLINE auto finish_pack(const Sums<T>& sums, int group, int index) const {
+    Pack<typename T::Sum, kPackColumns> pack;
 #pragma unroll
     for (int lane = 0; lane < kPackColumns; ++lane) {
       pack[lane] = sums[index / 2][4 * (lane / 2 * T::kColumnGroups + group) + 2 * (index % 2) + lane % 2];

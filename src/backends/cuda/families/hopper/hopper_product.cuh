@@ -61,7 +61,6 @@ class Consumer {
 
   INLINE void multiply_stage(Sums<T>& sums, uint32_t b_slot) const {
     constexpr int kBlockBytes = kInstructionRows * T::kRowBytes;
-    constexpr int kInstructionBytes = kInstructionDepth * sizeof(typename T::Element);
     const uint32_t base = shared_address(shared_memory);
     const uint32_t own_rows = warp_ / kWarpgroupWarps * T::kRowBlocks * kBlockBytes;
     const uint64_t a =

@@ -11,7 +11,8 @@ namespace camshaft::cuda::hopper {
 template <class T>
 struct SplitSums {
   static constexpr int kQuads = T::kBlockSums / 4;
-  using Message = float4[T::kRowBlocks][kQuads][kWarpSize];
+  using Quad = Pack<typename T::Sum, 4>;
+  using Message = Quad[T::kRowBlocks][kQuads][kWarpSize];
   using Inbox = Message[T::kSplit - 1];
   using Inboxes = Inbox[(T::kTeamWarps + T::kSplit - 1) / T::kSplit];
   static_assert(sizeof(Inboxes) <= T::kScratchBytes);
@@ -25,8 +26,8 @@ struct SplitSums {
     const uint32_t barrier = address_in_block(barriers().received[warp].address(), owner);
 #pragma unroll
     for (int index = 0; index < T::kRowBlocks * kQuads; ++index) {
-      const float* quad = &sums[index / kQuads][index % kQuads * 4];
-      send(to + index * sizeof(float4[kWarpSize]), barrier, quad[0], quad[1], quad[2], quad[3]);
+      const auto bits = [&](int lane) { return bit_cast<float>(sums[index / kQuads][index % kQuads * 4 + lane]); };
+      send(to + index * sizeof(Quad[kWarpSize]), barrier, bits(0), bits(1), bits(2), bits(3));
     }
   }
 
@@ -37,9 +38,9 @@ struct SplitSums {
     for (int slot = 0; slot < T::kSplit - 1; ++slot) {
 #pragma unroll
       for (int index = 0; index < T::kRowBlocks * kQuads; ++index) {
-        const float4 received = inbox(warp)[slot][index / kQuads][index % kQuads][lane_index()];
-        float* quad = &sums[index / kQuads][index % kQuads * 4];
-        quad[0] += received.x, quad[1] += received.y, quad[2] += received.z, quad[3] += received.w;
+        const Quad received = load<4>(inbox(warp)[slot][index / kQuads][index % kQuads][lane_index()].lanes);
+        auto* quad = &sums[index / kQuads][index % kQuads * 4];
+        quad[0] += received[0], quad[1] += received[1], quad[2] += received[2], quad[3] += received[3];
       }
     }
   }

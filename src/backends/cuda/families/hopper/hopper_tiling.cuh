@@ -36,7 +36,7 @@ struct Tiling : Config {
 
 /// A thread's share of a tile.
 template <class T>
-using Sums = float[T::kRowBlocks][T::kBlockSums];
+using Sums = typename T::Sum[T::kRowBlocks][T::kBlockSums];
 
 struct Barriers {
   Barrier full[kMaxStages];         ///< The stage's bytes have come.

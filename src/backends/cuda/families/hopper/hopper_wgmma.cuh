@@ -6,7 +6,8 @@
 namespace camshaft::cuda::hopper {
 
 constexpr int kInstructionRows = 64;
-constexpr int kInstructionDepth = 16;
+constexpr int kInstructionBytes = 32;  ///< Of k.
+constexpr int kInstructionDepth = 16;  ///< In halves.
 
 /// Describes rows of kRowBytes each that the copy engine wrote with the swizzle of that width. The swizzle is a
 /// function of the address alone, so `address` may be any row of such a buffer, and any multiple of 32 bytes into the
@@ -34,6 +35,7 @@ INLINE void wait_for_multiplies() {
 
 /// Keeps the compiler, which takes the instruction for synchronous, from moving uses of registers across this point.
 INLINE void pin_registers(float& value) { asm volatile("" : "+f"(value)::"memory"); }
+INLINE void pin_registers(int32_t& value) { asm volatile("" : "+r"(value)::"memory"); }
 INLINE void pin_registers(uint32_t& value) { asm volatile("" : "+r"(value)::"memory"); }
 template <class Item, int kCount>
 INLINE void pin_registers(Item (&items)[kCount]) {
@@ -61,33 +63,39 @@ INLINE void pin_registers(Item (&items)[kCount]) {
   CAMSHAFT_REGISTERS_224       \
   ", %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129"
 
-#define CAMSHAFT_4_OPERANDS(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
-#define CAMSHAFT_16_OPERANDS(i) \
-  CAMSHAFT_4_OPERANDS(i), CAMSHAFT_4_OPERANDS(i + 4), CAMSHAFT_4_OPERANDS(i + 8), CAMSHAFT_4_OPERANDS(i + 12)
-#define CAMSHAFT_OPERANDS_32 CAMSHAFT_16_OPERANDS(0)
-#define CAMSHAFT_OPERANDS_64 CAMSHAFT_OPERANDS_32, CAMSHAFT_16_OPERANDS(16)
-#define CAMSHAFT_OPERANDS_96 CAMSHAFT_OPERANDS_64, CAMSHAFT_16_OPERANDS(32)
-#define CAMSHAFT_OPERANDS_128 CAMSHAFT_OPERANDS_96, CAMSHAFT_16_OPERANDS(48)
-#define CAMSHAFT_OPERANDS_160 CAMSHAFT_OPERANDS_128, CAMSHAFT_16_OPERANDS(64)
-#define CAMSHAFT_OPERANDS_192 CAMSHAFT_OPERANDS_160, CAMSHAFT_16_OPERANDS(80)
-#define CAMSHAFT_OPERANDS_224 CAMSHAFT_OPERANDS_192, CAMSHAFT_16_OPERANDS(96)
-#define CAMSHAFT_OPERANDS_256 CAMSHAFT_OPERANDS_224, CAMSHAFT_16_OPERANDS(112)
+// `c` is the registers' constraint.
+#define CAMSHAFT_4_OPERANDS(c, i) c(sums[i]), c(sums[i + 1]), c(sums[i + 2]), c(sums[i + 3])
+#define CAMSHAFT_16_OPERANDS(c, i)                                                         \
+  CAMSHAFT_4_OPERANDS(c, i), CAMSHAFT_4_OPERANDS(c, i + 4), CAMSHAFT_4_OPERANDS(c, i + 8), \
+      CAMSHAFT_4_OPERANDS(c, i + 12)
+#define CAMSHAFT_OPERANDS_32(c) CAMSHAFT_16_OPERANDS(c, 0)
+#define CAMSHAFT_OPERANDS_64(c) CAMSHAFT_OPERANDS_32(c), CAMSHAFT_16_OPERANDS(c, 16)
+#define CAMSHAFT_OPERANDS_96(c) CAMSHAFT_OPERANDS_64(c), CAMSHAFT_16_OPERANDS(c, 32)
+#define CAMSHAFT_OPERANDS_128(c) CAMSHAFT_OPERANDS_96(c), CAMSHAFT_16_OPERANDS(c, 48)
+#define CAMSHAFT_OPERANDS_160(c) CAMSHAFT_OPERANDS_128(c), CAMSHAFT_16_OPERANDS(c, 64)
+#define CAMSHAFT_OPERANDS_192(c) CAMSHAFT_OPERANDS_160(c), CAMSHAFT_16_OPERANDS(c, 80)
+#define CAMSHAFT_OPERANDS_224(c) CAMSHAFT_OPERANDS_192(c), CAMSHAFT_16_OPERANDS(c, 96)
+#define CAMSHAFT_OPERANDS_256(c) CAMSHAFT_OPERANDS_224(c), CAMSHAFT_16_OPERANDS(c, 112)
 
-#define CAMSHAFT_WGMMA(columns, type)                                                                                  \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type " {" CAMSHAFT_REGISTERS_##columns \
-               "}, %0, %1, 1, 1, 1, 0, 0;"                                                                             \
-               : "+l"(a), "+l"(b), CAMSHAFT_OPERANDS_##columns)
+#define CAMSHAFT_WGMMA(columns, types, flags, constraint)                                           \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns types " {" CAMSHAFT_REGISTERS_##columns \
+               "}, %0, %1, " flags ";"                                                              \
+               : "+l"(a), "+l"(b), CAMSHAFT_OPERANDS_##columns(constraint))
 
 /// Defines multiply_add, which starts sums += A * transpose(B) for 64 rows of A and `columns` rows of B. Lane l of warp
 /// w holds, in sums[4 * j + 2 * h + e], row 16 * w + 8 * h + l / 4 and column 8 * j + 2 * (l % 4) + e.
-#define CAMSHAFT_DEFINE_MULTIPLY_ADD(columns)                                   \
-  template <class Element>                                                      \
-  INLINE void multiply_add(float(&sums)[columns / 2], uint64_t a, uint64_t b) { \
-    if constexpr (kSame<Element, Half>) {                                       \
-      CAMSHAFT_WGMMA(columns, "f16");                                           \
-    } else {                                                                    \
-      CAMSHAFT_WGMMA(columns, "bf16");                                          \
-    }                                                                           \
+#define CAMSHAFT_DEFINE_MULTIPLY_ADD(columns)                                 \
+  template <class Element, class Sum>                                         \
+  INLINE void multiply_add(Sum(&sums)[columns / 2], uint64_t a, uint64_t b) { \
+    if constexpr (kSame<Element, Half>) {                                     \
+      CAMSHAFT_WGMMA(columns, "k16.f32.f16.f16", "1, 1, 1, 0, 0", "+f");      \
+    } else if constexpr (kSame<Element, BFloat16>) {                          \
+      CAMSHAFT_WGMMA(columns, "k16.f32.bf16.bf16", "1, 1, 1, 0, 0", "+f");    \
+    } else if constexpr (kSame<Element, int8_t>) {                            \
+      CAMSHAFT_WGMMA(columns, "k32.s32.s8.s8", "1", "+r");                    \
+    } else {                                                                  \
+      CAMSHAFT_WGMMA(columns, "k32.s32.u8.s8", "1", "+r");                    \
+    }                                                                         \
   }
 
 CAMSHAFT_DEFINE_MULTIPLY_ADD(32)
@@ -106,7 +114,7 @@ INLINE void multiply_add_from_registers(float (&sums)[32], const uint32_t (&a)[4
 #define CAMSHAFT_MULTIPLY(type)                                                                       \
   asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type " {" CAMSHAFT_REGISTERS_64 \
                "}, {%0, %34, %35, %36}, %1, 1, 1, 1, 1;"                                              \
-               : "+r"(first), "+l"(b), CAMSHAFT_OPERANDS_64                                           \
+               : "+r"(first), "+l"(b), CAMSHAFT_OPERANDS_64("+f")                                     \
                : "r"(a[1]), "r"(a[2]), "r"(a[3]))
   if constexpr (kSame<Element, Half>) {
     CAMSHAFT_MULTIPLY("f16");

@@ -18,8 +18,7 @@ using Evaluate = std::function<int64_t(const Dim&)>;
 bool supports(const Anchor& anchor) {
   if (!anchor.target.features().has_warpgroup_mma || !anchor.product) return false;
   const ProductForm& form = *anchor.product;
-  const auto is_whole_packs = [](const Dim& size) { return size.is_constant() && size.value() % kPackElements == 0; };
-  if (!is_half(form.a.dtype) || form.b.dtype != form.a.dtype || !is_whole_packs(form.k) || !is_whole_packs(form.n))
+  if ((!form.is_integer() && (!is_half(form.a.dtype) || form.b.dtype != form.a.dtype)) || !form.has_whole_packs())
     return false;
   return !form.convolution || (!form.convolution->is_transposed && form.convolution->window.rank() <= 2);
 }
@@ -28,7 +27,7 @@ bool computes_operand(const Anchor& anchor, int operand) {
   // Each tile of columns transforms the operand again, so wide products lose more than the saved pass is worth.
   constexpr int64_t kMostColumns = 256;
   const ProductForm& form = *anchor.product;
-  return operand == 0 && !form.convolution && form.a.value.rank() == 2 && form.n.value() <= kMostColumns &&
+  return operand == 0 && form.node->op() == Op::kMatmul && form.a.value.rank() == 2 && form.n.value() <= kMostColumns &&
          transformed_images(form.a.value);
 }
 
@@ -38,8 +37,17 @@ bool takes_summary(const Anchor& anchor, const Node& reduction) {
   return summary && summary->kind == Summary::Kind::kMoments;
 }
 
-bool can_read(const std::optional<FactorPlace>& place) {
-  return place && place->is_k_major && provably_multiple_of(place->offset, kPackElements);
+bool can_read(const std::optional<FactorPlace>& place, DType dtype) {
+  return place && place->is_k_major && provably_multiple_of(place->offset, depth_pack(dtype));
+}
+
+hopper::Element element_of(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat16: return hopper::Element::kHalf;
+    case DType::kInt8: return hopper::Element::kInt8;
+    case DType::kUInt8: return hopper::Element::kUInt8;
+    default: return hopper::Element::kBFloat16;
+  }
 }
 
 struct Operand {
@@ -75,7 +83,7 @@ void size_convolution(const Convolution& convolution, const Evaluate& evaluate, 
 std::optional<Instance> instance_of(const Product& product, const Evaluate& evaluate) {
   const FactorPlace& a = product.a_place.value();
   const FactorPlace& b = product.b_place.value();
-  hopper::Gemm gemm{.element = product.a.dtype == DType::kFloat16 ? hopper::Element::kHalf : hopper::Element::kBFloat16,
+  hopper::Gemm gemm{.element = element_of(product.a.dtype),
                     .batch = evaluate(product.batch),
                     .n = product.n.value(),
                     .k = product.k.value(),
@@ -201,8 +209,10 @@ std::shared_ptr<DeviceFunction> merge_function(const Target& target) {
 void propose(const Request& request, Tactics& tactics) {
   const Product& product = *request.product;
   const Target& target = request.target;
-  if (target.wide_indices || !can_read(product.a_place) || !can_read(product.b_place) ||
-      compute_type(product.result.dtype) != DType::kFloat32)
+  const DType stored = compute_type(product.result.dtype);
+  if (target.wide_indices || !can_read(product.a_place, product.a.dtype) ||
+      !can_read(product.b_place, product.b.dtype) ||
+      (stored != DType::kFloat32 && (product.summary || size_of(stored) > sizeof(float))))
     return;
   const auto typical =
       instance_of(product, [](const Dim& dim) { return dim.is_constant() ? dim.value() : typical_value(dim); });
@@ -215,8 +225,7 @@ void propose(const Request& request, Tactics& tactics) {
   epilogue.define_epilogue({row, pack}, lanes, row * product.columns() + pack * kPackElements + lanes.index);
   epilogue.statement("const auto fetch_at = [&](uint32_t row, uint32_t column) { return fetch(row, column / 8); };");
   epilogue.statement(
-      "const auto finish_at = [&](uint32_t row, uint32_t column, const Pack<float, 8>& sums, const Fetched& fetched) "
-      "{\n"
+      "const auto finish_at = [&](uint32_t row, uint32_t column, const auto& sums, const Fetched& fetched) {\n"
       "    return finish(row, column / 8, sums, fetched);\n  };");
 
   if (product.prologue) define_transform(product, epilogue);

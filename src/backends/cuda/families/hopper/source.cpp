@@ -26,8 +26,10 @@ std::string config_struct(const Gemm& gemm, const Config& config) {
       {"kUnitColumns", unit_columns(gemm)},
       {"kHasColumnTail", gemm.n % (config.tile_columns * config.cluster_columns) != 0},
   };
-  std::string text = "struct HopperConfig {\n  using Element = ";
-  text += gemm.element == Element::kHalf ? "Half;\n" : "BFloat16;\n";
+  constexpr const char* kElementNames[] = {"Half", "BFloat16", "int8_t", "uint8_t"};
+  std::string text = std::string("struct HopperConfig {\n  using Element = ") +
+                     kElementNames[static_cast<int>(gemm.element)] +
+                     (bytes_of(gemm.element) == 1 ? ";\n  using Sum = int32_t;\n" : ";\n  using Sum = float;\n");
   for (const auto& [field, value] : fields) {
     text += std::string("  static constexpr int ") + field + " = " + std::to_string(value) + ";\n";
   }

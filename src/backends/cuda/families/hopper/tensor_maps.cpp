@@ -27,7 +27,7 @@ CUtensorMapDataType type_of_size(int64_t bytes) {
 
 /// The driver's arrays, innermost axis first.
 struct MapAxes {
-  MapAxes(int64_t element_bytes, std::initializer_list<MapAxis> axes) : type(type_of_size(element_bytes)) {
+  MapAxes(int64_t bytes, std::initializer_list<MapAxis> axes) : element_bytes(bytes), type(type_of_size(bytes)) {
     for (const MapAxis& axis : axes) {
       sizes[rank] = static_cast<cuuint64_t>(axis.size);
       // The stride of an axis of one element is never used, but must be valid.
@@ -36,6 +36,7 @@ struct MapAxes {
     }
   }
 
+  int64_t element_bytes;
   CUtensorMapDataType type;
   cuuint32_t rank = 0;
   cuuint64_t sizes[kMaxRank] = {};
@@ -43,9 +44,10 @@ struct MapAxes {
   cuuint32_t extents[kMaxRank] = {};
 };
 
-CUtensorMapSwizzle swizzle(const Config& config) {
-  if (config.tile_depth == 64) return CU_TENSOR_MAP_SWIZZLE_128B;
-  return config.tile_depth == 32 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_32B;
+CUtensorMapSwizzle swizzle(const Config& config, const MapAxes& axes) {
+  const int64_t row_bytes = config.tile_depth * axes.element_bytes;
+  if (row_bytes == 128) return CU_TENSOR_MAP_SWIZZLE_128B;
+  return row_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_32B;
 }
 
 TensorMap checked(CUresult result, const CUtensorMap& map) {
@@ -59,7 +61,7 @@ TensorMap map_boxes(const Device& device, const Config& config, CUdeviceptr addr
   CUtensorMap map{};
   const CUresult result = device.encode_tiled(
       &map, axes.type, axes.rank, std::bit_cast<void*>(address), axes.sizes, axes.stride_bytes + 1, axes.extents,
-      kDense, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle(config), kPromotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+      kDense, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle(config, axes), kPromotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   return checked(result, map);
 }
 
@@ -80,8 +82,8 @@ TensorMap map_image(const Device& device, const Gemm& gemm, const Config& config
   CUtensorMap map{};
   const CUresult result = device.encode_im2col(
       &map, axes.type, axes.rank, std::bit_cast<void*>(address), axes.sizes, axes.stride_bytes + 1, lower, upper,
-      static_cast<cuuint32_t>(config.tile_depth), pixels, axes.extents, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle(config),
-      kPromotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+      static_cast<cuuint32_t>(config.tile_depth), pixels, axes.extents, CU_TENSOR_MAP_INTERLEAVE_NONE,
+      swizzle(config, axes), kPromotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   return checked(result, map);
 }
 

@@ -1,0 +1,127 @@
+// A decoder's few rows times weights that are quantized in blocks, and that stay packed.
+#include <algorithm>
+#include <numeric>
+
+#include "backends/cuda/families/family.h"
+#include "backends/cuda/tactics/generated_tactic.h"
+#include "base/rounding.h"
+#include "base/text.h"
+
+namespace camshaft::cuda {
+namespace {
+
+/// With more rows, unpacking the weights once for the tensor cores costs less than these products do without them.
+constexpr int64_t kMostRows = 32;
+constexpr int64_t kBlockRows = 4;
+constexpr int64_t kWordBytes = 4;
+
+/// How a column's codes are cut into the packs that a thread loads at once.
+struct Packs {
+  explicit Packs(const Product& product) : blocks(product.b.blocks.value()) {
+    const int64_t block_words = blocks.codes.dim(2).value() / kWordBytes;
+    words = std::gcd(block_words, 4);
+    in_block = block_words / words;
+    in_column = in_block * blocks.codes.dim(1).value();
+    codes = words * 32 / blocks.bits;
+    width = pack_width(product.k, static_cast<int>(std::min<int64_t>(codes, kPackElements)));
+  }
+
+  QuantizedBlocks blocks;
+  int64_t words;
+  int64_t in_block;
+  int64_t in_column;
+  int64_t codes;
+  int width;  ///< Of a read of A.
+};
+
+void define_zero_point(const QuantizedBlocks& blocks, const Dim& column, KernelWriter& kernel) {
+  std::string number = std::to_string(blocks.middle());
+  if (blocks.zero_points) {
+    const Dim byte = Dim::index("byte", blocks.zero_points.dim(1));
+    kernel.define({.name = "read_byte",
+                   .value = blocks.zero_points,
+                   .indices = {column, byte},
+                   .coordinates = Dims{column, byte}});
+    number = blocks.bits == 8
+                 ? "read_byte(column, block)[0]"
+                 : fmt::format("read_byte(column, quotient(block, {0}))[0] >> modulo(block, {0}) * {1} & {2}",
+                               8 / blocks.bits, blocks.bits, (1 << blocks.bits) - 1);
+  }
+  kernel.statement(
+      fmt::format("const auto read_zero_point = [&](Index column, Index block) {{ return float({}); }};", number));
+}
+
+KernelWriter kernel_with_lambdas(const Request& request, const Packs& packs) {
+  const Product& product = *request.product;
+  const Dim row = Dim::index("row", product.m);
+  const Dim column = Dim::index("column", product.n);
+  const Dim block = Dim::index("block", packs.blocks.scales.dim(1));
+  const Dim run = Dim::index("run", packs.in_column * packs.codes / packs.width);
+  const Lanes lanes(packs.width);
+  KernelWriter kernel(request.group, request.target, "packed_product.cuh");
+  kernel.define({.name = "read_a",
+                 .value = product.a.value,
+                 .indices = {row, run},
+                 .lanes = lanes,
+                 .coordinates = Dims{row, run * packs.width + lanes.index},
+                 .condition = less(run * packs.width, product.k)});
+  kernel.define({.name = "read_scale",
+                 .value = packs.blocks.scales,
+                 .indices = {column, block},
+                 .coordinates = Dims{column, block}});
+  define_zero_point(packs.blocks, column, kernel);
+  kernel.define_epilogue({row, column}, Lanes(), row * product.n + column);
+  return kernel;
+}
+
+std::unique_ptr<Tactic> tactic_for(const Request& request, const Packs& packs, int64_t rows, int64_t columns) {
+  const Product& product = *request.product;
+  const auto threads = static_cast<int>(round_up(divide_up(packs.in_column, divide_up(packs.in_column, 256)), 32));
+  KernelWriter kernel = kernel_with_lambdas(request, packs);
+  kernel.declare(
+      fmt::format("struct Config {{\n  static constexpr int kBits = {}, kIsSigned = {}, kWords = {}, kPacks = {}, "
+                  "kBlockPacks = {};\n"
+                  "  static constexpr int kRows = {}, kColumns = {}, kThreads = {}, kWidth = {};\n}};",
+                  packs.blocks.bits, packs.blocks.codes.dtype() == DType::kInt8, packs.words, packs.in_column,
+                  packs.in_block, rows, columns, threads, packs.width));
+  kernel.statement(
+      fmt::format("packed_product::run<Config>({}, {}, {}, read_a, read_scale, read_zero_point, fetch, finish);",
+                  kernel.print(product.m), kernel.print(product.n), kernel.input_name(packs.blocks.codes)));
+  return generated_tactic(fmt::format("packed-int{} {}x{}", packs.blocks.bits, rows, columns), request.group,
+                          {{.function = kernel.finish("packed_product", launch_bounds(threads)),
+                            .blocks_x = ceil_div(product.n, columns),
+                            .blocks_y = ceil_div(product.m, rows),
+                            .threads = threads,
+                            .condition = less_equal(product.m, rows == 1 ? 1 : kMostRows)}});
+}
+
+void propose(const Request& request, Tactics& tactics) {
+  const Product& product = *request.product;
+  if (!product.computes_b) return;
+  const Packs packs(product);
+  const std::optional<int64_t> rows = product.m.constant();
+  for (const int64_t columns : rows ? Ints{4, 8, 2} : Ints{4}) {
+    if (!rows) tactics.push_back(tactic_for(request, packs, 1, columns));
+    if (rows.value_or(0) <= kMostRows) {
+      tactics.push_back(tactic_for(request, packs, std::min(rows.value_or(kBlockRows), kBlockRows), columns));
+    }
+  }
+}
+
+bool supports(const Anchor& anchor) {
+  if (!anchor.is(Op::kMatmul) || !anchor.product->b.blocks) return false;
+  const Value codes = anchor.product->b.blocks->codes;
+  return codes.element_count() != 0 && provably_multiple_of(codes.dim(2), kWordBytes);
+}
+
+}  // namespace
+
+extern const Family kPackedProductFamily{
+    .name = "packed",
+    .supports = supports,
+    .propose = propose,
+    .computes_operand = [](const Anchor& /*anchor*/, int operand) { return operand == 1; },
+    .takes_epilogue = true,
+};
+
+}  // namespace camshaft::cuda
