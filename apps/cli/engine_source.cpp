@@ -20,7 +20,9 @@ void EngineSource::declare(Options& options, const std::string& model_help) {
       {{"model", &path_, "FILE", model_help},
        {"--device", &device_, "auto|cpu|cuda[:N]|sm_NN",
         "Where to run. auto takes a GPU if one is usable. sm_86, say, builds for a GPU that is not here"},
-       {"--precision", &precision_, "fp32|tf32|fp16|bf16", "How far the arithmetic may depart from fp32, the default"},
+       {"--precision", &precision_, "fp32|tf32|fp16|bf16|int8",
+        "How far the arithmetic may depart from fp32, the default"},
+       {"--weights", &weights_, "int8|int4", "Quantize the weights of matrix products, which needs no samples"},
        {"--keep-fp32", &build_.keep_fp32, "NODE",
         "A node to keep in fp32: its name, its operator, or a pattern with *"},
        {"--no-overflow-check", &skips_overflow_check_, "", "Do not try an fp16 build on generated inputs"},
@@ -48,6 +50,7 @@ BuildOptions EngineSource::build_options() const {
   build.shapes = shapes();
   as_usage([&] {
     if (!precision_.empty()) build.precision = parse_precision(precision_);
+    if (!weights_.empty()) build.weights = parse_weight_format(weights_);
     check_options(build);
   });
   return build;
@@ -61,17 +64,28 @@ RuntimeOptions EngineSource::runtime_options() const {
 }
 
 Engine EngineSource::open(const std::string& path, bool is_engine) const {
+  return open(path, is_engine, [&](const BuildOptions& build, const RuntimeOptions& runtime) {
+    const Engine engine = is_engine ? Engine::load(path, runtime) : Engine::build(path, build, runtime);
+    const auto require_as_given = [&](std::string_view option, const std::string& given, std::string_view built) {
+      if (given.empty() || given == built) return;
+      throw Error(fmt::format("{} was built in {}, not {}", path, built, given),
+                  fmt::format("leave {} out, or build again from the ONNX model", option));
+    };
+    require_as_given("--precision", precision_, name_of(engine.build_options().precision));
+    require_as_given("--weights", weights_, name_of(engine.build_options().weights));
+    return engine;
+  });
+}
+
+Engine EngineSource::open(const std::string& path, bool is_engine,
+                          const std::function<Engine(const BuildOptions&, const RuntimeOptions&)>& make) const {
   const BuildOptions build = build_options();
   RuntimeOptions runtime = runtime_options();
   load_plugins();
   ProgressDisplay display;
   runtime.progress = [&](std::string_view stage, int64_t done, int64_t total) { display.update(stage, done, total); };
-  Engine engine = is_engine ? Engine::load(path, runtime) : Engine::build(path, build, runtime);
+  Engine engine = make(build, runtime);
   const std::string_view precision = name_of(engine.build_options().precision);
-  if (!precision_.empty() && precision_ != precision) {
-    throw Error(fmt::format("{} was built in {}, not {}", path, precision, precision_),
-                "leave --precision out, or build again from the ONNX model");
-  }
   if (!build.outputs.empty() && !std::ranges::equal(build.outputs, engine.outputs(), {}, {}, &IoSpec::name)) {
     throw Error(fmt::format("{} was built with other outputs", path),
                 "leave --outputs out, or build again from the ONNX model");

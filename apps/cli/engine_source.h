@@ -22,6 +22,7 @@ class EngineSource {
   void load_plugins() const;
   BuildOptions build_options() const;
   RuntimeOptions runtime_options() const;
+  bool names_precision() const { return !precision_.empty(); }
   void keep_in_fp32(const std::string& node) { build_.keep_fp32.push_back(node); }
   void skip_overflow_check() { skips_overflow_check_ = true; }
 
@@ -29,6 +30,9 @@ class EngineSource {
   Engine build() const { return open(path_, /*is_engine=*/false); }
   Engine load(const std::string& engine_path) const { return open(engine_path, /*is_engine=*/true); }
   Engine build_or_load() const;
+  /// The same for an engine that `make` builds or loads.
+  Engine open(const std::string& path, bool is_engine,
+              const std::function<Engine(const BuildOptions&, const RuntimeOptions&)>& make) const;
 
  private:
   Engine open(const std::string& path, bool is_engine) const;
@@ -36,6 +40,7 @@ class EngineSource {
   std::string path_;
   std::string device_ = "auto";
   std::string precision_;
+  std::string weights_;
   std::vector<std::string> shapes_;
   std::vector<std::string> plugins_;
   BuildOptions build_;

@@ -26,7 +26,8 @@ CamshaftError* camshaft_load_plugin(const char* path);
 CamshaftError* camshaft_options_create(CamshaftOptions** options);
 /// The names are "device", "precision", "threads", "effort" and "tuning-limit", and the values are those of the command
 /// line's options. For models given as bytes, "data-folder" is where their external data is.
-/// "check-overflow" is "0" to skip an fp16 build's trial on generated inputs.
+/// "check-overflow" is "0" to skip an fp16 build's trial on generated inputs. "weights", "max-error" and "ranges"
+/// are for quantizing.
 CamshaftError* camshaft_options_set(CamshaftOptions* options, const char* name, const char* value);
 /// An input's shape to tune for. Other shapes still run.
 CamshaftError* camshaft_options_set_shape(CamshaftOptions* options, const char* input, const int64_t* shape,
@@ -58,6 +59,13 @@ typedef struct CamshaftPort {
 const CamshaftPort* camshaft_engine_inputs(const CamshaftEngine* engine, size_t* count);
 const CamshaftPort* camshaft_engine_outputs(const CamshaftEngine* engine, size_t* count);
 CamshaftDevice camshaft_engine_device(const CamshaftEngine* engine);
+
+// Quantizing.
+
+/// Writes a model with QuantizeLinear and DequantizeLinear nodes. Either the option "weights" is set, or the precision
+/// is "int8" and there are samples. These are host tensors: the model's inputs in order, for one sample after another.
+CamshaftError* camshaft_quantize(const char* onnx_path, const char* output_path, const CamshaftOptions* options,
+                                 const CamshaftTensor* samples, size_t tensor_count);
 
 // Contexts.
 

@@ -8,6 +8,7 @@
 #include <camshaft/io.h>
 #include <camshaft/load_plugin.h>
 #include <camshaft/options.h>
+#include <camshaft/quantize.h>
 #include <camshaft/report.h>
 #include <camshaft/system.h>
 #include <camshaft/tensor.h>

@@ -18,12 +18,26 @@ enum class Precision : uint8_t {
   kTf32,  ///< Convolutions and matrix products on the GPU may round their operands to TF32.
   kFp16,  ///< Weights and activations are stored as float16 where that is safe. Sums are taken in float32.
   kBf16,  ///< The same, with bfloat16.
+  /// As kFp16 around the layers that are quantized, of which the model must have some. quantize.h adds them.
+  kInt8,
 };
 
-/// "fp32", "tf32", "fp16" or "bf16".
+/// "fp32", "tf32", "fp16", "bf16" or "int8".
 std::string_view name_of(Precision precision);
 /// Fails with the valid names.
 Precision parse_precision(std::string_view name);
+
+/// How the weights of matrix products are stored. Activations stay floats, so no sample inputs are needed.
+enum class WeightFormat : uint8_t {
+  kFloat,  ///< As the precision has it.
+  kInt8,   ///< With a scale for each output channel.
+  kInt4,   ///< With a scale and a zero point for each 32 weights.
+};
+
+/// "float", "int8" or "int4".
+std::string_view name_of(WeightFormat format);
+/// Fails with the valid names.
+WeightFormat parse_weight_format(std::string_view name);
 
 /// Shapes to tune for, by input name. Other shapes still run.
 using ShapeHint = std::map<std::string, Shape>;
@@ -63,6 +77,8 @@ struct BuildOptions {
   /// Tensors of the main graph, inner ones too, to be the outputs in place of the model's own, in this order. What they
   /// do not need is never imported. An input that they do not need may be given or left out.
   std::vector<std::string> outputs;
+  /// The nodes of `keep_fp32` keep their weights.
+  WeightFormat weights = WeightFormat::kFloat;
 };
 
 }  // namespace camshaft

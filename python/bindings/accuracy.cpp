@@ -1,9 +1,14 @@
-// What camshaft._accuracy needs for verify() and for builds from sample inputs.
+// What camshaft._accuracy needs for verify(), quantize() and builds from sample inputs.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
 #include "engine/ports.h"
+#include "held_engine.h"
 #include "numpy_arrays.h"
+#include "tools/input_files.h"
 #include "tools/keep_fp32.h"
+#include "tools/quantize/quantizer.h"
+#include "tools/source_files.h"
 #include "tools/verification.h"
 
 namespace camshaft::python {
@@ -35,18 +40,79 @@ void keep_in_fp32(BuildOptions& options, const nb::list& patterns) {
   for (const nb::handle pattern : patterns) options.keep_fp32.push_back(to_text(pattern));
 }
 
+/// `given` is (samples, the method for ranges, the error bound, a cache), and outlives the result. The samples are a
+/// folder's path as bytes, or a sequence of dicts, which is asked for one at a time.
+Calibration to_calibration(const nb::tuple& given, const ModelSource& model) {
+  Calibration calibration{.ranges = parse_range_method(to_text(given[1])),
+                          .max_error = nb::cast<double>(given[2]),
+                          .cache = std::string(view_of(nb::borrow<nb::bytes>(given[3])))};
+  const nb::handle samples = given[0].ptr();
+  const std::vector<IoSpec> specs = specs_of(without_gil([&] { return model.import(); }).inputs);
+  if (nb::isinstance<nb::bytes>(samples)) {
+    const std::vector<std::string> paths = list_samples(to_text(samples));
+    calibration.sample_count = paths.size();
+    calibration.read_sample = [paths, specs](size_t i) {
+      return read_sample(paths[i], specs, [](const std::string&) {});
+    };
+    return calibration;
+  }
+  calibration.sample_count = nb::len(samples);
+  calibration.read_sample = [samples, specs](size_t i) {
+    return with_gil([&] {
+      const nb::object sample = call_python(package_attribute("_engine", "_sample_at"), samples, i);
+      return to_values(nb::cast<nb::dict>(sample), specs, "input");
+    });
+  };
+  return calibration;
+}
+
 nb::dict reasons_to_keep(const nb::tuple& source, const BuildOptions& options, const RuntimeOptions& runtime,
-                         const nb::list& samples, double max_error) {
+                         const nb::tuple& given) {
   const ModelSource model = to_source(source, options);
+  const Calibration samples = to_calibration(given, model);
   const std::vector<IoSpec> specs = specs_of(model.import().inputs);
   std::vector<InputSet> sets;
-  for (const nb::handle sample : samples) {
-    sets.push_back(in_input_order(specs, to_values(nb::cast<nb::dict>(sample), specs, "input")));
-  }
-  const KeptNodes kept = without_gil([&] { return choose_kept_nodes(model, options, runtime, sets, max_error); });
+  for (size_t i = 0; i < samples.sample_count; ++i) sets.push_back(in_input_order(specs, samples.read_sample(i)));
+  const KeptNodes kept =
+      without_gil([&] { return choose_kept_nodes(model, options, runtime, sets, samples.max_error); });
   nb::dict reasons;
   for (const KeptNode& node : kept.nodes) reasons[to_python(node.name)] = to_python(node.reason);
   return reasons;
+}
+
+/// The fields of camshaft.Quantization.
+nb::tuple describe(const QuantizationReport& report) {
+  nb::list quantized;
+  nb::dict kept_wide;
+  for (const QuantizationReport::Layer& layer : report.layers) {
+    if (layer.reason.empty()) {
+      quantized.append(to_python(layer.name));
+    } else {
+      kept_wide[to_python(layer.name)] = to_python(layer.reason);
+    }
+  }
+  const nb::object ranges = report.ranges ? nb::object(to_python(name_of(*report.ranges))) : nb::none();
+  return nb::make_tuple(nb::tuple(quantized), kept_wide, report.error, ranges,
+                        nb::bytes(report.cache.data(), report.cache.size()));
+}
+
+nb::tuple quantize(const nb::tuple& source, const nb::bytes& output, const BuildOptions& options,
+                   const RuntimeOptions& runtime, const nb::tuple& given) {
+  const ModelSource model = to_source(source, options);
+  const Calibration calibration = to_calibration(given, model);
+  const std::string path = to_text(output);
+  if (nb::isinstance<nb::bytes>(given[0])) {
+    for (const std::string& sample : list_samples(to_text(given[0]))) refuse_to_replace(path, {{{sample, "a sample"}}});
+  }
+  return describe(without_gil([&] { return quantize_model(model, path, options, calibration, runtime); }));
+}
+
+nb::tuple calibrate(const nb::tuple& source, const BuildOptions& options, const RuntimeOptions& runtime,
+                    const nb::tuple& given) {
+  const ModelSource model = to_source(source, options);
+  const Calibration calibration = to_calibration(given, model);
+  const CalibratedEngine built = without_gil([&] { return build_calibrated(model, options, calibration, runtime); });
+  return nb::make_tuple(to_python(built.engine), describe(built.report));
 }
 
 /// Gives the report as JSON and as text. `shapes` is there for its hints alone.
@@ -72,6 +138,8 @@ void bind_accuracy(nb::module_& module) {
   const nb::class_<Engine> native_engine(module, "NativeEngine");
   module.def("keep_in_fp32", keep_in_fp32);
   module.def("choose_kept_nodes", reasons_to_keep);
+  module.def("quantize", quantize);
+  module.def("build_calibrated", calibrate);
   module.def("verify_engine", verify);
 }
 

@@ -14,6 +14,7 @@
 #include "ir/row_independence.h"
 #include "numpy_arrays.h"
 #include "onnx/import.h"
+#include "passes/absorb_quantization.h"
 #include "raw_context.h"
 
 namespace camshaft::python {
@@ -117,6 +118,8 @@ void bind_factories(nb::module_& module) {
   nb::class_<BuildOptions>(module, "BuildOptions")
       .def(nb::new_(&build_options))
       .def_rw("notes", &BuildOptions::notes)
+      .def("choose_weights",
+           [](BuildOptions& options, std::string_view name) { options.weights = parse_weight_format(name); })
       .def("choose_outputs", [](BuildOptions& options, const nb::list& names) { options.outputs = to_texts(names); });
 
   module.def("build", [](const nb::bytes& path, const BuildOptions& build, const RuntimeOptions& runtime) {
@@ -128,10 +131,11 @@ void bind_factories(nb::module_& module) {
       return Engine::build_from_bytes(bytes, build, runtime, folder);
     }));
   });
-  module.def("ports_of_model", [](const nb::bytes& onnx, const nb::bytes& data_folder) {
+  module.def("describe_model", [](const nb::bytes& onnx, const nb::bytes& data_folder) {
     const Model model = without_gil(
         [bytes = view_of(onnx), folder = to_text(data_folder)] { return import_onnx_bytes(bytes, folder); });
-    return nb::make_tuple(describe(specs_of(model.inputs)), describe(specs_of(model.outputs)));
+    return nb::make_tuple(describe(specs_of(model.inputs)), describe(specs_of(model.outputs)),
+                          is_quantized(*model.graph));
   });
   module.def("load", [](const nb::bytes& path, const RuntimeOptions& runtime) {
     return PythonEngine(without_gil([&, name = to_text(path)] { return Engine::load(name, runtime); }));
@@ -142,6 +146,8 @@ void bind_factories(nb::module_& module) {
 }
 
 }  // namespace
+
+nb::object to_python(const Engine& engine) { return nb::cast(PythonEngine(engine)); }
 
 void bind_engine(nb::module_& module) {
   using Self = const PythonEngine&;

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "gil.h"
+#include "python.h"
 
 namespace camshaft::python {
 
@@ -17,5 +17,8 @@ struct HeldEngine : Engine {
     without_gil([this] { const Engine last = std::move(*this); });
   }
 };
+
+/// A `_core.Engine`.
+nb::object to_python(const Engine& engine);
 
 }  // namespace camshaft::python

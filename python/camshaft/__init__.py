@@ -7,7 +7,8 @@ from camshaft._core import DeviceArray, Dim
 from camshaft._engine import Engine, build, devices, load
 from camshaft._inspect import Inspection, inspect
 from camshaft._operators import TensorType, load_plugin, register_operator
-from camshaft._records import DeviceInfo, Diagnostic, Error, IoSpec, Step
+from camshaft._quantize import quantize
+from camshaft._records import DeviceInfo, Diagnostic, Error, IoSpec, Quantization, Step
 from camshaft._simplify import NodeChange, Simplified, simplify
 from camshaft._verify import Fault, Verification, verify
 
@@ -22,6 +23,7 @@ __all__ = [
     "Inspection",
     "IoSpec",
     "NodeChange",
+    "Quantization",
     "Simplified",
     "Step",
     "TensorType",
@@ -31,6 +33,7 @@ __all__ = [
     "inspect",
     "load",
     "load_plugin",
+    "quantize",
     "register_operator",
     "simplify",
     "verify",

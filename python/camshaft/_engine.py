@@ -3,18 +3,21 @@
 import atexit
 import operator
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
 from camshaft import _core
 from camshaft._dlpack import stream_handle
-from camshaft._records import DeviceInfo, Error, IoSpec, Step
+from camshaft._records import DeviceInfo, Error, IoSpec, Quantization, Step
 
 Path = str | os.PathLike[str]
 Bytes = bytes | bytearray | memoryview
 Inputs = Mapping[str, Any] | Sequence[Any]
 ShapeHint = Mapping[str, Sequence[int] | str]
 Progress = Callable[[str, int, int], object]
+Samples = Mapping[str, Any] | Iterable[Mapping[str, Any]] | Path
+Weights = Literal["int8", "int4"]
+RangeMethod = Literal["best", "minmax", "percentile", "entropy"]
 
 
 class ModelProto(Protocol):
@@ -38,6 +41,8 @@ class Engine:
         self.notes: dict[str, str] = core.notes()
         self.kept_in_fp32: dict[str, str] = {}
         """After a build from sample inputs: the nodes that it kept in fp32, each with the reason."""
+        self.quantization: Quantization | None = None
+        """After an int8 build from sample inputs: which layers it quantized, and why not the others."""
 
     def __repr__(self) -> str:
         inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
@@ -92,12 +97,15 @@ def build(
     model: Path | Bytes | ModelProto,
     *,
     device: str = "auto",
-    precision: Literal["fp32", "tf32", "fp16", "bf16"] = "fp32",
+    precision: Literal["fp32", "tf32", "fp16", "bf16", "int8"] = "fp32",
+    weights: Weights | None = None,
     outputs: str | Sequence[str] | None = None,
     shapes: ShapeHint | Sequence[ShapeHint] | None = None,
     keep_fp32: str | Sequence[str] = (),
-    sample_inputs: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    sample_inputs: Samples | None = None,
     max_error: float | None = None,
+    ranges: RangeMethod = "best",
+    calibration_cache: Bytes = b"",
     check_overflow: bool = True,
     threads: int | None = None,
     effort: int = 2,
@@ -113,12 +121,16 @@ def build(
         device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if one is usable and otherwise the CPU. An architecture
             such as "sm_86" needs no GPU, and gives an engine that is only to be inspected or saved.
         precision: How far the arithmetic may depart from float32. Inputs and outputs keep the model's types.
+        weights: Quantizes the weights of matrix products alone, which needs no samples.
         outputs: The tensors to give, in this order, in place of the model's outputs. Inner ones will do. What they do
             not need is never imported, and an input that they do not need becomes optional.
         shapes: Input shapes to tune for, by name, as (1, 3, 8) or "1x3x8", or a list of such sets. Others still run.
         keep_fp32: Nodes that stay in fp32 whatever the precision: names, operators, or patterns with `*`.
-        sample_inputs: NumPy arrays by name, or a list of such sets. The nodes that they show to need fp32 keep it.
-        max_error: The relative L2 error that fp16 or bf16 may cause on the samples. By default, verify()'s tolerance.
+        sample_inputs: NumPy arrays by name, a list of such sets, or a folder with a .npz or .npy file for each. They
+            calibrate int8, and in fp16 or bf16 the nodes that they show to need fp32 keep it.
+        max_error: The relative L2 error allowed on the samples. By default 0.1 for int8, or else verify()'s tolerance.
+        ranges: How int8 chooses the range of each activation. "best" tries the three others.
+        calibration_cache: Ranges for int8 in place of samples: an earlier `quantization.cache`, or TensorRT's file.
         check_overflow: Whether an fp16 build without samples is briefly tried on generated inputs, to warn of overflow.
         threads: The most that a run on the CPU uses. By default, one for each processor.
         effort: 0 takes the likeliest tactic for each kernel, untimed. 1 to 3 time more and more candidates.
@@ -129,16 +141,24 @@ def build(
         progress: Called with a stage's name, the work done, and the total or 0. An exception from it ends the build.
     """
     options = _core.BuildOptions(precision, _hints(shapes), effort, tuning_limit_seconds)
+    options.choose_weights(weights or "float")
     options.notes = dict(notes or {})
     options.choose_outputs(_output_names(outputs))
     runtime = _core.RuntimeOptions(str(device), threads or 0, specialize_repeated_shapes, progress)
     runtime.check_overflow = check_overflow and sample_inputs is None
     path, serialized, folder = source = _source(model, data_folder)
-    _core.keep_in_fp32(options, [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32))
+    _core.keep_in_fp32(options, _patterns(keep_fp32))
     kept = {}
-    if sample_inputs is not None or max_error is not None:
-        samples = [sample_inputs] if isinstance(sample_inputs, Mapping) else sample_inputs or ()
-        kept = _core.choose_kept_nodes(source, options, runtime, [dict(sample) for sample in samples], max_error or 0)
+    if calibration_cache and precision != "int8":
+        raise Error(f'a calibration cache is for precision="int8", not "{precision}"')
+    if sample_inputs is not None or max_error is not None or calibration_cache:
+        calibration = _samples(sample_inputs), ranges, max_error or 0, bytes(calibration_cache)
+        if precision == "int8":
+            core, report = _core.build_calibrated(source, options, runtime, calibration)
+            calibrated = Engine(core)
+            calibrated.quantization = Quantization(*report)
+            return calibrated
+        kept = _core.choose_kept_nodes(source, options, runtime, calibration)
         _core.keep_in_fp32(options, list(kept))
     is_file = isinstance(model, str | os.PathLike)
     engine = Engine(
@@ -182,6 +202,25 @@ def _source(model: Path | Bytes | ModelProto, data_folder: Path | None) -> tuple
     if not isinstance(model, Bytes) and not hasattr(model, "SerializeToString"):
         raise TypeError(f"model must be a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
     return b"", bytes(model) if isinstance(model, Bytes) else model.SerializeToString(), _encode(data_folder or "")
+
+
+def _patterns(keep_fp32: str | Sequence[str]) -> list[str]:
+    return [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32)
+
+
+def _samples(given: Samples | None) -> bytes | Sequence[Mapping[str, Any]]:
+    """A sequence is left as it is, so one that loads on demand holds one sample at a time."""
+    if isinstance(given, str | os.PathLike):
+        return _encode(given)
+    if given is None or isinstance(given, Mapping):
+        return [] if given is None else [given]
+    return given if isinstance(given, Sequence) else list(given)
+
+
+def _sample_at(samples: Sequence[Mapping[str, Any]], position: int) -> dict[str, Any]:
+    if not isinstance(sample := samples[position], Mapping):
+        raise TypeError(f'a sample must give arrays by name, as in {{"image": array}}, not {type(sample).__name__}')
+    return dict(sample)
 
 
 def _output_names(outputs: str | Sequence[str] | None) -> list[str]:

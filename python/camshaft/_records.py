@@ -1,7 +1,7 @@
 """The plain data that the API gives out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,21 @@ class Step:
     """The element type of a product's or convolution's operands, or else of its first result."""
     reads: tuple[int, ...]
     """The steps whose results it needs, by position in the same list."""
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """What became of a model's convolutions and matrix products, by the names of their nodes."""
+
+    quantized: tuple[str, ...]
+    kept_wide: dict[str, str]
+    """Those that stay in floats, each with the reason."""
+    error: float | None
+    """After a calibration: the relative L2 error on the samples."""
+    ranges: str | None
+    """After a calibration: the method that chose the ranges."""
+    cache: bytes = field(repr=False)
+    """As `calibration_cache`, it gives the same model again without the samples."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@
 
 #include "base/host_tensor.h"
 #include "c_interface/tensors.h"
+#include "onnx/import.h"
 
 using namespace camshaft;  // NOLINT(google-build-using-namespace): C's names cannot be inside the namespace.
 
@@ -17,6 +18,7 @@ struct CamshaftOptions {
   BuildOptions build;
   RuntimeOptions runtime;
   std::string data_folder;
+  Calibration calibration;
 };
 
 struct CamshaftEngine {
@@ -102,6 +104,12 @@ void set_option(CamshaftOptions& options, std::string_view name, std::string_vie
     set_device(options.runtime, value);
   } else if (name == "precision") {
     options.build.precision = parse_precision(value);
+  } else if (name == "weights") {
+    options.build.weights = parse_weight_format(value);
+  } else if (name == "max-error") {
+    options.calibration.max_error = parse_number<double>(name, value);
+  } else if (name == "ranges") {
+    options.calibration.ranges = parse_range_method(value);
   } else if (name == "threads") {
     options.runtime.threads = parse_number<int>(name, value);
   } else if (name == "effort") {
@@ -114,7 +122,8 @@ void set_option(CamshaftOptions& options, std::string_view name, std::string_vie
     options.data_folder = value;
   } else {
     throw Error(fmt::format("there is no option \"{}\"", name),
-                "use device, precision, threads, effort, tuning-limit, check-overflow or data-folder");
+                "use device, precision, weights, max-error, ranges, threads, effort, tuning-limit, check-overflow or "
+                "data-folder");
   }
 }
 
@@ -222,6 +231,27 @@ const CamshaftPort* camshaft_engine_outputs(const CamshaftEngine* engine, size_t
 
 CamshaftDevice camshaft_engine_device(const CamshaftEngine* engine) {
   return to_c(engine != nullptr ? engine->engine.device() : Device());
+}
+
+CamshaftError* camshaft_quantize(const char* onnx_path, const char* output_path, const CamshaftOptions* options,
+                                 const CamshaftTensor* samples, size_t tensor_count) {
+  return catching([&] {
+    CamshaftOptions chosen = options != nullptr ? *options : CamshaftOptions();
+    const std::vector<Port> inputs = import_onnx_file(required(onnx_path, "onnx_path"), chosen.build.outputs).inputs;
+    if (tensor_count > 0 && (inputs.empty() || tensor_count % inputs.size() != 0)) {
+      throw Error(fmt::format("{} tensors are no whole number of samples for {} inputs", tensor_count, inputs.size()));
+    }
+    chosen.calibration.sample_count = tensor_count == 0 ? 0 : tensor_count / inputs.size();
+    chosen.calibration.read_sample = [&](size_t sample) {
+      NamedValues values;
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const CamshaftTensor& tensor = required(samples, "samples")[sample * inputs.size() + i];
+        if (tensor.dtype != CAMSHAFT_ABSENT) values[inputs[i].name] = tensor_from_c(tensor);
+      }
+      return values;
+    };
+    quantize_model(onnx_path, required(output_path, "output_path"), chosen.build, chosen.calibration, chosen.runtime);
+  });
 }
 
 CamshaftError* camshaft_context_create(const CamshaftEngine* engine, CamshaftContext** context) {

@@ -14,6 +14,7 @@
 #include "engine/planned_engine.h"
 #include "engine/ports.h"
 #include "onnx/import.h"
+#include "passes/absorb_quantization.h"
 #include "passes/node_patterns.h"
 
 namespace camshaft {
@@ -54,7 +55,12 @@ std::shared_ptr<PlannedEngine> build_engine(const std::function<Model()>& import
   run_stage(runtime, "importing", [&] { model = import(); });
   run_stage(runtime, "optimizing", [&] {
     if (!model.deferred) require_matches(*model.graph, build.keep_fp32);
-    optimize_model(model, build.precision, build.keep_fp32);
+    if (build.precision == Precision::kInt8 && !model.deferred && !is_quantized(*model.graph)) {
+      throw Error("int8 needs sample inputs, since the model is not quantized yet",
+                  "give some dozens of inputs like those that the engine will see (--samples, sample_inputs or "
+                  "build_calibrated), or quantize the weights alone");
+    }
+    optimize_model(model, build.precision, build.keep_fp32, build.weights);
     detach_weights(model);
   });
   return plan_engine(std::move(model), {.options = build}, backend, runtime);

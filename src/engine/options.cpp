@@ -1,25 +1,25 @@
-#include <camshaft/error.h>
 #include <camshaft/options.h>
-#include <fmt/format.h>
 
 #include <array>
 
-#include "base/text.h"
+#include "base/choice.h"
 
 namespace camshaft {
 namespace {
 
-constexpr std::array<std::string_view, 4> kPrecisionNames = {"fp32", "tf32", "fp16", "bf16"};
+constexpr std::array<std::string_view, 5> kPrecisionNames = {"fp32", "tf32", "fp16", "bf16", "int8"};
+constexpr std::array<std::string_view, 3> kWeightFormatNames = {"float", "int8", "int4"};
 
 }  // namespace
 
 std::string_view name_of(Precision precision) { return kPrecisionNames.at(static_cast<size_t>(precision)); }
 
-Precision parse_precision(std::string_view name) {
-  for (size_t i = 0; i < kPrecisionNames.size(); ++i) {
-    if (kPrecisionNames[i] == name) return static_cast<Precision>(i);
-  }
-  throw Error(fmt::format("\"{}\" is not a precision", name), fmt::format("choose one of {}", join(kPrecisionNames)));
+Precision parse_precision(std::string_view name) { return parse_choice<Precision>(name, kPrecisionNames, "precision"); }
+
+std::string_view name_of(WeightFormat format) { return kWeightFormatNames.at(static_cast<size_t>(format)); }
+
+WeightFormat parse_weight_format(std::string_view name) {
+  return parse_choice<WeightFormat>(name, kWeightFormatNames, "format for weights");
 }
 
 }  // namespace camshaft

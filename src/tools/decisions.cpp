@@ -5,6 +5,7 @@
 
 #include "engine/ports.h"
 #include "ir/builder.h"
+#include "ir/quantization.h"
 #include "passes/exactness.h"
 #include "passes/queries.h"
 #include "reference/steered_interpreter.h"
@@ -28,6 +29,21 @@ bool may_be_rounded(Value operand) {
   return is_float(operand.dtype()) && !is_constant(operand) && operand.op() != Op::kParameter;
 }
 
+/// A quantize ends in a cast, and may have been moved before a pool or concat.
+bool may_make_levels(const Node& node) {
+  if (node.result_count() != 1 || !is_byte(node.result().dtype()) || is_constant_expression(node.result()))
+    return false;
+  return node.result().is_map(ScalarFunction::kCast) || (node.op() != Op::kParameter && !is_elementwise(node.op()));
+}
+
+/// A back end may count signed levels from zero.
+Tensor with_type_of(const Tensor& model, const Tensor& levels) {
+  if (levels.dtype() == model.dtype()) return levels;
+  std::vector<double> numbers = to_doubles(levels);
+  for (double& number : numbers) number += model.dtype() == DType::kInt8 ? -128 : 128;
+  return tensor_of_doubles(model.dtype(), levels.shape(), numbers);
+}
+
 Tensor converted(const Tensor& tensor, DType dtype) {
   return tensor.dtype() == dtype ? tensor : tensor_of_doubles(dtype, tensor.shape(), to_doubles(tensor));
 }
@@ -49,7 +65,9 @@ double error_without_fill(const Tensor& actual, const Tensor& expected) {
 Decisions::Decisions(const EngineRun& run, double tolerance) : tolerance_(tolerance) {
   std::vector<std::pair<std::string, Value>> wanted;
   Values values;
+  Values bytes;
   for (const Node* node : run.program().graph().ordered_nodes()) {
+    if (may_make_levels(*node)) bytes.push_back(node->result());
     if (!decides(*node)) continue;
     for (const Value operand : node->operands()) {
       if (!may_be_rounded(operand)) continue;
@@ -57,9 +75,37 @@ Decisions::Decisions(const EngineRun& run, double tolerance) : tolerance_(tolera
       for (const OriginRef& origin : node->origins()) wanted.emplace_back(origin->name, operand);
     }
   }
-  if (wanted.empty()) return;
+  values.insert(values.end(), bytes.begin(), bytes.end());
+  if (values.empty()) return;
   const ValueMap<Tensor> tensors = run.read(values);
   for (const auto& [node, value] : wanted) operands_.emplace(node, tensors.at(value));
+  for (const Value value : bytes) {
+    for (const OriginRef& origin : value.node().origins()) levels_.emplace(origin->name, tensors.at(value));
+  }
+}
+
+Tensor Decisions::engines_levels(const std::string& node, std::span<const Tensor> operands,
+                                 const Tensor& levels) const {
+  // Where each number lies among the levels, before it is rounded.
+  std::vector<double> positions = to_doubles(operands[0]);
+  const std::vector<double> scales = to_doubles(operands[1]);
+  const std::vector<double> zero_points = to_doubles(operands[2]);
+  const double lowest = levels.dtype() == DType::kInt8 ? -128 : 0;
+  for (size_t i = 0; i < positions.size(); ++i) {
+    positions[i] = std::clamp(positions[i] / scales[i] + zero_points[i], lowest, lowest + 255);
+  }
+  // The tolerance is taken of the whole range.
+  const double reach = 0.5 + 255 * tolerance_;
+  const auto [first, last] = levels_.equal_range(node);
+  for (auto entry = first; entry != last; ++entry) {
+    Counterpart counterpart(with_type_of(levels, entry->second));
+    counterpart.consider(levels);
+    const std::optional<Tensor> arranged = counterpart.in_order_of_closest();
+    const auto is_near = [&](double level, double position) { return !(std::abs(level - position) > reach); };
+    if (arranged && std::ranges::equal(to_doubles(*arranged), positions, is_near))
+      return arranged->reshaped(levels.shape());
+  }
+  return levels;
 }
 
 std::optional<Tensor> Decisions::engines_version(const std::string& node, const Tensor& operand) const {
@@ -84,6 +130,9 @@ std::optional<Tensor> Decisions::engines_version(const std::string& node, const 
 }
 
 Tensors Decisions::evaluate(const Node& node, std::span<const Tensor> operands, Bindings& bindings) const {
+  if (node.op() == Op::kQuantize && node.origin()) {
+    return {engines_levels(node.origin()->name, operands, camshaft::evaluate(node, operands, bindings).front())};
+  }
   if (!node.origin() || !operands_.contains(node.origin()->name) || !decides(node)) {
     return camshaft::evaluate(node, operands, bindings);
   }

@@ -2,6 +2,7 @@
 
 #include <camshaft/error.h>
 #include <fmt/format.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -24,6 +25,10 @@ NamedTensor read_tensor(const std::string& path, const FileObserver& on_read) {
   }
   if (path.ends_with(".npz")) throw Error(path + " holds several arrays", "pass it with --inputs");
   return {"", decode_npy(map_file(path).bytes, path)};
+}
+
+bool has_suffix(const std::filesystem::path& path, const char* suffix) {
+  return strcasecmp(path.extension().c_str(), suffix) == 0;
 }
 
 bool has_input(std::span<const IoSpec> inputs, std::string_view name) {
@@ -95,6 +100,29 @@ NamedValues read_input_set(const std::string& path, std::span<const IoSpec> inpu
   if (std::filesystem::is_directory(path, ignored)) return read_folder(path, inputs, on_read, role);
   on_read(path);
   return read_archive(path, inputs);
+}
+
+std::vector<std::string> list_samples(const std::string& folder) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+    const std::filesystem::path& path = entry.path();
+    if (path.filename().string().starts_with('.')) continue;
+    if (has_suffix(path, ".npz") || has_suffix(path, ".npy") || entry.is_directory(error)) paths.push_back(path);
+  }
+  if (paths.empty()) {
+    throw Error(error ? fmt::format("cannot list {}: {}", folder, error.message()) : folder + " holds no samples",
+                "give a folder with a .npz or .npy file for each");
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+NamedValues read_sample(const std::string& path, std::span<const IoSpec> inputs, const FileObserver& on_read) {
+  if (!has_suffix(path, ".npy")) return read_input_set(path, inputs, on_read);
+  NamedValues values;
+  read_input_option(path, inputs, values, on_read);
+  return values;
 }
 
 }  // namespace camshaft

@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace camshaft {
 
@@ -20,5 +21,10 @@ void read_input_option(const std::string& option, std::span<const IoSpec> inputs
 /// With the role "output", it reads output_N.pb files.
 NamedValues read_input_set(const std::string& path, std::span<const IoSpec> inputs, const FileObserver& on_read,
                            std::string_view role = "input");
+
+/// The .npz files, .npy files and folders in a folder, in the order of their names. Fails if there are none.
+std::vector<std::string> list_samples(const std::string& folder);
+/// Reads one of those. A .npy file suits a model with one input.
+NamedValues read_sample(const std::string& path, std::span<const IoSpec> inputs, const FileObserver& on_read);
 
 }  // namespace camshaft

@@ -26,9 +26,9 @@ struct ModelSource {
                         : Engine::build(path, options, runtime);
   }
 
-  ModelSyntax read() const {
-    return path.empty() ? read_model_bytes(bytes, data_folder, Reading::kToImport, outputs)
-                        : read_model_file(path, Reading::kToImport, outputs);
+  ModelSyntax read(Reading reading = Reading::kToImport) const {
+    return path.empty() ? read_model_bytes(bytes, data_folder, reading, outputs)
+                        : read_model_file(path, reading, outputs);
   }
 };
 

@@ -8,8 +8,10 @@
 
 #include "base/dtypes.h"
 #include "base/work.h"
+#include "engine/planned_engine.h"
 #include "engine/ports.h"
 #include "engine/test_inputs.h"
+#include "passes/absorb_quantization.h"
 #include "passes/node_patterns.h"
 #include "tools/comparison.h"
 #include "tools/npz.h"
@@ -183,13 +185,19 @@ Verification verify_engine(const Engine& engine, const ModelSource& source, cons
   if (!options.expected.empty() && std::ranges::any_of(engine.inputs(), is_missing)) {
     throw Error("expected outputs are given without all the inputs that lead to them", "give those too");
   }
-  const Model model = source.import();
-  require_same_ports(engine.inputs(), model.inputs, "inputs");
-  require_same_ports(engine.outputs(), model.outputs, "outputs");
+  const Model given = source.import();
+  require_same_ports(engine.inputs(), given.inputs, "inputs");
+  require_same_ports(engine.outputs(), given.outputs, "outputs");
+  // Quantizing loses what the build chose to lose, and on inputs unlike its samples, far more.
+  const BuildOptions& build = engine.build_options();
+  const bool was_quantized =
+      build.weights != WeightFormat::kFloat || (build.precision == Precision::kInt8 && !is_quantized(*given.graph));
+  const Model& model = was_quantized ? planned_of(engine).model() : given;
 
   const double tolerance =
       options.tolerance > 0 ? options.tolerance : tolerance_for(engine.build_options().precision, model);
-  Verification verification{.tolerance = tolerance, .lists_kernels = options.traces_always};
+  Verification verification{
+      .tolerance = tolerance, .lists_kernels = options.traces_always, .uses_engines_graph = was_quantized};
   const bool takes_hints = options.shapes.empty() && options.inputs.empty();
   const auto sets =
       make_test_inputs(model, engine, takes_hints ? engine.build_options().shapes : options.shapes, options.inputs);

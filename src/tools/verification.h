@@ -41,6 +41,8 @@ struct Verification {
   bool passed = true;
   double tolerance = 0;
   bool lists_kernels = false;
+  /// Whether the build quantized the model, so that the interpreter ran the graph that the engine holds instead.
+  bool uses_engines_graph = false;
   std::vector<VerifiedRun> runs;  ///< They stop at the first mismatch.
   std::optional<Reduction> reduction;
   std::string reduced_path;

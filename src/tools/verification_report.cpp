@@ -91,6 +91,9 @@ Json json_of(const VerifiedRun& run) {
 
 std::string to_string(const Verification& verification) {
   std::string text;
+  if (verification.uses_engines_graph) {
+    text = "the build quantized the model, so the engine is compared with its own quantized graph\n";
+  }
   for (const VerifiedRun& run : verification.runs) text += describe_run(run, verification.lists_kernels);
   if (const std::optional<Reduction>& reduction = verification.reduction) {
     text += fmt::format("wrote {} and {}: {}\n", verification.reduced_path, verification.reduced_inputs_path,
@@ -112,6 +115,7 @@ std::string to_string(const Verification& verification) {
 std::string to_json(const Verification& verification) {
   Json json{{"passed", verification.passed},
             {"tolerance", verification.tolerance},
+            {"uses_engines_graph", verification.uses_engines_graph},
             {"runs", Json::array()},
             {"reduced", nullptr}};
   for (const VerifiedRun& run : verification.runs) json["runs"].push_back(json_of(run));

@@ -10,6 +10,7 @@ import onnx
 import pytest
 
 import camshaft
+from small_models import parse
 
 HERE = Path(__file__).parent
 EXAMPLE = HERE.parent.parent / "examples/plugin"
@@ -82,10 +83,24 @@ def test_a_saved_engine_runs_in_a_new_process(plugin, kind, device, request, tmp
     succeed(sys.executable, "-c", LOAD_AND_RUN, library, engine, device, kind)
 
 
-def test_the_c_api_loads_and_runs_without_leaks(device, request, tmp_path):
-    program, lib = tmp_path / "c_api_user", PACKAGE / "lib"
+def compile_c(name, folder):
+    program, lib = folder / name, PACKAGE / "lib"
     link = [f"-L{lib}", f"-Wl,-rpath,{lib}", "-Wl,--allow-shlib-undefined", "-lcamshaft", "-lm"]
-    succeed("cc", "-std=c99", *STRICT, INCLUDE, HERE / "c_api_user.c", "-o", program, *link)
+    succeed("cc", "-std=c99", *STRICT, INCLUDE, HERE / f"{name}.c", "-o", program, *link)
+    return program
+
+
+def test_the_c_api_calibrates_on_every_sample(tmp_path):
+    model = parse("g (float[n, 64] x) => (float[n, 64] y) { y = MatMul(x, w) }", w=np.eye(64))
+    onnx.save(model, tmp_path / "in.onnx")
+    printed = succeed(compile_c("c_api_quantizer", tmp_path), tmp_path / "in.onnx", tmp_path / "out.onnx")
+    assert "int8 needs sample inputs" in printed
+    numbers = {x.name: onnx.numpy_helper.to_array(x) for x in onnx.load(tmp_path / "out.onnx").graph.initializer}
+    assert (numbers["x_scale"], numbers["x_zero_point"]) == (np.float32(4 / 255), 191)
+
+
+def test_the_c_api_loads_and_runs_without_leaks(device, request, tmp_path):
+    program = compile_c("c_api_user", tmp_path)
     plugin, cycles = ("host_plugin", 1000) if device == "cpu" else ("cuda_plugin", 10)
     report = succeed(program, request.getfixturevalue(plugin), MODEL, tmp_path / "smooth.engine", device, cycles)
     if device == "cpu":  # The GPU's driver keeps caches of its own on the heap.

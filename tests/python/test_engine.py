@@ -190,7 +190,7 @@ def test_ctrl_c_ends_an_endless_loop(ctrl_c_handled):
     [
         ({"device": "gpu"}, '"gpu" is not a device'),
         ({"device": "cuda:-1"}, "is not a device"),
-        ({"precision": "int8"}, "fp32, tf32, fp16, bf16"),
+        ({"precision": "int7"}, "fp32, tf32, fp16, bf16"),
         ({"threads": -1}, "threads is -1"),
         ({"effort": 4}, "give 0 to 3"),
         ({"shapes": {"images": (1, 1, 8, 8)}}, 'no input named "images"'),

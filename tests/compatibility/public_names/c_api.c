@@ -30,6 +30,8 @@ FUNCTION(void, camshaft_engine_free, CamshaftEngine*)
 FUNCTION(const CamshaftPort*, camshaft_engine_inputs, const CamshaftEngine*, size_t*)
 FUNCTION(const CamshaftPort*, camshaft_engine_outputs, const CamshaftEngine*, size_t*)
 FUNCTION(CamshaftDevice, camshaft_engine_device, const CamshaftEngine*)
+FUNCTION(CamshaftError*, camshaft_quantize, const char*, const char*, const CamshaftOptions*, const CamshaftTensor*,
+         size_t)
 FUNCTION(CamshaftError*, camshaft_context_create, const CamshaftEngine*, CamshaftContext**)
 FUNCTION(void, camshaft_context_free, CamshaftContext*)
 FUNCTION(CamshaftError*, camshaft_context_run, CamshaftContext*, const CamshaftTensor*, size_t, CamshaftTensor*, size_t)

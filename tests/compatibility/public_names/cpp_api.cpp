@@ -90,6 +90,26 @@ void building(const std::string& text) {
                     Engine::load(text, runtime), Engine::load_from_bytes(text), Engine::load_from_bytes(text, runtime));
 }
 
+void quantizing(const std::string& path, const RuntimeOptions& runtime) {
+  using enum RangeMethod;
+  have_type(kBest, kMinMax, kPercentile, parse_range_method(name_of(kEntropy)));
+  have_type(WeightFormat::kFloat, WeightFormat::kInt8, parse_weight_format(name_of(WeightFormat::kInt4)));
+  const BuildOptions build{.precision = Precision::kInt8, .weights = WeightFormat::kFloat};
+  const Calibration calibration{.sample_count = 1,
+                                .read_sample = [](size_t) { return NamedValues(); },
+                                .ranges = kBest,
+                                .max_error = 1,
+                                .cache = ""};
+  const auto [engine, report] = CalibratedEngine(build_calibrated(path, build, calibration, runtime));
+  have_type<Engine>(engine, build_calibrated(path, build, calibration).engine);
+  have_type<QuantizationReport>(report, quantize_model(path, path, build),
+                                quantize_model(path, path, build, calibration, runtime));
+  const QuantizationReport::Layer& layer = report.layers[0];
+  have_type<std::string>(layer.name, layer.op_type, layer.reason, report.cache);
+  have_type<std::optional<double>>(report.error);
+  have_type<std::optional<RangeMethod>>(report.ranges);
+}
+
 void engines(const Engine& engine, const std::vector<Shape>& shapes) {
   engine.save("path");
   engine.wait_for_tuning();
