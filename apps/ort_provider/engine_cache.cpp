@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "onnx/protobuf.h"
+#include "tools/quantize/quantizer.h"
 
 namespace camshaft::ort {
 namespace {
@@ -42,16 +43,20 @@ Engine load_or_build(const ModelSyntax& model, Device device, const ProviderOpti
   const std::string onnx = write_model(model);
   const BuildOptions build = narrowed_to(model.graph, options.build);
   const RuntimeOptions runtime{.device = device};
-  if (!options.cache_folder) return Engine::build_from_bytes(onnx, build, runtime);
+  const auto build_engine = [&] {
+    if (build.precision != Precision::kInt8) return Engine::build_from_bytes(onnx, build, runtime);
+    return build_calibrated(ModelSource{.bytes = onnx}, build, {.cache = options.calibration_cache}, runtime).engine;
+  };
+  if (!options.cache_folder) return build_engine();
 
-  const std::string path =
-      fmt::format("{}/{}_{}.engine", *options.cache_folder, options.cache_prefix, cache_key(onnx, build, device));
+  const std::string path = fmt::format("{}/{}_{}.engine", *options.cache_folder, options.cache_prefix,
+                                       cache_key(onnx + options.calibration_cache, build, device));
   try {
     if (std::filesystem::exists(path)) return Engine::load(path, runtime);
   } catch (const std::runtime_error& error) {
     warn(fmt::format("building again, because the cached engine is unusable: {}", error.what()));
   }
-  Engine engine = Engine::build_from_bytes(onnx, build, runtime);
+  Engine engine = build_engine();
   try {
     std::filesystem::create_directories(*options.cache_folder);
     engine.save(path);

@@ -7,9 +7,11 @@
 #include <cctype>
 #include <charconv>
 #include <cstdlib>
+#include <filesystem>
 #include <sstream>
 
 #include "base/text.h"
+#include "calibration_table.h"
 #include "tools/optimization_level.h"
 #include "tools/shape_text.h"
 
@@ -30,8 +32,6 @@ struct Unsupported {
 };
 
 constexpr Unsupported kUnsupported[] = {
-    {"trt_int8_enable", "trt_int8_calibration_table_name trt_int8_use_native_calibration_table",
-     "nothing is calibrated, so only the model's own QuantizeLinear nodes quantize"},
     {"trt_dla_enable", "", "nothing runs on a DLA"},
     {"trt_dump_ep_context_model", "trt_ep_context_file_path trt_ep_context_embed_mode",
      "no context model is written; use trt_engine_cache_enable"},
@@ -165,7 +165,16 @@ ProviderOptions read_provider_options(std::map<std::string, std::string> given) 
     options.excluded_operators.insert(name);
   }
   options.plugins = split(reader.text("trt_extra_plugin_lib_paths"), ';');
+  const bool wants_int8 = reader.flag("trt_int8_enable");
+  const std::string table = reader.text("trt_int8_calibration_table_name");
+  const bool is_native = reader.flag("trt_int8_use_native_calibration_table");
   options.remarks = remarks_on_the_rest(reader);
+  if (wants_int8 && table.empty()) {
+    options.remarks.emplace_back("note: with no calibration table, only the model's own Q/DQ nodes give int8 layers");
+  } else if (wants_int8) {
+    options.calibration_cache = read_calibration_table(std::filesystem::path(folder) / table, is_native);
+    options.build.precision = Precision::kInt8;
+  }
   return options;
 }
 

@@ -12,7 +12,8 @@ namespace camshaft::ort {
 
 struct ProviderOptions {
   BuildOptions build;
-  void* stream = nullptr;  ///< The caller's cudaStream_t, or null for the default stream.
+  std::string calibration_cache;  ///< Its text. If there is one, the engines are int8.
+  void* stream = nullptr;         ///< The caller's cudaStream_t, or null for the default stream.
   std::optional<std::string> cache_folder;
   std::string cache_prefix;
   size_t fewest_nodes = 1;  ///< Smaller parts are left to other providers.

@@ -191,10 +191,31 @@ def test_the_cache_is_reused_mended_and_never_stale(open_session, tmp_path, monk
     assert len(list(folder.iterdir())) == 2
 
 
+@pytest.mark.parametrize("is_native", [False, True])
+def test_int8_from_a_calibration_table(open_session, is_native, tmp_path):
+    from onnxruntime.quantization import calibrate, write_calibration_table
+
+    largest = np.abs(IMAGES["x"]).max(keepdims=True).ravel()
+    ranges = calibrate.TensorsData(calibrate.CalibrationMethod.MinMax, {"x": (-largest, largest)})
+    write_calibration_table(ranges, dir=tmp_path)
+    (tmp_path / "native").write_text(f"TRT-8601-EntropyCalibration2\nx: {(largest / 127).view(np.uint32)[0]:x}\n")
+    model = parse("(float[n, 8, 12, 12] x) => (float[n, 16, 11, 11] y) { y = Conv(x, w) }", w=normal(16, 8, 2, 2))
+    options = {"trt_int8_enable": True, "trt_engine_cache_path": str(tmp_path), "trt_engine_cache_enable": True}
+    tables = ["native", "calibration.flatbuffers"][:: 1 if is_native else -1]
+    options["trt_int8_use_native_calibration_table"] = is_native
+    (got,) = open_session(model, trt_int8_calibration_table_name=tables[0], **options).run(None, IMAGES)
+    (want,) = onnxruntime.InferenceSession(model).run(None, IMAGES)
+    assert np.linalg.norm(got - want) / np.linalg.norm(want) < 0.02
+    (saved,) = tmp_path.glob("*.engine")
+    assert any("integer_conv" in step.operation for step in camshaft.load(saved, device="cpu").steps())
+    with pytest.raises(Exception, match=r"calibration (cache|tables)"):
+        open_session(model, trt_int8_calibration_table_name=tables[1], **options)
+
+
 def test_options_without_effect_are_reported(open_session, capfd):
-    open_session(SPLIT, trt_int8_enable=True, trt_max_workspace_size=1 << 32, trt_sparsity_enable=1, trt_fp61_enable=1)
+    open_session(SPLIT, trt_dla_enable=True, trt_max_workspace_size=1 << 32, trt_sparsity_enable=1, trt_fp61_enable=1)
     log = capfd.readouterr().err
-    assert "trt_int8_enable is not supported" in log
+    assert "trt_dla_enable is not supported" in log
     assert "no use for trt_max_workspace_size, trt_sparsity_enable" in log
     assert "trt_fp61_enable is unknown" in log
 

@@ -13,6 +13,7 @@ import pytest
 
 import camshaft
 import camshaft.compat.tensorrt as trt
+from quantizable_models import NETWORK, error_of, samples_for
 from small_models import ARITHMETIC, DIGITS, IMAGES, parse
 
 COMMAND = Path(camshaft.__file__).absolute().parent / "bin/camshaft"
@@ -77,10 +78,36 @@ def test_a_name_with_a_colon_and_a_default_shape(tool, tmp_path):
     assert "Automatically overriding shape to: 1x2" in result.stderr
 
 
-@pytest.mark.parametrize("flag", ["--int8", "--best", "--calib=cache", "--refit", "--layerPrecisions=*:fp32"])
+@pytest.mark.parametrize("flag", ["--fp8", "--refit", "--layerPrecisions=*:fp32"])
 def test_what_would_change_results_is_never_silent(tool, flag):
     result = tool("trtexec", f"--onnx={DIGITS}", "--skipInference", "--builderOptimizationLevel=0", flag)
     assert f"[W] {flag.split('=')[0]} is not supported" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "precision", "warning"),
+    [
+        (["--int8", "--calib=cache", "--saveEngine=m.plan"], "int8", ""),
+        (["--best", "--loadInputs=x:x.raw", "--saveEngine=m.plan"], "int8", "the one set of --loadInputs"),
+        (["--int8"], "int8", "serves only for timing"),
+        (["--int8", "--saveEngine=m.plan"], "tf32", "the engine stays in floats"),
+        (["--best", "--calib=absent", "--saveEngine=m.plan"], "fp16", "absent, which does not exist"),
+        (["--calib=cache"], "tf32", "--calib has no effect"),
+    ],
+)
+def test_int8(tool, flags, precision, warning, tmp_path):
+    onnx.save(NETWORK, tmp_path / "model.onnx")
+    samples = samples_for(NETWORK)
+    samples[0]["x"].tofile(tmp_path / "x.raw")
+    report = camshaft.quantize(NETWORK, tmp_path / "qdq.onnx", sample_inputs=samples, device="cpu")
+    (tmp_path / "cache").write_bytes(report.cache)
+    result = tool(
+        "trtexec", "--onnx=model.onnx", "--shapes=x:4x16x8x8", "--builderOptimizationLevel=0", *BRIEFLY, *flags
+    )
+    assert f"Precision: {precision}" in result.stdout
+    assert warning in result.stderr
+    if "--saveEngine=m.plan" in flags:
+        assert error_of(camshaft.load(tmp_path / "m.plan").run, NETWORK) < 0.1
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,8 @@ struct FlagGroup {
 constexpr FlagGroup kGroups[] = {
     {Treatment::kHonored, "onnx loadEngine saveEngine skipInference buildOnly device verbose help", "Model and engine"},
     {Treatment::kHonored, "shapes minShapes optShapes maxShapes profile useProfile", "Shapes"},
-    {Treatment::kHonored, "fp16 bf16 noTF32 stronglyTyped inputIOFormats outputIOFormats builderOptimizationLevel",
+    {Treatment::kHonored,
+     "fp16 bf16 int8 int4 best calib noTF32 stronglyTyped inputIOFormats outputIOFormats builderOptimizationLevel",
      "Building"},
     {Treatment::kHonored,
      "loadInputs warmUp duration iterations avgRuns percentile idleTime noDataTransfers includeDataTransfers",
@@ -40,10 +41,10 @@ constexpr FlagGroup kGroups[] = {
      "excludeLeanRuntime useRuntime leanDLLPath useCudaGraph noCudaGraph useSpinWait noSpinWait separateProfileRun "
      "threads exposeDMA useManagedMemory persistentCacheRatio allocationStrategy precisionConstraints strictTypes "
      "pluginInstanceNorm maxTactics tilingOptimizationLevel l2LimitForTiling monitorMemory tempdir tempfileControls "
-     "allowWeightStreaming weightStreamingBudget runtimePlatform dumpOptimizationProfile asyncFileReader sleepTime",
+     "allowWeightStreaming weightStreamingBudget runtimePlatform dumpOptimizationProfile asyncFileReader sleepTime "
+     "calibProfile minShapesCalib optShapesCalib maxShapesCalib",
      "Hints that Camshaft does not need"},
-    {Treatment::kWarned, "int8 fp8 int4 best calib calibProfile minShapesCalib optShapesCalib maxShapesCalib",
-     "Camshaft does not calibrate. Q/DQ nodes in the model are honored, and the rest stays in floating point"},
+    {Treatment::kWarned, "fp8", "the model's FP8 Q/DQ nodes are honored, but their layers compute in floating point"},
     {Treatment::kWarned, "refit stripWeights stripAllWeights weightless dumpRefit",
      "engines cannot be refitted, and keep their weights. To change weights, build again"},
     {Treatment::kWarned, "layerPrecisions layerOutputTypes layerDeviceTypes",

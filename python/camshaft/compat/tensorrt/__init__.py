@@ -8,14 +8,15 @@ from camshaft.compat.tensorrt._basics import DataType, Dims, IHostMemory, ILogge
 from camshaft.compat.tensorrt._builder import (
     Builder,
     IBuilderConfig,
-    IInt8Calibrator,
     IOptimizationProfile,
     ITimingCache,
 )
+from camshaft.compat.tensorrt._calibration import IInt8Calibrator, IInt8MinMaxCalibrator
 from camshaft.compat.tensorrt._context import IExecutionContext, IOutputAllocator
 from camshaft.compat.tensorrt._engine import ICudaEngine, Refitter, Runtime
 from camshaft.compat.tensorrt._enums import (
     BuilderFlag,
+    CalibrationAlgoType,
     DeviceType,
     ErrorCode,
     HardwareCompatibilityLevel,
@@ -35,7 +36,7 @@ from camshaft.compat.tensorrt._network import ILayer, INetworkDefinition, ITenso
 __version__ = "10.16.0"
 
 Dims2 = Dims3 = Dims4 = DimsHW = Dims
-IInt8EntropyCalibrator = IInt8EntropyCalibrator2 = IInt8MinMaxCalibrator = IInt8LegacyCalibrator = IInt8Calibrator
+IInt8EntropyCalibrator = IInt8EntropyCalibrator2 = IInt8LegacyCalibrator = IInt8Calibrator
 
 float32 = DataType.FLOAT
 float16 = DataType.HALF

@@ -1,27 +1,31 @@
 """The builder and its settings."""
 
+import functools
 import json
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 import camshaft
 from camshaft import _core
 from camshaft.compat.tensorrt import _cuda
 from camshaft.compat.tensorrt._basics import Dims, IHostMemory, ILogger, Scoped, Severity
+from camshaft.compat.tensorrt._calibration import Batches, IInt8Calibrator, batch_buffers, with_dynamic_ranges
 from camshaft.compat.tensorrt._engine import PROFILES_NOTE, ICudaEngine
-from camshaft.compat.tensorrt._enums import BuilderFlag, MemoryPoolType, NetworkDefinitionCreationFlag
+from camshaft.compat.tensorrt._enums import (
+    BuilderFlag,
+    CalibrationAlgoType,
+    MemoryPoolType,
+    NetworkDefinitionCreationFlag,
+)
 from camshaft.compat.tensorrt._network import INetworkDefinition
 
-_NO_CALIBRATION = "Camshaft does not calibrate. Q/DQ nodes are honored, and the rest stays in floating point"
 _NO_REFIT = "engines cannot be refitted, and keep their weights. To change weights, build again"
 _UNSUPPORTED_FLAGS = {
-    **dict.fromkeys([BuilderFlag.INT8, BuilderFlag.FP8, BuilderFlag.INT4], _NO_CALIBRATION),
+    BuilderFlag.FP8: "the model's FP8 Q/DQ nodes are honored, but their layers compute in floating point",
     **dict.fromkeys([BuilderFlag.REFIT, BuilderFlag.REFIT_IDENTICAL, BuilderFlag.STRIP_PLAN], _NO_REFIT),
 }
-
-
-class IInt8Calibrator:
-    """Scripts subclass it. Its methods are never called."""
 
 
 class ITimingCache(Scoped):
@@ -64,6 +68,7 @@ class IBuilderConfig(Scoped):
         self.max_workspace_size = 0
         self.int8_calibrator: IInt8Calibrator | None = None
         self.profiles: list[IOptimizationProfile] = []
+        self._calibration_profile: IOptimizationProfile | None = None
         self._pool_limits: dict[MemoryPoolType, int] = {}
         self._tactic_sources = 0
 
@@ -85,7 +90,11 @@ class IBuilderConfig(Scoped):
         return len(self.profiles)
 
     def set_calibration_profile(self, profile: IOptimizationProfile) -> bool:
+        self._calibration_profile = profile
         return True
+
+    def get_calibration_profile(self) -> IOptimizationProfile | None:
+        return self._calibration_profile
 
     def set_memory_pool_limit(self, pool: MemoryPoolType, pool_size: int) -> None:
         self._pool_limits[pool] = pool_size
@@ -113,7 +122,7 @@ class IBuilderConfig(Scoped):
 class Builder(Scoped):
     platform_has_fast_fp16 = True
     platform_has_tf32 = True
-    platform_has_fast_int8 = False
+    platform_has_fast_int8 = True
     num_DLA_cores = 0
 
     def __init__(self, logger: ILogger) -> None:
@@ -157,19 +166,52 @@ class Builder(Scoped):
         try:
             if not network.outputs:
                 raise camshaft.Error("The network has no output: no model was parsed, or parse() returned False")
-            engine = camshaft.build(
+            build = functools.partial(
+                camshaft.build,
                 network.edited_model(narrow_int64),
                 device=_cuda.current_device(),
-                precision=self._precision(flags, network),
                 shapes=[{name: bounds[1] for name, bounds in profile.items()} for profile in profiles],
                 effort=_core.effort_of_level(config.builder_optimization_level),
                 data_folder=network.data_folder,
                 notes={PROFILES_NOTE: json.dumps(profiles)},
             )
+            engine = self._calibrated(build, network, config, narrow_int64) if BuilderFlag.INT8 in flags else None
+            engine = engine or build(precision=self._precision(flags, network))
         except camshaft.Error as error:
             self.logger.log(Severity.ERROR, str(error))
             return None
         return ICudaEngine(engine, self.logger)
+
+    def _calibrated(
+        self,
+        build: Callable[..., camshaft.Engine],
+        network: INetworkDefinition,
+        config: IBuilderConfig,
+        narrow_int64: bool,
+    ) -> camshaft.Engine | None:
+        """None if the model has Q/DQ nodes of its own, or if nothing gives ranges."""
+        if network.is_quantized:
+            return None
+        calibrator = config.int8_calibrator or self.int8_calibrator
+        saved = b"" if calibrator is None else bytes(calibrator.read_calibration_cache() or b"")
+        cache = with_dynamic_ranges(saved, network.seen_tensors())
+        if calibrator is None or saved:
+            if not cache:
+                self._warn("INT8 needs a calibrator, dynamic ranges or Q/DQ nodes, so the engine stays in floats")
+            return build(precision="int8", calibration_cache=cache) if cache else None
+
+        profile = config.get_calibration_profile() or next(iter(config.profiles), IOptimizationProfile())
+        shapes = {name: bounds[1] for name, bounds in profile.shapes.items()}
+        ranges = "minmax" if calibrator.get_algorithm() == CalibrationAlgoType.MINMAX_CALIBRATION else "best"
+        with tempfile.TemporaryDirectory() as folder:
+            batches = Batches(calibrator, batch_buffers(network.inputs, shapes, narrow_int64), Path(folder))
+            if not batches:
+                raise camshaft.Error("The calibrator gave neither a batch nor a cache")
+            engine = build(precision="int8", sample_inputs=batches, ranges=ranges, calibration_cache=cache)
+        if report := engine.quantization:
+            self.logger.log(Severity.INFO, f"{len(report.quantized)} layers are in INT8, {len(report.kept_wide)} not")
+            calibrator.write_calibration_cache(report.cache)
+        return engine
 
     def _flags_with(self, config: IBuilderConfig) -> set[BuilderFlag]:
         own = {BuilderFlag.FP16: self.fp16_mode, BuilderFlag.INT8: self.int8_mode, BuilderFlag.REFIT: self.refittable}

@@ -34,6 +34,14 @@ def is_device_address(address: int) -> bool:
     return bool(status == 0 and kind.value == _MEMORY_TYPE_DEVICE)
 
 
+def copy_to_host(target: int, source: int, size: int) -> None:
+    driver = _driver()
+    if driver is None or driver.cuMemcpyDtoH_v2(
+        ctypes.c_void_p(target), ctypes.c_uint64(source), ctypes.c_size_t(size)
+    ):
+        raise camshaft.Error(f"{size} bytes cannot be read at the GPU's address {source:#x}: is the buffer too small?")
+
+
 def record_event(event: int, stream: int) -> None:
     if driver := _driver():
         driver.cuEventRecord(ctypes.c_void_p(event), ctypes.c_void_p(stream))

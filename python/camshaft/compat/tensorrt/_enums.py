@@ -43,6 +43,13 @@ class BuilderFlag(_FromZero):
     ENABLE_TACTIC_HEURISTIC = auto()
 
 
+class CalibrationAlgoType(_FromZero):
+    LEGACY_CALIBRATION = auto()
+    ENTROPY_CALIBRATION = auto()
+    ENTROPY_CALIBRATION_2 = auto()
+    MINMAX_CALIBRATION = auto()
+
+
 class ErrorCode(_FromZero):
     SUCCESS = auto()
     INTERNAL_ERROR = auto()

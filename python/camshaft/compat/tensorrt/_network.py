@@ -43,6 +43,17 @@ class ITensor:
         self.dtype = data_type_of(spec.dtype) if spec else None
         self.shape = spec.shape if spec else None
         self.is_shape_tensor = spec is not None and spec.is_read_on_host
+        self.dynamic_range: tuple[float, float] | None = None
+
+    def set_dynamic_range(self, min: float, max: float) -> bool:
+        self.dynamic_range = min, max
+        return True
+
+    def reset_dynamic_range(self) -> None:
+        self.dynamic_range = None
+
+    def bound_dtype(self, narrow_int64: bool) -> DataType | None:
+        return DataType.INT32 if narrow_int64 and self.dtype == DataType.INT64 else self.dtype
 
     @property
     def shape(self) -> Dims:
@@ -83,13 +94,14 @@ class INetworkDefinition(Scoped):
         self.name = ""
         self.onnx = b""
         self.data_folder = ""
+        self.is_quantized = False
         self.inputs: list[ITensor] = []
         self.outputs: list[ITensor] = []
         self._tensors: dict[str, ITensor] = {}
         self._parsed_outputs: list[ITensor] = []
 
     def take_model(self, onnx: bytes, data_folder: str) -> None:
-        inputs, outputs = _core.ports_of_model(onnx, os.fsencode(data_folder))
+        inputs, outputs, self.is_quantized = _core.describe_model(onnx, os.fsencode(data_folder))
         self.onnx, self.data_folder = onnx, data_folder
         self._tensors = {spec.name: ITensor(spec.name, spec) for spec in outputs + inputs}
         self.inputs = [self._tensors[spec.name] for spec in inputs]
@@ -105,6 +117,10 @@ class INetworkDefinition(Scoped):
 
     def tensor_named(self, onnx_name: str) -> ITensor:
         return self._tensors.setdefault(onnx_name, ITensor(onnx_name))
+
+    def seen_tensors(self) -> list[ITensor]:
+        """Those that the script can have changed."""
+        return list(self._tensors.values())
 
     @cached_property
     def layers(self) -> list[ILayer]:
@@ -162,7 +178,7 @@ class INetworkDefinition(Scoped):
 
 
 def _edit_of(tensor: ITensor, narrow_int64: bool) -> _editing.Edit:
-    dtype = DataType.INT32 if narrow_int64 and tensor.dtype == DataType.INT64 else tensor.dtype
+    dtype = tensor.bound_dtype(narrow_int64)
     spec = tensor.spec
     return _editing.Edit(
         tensor.onnx_name,
