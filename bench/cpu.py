@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from importlib import import_module
 from pathlib import Path
@@ -105,7 +105,8 @@ def measure(runtime: str, model: Path, inputs: Path, outputs: Path, options: arg
 def relative_error(outputs: Path, expected: Path) -> float:
     """The largest relative L2 error of any output."""
     pairs = zip(np.load(outputs).values(), np.load(expected).values(), strict=True)
-    return max(float(np.linalg.norm(x.astype(np.float64) - y) / np.linalg.norm(y.astype(np.float64))) for x, y in pairs)
+    norms = ((np.linalg.norm(x.astype(np.float64) - y), np.linalg.norm(y.astype(np.float64))) for x, y in pairs)
+    return max(float(difference / whole) if difference else 0.0 for difference, whole in norms)
 
 
 def best_of(rounds: Sequence[Measurement]) -> Measurement:
@@ -123,10 +124,10 @@ class Comparison:
         return self.results[peer].run_ms / self.results["camshaft"].run_ms
 
 
-def compare(folder: Path, options: argparse.Namespace) -> Comparison:
+def compare(folder: Path, options: argparse.Namespace, runtimes: Iterable[str] = RUNTIMES) -> Comparison:
     import camshaft
 
-    rounds: dict[str, list[Measurement]] = {runtime: [] for runtime in RUNTIMES}
+    rounds: dict[str, list[Measurement]] = {runtime: [] for runtime in runtimes}
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
         camshaft.build(folder / "model.onnx", device="cpu", threads=1).save(scratch / "model.engine")
@@ -171,10 +172,14 @@ def print_costs(models: dict[str, Comparison]) -> None:
     print_table(["Model", *fields.values()], rows)
 
 
-def print_report(comparisons: dict[str, Comparison], threads: int) -> None:
+def print_setting(comparisons: dict[str, Comparison], threads: int) -> None:
     versions = (f"{runtime} {result.version}" for runtime, result in next(iter(comparisons.values())).results.items())
     processor = f"{proc_field('cpuinfo', 'model name')} (family {proc_field('cpuinfo', 'cpu family')})"
     print(f"{processor}, {threads} threads; {', '.join(versions)}.\n")
+
+
+def print_report(comparisons: dict[str, Comparison], threads: int) -> None:
+    print_setting(comparisons, threads)
     if models := {name: model for name, model in comparisons.items() if name != OVERHEAD_MODEL}:
         print_speeds(models)
         print_costs(models)
@@ -183,21 +188,29 @@ def print_report(comparisons: dict[str, Comparison], threads: int) -> None:
         print(f"A ten-node model, called from Python, takes {', '.join(times)}.")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_options(description: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help="the models to time (default: all in the folder)")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=4, help="turns that each runtime takes at each model")
     parser.add_argument("--seconds", type=float, default=0.6, help="the least time for each turn's runs")
-    options = parser.parse_args()
+    return parser.parse_args()
 
+
+def compare_all(options: argparse.Namespace, runtimes: Iterable[str] = RUNTIMES) -> dict[str, Comparison]:
     comparisons = {}
     for name in options.names or sorted(path.parent.name for path in options.folder.glob("*/model.onnx")):
         print(f"timing {name}", file=sys.stderr)
-        comparisons[name] = compare(options.folder / name, options)
+        comparisons[name] = compare(options.folder / name, options, runtimes)
     if not comparisons:
-        sys.exit(f"{options.folder} has no models; write them with cpu_workloads.py")
+        sys.exit(f"{options.folder} has no models; write them with cpu_workloads.py or quantized_workloads.py")
+    return comparisons
+
+
+def main() -> None:
+    options = parse_options(__doc__)
+    comparisons = compare_all(options)
     print_report(comparisons, options.threads)
     if wrong := [name for name, model in comparisons.items() if not model.error < MAX_RELATIVE_ERROR]:
         sys.exit(f"these times do not count, since the outputs differ from onnxruntime's: {', '.join(wrong)}")

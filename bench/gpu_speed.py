@@ -4,18 +4,21 @@ Each workload has a process of its own. They export and compile at once, and the
 """
 
 import argparse
+import contextlib
 import fcntl
 import json
 import multiprocessing
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from gpu import report
+
+BUILDS_AT_ONCE = 10
 
 
 def taking_turns(measure: Callable[..., Any]) -> Callable[..., Any]:
@@ -46,15 +49,41 @@ def work(name: str, folder: Path, compile_peer: bool, pipe: Connection) -> None:
     benchmarker.benchmark_gpu = taking_turns(benchmarker.benchmark_gpu)
     contest = Contest(name, folder, compile_peer)
     pipe.send("ready")
-    pipe.recv()
-    pipe.send(contest.measure())
-    pipe.recv()  # Ending now would free GPU memory while the next workload measures its own.
+    while True:  # Ending would free GPU memory while the next workload measures its own.
+        pipe.send(getattr(contest, pipe.recv())())
+
+
+def ask(pipes: dict[str, Connection], request: str | None) -> list[Any]:
+    """Has the workloads call a method of their Contest, all at once. One that has failed leaves `pipes`."""
+    answers = []
+    for pipe in pipes.values() if request else ():
+        with contextlib.suppress(BrokenPipeError):
+            pipe.send(request)
+    for name, pipe in list(pipes.items()):
+        try:
+            answers.append(pipe.recv())
+        except (EOFError, ConnectionResetError):
+            print(f"{name} failed", file=sys.stderr)
+            del pipes[name]
+    return answers
+
+
+def measure(pipes: dict[str, Connection], speed_only: bool) -> Iterator[dict[str, Any]]:
+    ask(pipes, None)
+    names = list(pipes)
+    size = BUILDS_AT_ONCE if speed_only else 1
+    for first in range(0, len(names), size):
+        batch = {name: pipes[name] for name in names[first : first + size]}
+        ask(batch, "build_among_others" if speed_only else "build_alone")
+        for name, pipe in batch.items():
+            yield from ask({name: pipe}, "measure")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="all 22, if none is named")
     parser.add_argument("--eager-only", action="store_true", help="leave out torch.compile, which takes minutes")
+    parser.add_argument("--speed-only", action="store_true", help="leave out the costs, and so build many at once")
     parser.add_argument("--json", type=Path, help="write every figure here, with each kernel's time")
     parser.add_argument("--chart", metavar="FILE.svg")
     options = parser.parse_args()
@@ -72,15 +101,8 @@ def main() -> int:
             theirs.close()
             workers[name] = process, ours
         try:
-            for _, pipe in workers.values():
-                pipe.poll(None)
-            for name, (_, pipe) in workers.items():
-                try:
-                    pipe.recv()
-                    pipe.send("measure")
-                    results.append(pipe.recv())
-                except EOFError:
-                    print(f"{name} failed", file=sys.stderr)
+            for result in measure({name: pipe for name, (_, pipe) in workers.items()}, options.speed_only):
+                results.append(result)
                 if options.json:
                     options.json.write_text(json.dumps(results))
         finally:

@@ -43,12 +43,13 @@ def for_peer(x: Tensor, has_images: bool) -> Tensor:
 
 
 class Contest:
-    """Construction may run beside other workloads'. `measure` needs the machine to itself."""
+    """Construction may run beside other workloads'. `build_alone` and `measure` need the machine to themselves."""
 
     def __init__(self, name: str, folder: Path, compile_peer: bool) -> None:
         torch.set_grad_enabled(False)
         torch.backends.cudnn.allow_tf32 = False
         self.folder = folder
+        self.saved = folder / "model.engine"
         workloads.export(name, folder)
         model, example = workloads.load(name)
         model, self.inputs = model.cuda(), fresh_like(example)
@@ -76,37 +77,58 @@ class Contest:
     def error_of(self, engine: camshaft.Engine) -> float:
         return relative_l2(engine.run(self.feeds(engine)).values(), self.exact)
 
+    def build(self, *options: object) -> float:
+        """The command gets an empty cache."""
+        build = (
+            COMMAND,
+            "build",
+            self.folder / "model.onnx",
+            "-o",
+            self.saved,
+            "--device",
+            "cuda",
+            "--precision",
+            "fp16",
+        )
+        return seconds_to_run(*build, *options, cache=self.folder / "build-cache")
+
+    def build_among_others(self) -> None:
+        """The builds take turns to time, but they share the processors, which must not cut their tuning short."""
+        self.build("--tuning-limit", 3600)
+
+    def build_alone(self) -> None:
+        self.facts["build_s"] = self.build()
+        run = (COMMAND, "run", self.saved, "--device", "cuda", "--inputs", self.folder / "inputs.npz")
+        self.facts["run_s"] = seconds_to_run(*run, cache=self.folder / "run-cache")
+        self.facts["start_cuda_s"] = seconds_to_run(sys.executable, "-S", "-c", START_CUDA, cache=self.folder)
+
     def measure(self) -> dict[str, Any]:
-        engine = self.build_and_load()
+        engine = self.load()
         feeds = self.feeds(engine)
+        steps: dict[str, Step] = {"camshaft": lambda: engine.run(feeds)}
+        for name, model in self.peers.items():
+            steps[name] = as_graph(lambda model=model: model(*self.halves))
+        self.facts |= {f"{name}_ms": value for name, value in median_times_ms(steps).items()}
+        if "build_s" in self.facts:
+            self.measure_fresh_tensors(engine, steps["camshaft"])
+        self.facts["error"] = self.error_of(engine)
+        kernels = [step for step in engine.profile(feeds, repeats=1) if step.kind == "kernel"]
+        self.facts["profile"] = [(k.operation, k.results, k.tactic, k.milliseconds) for k in kernels]
+        return self.facts
+
+    def measure_fresh_tensors(self, engine: camshaft.Engine, run_on_same_tensors: Step) -> None:
         rotating = itertools.cycle([self.feeds(engine) for _ in range(3)])
         kept: list[object] = []
 
         def run_on_fresh_tensors() -> None:
             kept[:] = [*kept[-2:], engine.run(next(rotating))]
 
-        steps: dict[str, Step] = {"camshaft": lambda: engine.run(feeds)}
-        for name, model in self.peers.items():
-            steps[name] = as_graph(lambda model=model: model(*self.halves))
-        self.facts |= {f"{name}_ms": value for name, value in median_times_ms(steps).items()}
-        self.facts["fresh_us"] = added_microseconds(run_on_fresh_tensors, steps["camshaft"])
+        self.facts["fresh_us"] = added_microseconds(run_on_fresh_tensors, run_on_same_tensors)
         self.facts["host_us"] = self.host_microseconds(run_on_fresh_tensors)
-        self.facts["error"] = self.error_of(engine)
-        kernels = [step for step in engine.profile(feeds, repeats=1) if step.kind == "kernel"]
-        self.facts["profile"] = [(k.operation, k.results, k.tactic, k.milliseconds) for k in kernels]
-        return self.facts
 
-    def build_and_load(self) -> camshaft.Engine:
-        """The commands get empty caches."""
-        model, saved, inputs = (self.folder / name for name in ("model.onnx", "model.engine", "inputs.npz"))
-        build = (COMMAND, "build", model, "-o", saved, "--device", "cuda", "--precision", "fp16")
-        self.facts["build_s"] = seconds_to_run(*build, cache=self.folder / "build-cache")
-        run = (COMMAND, "run", saved, "--device", "cuda", "--inputs", inputs)
-        self.facts["run_s"] = seconds_to_run(*run, cache=self.folder / "run-cache")
-        self.facts["start_cuda_s"] = seconds_to_run(sys.executable, "-S", "-c", START_CUDA, cache=self.folder)
-
+    def load(self) -> camshaft.Engine:
         before = used_gpu_mib()
-        engine = camshaft.load(saved, device="cuda")
+        engine = camshaft.load(self.saved, device="cuda")
         for _ in range(3):
             engine.run({spec.name: x for spec, x in zip(engine.inputs, self.inputs, strict=True)})
         self.facts["memory_mib"] = used_gpu_mib() - before

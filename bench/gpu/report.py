@@ -32,6 +32,8 @@ def tables(results: Results) -> str:
         errors = [f"{row[key]:.1e}" if key in row else "" for key in ("peer_error", "error", "fp32_error")]
         verdict = f"**{speed_up(row):.2f}**" if counts(row) else "inaccurate"
         speed.append([row["workload"], *times, verdict, f"{row['camshaft_ms'] / floor_ms:.1f}", *errors])
+        if "build_s" not in row:
+            continue
         cost.append([
             row["workload"], f"{row['build_s']:.1f}", f"{row['run_s'] - row['start_cuda_s']:.2f}",
             str(round(row["fresh_us"])), f"{row['host_us']:.0f}", f"{row['memory_mib']:.0f}",
@@ -41,7 +43,7 @@ def tables(results: Results) -> str:
     cost_header = ["Workload", "Build, s", "First result, s", "Fresh tensors, µs", "Host, µs", "GPU memory, MiB"]
     mean = statistics.geometric_mean(map(speed_up, results))
     summary = f"{results[0]['card']}: geometric-mean speed-up {mean:.2f}, least {min(map(speed_up, results)):.2f}"
-    return "\n\n".join([markdown(speed_header, speed), markdown(cost_header, cost), summary])
+    return "\n\n".join([markdown(speed_header, speed), *([markdown(cost_header, cost)] if cost else []), summary])
 
 
 def draw_chart(results: Results, path: str) -> None:
