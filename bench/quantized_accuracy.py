@@ -29,7 +29,9 @@ class Task(NamedTuple):
     labels: list[int]
 
 
-def image_task(module: torch.nn.Module, name: str, prepare: Callable[[Image.Image], torch.Tensor], folder: Path) -> Task:
+def image_task(
+    module: torch.nn.Module, name: str, prepare: Callable[[Image.Image], torch.Tensor], folder: Path
+) -> Task:
     paths = sorted(folder.glob("*.JPEG"))
     samples = [{name: prepare(Image.open(path).convert("RGB"))[None].numpy()} for path in paths]
     return Task(module, samples, list(range(len(paths))))
@@ -96,7 +98,9 @@ def measure(task: Task, path: Path, device: str) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("images", type=Path, help="a folder of one .JPEG for each ImageNet class, in the classes' order")
+    parser.add_argument(
+        "images", type=Path, help="a folder of one .JPEG for each ImageNet class, in the classes' order"
+    )
     parser.add_argument("sentences", type=Path, help="lines of a sentence, a tab, and 0 or 1")
     parser.add_argument("--only", default="", help="a part of the model's name")
     parser.add_argument("--device", default="auto")

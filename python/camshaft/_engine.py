@@ -4,7 +4,7 @@ import atexit
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, cast
 
 from camshaft import _core
 from camshaft._dlpack import stream_handle
@@ -214,7 +214,7 @@ def _samples(given: Samples | None) -> bytes | Sequence[Mapping[str, Any]]:
         return _encode(given)
     if given is None or isinstance(given, Mapping):
         return [] if given is None else [given]
-    return given if isinstance(given, Sequence) else list(given)
+    return cast(Sequence[Mapping[str, Any]], given) if isinstance(given, Sequence) else list(given)
 
 
 def _sample_at(samples: Sequence[Mapping[str, Any]], position: int) -> dict[str, Any]:

@@ -30,8 +30,9 @@ def linear(name, m, k, n, tail="y = Add(p, b)", **more):
 
 
 def quantized(name, operator, x, w, fill):
+    """The weights are an input, which the 8-bit kernels do not take."""
     nodes = f"y = {operator}(x, w, zero)"
-    return case(name, nodes, x=data(f"u8[{x}]", fill), w=weight(f"i8[{w}]", choice(-128, -127)), zero=weight("u8[]"))
+    return case(name, nodes, x=data(f"u8[{x}]", fill), w=data(f"i8[{w}]", choice(-128, -127)), zero=weight("u8[]"))
 
 
 def elementwise(name, nodes):
