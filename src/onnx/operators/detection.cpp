@@ -45,8 +45,10 @@ Values import_non_max_suppression(const OnnxNode& node) {
   const Pairs given(cast(input_with_dims(node, 0, {batch, count, 4}), DType::kFloat32));
   const Value boxes = (node.flag("center_point_box") ? given.centered_to_corners() : given.ordered()).joined();
 
-  const Sorted ranked = sort(cast(node.input(1), DType::kFloat32), 2, true, count);
+  const Value scores = cast(node.input(1), DType::kFloat32);
   const Value least_score = optional_scalar(4, DType::kFloat32);
+  const Sorted ranked =
+      sort(least_score ? select(less(least_score, scores), scores, kRejected) : scores, 2, true, count);
   const Value eligible =
       least_score ? less(least_score, ranked.values) : full(graph, {DType::kBool, ranked.values.dims()}, 1);
   const Value kept = suppress(gather(boxes, 0, {positions_along(graph, batch, 0, 3), ranked.positions}), eligible,

@@ -121,6 +121,12 @@ CASES = [
         case(f"top_{k}_of_many", f"v, i = TopK(x, $[{k}])", x="f32[b,n]", sizes="b=0 n=5000; b=1 n=150001; b=3 n=8192")
         for k in (1, 50, 1000, 3000)
     ],
+    case(
+        "top_of_masked_scores",
+        each("v#, i# = TopK<largest=@>(x, $[40])", 0, 1),
+        x=data("f32[3,n]", choice(*[-inf] * 60, -1, 2, nan)),
+        sizes="n=40; n=300; n=5000",
+    ),
     case("top_of_many_rows", "r = Relu(x) v, i = TopK(r, $[2])", x="f32[70000,8]"),
     case("top_of_columns", "v, i = TopK<axis=1, largest=0>(x, $[4])", x="f32[2,n,5]", sizes="n=4; n=100; n=6000"),
     case("top_k_from_input", "v, i = TopK(x, k)", x="f32[2,3000]", k=data("i64[1]", integers(0, 3000)), sizes=";;"),

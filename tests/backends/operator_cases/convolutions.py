@@ -34,6 +34,9 @@ POOLS = {
     "rounded_up": ("1,3,9,10", "kernel_shape=[2,3], strides=[2,2], ceil_mode=1"),
     "dilated": ("1,5,11,9", "kernel_shape=[3,2], dilations=[2,3], pads=[2,0,1,1]"),
     "wide": ("1,8,20,20", "kernel_shape=[13,13], pads=[6,6,6,6]"),
+    "one_channel": ("1,1,6,4500", "kernel_shape=[9,9], pads=[4,4,4,4]"),
+    "one_channel_strided": ("2,1,7,4501", "kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]"),
+    "sparser_than_its_window": ("1,2,9,31", "kernel_shape=[2,2], strides=[3,5]"),
     "1d": ("2,7,50", "kernel_shape=[4], strides=[3], pads=[1,2]"),
     "3d": ("1,4,5,6,7", "kernel_shape=[2,3,2], strides=[1,2,2]"),
 }

@@ -1,5 +1,6 @@
 // The kernels whose data decides how much they find: nonzero and non-maximum suppression.
 #include <algorithm>
+#include <cstring>
 
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/operands.h"
@@ -42,19 +43,29 @@ class Suppression final : public Tactic {
         winners_(site.reserve_for<Winner>(shape_[1], threads_)) {}
 
   void run(const Frame& frame) const override {
-    const auto* const corners = boxes_.get<float>(frame);
     const auto* const eligible = eligible_.get<uint8_t>(frame);
     const int64_t limit = *limit_.get<int64_t>(frame);
     const float threshold = *threshold_.get<float>(frame);
     auto* const kept = static_cast<bool*>(frame.outputs[0]);
     run_tasks(threads_, shape_[0], [&](int64_t group, int thread) {
       Winner* const winners = winners_.in<Winner>(frame, thread);
+      const uint8_t* const end = eligible + (group + 1) * shape_[1];
+      std::fill_n(kept + group * shape_[1], shape_[1], false);
       int64_t count = 0;
-      for (int64_t i = group * shape_[1]; i < (group + 1) * shape_[1]; ++i) {
-        const Winner box(corners + 4 * i);
-        const auto suppresses = [&](const Winner& winner) { return winner.overlaps(box, threshold); };
-        kept[i] = eligible[i] != 0 && count < limit && std::none_of(winners, winners + count, suppresses);
-        if (kept[i]) winners[count++] = box;
+      for (const uint8_t* next = end - shape_[1]; count < limit && next < end;) {
+        next = static_cast<const uint8_t*>(std::memchr(next, 1, end - next));
+        if (next == nullptr) break;
+        const uint8_t* const run_end = std::find(next, next + std::min(kRunBoxes, end - next), 0);
+        float buffer[4 * kRunBoxes];
+        const auto* corners =
+            static_cast<const float*>(boxes_.read(frame, {4 * (next - eligible), 4 * (run_end - next)}, buffer));
+        for (; next < run_end && count < limit; ++next, corners += 4) {
+          const Winner box(corners);
+          const auto suppresses = [&](const Winner& winner) { return winner.overlaps(box, threshold); };
+          if (std::any_of(winners, winners + count, suppresses)) continue;
+          kept[next - eligible] = true;
+          winners[count++] = box;
+        }
       }
     });
   }
@@ -62,6 +73,9 @@ class Suppression final : public Tactic {
   std::string description() const override { return "greedy suppression"; }
 
  private:
+  /// Boxes are gathered only as they are reached, this many at a time.
+  static constexpr ptrdiff_t kRunBoxes = 128;
+
   struct Winner {
     float low[2];
     float high[2];
@@ -81,7 +95,7 @@ class Suppression final : public Tactic {
   };
 
   Ints shape_;
-  DenseOperand boxes_;
+  Reader boxes_;
   DenseOperand eligible_;
   DenseOperand limit_;
   DenseOperand threshold_;

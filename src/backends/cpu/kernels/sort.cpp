@@ -1,0 +1,117 @@
+#include <algorithm>
+#include <limits>
+
+#include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/operands.h"
+#include "reference/elements.h"
+
+namespace camshaft::cpu {
+namespace {
+
+/// Sorts only the entries that can be among those kept. Scores that a threshold has masked take no part either.
+template <class T>
+class Sort final : public Tactic {
+ public:
+  explicit Sort(Site& site)
+      : descending_(site.anchor().attributes().flag("descending")),
+        split_(split_at(site.shape_of(site.anchor().operand(0)), axis_of(site.anchor()))),
+        kept_(site.shape_of(site.anchor().result(0))[axis_of(site.anchor())]),
+        room_(std::min(split_.extent, 2 * kept_ + 64)),
+        operand_(site, site.anchor().operand(0), kDTypeOf<T>),
+        values_(site, kDTypeOf<T>),
+        threads_(threads_for(32 * site.count_of(site.anchor().operand(0)), site.threads())),
+        entries_(site.reserve_for<Entry>(room_, threads_)) {}
+
+  void run(const Frame& frame) const override {
+    const T* const in = operand_.get<T>(frame);
+    T* const values = values_.target<T>(frame);
+    auto* const positions = static_cast<int64_t*>(frame.outputs[1]);
+    const int64_t step = split_.inner;
+    run_tasks(threads_, kept_ == 0 ? 0 : split_.outer * step, [&](int64_t line, int thread) {
+      const T* const source = in + line / step * split_.extent * step + line % step;
+      Entry* const entries = entries_.in<Entry>(frame, thread);
+      const int64_t count = select(source, entries);
+      std::sort(entries, entries + count, Precedes{descending_});
+
+      int64_t to = line / step * kept_ * step + line % step;
+      const int64_t end = to + kept_ * step;
+      for (const Entry& entry : std::span(entries, count)) {
+        values[to] = entry.value;
+        positions[to] = entry.position;
+        to += step;
+      }
+      for (int64_t i = 0; to < end; ++i) {
+        if (source[i * step] != kLowest) continue;
+        values[to] = kLowest;
+        positions[to] = i;
+        to += step;
+      }
+    });
+    values_.finish(frame);
+  }
+
+  std::string description() const override { return kept_ < split_.extent ? "partial sort" : "sort"; }
+
+ private:
+  using Limits = std::numeric_limits<T>;
+  static constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+
+  struct Entry {
+    T value;
+    int64_t position;
+  };
+
+  /// Positions break ties, which makes any sort stable without the memory that std::stable_sort allocates.
+  struct Precedes {
+    bool descending;
+
+    bool operator()(const Entry& a, const Entry& b) const {
+      if (a.value < b.value) return !descending;
+      if (b.value < a.value) return descending;
+      const bool a_is_nan = is_not_a_number(a.value);
+      return a_is_nan == is_not_a_number(b.value) ? a.position < b.position : a_is_nan == descending;
+    }
+  };
+
+  /// Gathers the entries to keep, in any order, and counts them. A descending sort leaves out those that are kLowest.
+  int64_t select(const T* source, Entry* entries) const {
+    const bool descending = descending_;
+    const int64_t step = split_.inner;
+    bool has_bar = descending;
+    T bar = kLowest;
+    int64_t count = 0;
+    const auto thin_out = [&] {
+      std::nth_element(entries, entries + kept_ - 1, entries + count, Precedes{descending});
+      count = kept_;
+      bar = entries[kept_ - 1].value;
+      has_bar = true;
+    };
+    for (int64_t i = 0, extent = split_.extent; i < extent; ++i) {
+      const T value = source[i * step];
+      if (has_bar && (descending ? value <= bar : value >= bar)) continue;
+      if (count == room_) thin_out();
+      entries[count++] = {value, i};
+    }
+    if (count > kept_) thin_out();
+    return count;
+  }
+
+  bool descending_;
+  AxisSplit split_;
+  int64_t kept_;
+  int64_t room_;
+  DenseOperand operand_;
+  DenseResult values_;
+  int threads_;
+  Scratch entries_;
+};
+
+}  // namespace
+
+TacticPtr make_sort(Site& site) {
+  const auto make = [&]<class T>(T) -> TacticPtr { return std::make_unique<Sort<T>>(site); };
+  const DType dtype = site.anchor().operand(0).dtype();
+  return compute_type(dtype) == DType::kFloat32 ? make(float{}) : visit_accumulator(dtype, make);
+}
+
+}  // namespace camshaft::cpu
