@@ -35,6 +35,10 @@ Results split_strings(const Attributes& attributes, Operands operands);
 
 /// (x, keys[n]) -> the int64 position of the last key that equals each element, or n. NaN equals NaN.
 Results find_keys(const Attributes& attributes, Operands operands);
+/// (x, what key_index() gives): the same, by binary search.
+Results search_keys(const Attributes& attributes, Operands operands);
+/// The keys in a form that is sorted, and the position of each.
+Results key_index(const Tensor& keys);
 /// (tokens[rows, n], pool) {starts, columns, shortest, longest, most_skips} -> float32 [rows, last column + 1], as in
 /// ONNX's TfIdfVectorizer.
 Results count_ngrams(const Attributes& attributes, Operands operands);

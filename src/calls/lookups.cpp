@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <numeric>
 #include <unordered_map>
 
 #include "base/check.h"
@@ -38,6 +39,26 @@ Ints positions_among(const Tensor& x, const Tensor& keys) {
   check(x.dtype() == keys.dtype(), "keys have the type of what is looked up");
   if (x.dtype() != DType::kString) return last_positions<int64_t>(identities_of(x), identities_of(keys));
   return last_positions<std::string>(x.elements<std::string>(), keys.elements<std::string>());
+}
+
+template <class Key>
+Results sorted_with_positions(std::span<const Key> keys, DType dtype) {
+  Ints positions(keys.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  std::ranges::stable_sort(positions, {}, [&](int64_t i) -> const Key& { return keys[i]; });
+  const Tensor sorted(dtype, {std::ssize(keys)});
+  std::ranges::transform(positions, sorted.elements<Key>().begin(), [&](int64_t i) { return keys[i]; });
+  return {sorted, tensor_of_ints(DType::kInt64, sorted.shape(), positions)};
+}
+
+template <class Key>
+Ints search(std::span<const Key> wanted, std::span<const Key> sorted, std::span<const int64_t> positions) {
+  Ints found;
+  for (const Key& key : wanted) {
+    const auto after = std::ranges::upper_bound(sorted, key) - sorted.begin();
+    found.push_back(after > 0 && sorted[after - 1] == key ? positions[after - 1] : std::ssize(sorted));
+  }
+  return found;
 }
 
 /// The column of each n-gram in the pool, whose n-grams of length i + 1 begin at starts[i].
@@ -80,6 +101,26 @@ void count_in_row(const Attributes& attributes, const std::map<Ints, int64_t>& t
 Results find_keys(const Attributes& /*attributes*/, Operands operands) {
   expect_operands(operands, 2);
   return {tensor_of_ints(DType::kInt64, operands[0].shape(), positions_among(operands[0], operands[1]))};
+}
+
+Results key_index(const Tensor& keys) {
+  return keys.dtype() == DType::kString
+             ? sorted_with_positions<std::string>(keys.elements<std::string>(), DType::kString)
+             : sorted_with_positions<int64_t>(identities_of(keys), DType::kInt64);
+}
+
+Results search_keys(const Attributes& /*attributes*/, Operands operands) {
+  expect_operands(operands, 3);
+  const Tensor& x = operands[0];
+  const Tensor& sorted = operands[1];
+  const bool is_text = x.dtype() == DType::kString;
+  check(sorted.dtype() == (is_text ? DType::kString : DType::kInt64) && operands[2].dtype() == DType::kInt64 &&
+            sorted.shape() == operands[2].shape(),
+        "sorted keys come with their positions");
+  const std::span<const int64_t> positions = operands[2].elements<int64_t>();
+  const Ints found = is_text ? search<std::string>(x.elements<std::string>(), sorted.elements<std::string>(), positions)
+                             : search<int64_t>(identities_of(x), sorted.elements<int64_t>(), positions);
+  return {tensor_of_ints(DType::kInt64, x.shape(), found)};
 }
 
 Results count_ngrams(const Attributes& attributes, Operands operands) {

@@ -95,6 +95,17 @@ Value expand_attention(const Node& node, const Values& operands) {
   return transpose(wide_product(stored_as(weights, values.dtype()), values), {0, 2, 1, 3});
 }
 
+Value expand_sample(const Values& operands) {
+  const auto as_row = [](Value x) { return reshape(x, {x.dim(0), x.dim(1), 1, x.dim(2), 1}); };
+  const auto as_column = [](Value x) { return reshape(x, {x.dim(0), 1, x.dim(1), 1, x.dim(2)}); };
+  const Value images = reshape(operands[1], {operands[1].dim(0), 1, 1, 1, 1});
+  const Value pixels = gather(operands[0], 0, {images, as_row(operands[2]), as_column(operands[4])});
+  const Value rows = widened(unsqueeze(as_row(operands[3]), -1));
+  const Value columns = widened(unsqueeze(as_column(operands[5]), -1));
+  const Value terms = select(equal(rows, 0.0) | equal(columns, 0.0), 0.0, pixels * (rows * columns));
+  return reduce(terms, {3, 4}, Combiner::kSum, false);
+}
+
 Values expand(const Node& node, const Values& operands) {
   switch (node.op()) {
     case Op::kSoftmax: return {expand_softmax(node, operands[0])};
@@ -102,6 +113,7 @@ Values expand(const Node& node, const Values& operands) {
     case Op::kGroupNorm: return {expand_group_norm(node, operands[0])};
     case Op::kMoments: return expand_moments(node, operands[0]);
     case Op::kAttention: return {expand_attention(node, operands)};
+    case Op::kSample: return {expand_sample(operands)};
     default: return {expand_quantized(node, operands)};
   }
 }
@@ -169,6 +181,11 @@ Value attention(Value q, Value k, Value v, const AttentionOptions& options) {
   return add_value(Op::kAttention, std::move(operands),
                    {{"scale", options.scale}, {"zero_masked_rows", int64_t{options.zero_masked_rows}}},
                    {q.dtype(), {q.dim(0), q.dim(1), q.dim(2), v.dim(3)}});
+}
+
+Value sample(Value x, Value images, const WeightedIndices& rows, const WeightedIndices& columns) {
+  return add_value(Op::kSample, {x, images, rows.indices, rows.weights, columns.indices, columns.weights}, {},
+                   {x.dtype(), {images.dim(0), rows.indices.dim(1), columns.indices.dim(1), x.dim(3)}});
 }
 
 Values expand_composite(const Node& node, const Values& operands) {

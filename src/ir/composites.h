@@ -28,6 +28,13 @@ struct AttentionOptions {
 /// Operands and result are [batch, sequence, heads, head size].
 Value attention(Value q, Value k, Value v, const AttentionOptions& options);
 
+/// Indices along one axis of an image, and their weights.
+struct WeightedIndices {
+  Value indices;
+  Value weights;
+};
+Value sample(Value x, Value images, const WeightedIndices& rows, const WeightedIndices& columns);
+
 /// Builds the definition of composite `node` on `operands`, in their graph, and returns values of the node's result
 /// types. It may use simpler composites: attention uses softmax, and the centered norms use moments.
 Values expand_composite(const Node& node, const Values& operands);

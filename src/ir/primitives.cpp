@@ -9,44 +9,13 @@ namespace camshaft {
 namespace {
 
 /// In the order of Op.
-constexpr std::string_view kNames[] = {"parameter",
-                                       "return",
-                                       "constant",
-                                       "iota",
-                                       "dim_value",
-                                       "random_key",
-                                       "map",
-                                       "reshape",
-                                       "transpose",
-                                       "broadcast",
-                                       "slice",
-                                       "pad",
-                                       "concat",
-                                       "gather",
-                                       "scatter",
-                                       "reduce",
-                                       "prefix",
-                                       "sort",
-                                       "matmul",
-                                       "conv",
-                                       "pool",
-                                       "nonzero",
-                                       "nms",
-                                       "read_dim",
-                                       "if",
-                                       "loop",
-                                       "call",
-                                       "softmax",
-                                       "normalize",
-                                       "group_norm",
-                                       "moments",
-                                       "attention",
-                                       "quantize",
-                                       "dequantize",
-                                       "dequantize_blocks",
-                                       "block_matmul",
-                                       "integer_matmul",
-                                       "integer_conv"};
+constexpr std::string_view kNames[] = {
+    "parameter",         "return",       "constant",       "iota",        "dim_value", "random_key", "map",
+    "reshape",           "transpose",    "broadcast",      "slice",       "pad",       "concat",     "gather",
+    "scatter",           "reduce",       "prefix",         "sort",        "matmul",    "conv",       "pool",
+    "nonzero",           "nms",          "read_dim",       "if",          "loop",      "call",       "softmax",
+    "normalize",         "group_norm",   "moments",        "attention",   "sample",    "quantize",   "dequantize",
+    "dequantize_blocks", "block_matmul", "integer_matmul", "integer_conv"};
 static_assert(std::size(kNames) == static_cast<size_t>(Op::kIntegerConv) + 1);
 
 }  // namespace

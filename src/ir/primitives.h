@@ -80,6 +80,10 @@ enum class Op : uint8_t {
   /// e]: softmax(scale * q k + bias) v, where head i uses group i / (h / g). A row whose scores are all -infinity gives
   /// zeros if `zero_masked_rows`, and NaN otherwise.
   kAttention,
+  /// (x[m, h, w, c], images[n], rows[n, p, s], their weights, columns[n, q, t], their weights) -> [n, p, q, c]: the sum
+  /// of x[image, row, column] times both weights, over s and t. The indices are int64, and count as a gather's do. A
+  /// pixel with a weight of zero takes no part, even if it is not finite.
+  kSample,
 
   // Composites of quantized models. A level is an int8 or uint8, and its zero point has its type.
   kQuantize,    ///< (x, scale, zero point), of one shape: round(x / scale) + zero point, saturated.

@@ -67,6 +67,7 @@ class NodeVerifier {
       case Op::kGroupNorm: return verify_normalization();
       case Op::kMoments: return verify_moments();
       case Op::kAttention: return verify_attention();
+      case Op::kSample: return verify_sample();
       case Op::kQuantize:
       case Op::kDequantize: return verify_quantization();
       case Op::kDequantizeBlocks: return verify_dequantize_blocks();
@@ -556,6 +557,20 @@ class NodeVerifier {
     if (node_.operand_count() == 3) return;
     require(computes_alike(in(3).dtype, dtype), "its bias has the wrong element type");
     require_dims(in(3), {q[0], q[2], q[1], k[1]}, "its bias has the wrong shape");
+  }
+
+  void verify_sample() const {
+    require_counts(6, 6, 1);
+    require(is_float(in(0).dtype) && in(0).rank() == 4, "its image is not floats of rank 4");
+    require(in(1).dtype == DType::kInt64 && in(1).rank() == 1, "its images' indices are not an int64 vector");
+    for (const int table : {2, 4}) {
+      require(in(table).dtype == DType::kInt64 && in(table).rank() == 3, "its indices are not int64 of rank 3");
+      require_equal(in(table).dims[0], in(1).dims[0], "its indices differ in number");
+      require(computes_alike(in(table + 1).dtype, in(0).dtype), "its weights have the wrong element type");
+      require_dims(in(table + 1), in(table).dims, "its weights do not fit its indices");
+    }
+    require_computed_dtype();
+    require_dims(out(), {in(1).dims[0], in(2).dims[1], in(4).dims[1], in(0).dims[3]});
   }
 
   void verify_quantization() const {

@@ -75,6 +75,15 @@ Value Region::adopt(Value value) {
 }
 
 OnnxValue Region::adopt(OnnxValue value) {
+  // A loop's body would otherwise take each element apart, and pack them again in every trip.
+  constexpr size_t kMostAdoptedElements = 32;
+  if (const ListedSequence* listed = value.listed();
+      listed != nullptr && listed->elements.size() > kMostAdoptedElements) {
+    const Value first = listed->elements.front();
+    const auto is_alike = [&](Value element) { return element.dims() == first.dims(); };
+    if (&first.graph() != graph_.get() && std::ranges::all_of(listed->elements, is_alike))
+      value.content = pack(first.graph(), value);
+  }
   if (value.is_present) value.is_present = adopt(value.is_present);
   if (auto* tensor = std::get_if<Value>(&value.content)) {
     *tensor = adopt(*tensor);

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "ir/graph.h"
+#include "ir/rewriter.h"
 
 namespace camshaft {
 
@@ -25,5 +25,8 @@ void simplify(Graph& graph);
 
 /// Expands composites, in regions too, until only those that `is_claimed` accepts remain.
 void expand_composites(Graph& graph, const std::function<bool(const Node&)>& is_claimed);
+
+/// Makes a tree of each concat that has more parts. simplify() would undo it.
+Rule split_long_concats(int most_parts);
 
 }  // namespace camshaft

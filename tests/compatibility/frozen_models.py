@@ -336,6 +336,16 @@ LEVELS_AND_BLOCKS = case(
     scales=weight("f32[90]", uniform(0.01, 0.1)),
     zeros=weight("u8[60]", integers(0, 255)),
 )
+SAMPLES_AND_KEYS = case(
+    "samples_and_keys",
+    """y = RoiAlign<output_height=2, output_width=3>(x, boxes, images)
+       labels = ai.onnx.ml.LabelEncoder<keys_int64s=[1, -4], values_int64s=[7, 8]>(images)""",
+    sizes="n=1; n=3",
+    opset=21,
+    x="f32[2,3,8,8]",
+    boxes=data("f32[n,4]", cycle(0, 1, 7, 6, 2.5, 3, 4, 5)),
+    images=data("i64[n]", cycle(1, 0)),
+)
 
 MODELS = {
     **{
@@ -355,6 +365,7 @@ MODELS = {
     "transformer_fp16": from_case(TRANSFORMER, precision="fp16", keep_fp32="LogSoftmax"),
     "transformer_bf16": from_case(TRANSFORMER, precision="bf16"),
     "levels_and_blocks": from_case(LEVELS_AND_BLOCKS),
+    "samples_and_keys": from_case(SAMPLES_AND_KEYS),
     "ports": Frozen(
         PORTS, [{"items": [PAIR], "item": PAIR[:1]}, {"items": [PAIR, -PAIR], "item": PAIR, "maybe": PAIR}]
     ),

@@ -116,6 +116,31 @@ def test_split_to_sequence_of_unknown_length(device):
     assert_matches_onnxruntime(model, device, {"n": 5}, {"n": 2})
 
 
+def test_loop_over_a_long_fixed_sequence(device):
+    model = parse(f"""(float[300,3] x, float[3] start) => (float[] y) <{SCALARS}> {{
+        rows = SplitToSequence<keepdims=0>(x) count = SequenceLength(rows)
+        y = Loop(count, yes, start) <body = b (int64 i, bool c, float[3] s) => (bool d, float[] t) {{
+            d = Identity(c) back = Neg(i) e = SequenceAt(rows, back) f = Tanh(s) t = Add(e, f) }}> }}""")
+    assert_matches_onnxruntime(model, device, {})
+
+
+def test_sequence_map_serves_every_length(device):
+    model = parse("""(seq(float[a,2]) items, seq(float[b,2]) others, float[2] gain)
+        => (seq(float[]) joined, seq(float[]) sums) {
+        joined, sums = SequenceMap(items, others, gain)
+        <body = b (float[] e, float[] o, float[2] g) => (float[] r, float[] s) {
+            m = Mul(e, g) r = Concat<axis=0>(m, o) s = ReduceSum<keepdims=0>(r) }> }""")
+    ragged = arrays((1, 2), (3, 2), (2, 2))
+    assert_matches_onnxruntime(
+        model, device, {"items": ragged, "others": ragged[::-1]}, {"items": ragged[:1], "others": ragged[1:2]}
+    )
+    engine = camshaft.build(model, device=device)
+    gain = np.ones(2, np.float32)
+    assert engine.run({"items": [], "others": [], "gain": gain}) == {"joined": [], "sums": []}
+    with pytest.raises(camshaft.Error, match="differ in length"):
+        engine.run({"items": ragged, "others": ragged[:2], "gain": gain})
+
+
 def test_scan_with_axes_and_directions(device):
     model = parse("""(float[n] h, float[n,t] x) => (float[] last, float[] all) {
         last, all = Scan<num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1], scan_output_axes=[1],

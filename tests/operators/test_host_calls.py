@@ -45,6 +45,16 @@ def test_label_encoder_finds_nan(device):
     node.check(device, [np.array([8, 7, -1])])
 
 
+@pytest.mark.parametrize(("kind", "keys"), [("strings", ["m", "a", "z", "a"]), ("int64s", [5, -9, 70, -9])])
+def test_label_encoder_takes_the_last_of_equal_keys(kind, keys, device):
+    absent = ["", "n", "zz"] if kind == "strings" else [-10, 6, 71]
+    x = np.array(keys + absent, object if kind == "strings" else np.int64)
+    node = SingleNode(
+        "LabelEncoder", [x], domain="ai.onnx.ml", opset=4, values_int64s=range(4), **{f"keys_{kind}": keys}
+    )
+    node.check(device, [np.array([0, 3, 2, 3, -1, -1, -1])])
+
+
 def forest(**attributes):
     x = f32(np.random.default_rng(1).standard_normal((50, 2)))
     x[::7, 1] = np.nan

@@ -147,6 +147,21 @@ def test_a_long_transform_is_split(device):
     np.testing.assert_allclose(got, parts(np.fft.rfft(x[..., 0].astype(float))), atol=1e-3)
 
 
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_a_transform_of_prime_length_takes_memory_in_proportion(symbolic):
+    x = normal(1, 10007, 1)
+    engine = camshaft.build(SingleNode("DFT", [x], onesided=1).model(symbolic=symbolic), device="cpu")
+    np.testing.assert_allclose(engine.run({"in0": x})["out0"], parts(np.fft.rfft(x[..., 0].astype(float))), atol=1e-4)
+    assert engine.peak_memory_bytes() < 1000 * x.size
+
+
+def test_roi_align_leaves_out_pixels_that_no_sample_touches(device):
+    image = np.ones((1, 2, 12, 12), np.float32)
+    image[..., 0, :] = image[..., :, 0] = np.inf
+    node = SingleNode("RoiAlign", [image, f32([[3, 3, 11, 11], [4, 4, 5, 5]]), i64([0, 0])])
+    node.check(device, [np.ones((2, 2, 1, 1), np.float32)])
+
+
 def efficient_nms_by_definition(corners, scores, limit, agnostic):
     """Greedy, for one image, with thresholds of 0.5 for scores and 0.3 for overlaps. Class 0 is the background."""
 

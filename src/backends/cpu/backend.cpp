@@ -20,6 +20,9 @@
 namespace camshaft::cpu {
 namespace {
 
+/// Each part is compiled as a loop of its own, from the code of them all.
+constexpr int kMostConcatParts = 48;
+
 bool is_claimed(const Node& composite) {
   if (composite.op() == Op::kIntegerMatmul || composite.op() == Op::kIntegerConv)
     return suits_integer_product(composite);
@@ -28,6 +31,7 @@ bool is_claimed(const Node& composite) {
     case Op::kSoftmax: return axis_of(composite) == composite.result().rank() - 1;
     case Op::kNormalize:
     case Op::kAttention:
+    case Op::kSample:
     case Op::kGroupNorm: return true;
     case Op::kBlockMatmul: return suits_packed_product(composite);
     default: return false;
@@ -58,6 +62,7 @@ TacticPtr choose_tactic(Site& site) {
     case Op::kNormalize:
     case Op::kGroupNorm: return make_normalization(site);
     case Op::kAttention: return make_attention(site);
+    case Op::kSample: return make_sample(site);
     case Op::kBlockMatmul: return make_packed_product(site);
     case Op::kIntegerMatmul:
     case Op::kIntegerConv: return make_integer_product(site);
@@ -93,6 +98,8 @@ bool slides_own_window(const Node& anchor) {
 class CpuFusionRules final : public FusionRules {
  public:
   bool computes_operand(const Node& anchor, int operand) const override {
+    // Few of the boxes are ever read.
+    if (anchor.op() == Op::kNms) return operand == 0;
     // Only a loop of its own is cut into the pieces. Anywhere else, each element would compute all of them.
     if (is_made_of_pieces(anchor.operand(operand))) return false;
     // The others read an element more than once, so they would only copy the operand into their workspace.
@@ -171,7 +178,9 @@ class Preparer {
 /// Equal for groups that one Preparer serves. Empty for one that reports bad indices, which it does under its own name,
 /// or that has only one shape.
 std::string likeness_of(const KernelGroup& group) {
-  const auto checks_indices = [](const Node* node) { return node->op() == Op::kGather || node->op() == Op::kScatter; };
+  const auto checks_indices = [](const Node* node) {
+    return node->op() == Op::kGather || node->op() == Op::kScatter || node->op() == Op::kSample;
+  };
   if (std::ranges::any_of(group.nodes, checks_indices) || symbols_of(group).empty()) return "";
   std::string likeness = structure_of(group);
   for (const Value input : group.inputs) likeness += fmt::format(" {}", fmt::ptr(constant_of(input)));
@@ -211,6 +220,7 @@ class CpuBackend final : public Backend {
     absorb_into_products(graph);
     expand_composites(graph, is_claimed);
     simplify(graph);
+    apply_rules(graph, {split_long_concats(kMostConcatParts)});
   }
 
   const FusionRules& fusion_rules() const override { return rules_; }

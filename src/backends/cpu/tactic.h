@@ -18,6 +18,12 @@ class Faults {
  public:
   /// Thread-safe.
   void report(const Node& node, int64_t index, int64_t extent);
+  /// `index` counted from the front, or nothing and a report if it is out of range.
+  std::optional<int64_t> wrap(const Node& node, int64_t index, int64_t extent) {
+    if (index >= -extent && index < extent) return index < 0 ? index + extent : index;
+    report(node, index, extent);
+    return std::nullopt;
+  }
   /// Throws what was reported, and forgets it.
   void raise();
 

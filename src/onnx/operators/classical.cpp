@@ -1,6 +1,7 @@
 // The operators of ai.onnx.ml that prepare features.
 #include <cmath>
 
+#include "calls/builtin.h"
 #include "onnx/operators/axes.h"
 #include "onnx/operators/predictions.h"
 #include "onnx/registry.h"
@@ -39,7 +40,11 @@ Value default_label(const OnnxNode& node, DType dtype) {
 
 /// A value that is not among the keys gets their number.
 Value positions_among(Value x, Value keys) {
-  return call_host("find_keys", {x, keys}, {}, {{DType::kInt64, x.dims()}})[0];
+  const Tensor* const fixed = constant_of(keys);
+  if (fixed == nullptr) return call_host("find_keys", {x, keys}, {}, {{DType::kInt64, x.dims()}})[0];
+  const calls::Results index = calls::key_index(*fixed);
+  const Values operands{x, constant(x.graph(), index[0]), constant(x.graph(), index[1])};
+  return call_host("search_keys", operands, {}, {{DType::kInt64, x.dims()}})[0];
 }
 
 Value look_up(const OnnxNode& node, Value keys, Value values) {

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/composites.h"
 #include "onnx/operators/axes.h"
 #include "onnx/operators/interpolation.h"
 #include "onnx/operators/windows.h"
@@ -69,21 +70,36 @@ struct AlignedSamples {
 /// ONNX's maximum is over each sample's four weighted pixels, and MMCV's is over their sums.
 enum class Pooling : uint8_t { kAverage, kLargestPixel, kLargestSample };
 
-/// [region, channel, bin row, bin column], from the weighted pixels of each sample.
-Value pool_samples(const Values& pixels, const AlignedSamples& rows, const AlignedSamples& columns, Pooling pooling) {
+/// A bin's taps as [region, bin, tap], which weigh its samples equally.
+WeightedIndices averaging_taps(const AlignedSamples& samples, int axis, const Dim& extent) {
+  const Tap& lower = samples.taps.at(0);
+  const Tap& upper = samples.taps.at(1);
+  Graph& graph = samples.count.graph();
+  const Value is_lower = equal(iota(graph, 2), 0);
+  const auto table = [&](Value of_lower, Value of_upper) {
+    const Value both =
+        select(unsqueeze(lower.counts, -1), select(is_lower, unsqueeze(of_lower, -1), unsqueeze(of_upper, -1)), 0.0);
+    return reshape(both, {both.dim(0), both.dim(1 + axis), both.dim(3 + axis) * 2});
+  };
+  const Value positions = table(lower.position, upper.position);
+  return {cast(min(positions, number_of(graph, extent - 1, positions.dtype())), DType::kInt64),
+          table(lower.weight / samples.count, upper.weight / samples.count)};
+}
+
+/// [region, channel, bin row, bin column]. `image` is channels-last, and `batch` holds each region's.
+Value pool_samples(Value image, Value batch, const AlignedSamples& rows, const AlignedSamples& columns,
+                   Pooling pooling) {
+  if (pooling == Pooling::kAverage) {
+    return channels_first(sample(image, reshape(batch, {batch.element_count()}), averaging_taps(rows, 0, image.dim(1)),
+                                 averaging_taps(columns, 1, image.dim(2))));
+  }
   Value samples;
-  for (const Value& pixel : pixels) {
+  for (const Value& pixel : weighted_pixels(image, {per_region(batch)}, {rows.taps, columns.taps})) {
     samples = !samples ? pixel : pooling == Pooling::kLargestPixel ? max(samples, pixel) : samples + pixel;
   }
-  const Value count = unsqueeze(rows.count * columns.count, -1);
-  Value pooled;
-  if (pooling == Pooling::kAverage) {
-    pooled = reduce(samples, {3, 4}, Combiner::kSum) / max(count, 1.0);
-  } else {
-    samples = select(unsqueeze(rows.used & columns.used, -1), samples, kLowest);
-    pooled = select(less(0.0, count), reduce(samples, {3, 4}, Combiner::kMax), 0.0);
-  }
-  return channels_first(squeeze(squeeze(pooled, 4), 3));
+  samples = select(unsqueeze(rows.used & columns.used, -1), samples, kLowest);
+  const Value has_samples = less(0.0, unsqueeze(rows.count * columns.count, -1));
+  return channels_first(squeeze(squeeze(select(has_samples, reduce(samples, {3, 4}, Combiner::kMax), 0.0), 4), 3));
 }
 
 /// An input with a row of `width` numbers for each region, in the type that arithmetic with the image uses.
@@ -102,9 +118,7 @@ Value roi_align(const OnnxNode& node, Value rois, Value batch, bool half_pixel, 
   };
   const AlignedSamples rows = samples_along(0);
   const AlignedSamples columns = samples_along(1);
-  const Values pixels =
-      weighted_pixels(widened(channels_last(x)), {per_region(cast(batch, DType::kInt64))}, {rows.taps, columns.taps});
-  return stored_like(pool_samples(pixels, rows, columns, pooling), x);
+  return stored_like(pool_samples(widened(channels_last(x)), cast(batch, DType::kInt64), rows, columns, pooling), x);
 }
 
 Values import_roi_align(const OnnxNode& node) {
@@ -157,15 +171,11 @@ class Pyramid {
   Value of_level(Value vector) const { return per_region(gather(vector, 0, {levels_})); }
   Value extent(int axis) const { return cast(of_level(extents_[axis]), pixels_.dtype()); }
 
-  Value pool(Value batch, const AlignedSamples& rows, const AlignedSamples& columns, Pooling pooling) const {
-    const auto within = [&](Taps taps, int axis) {
-      for (Tap& tap : taps) tap.position = min(tap.position, extent(axis) - 1.0);
-      return taps;
-    };
-    Taps row_taps = within(rows.taps, 0);
-    for (Tap& tap : row_taps) tap.position = tap.position + cast(of_level(starts_), pixels_.dtype());
-    const Values pixels = weighted_pixels(pixels_, {per_region(batch)}, {row_taps, within(columns.taps, 1)});
-    return stored_like(pool_samples(pixels, rows, columns, pooling), node_.input(1));
+  Value pool(Value batch, AlignedSamples rows, AlignedSamples columns, Pooling pooling) const {
+    for (Tap& tap : rows.taps)
+      tap.position = min(tap.position, extent(0) - 1.0) + cast(of_level(starts_), pixels_.dtype());
+    for (Tap& tap : columns.taps) tap.position = min(tap.position, extent(1) - 1.0);
+    return stored_like(pool_samples(pixels_, batch, rows, columns, pooling), node_.input(1));
   }
 
  private:

@@ -1,6 +1,7 @@
 // Sequences and optionals. A sequence stays a list of values for as long as its length and the positions used are
 // known.
 #include "onnx/operators/axes.h"
+#include "onnx/operators/loop_builder.h"
 #include "onnx/registry.h"
 #include "onnx/scope.h"
 
@@ -124,6 +125,13 @@ Values import_sequence_length(const OnnxNode& node) {
 Values import_sequence_at(const OnnxNode& node) {
   const OnnxValue& sequence = sequence_input(node, 0);
   const Dim length = length_of(sequence);
+  if (std::optional<Dims> dims = sequence.packed() != nullptr ? uniform_dims(*sequence.packed()) : std::nullopt) {
+    // A position that stays a tensor is not waited for, and does not make each trip of a loop a new shape.
+    if (const Value index = node.scalar_input(1); is_integer(index.dtype()) && !known_contents(index)) {
+      dims->insert(dims->begin(), length);
+      return {gather(reshape(sequence.packed()->data, *dims), 0, {index})};
+    }
+  }
   const Dim position = position_input(node, 1, length, length - 1);
   if (sequence.listed() != nullptr && position.is_constant()) return {sequence.listed()->elements.at(position.value())};
   const PackedSequence packed = pack(node.graph(), sequence);
@@ -212,7 +220,53 @@ Values import_concat_from_sequence(const OnnxNode& node) {
   return {concat(parts, node.integer("axis"))};
 }
 
+/// Whether one loop can serve every length, where otherwise each list of shapes would be compiled for itself.
+bool suits_loop(const OnnxNode& node) {
+  for (int position = 0; position < node.input_count(); ++position) {
+    const PackedSequence* const packed = node.any_input(position).packed();
+    if (packed != nullptr && !packed->shared_dims) return false;
+  }
+  return !length_of(sequence_input(node, 0)).is_constant() &&
+         std::ranges::all_of(node.subgraph("body").outputs,
+                             [](const ValueSyntax& output) { return output.type.dtype.has_value(); });
+}
+
+OnnxValues map_in_loop(const OnnxNode& node) {
+  const GraphSyntax& body = node.subgraph("body");
+  const Dim length = length_of(node.any_input(0));
+  for (int position = 1; position < node.input_count(); ++position) {
+    if (!node.any_input(position).is_sequence()) continue;
+    node.require(equal(length_of(node.any_input(position)), length),
+                 {.cause = "the sequences differ in length", .remedy = "give each as many elements as the first"});
+  }
+  LoopStart start{dim_value(node.graph(), length), scalar(node.graph(), DType::kBool, 1)};
+  for (const ValueSyntax& output : body.outputs) {
+    start.appended.push_back(start.carried.size());
+    start.carried.push_back({ListedSequence{output.type.dtype.value(), {}}});
+  }
+  return build_loop(node.scope(), start, [&](Scope& scope, Value number, OnnxValues results) {
+    OnnxValues arguments;
+    for (int position = 0; position < node.input_count(); ++position) {
+      OnnxValue& argument = arguments.emplace_back(scope.region().adopt(node.any_input(position)));
+      if (!argument.is_sequence()) continue;
+      const OnnxValues operands{argument, {number}};
+      argument = {import_sequence_at(OnnxNode(node.syntax(), node.opset(), operands, scope)).front()};
+    }
+    const OnnxValues outputs = scope.import_graph(body, arguments);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (outputs[i].tensor() == nullptr) node.fail({.cause = "the body must give tensors"});
+      results[i] =
+          join_sequences(scope.graph(), results[i], {list_of(node, results[i].dtype(), {*outputs[i].tensor()})});
+    }
+    return Iteration{scalar(scope.graph(), DType::kBool, 1), results};
+  });
+}
+
 OnnxValues import_sequence_map(const OnnxNode& node) {
+  try {
+    if (suits_loop(node)) return map_in_loop(node);
+  } catch (const Undecided&) {  // NOLINT(bugprone-empty-catch): the body needs each element's own shape or values.
+  }
   const GraphSyntax& body = node.subgraph("body");
   std::vector<Values> columns{needed_elements(node, 0)};
   const size_t length = columns.front().size();

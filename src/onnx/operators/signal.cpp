@@ -1,8 +1,8 @@
-// Fourier transforms, as matrix products, and the tables that go with them. All are computed in float64, because a
-// spectrum spans so many orders of magnitude that its quiet bins are lost in the rounding of a float32 product.
+// Fourier transforms and the tables that go with them, all computed in float64.
 #include <cmath>
 #include <numbers>
 
+#include "onnx/operators/fourier.h"
 #include "onnx/operators/lowering.h"
 #include "onnx/registry.h"
 
@@ -11,76 +11,6 @@ namespace {
 
 constexpr DType kWide = DType::kFloat64;
 constexpr double kTurn = 2 * std::numbers::pi;
-/// Longer transforms are split into shorter ones, where their length has a factor.
-constexpr int64_t kLongestDirectTransform = 512;
-
-struct Complex {
-  Value real;
-  Value imaginary;  ///< Null stands for zero.
-
-  template <class Function>
-  Complex each_part(const Function& function) const {
-    return {function(real), imaginary ? function(imaginary) : Value()};
-  }
-};
-
-/// a times b, under any bilinear `multiply`. b has both parts.
-template <class Multiply>
-Complex complex_product(const Complex& a, const Complex& b, const Multiply& multiply) {
-  if (!a.imaginary) return {multiply(a.real, b.real), multiply(a.real, b.imaginary)};
-  return {multiply(a.real, b.real) - multiply(a.imaginary, b.imaginary),
-          multiply(a.real, b.imaginary) + multiply(a.imaginary, b.real)};
-}
-
-/// exp(sign * 2 pi i * row * column / length), as a matrix.
-Complex roots_of_unity(Graph& graph, const Dim& rows, const Dim& columns, const Dim& length, int sign) {
-  const Value steps = mod(positions_along(graph, rows, 0, 2) * iota(graph, columns), dim_value(graph, length));
-  const Value angle = cast(steps, kWide) * (sign * kTurn) / number_of(graph, length, kWide);
-  return {cos(angle), sin(angle)};
-}
-
-/// The factor of `length` at which to split a transform, or 1.
-int64_t split_factor(const Dim& length) {
-  if (!length.is_constant() || length.value() <= kLongestDirectTransform) return 1;
-  auto factor = static_cast<int64_t>(std::sqrt(length.value()));
-  while (length.value() % factor != 0) --factor;
-  return factor;
-}
-
-/// The first `bins` of the unscaled transform of each row of a matrix.
-Complex transform_rows(const Complex& x, const Dim& bins, int sign) {
-  Graph& graph = x.real.graph();
-  const Dim rows = x.real.dim(0);
-  const Dim length = x.real.dim(1);
-  const int64_t inner = split_factor(length);
-  if (inner == 1) return complex_product(x, roots_of_unity(graph, bins, length, length, sign), matmul_transposed);
-
-  // Cooley and Tukey's step: see a row as a matrix, transform its columns, twist, and transform its rows.
-  const Dim outer = length / inner;
-  const auto swap_axes = [&](const Complex& z, const Dim& first, const Dim& second, const Dims& dims) {
-    return z.each_part([&](Value v) { return reshape(transpose(reshape(v, {rows, first, second}), {0, 2, 1}), dims); });
-  };
-  const Complex columns = transform_rows(swap_axes(x, outer, inner, {rows * inner, outer}), outer, sign);
-  const Complex twisted =
-      complex_product(columns.each_part([&](Value v) {
-        return reshape(v, {rows, inner, outer});
-      }),
-                      roots_of_unity(graph, inner, outer, length, sign), [](Value a, Value b) { return a * b; });
-  const Complex spectrum = transform_rows(swap_axes(twisted, inner, outer, {rows * outer, inner}), inner, sign);
-  return swap_axes(spectrum, outer, inner, {rows, length}).each_part([&](Value v) {
-    return slice_axis(v, 1, 0, bins);
-  });
-}
-
-/// The same along the last axis of any tensor.
-Complex transform(const Complex& x, const Dim& bins, int sign) {
-  Dims dims = x.real.dims();
-  const Dims matrix{product(std::span(dims).first(dims.size() - 1)), dims.back()};
-  dims.back() = bins;
-  return transform_rows(x.each_part([&](Value v) { return reshape(v, matrix); }), bins, sign).each_part([&](Value v) {
-    return reshape(v, dims);
-  });
-}
 
 /// The first input, whose last axis holds a real part and perhaps an imaginary one.
 Complex read_signal(const OnnxNode& node) {
@@ -101,7 +31,9 @@ Value invert_half_spectrum(const Complex& half, const Dim& length) {
   const Value bin = iota(graph, length) * 2;
   const Value copies = cast(less_equal(bin, dim_value(graph, length)), kWide) +
                        cast(less(0, bin) & less(bin, dim_value(graph, length)), kWide);
-  return transform(half.each_part([&](Value v) { return resize_axis(v, axis, length, 0.0) * copies; }), length, 1).real;
+  return fourier_transform(half.each_part([&](Value v) { return resize_axis(v, axis, length, 0.0) * copies; }), length,
+                           1)
+      .real;
 }
 
 int read_dft_axis(const OnnxNode& node) {
@@ -128,7 +60,7 @@ Values import_dft(const OnnxNode& node) {
     parts = {invert_half_spectrum(x, length)};
   } else {
     const Complex fitted = x.each_part([&](Value v) { return resize_axis(v, v.rank() - 1, length, 0.0); });
-    const Complex y = transform(fitted, onesided ? length / 2 + 1 : length, inverse ? 1 : -1);
+    const Complex y = fourier_transform(fitted, onesided ? length / 2 + 1 : length, inverse ? 1 : -1);
     parts = {y.real, y.imaginary};
   }
   Value y = move_axis(stack(parts, -1), -2, axis);
@@ -158,7 +90,7 @@ Values import_stft(const OnnxNode& node) {
     const Value framed = gather(v, 1, {starts + iota(graph, length)});
     return node.has_input(2) ? framed * cast(node.input(2), kWide) : framed;
   });
-  const Complex y = transform(frames, node.flag("onesided", true) ? length / 2 + 1 : length, -1);
+  const Complex y = fourier_transform(frames, node.flag("onesided", true) ? length / 2 + 1 : length, -1);
   return {cast(stack({y.real, y.imaginary}, -1), node.input(0).dtype())};
 }
 
@@ -197,7 +129,7 @@ Values import_mel_weight_matrix(const OnnxNode& node) {
   return {cast(weights, node.dtype("output_datatype", DType::kFloat32))};
 }
 
-constexpr std::string_view kCostNote = "quadratic in a length that is prime or not fixed";
+constexpr std::string_view kCostNote = "by matrix products in float64, and slower than an FFT";
 
 constexpr OnnxOperator kOperators[] = {
     {.name = "BlackmanWindow", .since = 17, .lower = import_blackman_window},

@@ -144,6 +144,17 @@ CASES = [
         half=False,
     ),
     case("nms_limited", NMS.format(70, 0.25), boxes=data("f32[1,700,4]", boxes), scores="f32[1,2,700]"),
+    *[
+        case(
+            f"roi_align_ratio_{ratio}",
+            f"r = RoiAlign<output_height=3, output_width=2, sampling_ratio={ratio}>(x, boxes, images) y = Relu(r)",
+            x="f32[2,19,12,16]",
+            boxes=data("f32[n,4]", cycle(0, 0, 15, 11, 2.5, 3.25, 4, 5, -6, -4, 22, 9, 7, 7, 7, 7)),
+            images=data("i64[n]", integers(0, 1)),
+            sizes="n=0; n=1; n=9",
+        )
+        for ratio in (0, 2)
+    ],
     case("nms_any_overlap", NMS.format(9, 0.0), boxes=data("f32[1,90,4]", boxes), scores="f32[1,80,90]"),
 ]
 
@@ -156,4 +167,11 @@ BAD_INDEX_CASES = [
     case("gather_before_a_count", "g = Gather(x, i) y = NonZero(g)", x="bool[4]", i=INDEX),
     case("scatter", "y = ScatterND(x, i, u)", x="f32[4,8]", i=INDEX, u="f32[3,8]"),
     case("scatter_add", 'y = ScatterND<reduction="add">(x, i, u)', x="f32[4,8]", i=INDEX, u="f32[3,8]"),
+    case(
+        "roi_align",
+        "images = Squeeze(i) y = RoiAlign(x, boxes, images)",
+        x="f32[4,8,5,5]",
+        i=INDEX,
+        boxes=data("f32[3,4]", uniform(0, 4)),
+    ),
 ]

@@ -15,20 +15,8 @@
 namespace camshaft::cuda {
 namespace {
 
-constexpr int kMostConcatParts = 24;
-
 /// One kernel takes only so many parameters, and tests each part in turn.
-Outcome split_long_concat(Rewriter& rewriter, Value root) {
-  const Values& parts = root.node().operands();
-  if (root.op() != Op::kConcat || parts.size() <= kMostConcatParts) return Outcome::no_match();
-  Values pieces;
-  for (auto begin = parts.begin(); begin != parts.end();) {
-    const auto end = begin + std::min<ptrdiff_t>(kMostConcatParts, parts.end() - begin);
-    pieces.push_back(concat(Values(begin, end), axis_of(root.node())));
-    begin = end;
-  }
-  return rewriter.replace(root, concat(pieces, axis_of(root.node())));
-}
+constexpr int kMostConcatParts = 24;
 
 /// A small product whose sizes the tensor cores cannot take, as in squeeze-and-excite, runs best as one reduction.
 Outcome reduce_small_product(Rewriter& rewriter, Value root) {
@@ -101,7 +89,7 @@ void lower_for_cuda(Graph& graph, const Target& target) {
   simplify(graph);
   if (apply_rules(graph, {{"pad_channels", pad_channels}})) simplify(graph);
   // Last, since simplifying would undo them.
-  apply_rules(graph, {{"split_long_concat", split_long_concat},
+  apply_rules(graph, {split_long_concats(kMostConcatParts),
                       {"narrow_bias", narrow_bias},
                       {"lay_out_depthwise_weights", lay_out_depthwise_weights}});
   if (has_levels) load_scales_from_memory(graph);

@@ -1,0 +1,127 @@
+#include "onnx/operators/fourier.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "ir/builder.h"
+#include "onnx/operators/lowering.h"
+
+namespace camshaft {
+namespace {
+
+constexpr DType kWide = DType::kFloat64;
+/// Longer transforms are made of shorter ones.
+constexpr int64_t kLongestDirectTransform = 512;
+
+/// a times b, under any bilinear `multiply`. b has both parts.
+template <class Multiply>
+Complex complex_product(const Complex& a, const Complex& b, const Multiply& multiply) {
+  if (!a.imaginary) return {multiply(a.real, b.real), multiply(a.real, b.imaginary)};
+  return {multiply(a.real, b.real) - multiply(a.imaginary, b.imaginary),
+          multiply(a.real, b.imaginary) + multiply(a.imaginary, b.real)};
+}
+
+Complex operator*(const Complex& a, const Complex& b) {
+  return complex_product(a, b, [](Value x, Value y) { return x * y; });
+}
+
+/// exp(sign * 2 pi i * steps / period)
+Complex turned(Value steps, const Dim& period, int sign) {
+  Graph& graph = steps.graph();
+  const Value angle = cast(mod(steps, dim_value(graph, period)), kWide) * (sign * 2 * std::numbers::pi) /
+                      number_of(graph, period, kWide);
+  return {cos(angle), sin(angle)};
+}
+
+Complex roots_of_unity(Graph& graph, const Dim& rows, const Dim& columns, const Dim& length, int sign) {
+  return turned(positions_along(graph, rows, 0, 2) * iota(graph, columns), length, sign);
+}
+
+Complex first_columns(const Complex& x, const Dim& count) {
+  return x.each_part([&](Value v) { return slice_axis(v, 1, 0, count); });
+}
+
+/// Short factors of the length, or none if it has a long prime one or is not fixed.
+Dims short_factors(const Dim& length) {
+  if (provably_le(length, kLongestDirectTransform)) return {length};
+  if (!length.is_constant()) return {};
+  auto factor = static_cast<int64_t>(std::sqrt(length.value()));
+  while (length.value() % factor != 0) --factor;
+  if (factor == 1) return {};
+  Dims factors = short_factors(factor);
+  const Dims rest = short_factors(length.value() / factor);
+  if (factors.empty() || rest.empty()) return {};
+  factors.insert(factors.end(), rest.begin(), rest.end());
+  return factors;
+}
+
+/// Of each row of a matrix, whose length is the product of `factors`.
+Complex transform_by_factors(const Complex& x, std::span<const Dim> factors, const Dim& bins, int sign) {
+  Graph& graph = x.real.graph();
+  const Dim rows = x.real.dim(0);
+  const Dim length = product(factors);
+  if (factors.size() == 1)
+    return complex_product(x, roots_of_unity(graph, bins, length, length, sign), matmul_transposed);
+
+  // Cooley and Tukey's step: see a row as a matrix, transform its columns, twist, and transform its rows.
+  const Dim& inner = factors.front();
+  const Dim outer = product(factors.subspan(1));
+  const auto swap_axes = [&](const Complex& z, const Dim& first, const Dim& second, const Dims& dims) {
+    return z.each_part([&](Value v) { return reshape(transpose(reshape(v, {rows, first, second}), {0, 2, 1}), dims); });
+  };
+  const auto as_matrices = [&](Value v) { return reshape(v, {rows, inner, outer}); };
+  const Complex columns =
+      transform_by_factors(swap_axes(x, outer, inner, {rows * inner, outer}), factors.subspan(1), outer, sign);
+  const Complex twisted = columns.each_part(as_matrices) * roots_of_unity(graph, inner, outer, length, sign);
+  const Complex spectrum =
+      transform_by_factors(swap_axes(twisted, inner, outer, {rows * outer, inner}), factors.first(1), inner, sign);
+  return first_columns(swap_axes(spectrum, outer, inner, {rows, length}), bins);
+}
+
+/// A number whose cube is over `volume`.
+Dim side_of_cube(Graph& graph, const Dim& volume) {
+  const auto side_for = [](int64_t number) { return static_cast<int64_t>(std::cbrt(number)) + 1; };
+  if (volume.is_constant()) return side_for(volume.value());
+  const Value side = cast(pow(number_of(graph, volume, kWide), 1.0 / 3), DType::kInt64) + 1;
+  return read_dims(side, {1, side_for(2 * kMaxExtent)}, "transform_factor").front();
+}
+
+/// Bluestein's method: a transform of any length is a circular convolution with a chirp, at any length over twice that.
+Complex transform_by_chirp(const Complex& x, const Dim& bins, int sign) {
+  Graph& graph = x.real.graph();
+  const Dim length = x.real.dim(1);
+  const Dims factors(3, side_of_cube(graph, length * 2));
+  const Dim padded = product(factors);
+  const auto chirp = [&](Value position, int direction) { return turned(position * position, length * 2, direction); };
+  const auto spectrum = [&](const Complex& z) { return transform_by_factors(z, factors, padded, -1); };
+
+  const Value position = positions_along(graph, padded, 1, 2);
+  const Complex filter = chirp(min(position, dim_value(graph, padded) - position), -sign);
+  const Complex signal =
+      (x * chirp(iota(graph, length), sign)).each_part([&](Value v) { return resize_axis(v, 1, padded, 0.0); });
+  const Complex convolved = transform_by_factors(spectrum(signal) * spectrum(filter), factors, bins, 1);
+  return (convolved * chirp(iota(graph, bins), sign)).each_part([&](Value v) {
+    return v / number_of(graph, padded, kWide);
+  });
+}
+
+}  // namespace
+
+Complex fourier_transform(const Complex& x, const Dim& bins, int sign) {
+  Dims dims = x.real.dims();
+  const Dim length = std::exchange(dims.back(), bins);
+  const Dim rows = product(std::span(dims).first(dims.size() - 1));
+  const Complex matrix = x.each_part([&](Value v) { return reshape(v, {rows, length}); });
+  const Dims factors = short_factors(length);
+  Complex y =
+      factors.empty() ? transform_by_chirp(matrix, bins, sign) : transform_by_factors(matrix, factors, bins, sign);
+  if (factors.empty() && !x.imaginary) {
+    // The bins that are real must be exactly so, or rounding would decide the sign of their phase.
+    Graph& graph = x.real.graph();
+    y.imaginary = select(equal(mod(iota(graph, bins) * 2, dim_value(graph, length)), 0), 0.0, y.imaginary);
+  }
+  return y.each_part([&](Value v) { return reshape(v, dims); });
+}
+
+}  // namespace camshaft
