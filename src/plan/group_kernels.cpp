@@ -21,6 +21,8 @@ constexpr int kReshapeDepth = 12;
 /// Cheap maps that are worth repeating in several kernels to save a trip through memory.
 constexpr int kMaxRepeatedMaps = 3;
 
+constexpr int kLongestShortRow = 7;
+
 constexpr int kCountless = 1 << 10;
 
 /// How a node that is not stored gets evaluated.
@@ -29,6 +31,7 @@ struct Access {
   Use path{};                  ///< The last use that changed the index. Equal paths mean equal indices.
   bool is_shared = false;      ///< By several kernels, or at several indices.
   bool is_repeated = false;    ///< Each element, several times over.
+  bool crosses_rows = false;   ///< Neighbours in the kernel's loop are not neighbours along its last axis.
   int depth = 0;
   int indices = 1;  ///< At most this many in the one kernel, or kCountless if there are several kernels.
 
@@ -42,6 +45,7 @@ struct Access {
     indices = is_same_path ? std::max(indices, other.indices) : indices + other.indices;
     if (root != other.root || indices > kCountless) indices = kCountless;
     is_repeated |= other.is_repeated;
+    crosses_rows |= other.crosses_rows;
     depth = std::max(depth, other.depth);
   }
 };
@@ -57,6 +61,7 @@ struct Facts {
   int cheap_maps = 0;     ///< To compute it from memory, or above kMaxRepeatedMaps if that is not cheap.
   size_t bytes_read = 0;  ///< For one element, if that is cheap.
   int pack_loads = 0;     ///< For one element, or kCountless if they cannot be vectors or much else is needed.
+  bool holds_gathered_rows = false;
   // For anchors.
   Value output;
   const Node* summary = nullptr;
@@ -107,6 +112,14 @@ bool rereads(const Use& use) {
     case Op::kGather: return typical_count(user.result()) >= 2 * typical_count(user.operand(use.operand));
     default: return false;
   }
+}
+
+bool moves_last_axis(const Node& node) {
+  return node.op() == Op::kTranspose && node.attributes().ints("permutation").back() != node.result().rank() - 1;
+}
+
+bool gathers_rows(const Node& node) {
+  return node.op() == Op::kGather && axis_of(node) + node.operand_count() <= node.operand(0).rank();
 }
 
 class Grouper {
@@ -213,9 +226,7 @@ class Grouper {
   int count_pack_loads(const Node& node) {
     if (!is_fusable(node) || facts(node).epilogue_of != nullptr) return 1;
     if (node.op() == Op::kBroadcast) return 0;
-    const bool gathers_rows =
-        node.op() == Op::kGather && axis_of(node) + node.operand_count() <= node.operand(0).rank();
-    if (gathers_rows) return facts(node.operand(0).node()).pack_loads;
+    if (gathers_rows(node)) return facts(node.operand(0).node()).pack_loads;
     if (node.op() != Op::kReshape && (node.op() != Op::kMap || info_of(function_of(node)).expensive)) return kCountless;
     int loads = 0;
     for (const Value operand : node.operands()) loads += facts(operand.node()).pack_loads;
@@ -229,6 +240,11 @@ class Grouper {
       known.bytes_read = node.result_count() == 0 ? 0 : size_of(node.result().dtype());
       return;
     }
+    const auto holds_rows = [&](Value operand) { return facts(operand.node()).holds_gathered_rows; };
+    known.holds_gathered_rows =
+        gathers_rows(node) ? !provably_le(node.result().dim(-1), kLongestShortRow)
+                           : (node.op() == Op::kMap || (node.op() == Op::kTranspose && !moves_last_axis(node))) &&
+                                 std::ranges::any_of(node.operands(), holds_rows);
     const bool is_cheap_map = node.op() == Op::kMap && !info_of(function_of(node)).expensive;
     known.cheap_maps = is_cheap_map ? 1 : is_reindexing(node.op()) || is_source(node.op()) ? 0 : kMaxRepeatedMaps + 1;
     for (const Value operand : node.operands()) {
@@ -281,6 +297,7 @@ class Grouper {
       const Use use{const_cast<Node*>(&node), operand};
       if (node.op() != Op::kMap && node.op() != Op::kReshape) access.path = use;
       access.is_repeated |= rereads(use);
+      access.crosses_rows |= moves_last_axis(node);
       access.depth += node.op() == Op::kReshape ? kReshapeDepth : 1;
       facts(node.operand(operand).node()).access.merge(access);
     }
@@ -305,6 +322,7 @@ class Grouper {
     if (is_source(node.op()) || node.op() == Op::kBroadcast) return false;
     if (access.depth >= kMaxDepth) return true;
     if (is_reindexing(node.op())) return false;
+    if (access.crosses_rows && known.holds_gathered_rows && rules_.stores_gathered_rows()) return true;
     if (facts(*access.root).weight + node.operand_count() > kMaxKernelWeight) return true;
     const bool is_cheap_to_repeat =
         is_elemental(*access.root) && access.indices * std::max(known.pack_loads, 1) <= rules_.most_repeated_loads();

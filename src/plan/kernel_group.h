@@ -76,6 +76,8 @@ class FusionRules {
   virtual bool takes_summary(const Node& /*anchor*/, const Node& /*summary*/) const { return false; }
   /// How many loads a loop may make for one element, to save storing a value that it needs at several positions.
   virtual int most_repeated_loads() const { return 0; }
+  /// Whether gathered rows are stored before they are read across, where each element would look up its own indices.
+  virtual bool stores_gathered_rows() const { return false; }
   /// Whether the group's kernel can leave these gaps in outputs[0]. Elemental nodes can read across any that it
   /// accepts.
   virtual bool writes_spaced(const KernelGroup& /*group*/, const Spacing& /*spacing*/) const { return false; }

@@ -158,6 +158,15 @@ def test_function_is_accurate_over_all_floats(operator):
     np.testing.assert_allclose(got, want, rtol=4 * limits.eps, atol=absolute + 2 * float(limits.smallest_subnormal))
 
 
+@pytest.mark.parametrize(("width", "kernels"), [(2, 1), (32, 2)])
+def test_long_gathered_rows_are_stored_before_they_are_read_across(width, kernels):
+    nodes = "g = Gather(table, i) y = Transpose<perm=[0,2,1]>(g)"
+    row = case("rows", nodes, table=f"f32[50,{width}]", i=data("i64[3,40]", integers(0, 49)))
+    engine, feeds = build(row, 1), row.feeds({})
+    assert len(engine.profile(feeds, repeats=1)) == kernels
+    np.testing.assert_array_equal(engine.run(feeds)["y"], feeds["table"][feeds["i"]].transpose(0, 2, 1))
+
+
 def test_fused_product_rounds_before_it_is_added():
     x, a, b = np.random.default_rng(0).standard_normal((3, 1000), np.float32)
     np.testing.assert_array_equal(apply("m = Mul(x, a) y = Add(m, b)", x, a=a, b=b), x * a + b)

@@ -117,6 +117,8 @@ class CpuFusionRules final : public FusionRules {
     return op != Op::kSort && op != Op::kNonZero && op != Op::kNms && op != Op::kScatter;
   }
 
+  bool stores_gathered_rows() const override { return true; }
+
   bool writes_spaced(const KernelGroup& group, const Spacing& spacing) const override {
     // A tile program stores through strides, over the axes of the anchor's result or of the output.
     if (!spacing.strides_for(group.outputs.front().dims())) return false;
