@@ -25,6 +25,21 @@ double element_of(const Tensor& tensor, int64_t position) {
   });
 }
 
+Shape long_axes_of(const Tensor& tensor) {
+  Shape extents = tensor.shape();
+  std::erase(extents, 1);
+  return extents;
+}
+
+std::vector<Ints> orders_of(const Shape& axes) {
+  std::vector<Ints> orders;
+  Ints order = first_axes(static_cast<int>(axes.size()));
+  do {
+    orders.push_back(order);
+  } while (axes.size() <= kMaxPermutedRank && std::ranges::next_permutation(order).found);
+  return orders;
+}
+
 }  // namespace
 
 void Counterpart::consider(const Tensor& candidate) {
@@ -32,19 +47,25 @@ void Counterpart::consider(const Tensor& candidate) {
       !is_numeric(actual_.dtype()) || compute_type(candidate.dtype()) != compute_type(actual_.dtype())) {
     return;
   }
-  Shape long_axes = candidate.shape();
-  std::erase(long_axes, 1);
-  const Tensor squeezed = candidate.reshaped(long_axes);
-  Ints order = first_axes(squeezed.rank());
-  do {
-    // A tie on the samples goes to all the elements, and then to the later value: a kernel stores its last.
-    const double distance = sampled_distance(squeezed, order);
-    if (closest_ && (distance > distance_ || (distance == distance_ && !std::ranges::is_sorted(order)))) continue;
-    if (closest_ && distance == distance_ && error() < error_against(squeezed, order)) continue;
-    closest_ = squeezed;
-    order_ = order;
-    distance_ = distance;
-  } while (squeezed.rank() <= kMaxPermutedRank && std::ranges::next_permutation(order).found);
+  const Shape theirs = long_axes_of(candidate);
+  for (const Ints& order : orders_of(theirs)) try_order(candidate.reshaped(theirs), order);
+
+  // The model may have merged axes that the engine keeps apart, as a Flatten does.
+  const Shape ours = long_axes_of(actual_);
+  if (std::ranges::is_permutation(ours, theirs)) return;
+  for (const Ints& order : orders_of(ours)) {
+    if (!std::ranges::is_sorted(order)) try_order(candidate.reshaped(permute(ours, inverse_permutation(order))), order);
+  }
+}
+
+void Counterpart::try_order(const Tensor& candidate, const Ints& order) {
+  // A tie on the samples goes to all the elements, and then to the later value: a kernel stores its last.
+  const double distance = sampled_distance(candidate, order);
+  if (closest_ && (distance > distance_ || (distance == distance_ && !std::ranges::is_sorted(order)))) return;
+  if (closest_ && distance == distance_ && error() < error_against(candidate, order)) return;
+  closest_ = candidate;
+  order_ = order;
+  distance_ = distance;
 }
 
 double Counterpart::sampled_distance(const Tensor& candidate, const Ints& order) const {

@@ -22,6 +22,7 @@ class Counterpart {
   std::optional<Tensor> in_order_of_closest() const;
 
  private:
+  void try_order(const Tensor& candidate, const Ints& order);
   double sampled_distance(const Tensor& candidate, const Ints& order) const;
   double error_against(const Tensor& candidate, const Ints& order) const;
 
