@@ -3,6 +3,7 @@
 import functools
 import os
 
+import numpy as np
 import pytest
 
 # onnxruntime would otherwise report its use to its makers.
@@ -30,6 +31,13 @@ def pytest_runtest_setup(item):
 def device(request):
     """Runs the test once on each kind of device."""
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def repeatable_draws(request):
+    """What a test draws from its module's RANDOM must not depend on which tests ran before it."""
+    if isinstance(random := getattr(request.module, "RANDOM", None), np.random.Generator):
+        random.bit_generator.state = np.random.default_rng(1).bit_generator.state  # Modules begin with 0.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 
 import camshaft
-from quantizable_models import NETWORK, chain, error_of, integer_layers, named, samples_for, weights
+from quantizable_models import NETWORK, RANDOM, chain, error_of, integer_layers, named, samples_for, weights
 from small_models import identity, parse
 
 
@@ -154,8 +154,9 @@ def test_weights_alone(kind, share, bounds, device, tmp_path):
 def test_verify_passes_a_right_engine_and_fails_a_wrong_one(precision, device, tmp_path):
     path = tmp_path / "out.onnx"
     camshaft.quantize(NETWORK, path, sample_inputs=samples_for(NETWORK), device="cpu")
-    for seed in (31, 38, 53):  # Each has a near tie after the Flatten, which the engine holds in another order.
-        inputs = {"x": np.random.default_rng(seed).standard_normal((300, 16, 8, 8), np.float32)}
+    # The last three have a near tie after the Flatten, whose numbers the engine holds in another order.
+    for random in (RANDOM, *map(np.random.default_rng, (31, 38, 53))):
+        inputs = {"x": random.standard_normal((300, 16, 8, 8), np.float32)}
         assert camshaft.verify(path, inputs=inputs, device=device, precision=precision)
 
     wrong = onnx.load(path)
