@@ -35,7 +35,7 @@ Results split_strings(const Attributes& attributes, Operands operands);
 
 /// (x, keys[n]) -> the int64 position of the last key that equals each element, or n. NaN equals NaN.
 Results find_keys(const Attributes& attributes, Operands operands);
-/// (x, what key_index() gives): the same, by binary search.
+/// (x, what key_index() gives): the same, without sorting the keys in each run.
 Results search_keys(const Attributes& attributes, Operands operands);
 /// The keys in a form that is sorted, and the position of each.
 Results key_index(const Tensor& keys);

@@ -4,7 +4,6 @@
 #include <limits>
 #include <map>
 #include <numeric>
-#include <unordered_map>
 
 #include "base/check.h"
 #include "base/dtypes.h"
@@ -12,18 +11,6 @@
 
 namespace camshaft::calls {
 namespace {
-
-template <class Key>
-Ints last_positions(std::span<const Key> wanted, std::span<const Key> keys) {
-  std::unordered_map<Key, int64_t> table;
-  for (int64_t i = 0; i < std::ssize(keys); ++i) table[keys[i]] = i;
-  Ints positions;
-  for (const Key& key : wanted) {
-    const auto found = table.find(key);
-    positions.push_back(found == table.end() ? std::ssize(keys) : found->second);
-  }
-  return positions;
-}
 
 /// Integers that are equal where the numbers are, or are both NaN.
 Ints identities_of(const Tensor& numbers) {
@@ -33,12 +20,6 @@ Ints identities_of(const Tensor& numbers) {
     identities.push_back(std::isnan(number) ? -1 : number == 0 ? 0 : std::bit_cast<int64_t>(number));
   }
   return identities;
-}
-
-Ints positions_among(const Tensor& x, const Tensor& keys) {
-  check(x.dtype() == keys.dtype(), "keys have the type of what is looked up");
-  if (x.dtype() != DType::kString) return last_positions<int64_t>(identities_of(x), identities_of(keys));
-  return last_positions<std::string>(x.elements<std::string>(), keys.elements<std::string>());
 }
 
 template <class Key>
@@ -59,6 +40,12 @@ Ints search(std::span<const Key> wanted, std::span<const Key> sorted, std::span<
     found.push_back(after > 0 && sorted[after - 1] == key ? positions[after - 1] : std::ssize(sorted));
   }
   return found;
+}
+
+Ints positions_in_index(const Tensor& x, const Tensor& sorted, const Tensor& positions) {
+  const std::span<const int64_t> places = positions.elements<int64_t>();
+  if (x.dtype() != DType::kString) return search<int64_t>(identities_of(x), sorted.elements<int64_t>(), places);
+  return search<std::string>(x.elements<std::string>(), sorted.elements<std::string>(), places);
 }
 
 /// The column of each n-gram in the pool, whose n-grams of length i + 1 begin at starts[i].
@@ -100,7 +87,9 @@ void count_in_row(const Attributes& attributes, const std::map<Ints, int64_t>& t
 
 Results find_keys(const Attributes& /*attributes*/, Operands operands) {
   expect_operands(operands, 2);
-  return {tensor_of_ints(DType::kInt64, operands[0].shape(), positions_among(operands[0], operands[1]))};
+  check(operands[0].dtype() == operands[1].dtype(), "keys have the type of what is looked up");
+  const Results index = key_index(operands[1]);
+  return {tensor_of_ints(DType::kInt64, operands[0].shape(), positions_in_index(operands[0], index[0], index[1]))};
 }
 
 Results key_index(const Tensor& keys) {
@@ -117,10 +106,7 @@ Results search_keys(const Attributes& /*attributes*/, Operands operands) {
   check(sorted.dtype() == (is_text ? DType::kString : DType::kInt64) && operands[2].dtype() == DType::kInt64 &&
             sorted.shape() == operands[2].shape(),
         "sorted keys come with their positions");
-  const std::span<const int64_t> positions = operands[2].elements<int64_t>();
-  const Ints found = is_text ? search<std::string>(x.elements<std::string>(), sorted.elements<std::string>(), positions)
-                             : search<int64_t>(identities_of(x), sorted.elements<int64_t>(), positions);
-  return {tensor_of_ints(DType::kInt64, x.shape(), found)};
+  return {tensor_of_ints(DType::kInt64, x.shape(), positions_in_index(x, sorted, operands[2]))};
 }
 
 Results count_ngrams(const Attributes& attributes, Operands operands) {
@@ -128,8 +114,11 @@ Results count_ngrams(const Attributes& attributes, Operands operands) {
   const Ints& columns = attributes.ints("columns");
   check(operands[0].rank() == 2 && !columns.empty() && std::ranges::min(columns) >= 0, "n-grams have rows and columns");
   // Positions in the pool stand for the tokens, whether those are strings or numbers.
-  const auto table = columns_by_ngram(positions_among(operands[1], operands[1]), attributes.ints("starts"), columns);
-  const Ints tokens = positions_among(operands[0], operands[1]);
+  check(operands[0].dtype() == operands[1].dtype(), "keys have the type of what is looked up");
+  const Results index = key_index(operands[1]);
+  const auto table =
+      columns_by_ngram(positions_in_index(operands[1], index[0], index[1]), attributes.ints("starts"), columns);
+  const Ints tokens = positions_in_index(operands[0], index[0], index[1]);
   const int64_t length = operands[0].shape()[1];
   const int64_t width = std::ranges::max(columns) + 1;
   const Tensor counts = zero_tensor(DType::kFloat32, {operands[0].shape()[0], width});

@@ -5,6 +5,7 @@
 
 #include "ir/builder.h"
 #include "ir/quantization.h"
+#include "passes/rearrange.h"
 #include "plan/backend.h"
 #include "plan/coordinates.h"
 #include "plan/kernel_group.h"
@@ -20,7 +21,7 @@ constexpr int kMaxDepth = 96;
 constexpr int kReshapeDepth = 12;
 /// Cheap maps that are worth repeating in several kernels to save a trip through memory.
 constexpr int kMaxRepeatedMaps = 3;
-
+/// Storing gathered rows no longer than this would save few lookups of their indices.
 constexpr int kLongestShortRow = 7;
 
 constexpr int kCountless = 1 << 10;
@@ -115,7 +116,7 @@ bool rereads(const Use& use) {
 }
 
 bool moves_last_axis(const Node& node) {
-  return node.op() == Op::kTranspose && node.attributes().ints("permutation").back() != node.result().rank() - 1;
+  return node.op() == Op::kTranspose && permutation_of(node.result()).back() != node.result().rank() - 1;
 }
 
 bool gathers_rows(const Node& node) {
@@ -233,6 +234,13 @@ class Grouper {
     return std::min(loads, kCountless);
   }
 
+  bool holds_gathered_rows(const Node& node) {
+    if (gathers_rows(node)) return !provably_le(node.result().dim(-1), kLongestShortRow);
+    const bool keeps_rows = node.op() == Op::kMap || (node.op() == Op::kTranspose && !moves_last_axis(node));
+    return keeps_rows &&
+           std::ranges::any_of(node.operands(), [&](Value x) { return facts(x.node()).holds_gathered_rows; });
+  }
+
   void estimate_cost(const Node& node) {
     Facts& known = facts(node);
     known.pack_loads = count_pack_loads(node);
@@ -240,11 +248,7 @@ class Grouper {
       known.bytes_read = node.result_count() == 0 ? 0 : size_of(node.result().dtype());
       return;
     }
-    const auto holds_rows = [&](Value operand) { return facts(operand.node()).holds_gathered_rows; };
-    known.holds_gathered_rows =
-        gathers_rows(node) ? !provably_le(node.result().dim(-1), kLongestShortRow)
-                           : (node.op() == Op::kMap || (node.op() == Op::kTranspose && !moves_last_axis(node))) &&
-                                 std::ranges::any_of(node.operands(), holds_rows);
+    known.holds_gathered_rows = holds_gathered_rows(node);
     const bool is_cheap_map = node.op() == Op::kMap && !info_of(function_of(node)).expensive;
     known.cheap_maps = is_cheap_map ? 1 : is_reindexing(node.op()) || is_source(node.op()) ? 0 : kMaxRepeatedMaps + 1;
     for (const Value operand : node.operands()) {

@@ -10,10 +10,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from text_models import assert_same, parse, random_inputs, run_onnxruntime
+from text_models import assert_same, parse, random_inputs, run_interpreter, run_onnxruntime
 
 import camshaft
-from camshaft import _core
 
 CASES = sorted(Path(__file__).parents[1].glob("cases/*/model.onnx"))
 
@@ -123,11 +122,6 @@ def test_nothing_is_written_if_the_results_differ(external_data, tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.onnx", "earlier")]
 
 
-def run_interpreter(model, inputs):
-    """For TensorRT's operators, which onnxruntime lacks."""
-    return list(_core.interpret(model.SerializeToString(), inputs).values())
-
-
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.parent.name)
 def test_acceptance_case_keeps_its_results(path, tmp_path):
     data = sorted(path.parent.glob("test_data_set_*"))
@@ -140,6 +134,7 @@ def test_acceptance_case_keeps_its_results(path, tmp_path):
     original = onnx.load(path)
     if path.parent.name == "batchnorm_spatial0_channel_statistics":  # onnxruntime takes it only as what it means.
         next(attribute for attribute in original.graph.node[1].attribute if attribute.name == "spatial").i = 1
+    # onnxruntime lacks TensorRT's operators.
     run = run_interpreter if any(node.domain == "trt" for node in original.graph.node) else run_onnxruntime
     for inputs in runs:
         assert_same(run(onnx.load(tmp_path / "out.onnx"), inputs), run(original, inputs))

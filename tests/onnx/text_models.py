@@ -51,6 +51,10 @@ def run_onnxruntime(model, inputs):
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
 
 
+def run_interpreter(model, inputs):
+    return list(_core.interpret(model, inputs).values())
+
+
 def assert_matches_onnxruntime(model, device, *runs):
     """Each run names extents, and may give inputs too. One saved engine serves them all, as does the interpreter."""
     _core.verify(model, optimize=False)
@@ -58,5 +62,5 @@ def assert_matches_onnxruntime(model, device, *runs):
     for run in runs or [{}]:
         inputs = random_inputs(model, run, run)
         want = run_onnxruntime(model, inputs)
-        assert_same(list(_core.interpret(model, inputs).values()), want)
+        assert_same(run_interpreter(model, inputs), want)
         assert_same(list(engine.run(inputs).values()), want)

@@ -65,9 +65,7 @@ class Scatter final : public Tactic {
       const int64_t extent = shape_[axis_ + axis];
       const auto* const given = indices_[axis].get<int64_t>(frame);
       for (int64_t i = 0; i < update_count_; ++i) {
-        const bool is_valid = given[i] >= -extent && given[i] < extent;
-        if (!is_valid) frame.faults->report(anchor_, given[i], extent);
-        positions[i] = positions[i] * extent + (!is_valid ? 0 : given[i] < 0 ? given[i] + extent : given[i]);
+        positions[i] = positions[i] * extent + frame.faults->wrap(anchor_, given[i], extent).value_or(0);
       }
     }
     return positions;
