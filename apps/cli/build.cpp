@@ -60,7 +60,7 @@ class Build : public Command {
     const ModelSource model{.path = source_.path(), .outputs = source_.build_options().outputs};
     const Calibration samples = samples_.calibration(model);
     if (samples.sample_count == 0) return source_.build();
-    if (source_.build_options().precision != Precision::kInt8) {
+    if (!is_quantized(source_.build_options().precision)) {
       keep_what_samples_need(model, samples);
       return source_.build();
     }

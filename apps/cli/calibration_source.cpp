@@ -18,7 +18,8 @@ void CalibrationSource::declare(Options& options) {
       options.end(),
       {{"--samples", &folder_, "FOLDER", "Sample inputs: in it, each .npz or .npy file or folder of inputs is one"},
        {"--max-error", &max_error_, "X", "With sample inputs, the relative L2 error that the precision may cause"},
-       {"--ranges", &ranges_, "best|minmax|percentile|entropy", "How int8 chooses the range of each activation"}});
+       {"--ranges", &ranges_, "best|minmax|percentile|entropy",
+        "How int8 and fp8 choose the range of each activation"}});
 }
 
 std::vector<std::string> CalibrationSource::list_samples() const {

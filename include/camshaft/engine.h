@@ -58,6 +58,7 @@ class Engine {
  private:
   friend class Context;
   friend PlannedEngine& planned_of(const Engine& engine) { return *engine.planned_; }
+  friend Engine engine_of(std::shared_ptr<PlannedEngine> planned);
   explicit Engine(std::shared_ptr<PlannedEngine> planned) : planned_(std::move(planned)) {}
 
   std::shared_ptr<PlannedEngine> planned_;

@@ -20,9 +20,13 @@ enum class Precision : uint8_t {
   kBf16,  ///< The same, with bfloat16.
   /// As kFp16 around the layers that are quantized, of which the model must have some. quantize.h adds them.
   kInt8,
+  kFp8,  ///< The same, with float8_e4m3fn.
 };
 
-/// "fp32", "tf32", "fp16", "bf16" or "int8".
+/// int8 or fp8.
+inline bool is_quantized(Precision precision) { return precision == Precision::kInt8 || precision == Precision::kFp8; }
+
+/// "fp32", "tf32", "fp16", "bf16", "int8" or "fp8".
 std::string_view name_of(Precision precision);
 /// Fails with the valid names.
 Precision parse_precision(std::string_view name);
@@ -32,9 +36,10 @@ enum class WeightFormat : uint8_t {
   kFloat,  ///< As the precision has it.
   kInt8,   ///< With a scale for each output channel.
   kInt4,   ///< With a scale and a zero point for each 32 weights.
+  kFp8,    ///< float8_e4m3fn, with a scale for each output channel.
 };
 
-/// "float", "int8" or "int4".
+/// "float", "int8", "int4" or "fp8".
 std::string_view name_of(WeightFormat format);
 /// Fails with the valid names.
 WeightFormat parse_weight_format(std::string_view name);

@@ -24,7 +24,7 @@ std::string_view name_of(RangeMethod method);
 /// Fails with the valid names.
 RangeMethod parse_range_method(std::string_view name);
 
-/// What Precision::kInt8 needs.
+/// What Precision::kInt8 and kFp8 need.
 struct Calibration {
   size_t sample_count = 0;
   /// Gives one set of inputs, on the host. Each is asked for several times, and only one is held at a time.
@@ -53,8 +53,8 @@ struct QuantizationReport {
 };
 
 /// Writes a model with QuantizeLinear and DequantizeLinear nodes. Of `build`, it reads `precision`, `weights`,
-/// `keep_fp32` and `outputs`: either the precision is kInt8, or the weights have a format. The samples run where
-/// `runtime` says.
+/// `keep_fp32` and `outputs`: either the precision is kInt8 or kFp8, or the weights have a format. The samples run
+/// where `runtime` says.
 QuantizationReport quantize_model(const std::string& onnx_path, const std::string& output_path,
                                   const BuildOptions& build, const Calibration& calibration = {},
                                   const RuntimeOptions& runtime = {});
@@ -63,7 +63,7 @@ struct CalibratedEngine {
   Engine engine;
   QuantizationReport report;
 };
-/// Builds a float model in Precision::kInt8. Layers for which the device has no 8-bit kernel stay in floats.
+/// Builds a float model in Precision::kInt8 or kFp8. Layers for which the device has no 8-bit kernel stay in floats.
 CalibratedEngine build_calibrated(const std::string& onnx_path, const BuildOptions& build,
                                   const Calibration& calibration, const RuntimeOptions& runtime = {});
 

@@ -16,7 +16,7 @@ Inputs = Mapping[str, Any] | Sequence[Any]
 ShapeHint = Mapping[str, Sequence[int] | str]
 Progress = Callable[[str, int, int], object]
 Samples = Mapping[str, Any] | Iterable[Mapping[str, Any]] | Path
-Weights = Literal["int8", "int4"]
+Weights = Literal["int8", "int4", "fp8"]
 RangeMethod = Literal["best", "minmax", "percentile", "entropy"]
 
 
@@ -42,7 +42,7 @@ class Engine:
         self.kept_in_fp32: dict[str, str] = {}
         """After a build from sample inputs: the nodes that it kept in fp32, each with the reason."""
         self.quantization: Quantization | None = None
-        """After an int8 build from sample inputs: which layers it quantized, and why not the others."""
+        """After an int8 or fp8 build from sample inputs: which layers it quantized, and why not the others."""
 
     def __repr__(self) -> str:
         inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
@@ -97,7 +97,7 @@ def build(
     model: Path | Bytes | ModelProto,
     *,
     device: str = "auto",
-    precision: Literal["fp32", "tf32", "fp16", "bf16", "int8"] = "fp32",
+    precision: Literal["fp32", "tf32", "fp16", "bf16", "int8", "fp8"] = "fp32",
     weights: Weights | None = None,
     outputs: str | Sequence[str] | None = None,
     shapes: ShapeHint | Sequence[ShapeHint] | None = None,
@@ -127,10 +127,10 @@ def build(
         shapes: Input shapes to tune for, by name, as (1, 3, 8) or "1x3x8", or a list of such sets. Others still run.
         keep_fp32: Nodes that stay in fp32 whatever the precision: names, operators, or patterns with `*`.
         sample_inputs: NumPy arrays by name, a list of such sets, or a folder with a .npz or .npy file for each. They
-            calibrate int8, and in fp16 or bf16 the nodes that they show to need fp32 keep it.
-        max_error: The relative L2 error allowed on the samples. By default 0.1 for int8, or else verify()'s tolerance.
-        ranges: How int8 chooses the range of each activation. "best" tries the three others.
-        calibration_cache: Ranges for int8 in place of samples: an earlier `quantization.cache`, or TensorRT's file.
+            calibrate int8 and fp8, and in fp16 or bf16 the nodes that they show to need fp32 keep it.
+        max_error: The relative L2 error allowed on the samples. By default 0.1 in 8 bits, or else verify()'s tolerance.
+        ranges: How calibration chooses the range of each activation. "best" tries the three others.
+        calibration_cache: Ranges in place of samples: an earlier `quantization.cache`, or TensorRT's file.
         check_overflow: Whether an fp16 build without samples is briefly tried on generated inputs, to warn of overflow.
         threads: The most that a run on the CPU uses. By default, one for each processor.
         effort: 0 takes the likeliest tactic for each kernel, untimed. 1 to 3 time more and more candidates.
@@ -149,11 +149,12 @@ def build(
     path, serialized, folder = source = _source(model, data_folder)
     _core.keep_in_fp32(options, _patterns(keep_fp32))
     kept = {}
-    if calibration_cache and precision != "int8":
-        raise Error(f'a calibration cache is for precision="int8", not "{precision}"')
+    is_quantized = precision in ("int8", "fp8")
+    if calibration_cache and not is_quantized:
+        raise Error(f'a calibration cache is for precision="int8" or "fp8", not "{precision}"')
     if sample_inputs is not None or max_error is not None or calibration_cache:
         calibration = _samples(sample_inputs), ranges, max_error or 0, bytes(calibration_cache)
-        if precision == "int8":
+        if is_quantized:
             core, report = _core.build_calibrated(source, options, runtime, calibration)
             calibrated = Engine(core)
             calibrated.quantization = Quantization(*report)

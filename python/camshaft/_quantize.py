@@ -25,7 +25,7 @@ def quantize(
     model: Path | Bytes | ModelProto,
     output: Path,
     *,
-    precision: Literal["int8"] | None = None,
+    precision: Literal["int8", "fp8"] | None = None,
     weights: Weights | None = None,
     sample_inputs: Samples | None = None,
     max_error: float | None = None,
@@ -40,7 +40,7 @@ def quantize(
 ) -> Quantization:
     """Writes the model with QuantizeLinear and DequantizeLinear nodes. The options are those of build().
 
-    Without `weights`, the precision is int8, which needs a cache or `sample_inputs`. Those run on `device`.
+    Without `weights`, the precision is int8 or fp8, which need a cache or `sample_inputs`. Those run on `device`.
     """
     options = _core.BuildOptions(precision or ("fp32" if weights else "int8"), [], 0, 0)
     options.choose_weights(weights or "float")

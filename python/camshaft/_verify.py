@@ -64,7 +64,7 @@ def verify(
     reduce: Path | None = None,
     reduce_limit_seconds: float = 120,
     device: str = "auto",
-    precision: Literal["fp32", "tf32", "fp16", "bf16", "int8"] = "fp32",
+    precision: Literal["fp32", "tf32", "fp16", "bf16", "int8", "fp8"] = "fp32",
     outputs: str | Sequence[str] | None = None,
     threads: int | None = None,
     data_folder: Path | None = None,

@@ -16,7 +16,7 @@ bool is_half(DType dtype);
 /// Integers of 8 to 64 bits.
 bool is_integer(DType dtype);
 bool is_signed_integer(DType dtype);
-/// The float8, float4, int4 and int2 families. Primitives only move and bitcast their bytes.
+/// The float8, float4, int4 and int2 families. Primitives only move and bitcast their bytes, but see Float8.
 bool is_opaque(DType dtype);
 /// Bits that carry the value: 4 for int4.
 int bit_width(DType dtype);
@@ -61,6 +61,32 @@ struct BFloat16 {
   }
   explicit operator float() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 };
+
+/// float8_e4m3fn, the one opaque float that quantized layers compute with. Conversions round to nearest, ties to even,
+/// and saturate.
+struct Float8 {
+  static constexpr float kLargest = 448;
+  uint8_t bits = 0;
+
+  Float8() = default;
+  explicit Float8(float value) {
+    const uint32_t sign = std::bit_cast<uint32_t>(value) >> 24 & 0x80;
+    const uint32_t magnitude = std::bit_cast<uint32_t>(value) & 0x7fffffff;
+    const uint32_t subnormal = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + 0x1p14F) - 0x46800000;
+    const uint32_t normal = (magnitude - 0x3c000000 + 0x7ffff + (magnitude >> 20 & 1)) >> 20;
+    const uint32_t beyond = magnitude > 0x7f800000 ? 0x7f : 0x7e;
+    bits = static_cast<uint8_t>(sign | (magnitude >= 0x43e00000  ? beyond
+                                        : magnitude < 0x3c800000 ? subnormal
+                                                                 : normal));
+  }
+  explicit operator float() const {
+    const uint32_t magnitude = bits & 0x7fU;
+    const uint32_t subnormal = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-9F);
+    const uint32_t normal = magnitude == 0x7f ? 0x7fc00000 : (magnitude << 20) + 0x3c000000;
+    return std::bit_cast<float>((bits & 0x80U) << 24 | (magnitude < 8 ? subnormal : normal));
+  }
+};
+inline constexpr DType kFloat8 = DType::kFloat8E4M3FN;
 
 /// The C++ counterpart of compute_type().
 template <class T>

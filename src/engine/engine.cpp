@@ -1,5 +1,6 @@
 #include <camshaft/engine.h>
 #include <camshaft/system.h>
+#include <fmt/format.h>
 
 #include <cstring>
 
@@ -7,6 +8,7 @@
 #include "base/mappings.h"
 #include "base/work.h"
 #include "engine/backends.h"
+#include "engine/build_from_syntax.h"
 #include "engine/detach_weights.h"
 #include "engine/engine_file.h"
 #include "engine/overflow_check.h"
@@ -14,6 +16,7 @@
 #include "engine/planned_engine.h"
 #include "engine/ports.h"
 #include "onnx/import.h"
+#include "onnx/model_importer.h"
 #include "passes/absorb_quantization.h"
 #include "passes/node_patterns.h"
 
@@ -55,8 +58,8 @@ std::shared_ptr<PlannedEngine> build_engine(const std::function<Model()>& import
   run_stage(runtime, "importing", [&] { model = import(); });
   run_stage(runtime, "optimizing", [&] {
     if (!model.deferred) require_matches(*model.graph, build.keep_fp32);
-    if (build.precision == Precision::kInt8 && !model.deferred && !is_quantized(*model.graph)) {
-      throw Error("int8 needs sample inputs, since the model is not quantized yet",
+    if (is_quantized(build.precision) && !model.deferred && !is_quantized(*model.graph)) {
+      throw Error(fmt::format("{} needs sample inputs, since the model is not quantized yet", name_of(build.precision)),
                   "give some dozens of inputs like those that the engine will see (--samples, sample_inputs or "
                   "build_calibrated), or quantize the weights alone");
     }
@@ -98,6 +101,8 @@ std::optional<Shape> known_shape(const Port& output, const Bindings& bindings) {
 
 }  // namespace
 
+Engine engine_of(std::shared_ptr<PlannedEngine> planned) { return Engine(std::move(planned)); }
+
 Engine Engine::build(const std::string& onnx_path, const BuildOptions& build, const RuntimeOptions& runtime) {
   const auto import = [&] {
     if (is_engine_file(onnx_path)) {
@@ -112,6 +117,11 @@ Engine Engine::build_from_bytes(std::string_view onnx, const BuildOptions& build
                                 const std::string& data_folder) {
   const auto import = [&] { return import_onnx_bytes(onnx, data_folder, build.outputs); };
   return checked(Engine(build_engine(import, build, runtime)), runtime);
+}
+
+Engine build_from_syntax(ModelSyntax model, const BuildOptions& build, const RuntimeOptions& runtime) {
+  const auto import = [&] { return import_model(std::move(model)); };
+  return checked(engine_of(build_engine(import, build, runtime)), runtime);
 }
 
 Engine Engine::load(const std::string& path, const RuntimeOptions& runtime) {

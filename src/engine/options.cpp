@@ -7,8 +7,8 @@
 namespace camshaft {
 namespace {
 
-constexpr std::array<std::string_view, 5> kPrecisionNames = {"fp32", "tf32", "fp16", "bf16", "int8"};
-constexpr std::array<std::string_view, 3> kWeightFormatNames = {"float", "int8", "int4"};
+constexpr std::array<std::string_view, 6> kPrecisionNames = {"fp32", "tf32", "fp16", "bf16", "int8", "fp8"};
+constexpr std::array<std::string_view, 4> kWeightFormatNames = {"float", "int8", "int4", "fp8"};
 
 }  // namespace
 

@@ -15,6 +15,7 @@ constexpr int kMaxEffort = 3;
 DType storage_type(Precision precision) {
   switch (precision) {
     case Precision::kInt8:
+    case Precision::kFp8:
     case Precision::kFp16: return DType::kFloat16;
     case Precision::kBf16: return DType::kBFloat16;
     default: return DType::kFloat32;

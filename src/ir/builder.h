@@ -50,11 +50,13 @@ struct Operand {
   std::variant<Value, double, int64_t> held;
 };
 
-/// The result is stored as the Values are, or as float32 if they differ. Not for kIdentity, kCast or kBitcast.
+/// The result is stored as the Values are, or as float32 if they differ. Not for the conversions below.
 Value map(ScalarFunction function, const std::vector<Operand>& operands);
 /// Between bool, integer and float types.
 Value cast(Value x, DType dtype);
 Value bitcast(Value x, DType dtype);
+Value saturate(Value x, DType dtype);
+Value decode_float8(Value x);
 /// `x` stored as another of float16, bfloat16 and float32, where a fused kernel may skip the rounding.
 Value stored_as(Value x, DType dtype);
 

@@ -95,6 +95,16 @@ Value expand_attention(const Node& node, const Values& operands) {
   return transpose(wide_product(stored_as(weights, values.dtype()), values), {0, 2, 1, 3});
 }
 
+Value expand_mask_spans(Value bias) {
+  const Value key = cast(iota(bias.graph(), bias.dim(3)), DType::kInt32);
+  const Value keys = cast(dim_value(bias.graph(), bias.dim(3)), DType::kInt32);
+  const Value is_closed = less(bias, reduce(widened(bias), {3}, Combiner::kMax) - kMaskDepth);
+  const Value first = min(reduce(select(is_closed, keys, key), {3}, Combiner::kMin), keys);
+  const Value end = max(reduce(select(is_closed, 0, key + 1), {3}, Combiner::kMax), 0);
+  const Value zeros = reduce(cast(equal(bias, 0.0) & ~is_closed, DType::kInt32), {3}, Combiner::kSum);
+  return concat({first, end, cast(equal(zeros, end - first), DType::kInt32)}, 3);
+}
+
 Value expand_sample(const Values& operands) {
   const auto as_row = [](Value x) { return reshape(x, {x.dim(0), x.dim(1), 1, x.dim(2), 1}); };
   const auto as_column = [](Value x) { return reshape(x, {x.dim(0), 1, x.dim(1), 1, x.dim(2)}); };
@@ -113,6 +123,7 @@ Values expand(const Node& node, const Values& operands) {
     case Op::kGroupNorm: return {expand_group_norm(node, operands[0])};
     case Op::kMoments: return expand_moments(node, operands[0]);
     case Op::kAttention: return {expand_attention(node, operands)};
+    case Op::kMaskSpans: return {expand_mask_spans(operands[0])};
     case Op::kSample: return {expand_sample(operands)};
     default: return {expand_quantized(node, operands)};
   }
@@ -181,6 +192,10 @@ Value attention(Value q, Value k, Value v, const AttentionOptions& options) {
   return add_value(Op::kAttention, std::move(operands),
                    {{"scale", options.scale}, {"zero_masked_rows", int64_t{options.zero_masked_rows}}},
                    {q.dtype(), {q.dim(0), q.dim(1), q.dim(2), v.dim(3)}});
+}
+
+Value mask_spans(Value bias) {
+  return add_value(Op::kMaskSpans, {bias}, {}, {DType::kInt32, {bias.dim(0), bias.dim(1), bias.dim(2), 3}});
 }
 
 Value sample(Value x, Value images, const WeightedIndices& rows, const WeightedIndices& columns) {

@@ -28,6 +28,10 @@ struct AttentionOptions {
 /// Operands and result are [batch, sequence, heads, head size].
 Value attention(Value q, Value k, Value v, const AttentionOptions& options);
 
+/// Models close a key with a bias of -10,000 or less, and count on no score making up for that.
+inline constexpr double kMaskDepth = 9000;
+Value mask_spans(Value bias);
+
 /// Indices along one axis of an image, and their weights.
 struct WeightedIndices {
   Value indices;

@@ -9,14 +9,49 @@ namespace camshaft {
 namespace {
 
 /// In the order of Op.
-constexpr std::string_view kNames[] = {
-    "parameter",         "return",       "constant",       "iota",        "dim_value", "random_key", "map",
-    "reshape",           "transpose",    "broadcast",      "slice",       "pad",       "concat",     "gather",
-    "scatter",           "reduce",       "prefix",         "sort",        "matmul",    "conv",       "pool",
-    "nonzero",           "nms",          "read_dim",       "if",          "loop",      "call",       "softmax",
-    "normalize",         "group_norm",   "moments",        "attention",   "sample",    "quantize",   "dequantize",
-    "dequantize_blocks", "block_matmul", "integer_matmul", "integer_conv"};
-static_assert(std::size(kNames) == static_cast<size_t>(Op::kIntegerConv) + 1);
+constexpr std::string_view kNames[] = {"parameter",
+                                       "return",
+                                       "constant",
+                                       "iota",
+                                       "dim_value",
+                                       "random_key",
+                                       "map",
+                                       "reshape",
+                                       "transpose",
+                                       "broadcast",
+                                       "slice",
+                                       "pad",
+                                       "concat",
+                                       "gather",
+                                       "scatter",
+                                       "reduce",
+                                       "prefix",
+                                       "sort",
+                                       "matmul",
+                                       "conv",
+                                       "pool",
+                                       "nonzero",
+                                       "nms",
+                                       "read_dim",
+                                       "if",
+                                       "loop",
+                                       "call",
+                                       "softmax",
+                                       "normalize",
+                                       "group_norm",
+                                       "moments",
+                                       "attention",
+                                       "mask_spans",
+                                       "sample",
+                                       "quantize",
+                                       "dequantize",
+                                       "dequantize_blocks",
+                                       "block_matmul",
+                                       "integer_matmul",
+                                       "integer_conv",
+                                       "float8_matmul",
+                                       "float8_conv"};
+static_assert(std::size(kNames) == static_cast<size_t>(Op::kFloat8Conv) + 1);
 
 }  // namespace
 

@@ -78,24 +78,30 @@ enum class Op : uint8_t {
   kMoments,    ///< (x) {axes, epsilon} -> (mean, 1 / sqrt(variance + epsilon)), in x's compute type, axes kept.
   /// (q[b, s, h, d], k[b, t, g, d], v[b, t, g, e], optional bias[b, h, s, t]) {scale, zero_masked_rows} -> [b, s, h,
   /// e]: softmax(scale * q k + bias) v, where head i uses group i / (h / g). A row whose scores are all -infinity gives
-  /// zeros if `zero_masked_rows`, and NaN otherwise.
+  /// zeros if `zero_masked_rows`, and NaN otherwise. A back end may add the bias's mask_spans, and skip other keys.
   kAttention,
+  /// (bias[b, h, s, t]) -> int32[b, h, s, 3]: for each row, the first open key, one past the last, and whether the bias
+  /// is zero between them. A key is open unless its bias lies more than kMaskDepth below the row's largest.
+  kMaskSpans,
   /// (x[m, h, w, c], images[n], rows[n, p, s], their weights, columns[n, q, t], their weights) -> [n, p, q, c]: the sum
   /// of x[image, row, column] times both weights, over s and t. The indices are int64, and count as a gather's do. A
   /// pixel with a weight of zero takes no part, even if it is not finite.
   kSample,
 
-  // Composites of quantized models. A level is an int8 or uint8, and its zero point has its type.
-  kQuantize,    ///< (x, scale, zero point), of one shape: round(x / scale) + zero point, saturated.
+  // Composites of quantized models. A level is an int8, uint8 or Float8, and its zero point has its type. A Float8's
+  // counts as zero.
+  kQuantize,    ///< (x, scale, zero point), of one shape: x / scale, rounded to a level, + zero point, saturated.
   kDequantize,  ///< (levels, scale, zero point), of one shape: (levels - zero point) * scale.
   /// (codes[n, blocks, bytes], scales[n, blocks], optional zero points[n, bytes]) {bits} -> [n, k]: the first k numbers
-  /// of each row. Codes and zero points have 2, 4 or 8 bits, packed low bits first, and only 8 bits may be signed.
+  /// of each row. Codes and zero points have 2, 4 or 8 bits, packed low bits first, and only 8 may be signed or floats.
   /// Without zero points, the middle of the range stands for zero.
   kDequantizeBlocks,
   kBlockMatmul,  ///< (a[m, k], the same operands...) {bits} -> [m, n]: a matmul by those weights.
   /// (levels a[m, k], levels b[n, k], a's scalar zero point, b's [] or [n]) -> int32: the product of the differences.
   kIntegerMatmul,
-  kIntegerConv,  ///< The same for a conv, with its attributes. It is never transposed.
+  kIntegerConv,   ///< The same for a conv, with its attributes. It is never transposed.
+  kFloat8Matmul,  ///< (Float8 a[m, k], b[n, k]) -> float32. Tensor cores may keep only 14 bits of the sums.
+  kFloat8Conv,    ///< Likewise.
 };
 
 /// As engine files spell it.
@@ -106,8 +112,12 @@ bool is_composite(Op op);
 bool computes(Op op);
 /// Whether all operands have the result's shape, and each element depends on theirs at the same position alone.
 inline bool is_elementwise(Op op) { return op == Op::kMap || op == Op::kQuantize || op == Op::kDequantize; }
-inline bool is_matrix_product(Op op) { return op == Op::kMatmul || op == Op::kBlockMatmul || op == Op::kIntegerMatmul; }
-inline bool is_convolution(Op op) { return op == Op::kConv || op == Op::kIntegerConv; }
+inline bool is_matrix_product(Op op) {
+  return op == Op::kMatmul || op == Op::kBlockMatmul || op == Op::kIntegerMatmul || op == Op::kFloat8Matmul;
+}
+inline bool is_convolution(Op op) { return op == Op::kConv || op == Op::kIntegerConv || op == Op::kFloat8Conv; }
+/// A product of two tensors of levels.
+inline bool is_level_product(Op op) { return op >= Op::kIntegerMatmul; }
 
 /// How a reduce, prefix, scatter or pool merges values. kMin and kMax propagate NaN. kArgMin and kArgMax take one
 /// axis and give the first extreme's position as int64, counting NaN as the extreme. Over nothing, each gives its

@@ -12,7 +12,7 @@ Value as_float32(Value x) { return cast(x, DType::kFloat32); }
 Value as_int32(Value x) { return cast(x, DType::kInt32); }
 
 Value add_elementwise(Op op, Value x, const Quantization& quantization, DType dtype) {
-  check(compute_type(quantization.scale.dtype()) == DType::kFloat32 && is_byte(quantization.zero_point.dtype()),
+  check(compute_type(quantization.scale.dtype()) == DType::kFloat32 && is_level_type(quantization.zero_point.dtype()),
         "a quantization has a float scale and a zero point of one byte");
   Values operands{x, broadcast(quantization.scale, x.dims()), broadcast(quantization.zero_point, x.dims())};
   return x.graph().add(op, std::move(operands), {}, {{dtype, x.dims()}}).result();
@@ -25,13 +25,18 @@ QuantizedBlocks blocks_among(std::span<const Value> operands, const Node& node) 
 IntegerFactors factors_among(const Values& operands) { return {operands[0], operands[1], operands[2], operands[3]}; }
 
 Value expand_quantize(Value x, Value scale, Value zero_point) {
+  if (zero_point.dtype() == kFloat8) return saturate(stored_as(x, DType::kFloat32) / scale, kFloat8);
   const double lowest = zero_point.dtype() == DType::kInt8 ? -kSignBit : 0;
   const Value shifted = round(stored_as(x, DType::kFloat32) / scale) + as_float32(zero_point);
   return cast(clamp(shifted, lowest, lowest + 255), zero_point.dtype());
 }
 
+Value expand_dequantize(Value levels, Value scale, Value zero_point) {
+  return (levels.dtype() == kFloat8 ? widen_levels(levels) : as_float32(levels) - as_float32(zero_point)) * scale;
+}
+
 Value expand_blocks(const QuantizedBlocks& blocks, const Dim& depth) {
-  const Value levels = as_float32(unpack_bits(blocks.codes, blocks.bits));
+  const Value levels = widen_levels(unpack_bits(blocks.codes, blocks.bits));
   const auto zero_points = [&] {
     return as_float32(unsqueeze(slice_axis(unpack_bits(blocks.zero_points, blocks.bits), 1, 0, levels.dim(1)), 2));
   };
@@ -63,6 +68,12 @@ struct SignedMatrix {
 };
 
 }  // namespace
+
+std::optional<double> uniform_zero_point(Value zero_point) {
+  return zero_point.dtype() == kFloat8 ? std::optional(0.0) : uniform_value(zero_point);
+}
+
+Value widen_levels(Value levels) { return levels.dtype() == kFloat8 ? decode_float8(levels) : as_float32(levels); }
 
 Value quantize(Value x, const Quantization& quantization) {
   return add_elementwise(Op::kQuantize, x, quantization, quantization.zero_point.dtype());
@@ -115,6 +126,12 @@ Tensor pack_rows(const Tensor& levels, int depth_axis, int64_t rows, int64_t row
 
 IntegerFactors IntegerFactors::of(const Node& node) { return factors_among(node.operands()); }
 
+Value float8_product_like(const Node& product, Value left, Value right) {
+  const Op op = is_convolution(product.op()) ? Op::kFloat8Conv : Op::kFloat8Matmul;
+  const Type type{DType::kFloat32, product.result().dims()};
+  return product.graph().add(op, {left, right}, product.attributes(), {type}).result();
+}
+
 Value integer_product_like(const Node& product, const IntegerFactors& factors) {
   const Op op = is_convolution(product.op()) ? Op::kIntegerConv : Op::kIntegerMatmul;
   const Type type{DType::kInt32, product.result().dims()};
@@ -138,7 +155,7 @@ Value with_other_sign(Value bytes) {
 Value expand_quantized(const Node& node, const Values& operands) {
   switch (node.op()) {
     case Op::kQuantize: return expand_quantize(operands[0], operands[1], operands[2]);
-    case Op::kDequantize: return (as_float32(operands[0]) - as_float32(operands[2])) * operands[1];
+    case Op::kDequantize: return expand_dequantize(operands[0], operands[1], operands[2]);
     case Op::kDequantizeBlocks: return expand_blocks(blocks_among(operands, node), node.result().dim(1));
     case Op::kBlockMatmul: {
       const Value weights = expand_blocks(blocks_among(std::span(operands).subspan(1), node), operands[0].dim(1));
@@ -146,6 +163,10 @@ Value expand_quantized(const Node& node, const Values& operands) {
     }
     case Op::kIntegerMatmul: return centered_product(factors_among(operands));
     case Op::kIntegerConv: return expand_integer_conv(node, factors_among(operands));
+    case Op::kFloat8Matmul: return matmul_transposed(widen_levels(operands[0]), widen_levels(operands[1]));
+    case Op::kFloat8Conv:
+      return conv(widen_levels(operands[0]), widen_levels(operands[1]), window_of(node),
+                  node.attributes().integer("groups"));
     default: fail_internal("only composites are expanded");
   }
 }

@@ -6,8 +6,13 @@
 
 namespace camshaft {
 
-/// int8 or uint8, the types that quantize gives and dequantize takes.
 inline bool is_byte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
+/// The types that quantize gives and dequantize takes.
+inline bool is_level_type(DType dtype) { return is_byte(dtype) || dtype == kFloat8; }
+/// The number that a zero point is throughout, if that is known.
+std::optional<double> uniform_zero_point(Value zero_point);
+/// Levels, or a zero point of a byte type, as float32.
+Value widen_levels(Value levels);
 
 /// real = (level - zero_point) * scale. Both broadcast against the tensor that they describe.
 struct Quantization {
@@ -28,7 +33,7 @@ struct QuantizedBlocks {
   /// From a dequantize_blocks or a block_matmul.
   static QuantizedBlocks of(const Node& node);
   /// The code that stands for zero if there are no zero points.
-  int64_t middle() const { return codes.dtype() == DType::kInt8 ? 0 : int64_t{1} << (bits - 1); }
+  int64_t middle() const { return codes.dtype() != DType::kUInt8 ? 0 : int64_t{1} << (bits - 1); }
   Values operands() const { return zero_points ? Values{codes, scales, zero_points} : Values{codes, scales}; }
 };
 /// The first `depth` numbers of each row, stored as the scales are.
@@ -50,6 +55,7 @@ struct IntegerFactors {
   Values operands() const { return {left, right, left_zero_point, right_zero_point}; }
 };
 /// `product`, a matmul of matrices or a convolution that is not transposed, on other factors of the same shapes.
+Value float8_product_like(const Node& product, Value left, Value right);
 Value integer_product_like(const Node& product, const IntegerFactors& factors);
 /// (left - its zero point) times the transpose of (right - its zero point), in primitives. The zero points broadcast
 /// against the product, and the leading axes against each other.

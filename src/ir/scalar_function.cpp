@@ -16,6 +16,8 @@ constexpr ScalarFunctionInfo kFunctions[] = {
     {"identity", 1, kFloats},
     {"cast", 1, kArithmetic},
     {"bitcast", 1, kAny},
+    {"saturate", 1, kFloats},
+    {"decode", 1, kAny},
     {"neg", 1, kNumbers},
     {"abs", 1, kNumbers},
     {"sign", 1, kNumbers},

@@ -15,6 +15,8 @@ enum class ScalarFunction : uint8_t {
   kIdentity,  ///< Changes only how a float is stored. A fused kernel may skip the rounding.
   kCast,      ///< Always rounds. Float to integer truncates, NaN gives 0, and out-of-range values are unspecified.
   kBitcast,   ///< Between types of one size. Its operand is rounded to its own type first.
+  kSaturate,  ///< A float as the nearest int8, uint8 or Float8, ties to even. NaN gives 0 as an integer.
+  kDecode,    ///< A Float8 as float32.
   // Integers and floats.
   kNeg, kAbs, kSign,
   // Bools (logical) and integers (bitwise).

@@ -67,6 +67,7 @@ class NodeVerifier {
       case Op::kGroupNorm: return verify_normalization();
       case Op::kMoments: return verify_moments();
       case Op::kAttention: return verify_attention();
+      case Op::kMaskSpans: return verify_mask_spans();
       case Op::kSample: return verify_sample();
       case Op::kQuantize:
       case Op::kDequantize: return verify_quantization();
@@ -74,6 +75,8 @@ class NodeVerifier {
       case Op::kBlockMatmul: return verify_block_matmul();
       case Op::kIntegerMatmul:
       case Op::kIntegerConv: return verify_integer_product();
+      case Op::kFloat8Matmul:
+      case Op::kFloat8Conv: return verify_float8_product();
     }
     throw Error("it is no known primitive");
   }
@@ -200,9 +203,11 @@ class NodeVerifier {
       require(position < first || computes_alike(in(position).dtype, from), "its operands differ in type");
     }
     const bool is_reinterpretable = size_of(to) == size_of(from) && to != DType::kString && from != DType::kString;
-    require(function == ScalarFunction::kCast      ? info.accepts(to)
-            : function == ScalarFunction::kBitcast ? is_reinterpretable
-                                                   : computes_alike(to, info.gives_bool ? DType::kBool : from),
+    require(function == ScalarFunction::kCast       ? info.accepts(to)
+            : function == ScalarFunction::kBitcast  ? is_reinterpretable
+            : function == ScalarFunction::kSaturate ? is_storage_float(from) && is_level_type(to)
+            : function == ScalarFunction::kDecode   ? from == kFloat8 && is_storage_float(to)
+                                                    : computes_alike(to, info.gives_bool ? DType::kBool : from),
             "its result has the wrong element type");
   }
 
@@ -540,7 +545,7 @@ class NodeVerifier {
   }
 
   void verify_attention() const {
-    require_counts(3, 4, 1);
+    require_counts(3, 5, 1);
     attribute<double>("scale");
     attribute<int64_t>("zero_masked_rows");
     const DType dtype = in(0).dtype;
@@ -557,6 +562,15 @@ class NodeVerifier {
     if (node_.operand_count() == 3) return;
     require(computes_alike(in(3).dtype, dtype), "its bias has the wrong element type");
     require_dims(in(3), {q[0], q[2], q[1], k[1]}, "its bias has the wrong shape");
+    if (node_.operand_count() == 4) return;
+    require_same_type(in(4), {DType::kInt32, {q[0], q[2], q[1], 3}}, "its spans do not fit its bias");
+  }
+
+  void verify_mask_spans() const {
+    require_counts(1, 1, 1);
+    require(is_storage_float(in(0).dtype) && in(0).rank() == 4, "its operand is not floats of rank 4");
+    const Dims& bias = in(0).dims;
+    require_same_type(out(), {DType::kInt32, {bias[0], bias[1], bias[2], 3}}, "its result has the wrong type");
   }
 
   void verify_sample() const {
@@ -577,7 +591,7 @@ class NodeVerifier {
     require_counts(3, 3, 1);
     const bool quantizes = node_.op() == Op::kQuantize;
     const DType levels = (quantizes ? out() : in(0)).dtype;
-    require(is_byte(levels) && in(2).dtype == levels, "its levels and zero point are not bytes of one type");
+    require(is_level_type(levels) && in(2).dtype == levels, "its levels and zero point are not bytes of one type");
     require(is_storage_float((quantizes ? in(0) : out()).dtype) && is_storage_float(in(1).dtype),
             "its numbers or scale are not floats of up to 32 bits");
     for (int position = 0; position < 3; ++position) require_dims(out(), in(position).dims);
@@ -587,7 +601,7 @@ class NodeVerifier {
   void require_blocks(int first, const Dim& depth) const {
     const auto bits = attribute<int64_t>("bits");
     const Type& codes = in(first);
-    require(bits == 8 ? is_byte(codes.dtype) : (bits == 2 || bits == 4) && codes.dtype == DType::kUInt8,
+    require(bits == 8 ? is_level_type(codes.dtype) : (bits == 2 || bits == 4) && codes.dtype == DType::kUInt8,
             "its codes are not of 2, 4 or 8 bits");
     require(codes.rank() == 3 && codes.dims[1].is_constant() && codes.dims[2].is_constant() && depth.is_constant(),
             "its codes are not rows of blocks of a fixed size");
@@ -597,6 +611,7 @@ class NodeVerifier {
             "its scales or result are not floats of up to 32 bits");
     require_dims(in(first + 1), {codes.dims[0], blocks}, "it needs one scale for each block");
     if (node_.operand_count() == first + 2) return;
+    require(codes.dtype != kFloat8, "its float codes have zero points");
     require_same_type(in(first + 2), {codes.dtype, {codes.dims[0], ceil_div(blocks * bits, 8)}},
                       "it needs one zero point for each block");
   }
@@ -615,17 +630,28 @@ class NodeVerifier {
     require_dims(out(), {in(0).dims[0], in(1).dims[0]});
   }
 
-  void verify_integer_product() const {
-    require_counts(4, 4, 1);
-    require(is_byte(in(0).dtype) && is_byte(in(1).dtype) && out().dtype == DType::kInt32,
-            "it does not multiply bytes into int32");
-    if (node_.op() == Op::kIntegerConv) {
+  void require_quantized_product_shapes() const {
+    if (is_convolution(node_.op())) {
       require_conv_shapes();
       require(attribute<int64_t>("transposed") == 0, "it is transposed");
     } else {
       require(in(0).rank() == 2, "its operands are not matrices");
       require_matmul_shapes();
     }
+  }
+
+  void verify_float8_product() const {
+    require_counts(2, 2, 1);
+    require(in(0).dtype == kFloat8 && in(1).dtype == kFloat8 && out().dtype == DType::kFloat32,
+            "it does not multiply float8 into float32");
+    require_quantized_product_shapes();
+  }
+
+  void verify_integer_product() const {
+    require_counts(4, 4, 1);
+    require(is_byte(in(0).dtype) && is_byte(in(1).dtype) && out().dtype == DType::kInt32,
+            "it does not multiply bytes into int32");
+    require_quantized_product_shapes();
     require(is_scalar_of(in(2), in(0).dtype), "its first zero point is not a scalar of its factor's type");
     if (is_scalar_of(in(3), in(1).dtype)) return;
     require_same_type(in(3), {in(1).dtype, {in(1).dims[0]}}, "its second zero point does not fit its factor");

@@ -37,7 +37,9 @@ void raise_opset(ModelSyntax& model, int opset) {
                 "export the model again with that opset");
   }
   constexpr int kFirstOpsetOfInt4 = 21;
-  proto.set_ir_version(std::max<int64_t>(proto.ir_version(), opset >= kFirstOpsetOfInt4 ? 10 : 7));
+  constexpr int kFirstOpsetOfFloat8 = 19;
+  const int64_t needed = opset >= kFirstOpsetOfInt4 ? 10 : opset >= kFirstOpsetOfFloat8 ? 9 : 7;
+  proto.set_ir_version(std::max(proto.ir_version(), needed));
   ModelSyntax raised = read_model_bytes(proto.SerializeAsString(), "", Reading::kToRewrite);
   raised.graph.inputs = model.graph.inputs;
   raised.graph.outputs = model.graph.outputs;

@@ -1,6 +1,7 @@
 #include "passes/absorb_quantization.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "ir/builder.h"
@@ -34,6 +35,10 @@ Value single(Value parameter) {
   return uniform ? scalar(parameter.graph(), parameter.dtype(), *uniform) : Value();
 }
 
+Value single_zero_point(Value zero_point) {
+  return zero_point.dtype() == kFloat8 ? scalar(zero_point.graph(), kFloat8, 0) : single(zero_point);
+}
+
 /// A parameter that varies only from filter to filter, as a scalar or vector, or else null.
 Value per_filter(Value parameter) {
   if (const Value one = single(parameter)) return one;
@@ -45,7 +50,7 @@ Value per_filter(Value parameter) {
 std::optional<Levels> levels_of_activations(Value x) {
   x = without_change_of_storage(x);
   if (x.op() == Op::kDequantize) {
-    const Quantization quantization{single(x.operand(1)), single(x.operand(2))};
+    const Quantization quantization{single(x.operand(1)), single_zero_point(x.operand(2))};
     if (!quantization.scale || !quantization.zero_point) return std::nullopt;
     return Levels{x.operand(0), quantization};
   }
@@ -58,7 +63,10 @@ std::optional<Levels> levels_of_activations(Value x) {
 
 std::optional<Levels> levels_of_filters(Value weights) {
   if (weights.op() != Op::kDequantize) return std::nullopt;
-  const Quantization quantization{per_filter(weights.operand(1)), per_filter(weights.operand(2))};
+  const Value zero_point = weights.operand(2);
+  const Quantization quantization{per_filter(weights.operand(1)), zero_point.dtype() == kFloat8
+                                                                      ? single_zero_point(zero_point)
+                                                                      : per_filter(zero_point)};
   if (!quantization.scale || !quantization.zero_point) return std::nullopt;
   return Levels{weights.operand(0), quantization};
 }
@@ -69,7 +77,17 @@ struct Absorbed {
   std::string_view reason;
 };
 
-Absorbed with_integers(Value product, Value weights, const IsClaimed& is_claimed) {
+/// The sums of the levels' products, or null if no product takes these two types.
+Value product_of_levels(const Node& product, const Levels& left, const Levels& right) {
+  if (is_byte(left.values.dtype()) && is_byte(right.values.dtype())) {
+    return integer_product_like(
+        product, {left.values, right.values, left.quantization.zero_point, right.quantization.zero_point});
+  }
+  return left.values.dtype() == right.values.dtype() ? float8_product_like(product, left.values, right.values)
+                                                     : Value();
+}
+
+Absorbed with_levels(Value product, Value weights, const IsClaimed& is_claimed) {
   if (product.op() == Op::kConv && product.node().attributes().flag("transposed")) {
     return {.reason = "the convolution is transposed"};
   }
@@ -77,28 +95,42 @@ Absorbed with_integers(Value product, Value weights, const IsClaimed& is_claimed
   if (!right) return {.reason = "the weights' scale varies along the sum"};
   const std::optional<Levels> left = levels_of_activations(product.operand(0));
   if (!left) return {.reason = "its input is not quantized to 8 bits with one scale"};
-  if (!provably_le(weights.element_count(), weights.dim(0) * kDeepestSum)) {
+  const bool is_integer = is_byte(right->values.dtype());
+  if (is_integer && !provably_le(weights.element_count(), weights.dim(0) * kDeepestSum)) {
     return {.reason = "the sum is too long for int32"};
   }
-  const Value sums = integer_product_like(
-      product.node(), {left->values, right->values, left->quantization.zero_point, right->quantization.zero_point});
-  if (!is_claimed(sums.node())) return {.reason = "the device has no integer kernel for this form"};
+  if (!is_integer && !is_half(product.operand(0).dtype())) {
+    return {.reason = "FP8 tensor cores sum with too few bits for fp32"};
+  }
+  const Value sums = product_of_levels(product.node(), *left, *right);
+  if (!sums) return {.reason = "one factor is integers and the other floats"};
+  if (!is_claimed(sums.node())) {
+    return {.reason = is_integer ? "the device has no integer kernel for this form"
+                                 : "the device has no FP8 kernel for this form"};
+  }
   const Value scale = stored_as(left->quantization.scale, DType::kFloat32) * right->quantization.scale;
   return {cast(sums, DType::kFloat32) * scale};
+}
+
+/// Kernels that unpack a Float8 in registers have no time to look for one.
+bool holds_nan(const Tensor& levels) {
+  const auto is_nan = [](Float8 level) { return std::isnan(static_cast<float>(level)); };
+  return levels.dtype() == kFloat8 &&
+         std::ranges::any_of(std::span(static_cast<const Float8*>(levels.data()), levels.element_count()), is_nan);
 }
 
 /// Weights with a scale for each row have one block in each.
 std::optional<QuantizedBlocks> blocks_of(Value weights) {
   if (weights.op() == Op::kDequantizeBlocks) return QuantizedBlocks::of(weights.node());
   const std::optional<Levels> levels = levels_of_filters(weights);
-  if (!levels) return std::nullopt;
+  if (!levels || holds_nan(*constant_of(levels->values))) return std::nullopt;
   const Dim& rows = weights.dim(0);
   const auto column = [&](Value x) {
     const Value spread = expanded(reshaped(x, {x.element_count(), 1}), {rows, 1});
     return constant(x.graph(), ConstantEvaluator().try_evaluate(spread).value());
   };
   const Value zero_point = levels->quantization.zero_point;
-  const bool is_symmetric = uniform_value(zero_point) == (zero_point.dtype() == DType::kInt8 ? 0 : 0x80);
+  const bool is_symmetric = uniform_zero_point(zero_point) == (zero_point.dtype() == DType::kUInt8 ? 0x80 : 0);
   return QuantizedBlocks{.codes = reshape(levels->values, {rows, 1, weights.dim(1)}),
                          .scales = column(levels->quantization.scale),
                          .zero_points = is_symmetric ? Value() : column(zero_point),
@@ -121,7 +153,7 @@ Outcome absorb(Rewriter& rewriter, Value root, const IsClaimed& is_claimed) {
   if (!is_quantized_weights(weights)) return Outcome::no_match();
 
   Absorbed absorbed{.reason = "the weights are a batch of matrices"};
-  if (root.op() == Op::kConv || root.rank() == 2) absorbed = with_integers(root, weights, is_claimed);
+  if (root.op() == Op::kConv || root.rank() == 2) absorbed = with_levels(root, weights, is_claimed);
   if (!absorbed.value && root.rank() == 2) absorbed = with_blocks(root, weights, is_claimed);
   if (absorbed.value) return rewriter.replace(root, absorbed.value);
 

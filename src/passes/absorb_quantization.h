@@ -10,8 +10,8 @@ namespace camshaft {
 /// Whether the graph or a region of it has any of the composites of quantized models.
 bool is_quantized(Graph& graph);
 
-/// Moves each quantize up through pools, concats and re-indexing, so that these work on bytes, and cancels it against a
-/// dequantize with the same scale and zero point.
+/// Moves each quantize up through pools, concats and re-indexing, so that these work on bytes and the floats before
+/// them need no memory, and cancels it against a dequantize with the same scale and zero point.
 void hoist_quantize(Graph& graph);
 
 enum class SignedLevels : uint8_t {
@@ -21,7 +21,7 @@ enum class SignedLevels : uint8_t {
 /// Counts signed activations from zero instead.
 void make_activations_unsigned(Graph& graph, SignedLevels which);
 
-/// Makes a product of dequantized factors an integer_matmul or integer_conv, and a product of floats with quantized
+/// Makes a product of dequantized factors one of their levels, and a product of floats with quantized
 /// weights a block_matmul, wherever `is_claimed` holds for the new node. A product that is left gets the attribute
 /// kUnabsorbed.
 void absorb_quantization(Graph& graph, const std::function<bool(const Node&)>& is_claimed);
@@ -30,8 +30,6 @@ void absorb_quantization(Graph& graph, const std::function<bool(const Node&)>& i
 /// That includes an integer_conv whose sums float32 holds exactly. Its factors are stored as `storage`.
 void convolve_in_floats(Graph& graph, const std::function<bool(const Node&)>& is_claimed, DType storage);
 
-/// Whether `x` comes from a product or a norm, on whose last bit no two kernels agree.
-bool follows_sum(Value x);
 /// Where a quantize follows a sum, its division becomes part of the scales and biases before it.
 void fold_quantize_scales(Graph& graph);
 

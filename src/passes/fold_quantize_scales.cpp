@@ -10,10 +10,9 @@
 namespace camshaft {
 namespace {
 
-bool follows_sum(Value x, int& budget) {
-  if (is_product(x) || x.op() == Op::kNormalize || x.op() == Op::kGroupNorm || x.op() == Op::kAttention) return true;
-  if (--budget < 0 || (!is_elementwise(x.op()) && !is_rearrangement(x))) return false;
-  return std::ranges::any_of(x.node().operands(), [&](Value operand) { return follows_sum(operand, budget); });
+bool is_unquantized_product(Value x) {
+  while (x.op() == Op::kMap || x.op() == Op::kReshape) x = x.operand(0);
+  return is_product(x);
 }
 
 Value times(Value x, double factor) { return stored_as(x, DType::kFloat32) * factor; }
@@ -32,6 +31,8 @@ Value scaled_for_free(Value x, double factor, int depth = 6) {
     return right ? x.operand(0) * right : Value();
   }
   if (!x.is_map(kAdd) && !x.is_map(kMax) && !x.is_map(kMin) && x.op() != Op::kReshape) return {};
+  // Of two products that meet in a sum, one is stored, and should stay as narrow as it is.
+  if (x.is_map(kAdd) && std::ranges::all_of(x.node().operands(), is_unquantized_product)) return {};
   const Value left = scaled(0);
   if (x.op() == Op::kReshape) return left ? reshape(left, x.dims()) : Value();
   const Value right = left ? scaled(1) : Value();
@@ -50,11 +51,6 @@ Outcome fold(Rewriter& rewriter, Value root) {
 }
 
 }  // namespace
-
-bool follows_sum(Value x) {
-  int budget = 48;
-  return follows_sum(x, budget);
-}
 
 void fold_quantize_scales(Graph& graph) { apply_rules_once(graph, {{"fold_quantize_scale", fold}}); }
 

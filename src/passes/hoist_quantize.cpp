@@ -1,9 +1,10 @@
 #include <algorithm>
+#include <utility>
 
 #include "ir/builder.h"
 #include "ir/quantization.h"
 #include "passes/absorb_quantization.h"
-#include "passes/passes.h"
+#include "passes/pipeline.h"
 #include "passes/queries.h"
 #include "passes/value_ranges.h"
 
@@ -21,7 +22,7 @@ struct PerTensor {
   static std::optional<PerTensor> of(Value value) {
     if (value.op() != Op::kQuantize && value.op() != Op::kDequantize) return std::nullopt;
     const std::optional<double> scale = uniform_value(value.operand(1));
-    const std::optional<double> zero_point = uniform_value(value.operand(2));
+    const std::optional<double> zero_point = uniform_zero_point(value.operand(2));
     // Beyond these, a level times the scale could overflow or lose bits.
     if (!scale || !zero_point || !(*scale > 0x1p-100 && *scale < 0x1p100)) return std::nullopt;
     return PerTensor{*scale, *zero_point, value.operand(2).dtype()};
@@ -50,7 +51,46 @@ Value on_bytes(Value value, const std::function<Value(Value)>& bytes_of) {
 /// Whether all the elements of `x` are picked from a dequantize that `quantization` undoes.
 bool is_undone(Value x, const PerTensor& quantization, int steps_left = 8) {
   if (x.op() == Op::kDequantize) return PerTensor::of(x) == quantization;
-  return steps_left > 0 && picked_operand_count(x) == 1 && is_undone(x.operand(0), quantization, steps_left - 1);
+  return steps_left > 0 && picked_operand_count(x) == 1 && (quantization.dtype != kFloat8 || !is_max_pool(x)) &&
+         is_undone(x.operand(0), quantization, steps_left - 1);
+}
+
+/// Whether the user's result can be picked from levels in place of this operand.
+bool picks_from(const Use& use, DType levels) {
+  const Node& user = *use.user;
+  if (user.result_count() != 1 || user.op() == Op::kBroadcast || user.op() == Op::kPad) return false;
+  return std::cmp_less(use.operand, picked_operand_count(user.result())) &&
+         (levels != kFloat8 || !is_max_pool(user.result()));
+}
+
+/// Whether nothing needs more of `x` than its levels.
+bool is_only_quantized(Value x, const PerTensor& quantization, int& budget) {
+  return std::ranges::all_of(x.uses(), [&](const Use& use) {
+    if (--budget < 0) return false;
+    if (use.user->op() == Op::kQuantize) return use.operand == 0 && PerTensor::of(use.user->result()) == quantization;
+    return picks_from(use, quantization.dtype) && is_only_quantized(use.user->result(), quantization, budget);
+  });
+}
+
+bool is_only_quantized(Value x, const PerTensor& quantization) {
+  int budget = 64;
+  return is_only_quantized(x, quantization, budget);
+}
+
+/// Whether the node that makes `x` is better run on levels.
+bool saves_memory(Value x, const PerTensor& quantization) {
+  if (x.node().operand_count() == 0 || !picks_from({&x.node(), 0}, quantization.dtype) ||
+      !is_only_quantized(x, quantization)) {
+    return false;
+  }
+  const Value source = x.operand(0);
+  // A transpose or gather of an input is best done on the way, and before a slice there is more to quantize.
+  switch (x.op()) {
+    case Op::kTranspose: return is_epilogue(source);
+    case Op::kSlice: return is_epilogue(source) && is_only_quantized(source, quantization);
+    case Op::kGather: return follows_sum(source) && provably_le(source.element_count(), x.element_count());
+    default: return true;
+  }
 }
 
 Outcome hoist(Rewriter& rewriter, Value root) {
@@ -62,13 +102,11 @@ Outcome hoist(Rewriter& rewriter, Value root) {
 
   // A ReLU adds nothing to saturation at the zero point.
   const double lowest = quantization->dtype == DType::kInt8 ? -128 : 0;
-  if (x.is_map(ScalarFunction::kMax) && uniform_value(x.operand(1)) == 0 && quantization->zero_point == lowest) {
+  if (x.is_map(ScalarFunction::kMax) && uniform_value(x.operand(1)) == 0 && is_byte(quantization->dtype) &&
+      quantization->zero_point == lowest) {
     return rewriter.replace(root, quantization->quantize(x.operand(0)));
   }
-  // Before a slice there would be more to quantize, and a pad or transpose of an input is best done on the way.
-  const bool saves = x.has_one_use() && (is_max_pool(x) || x.op() == Op::kConcat || x.op() == Op::kReshape ||
-                                         (x.op() == Op::kTranspose && is_epilogue(x.operand(0))));
-  if (!cancels && !saves) return Outcome::no_match();
+  if (!cancels && !saves_memory(x, *quantization)) return Outcome::no_match();
   return rewriter.replace(root, on_bytes(x, [&](Value part) { return quantization->quantize(part); }));
 }
 
@@ -107,7 +145,10 @@ Outcome count_from_zero(Rewriter& rewriter, Value root, SignedLevels which) {
 
 }  // namespace
 
-void hoist_quantize(Graph& graph) { apply_rules(graph, {{"hoist_quantize", hoist}}); }
+void hoist_quantize(Graph& graph) {
+  // Quantizes that meet on the way up become one.
+  if (apply_rules(graph, {{"hoist_quantize", hoist}})) simplify(graph);
+}
 
 void make_activations_unsigned(Graph& graph, SignedLevels which) {
   const auto rule = [&](Rewriter& rewriter, Value root) { return count_from_zero(rewriter, root, which); };

@@ -25,18 +25,26 @@ Grid grid_for(std::span<const float> block, WeightFormat format) {
   const auto [least, most] = std::ranges::minmax(block);
   const double low = std::min(least, 0.0F);
   const double high = std::max(most, 0.0F);
-  const bool is_symmetric = format == WeightFormat::kInt8;
-  const auto step = static_cast<float>(is_symmetric ? std::max(-low, high) / 127 : (high - low) / 15);
+  const bool is_symmetric = format != WeightFormat::kInt4;
+  const double largest = format == WeightFormat::kFp8 ? Float8::kLargest : 127;
+  const auto step = static_cast<float>(is_symmetric ? std::max(-low, high) / largest : (high - low) / 15);
   const float scale = std::max(step, std::numeric_limits<float>::min());
   return {scale, is_symmetric ? 0 : static_cast<float>(std::nearbyint(-low / scale))};
+}
+
+int8_t nearest_code(float number, const Grid& grid, WeightFormat format) {
+  if (format == WeightFormat::kFp8) return static_cast<int8_t>(Float8(number / grid.scale).bits);
+  const float level = std::nearbyint(number / grid.scale) + grid.zero_point;
+  return static_cast<int8_t>(format == WeightFormat::kInt8 ? std::clamp(level, -127.0F, 127.0F)
+                                                           : std::clamp(level, 0.0F, 15.0F));
 }
 
 Value as_quantized(Value weights, WeightFormat format) {
   Graph& graph = weights.graph();
   const RoundedRows rounded = round_rows(*constant_of(weights), format);
   const Value scales = constant(graph, rounded.scales);
-  if (format == WeightFormat::kInt8) {
-    return dequantize(constant(graph, rounded.levels), {scales, scalar(graph, DType::kInt8, 0)});
+  if (format != WeightFormat::kInt4) {
+    return dequantize(constant(graph, rounded.levels), {scales, scalar(graph, rounded.levels.dtype(), 0)});
   }
   const int64_t rows = rounded.scales.shape()[0];
   const int64_t blocks = rounded.scales.shape()[1];
@@ -51,12 +59,13 @@ Value as_quantized(Value weights, WeightFormat format) {
 }  // namespace
 
 RoundedRows round_rows(const Tensor& matrix, WeightFormat format) {
-  const bool is_int8 = format == WeightFormat::kInt8;
   const int64_t rows = matrix.shape()[0];
   const int64_t depth = matrix.shape()[1];
-  const int64_t block = is_int8 ? depth : kInt4Block;
+  const int64_t block = format == WeightFormat::kInt4 ? kInt4Block : depth;
   const int64_t blocks = divide_up(depth, block);
-  const DType dtype = is_int8 ? DType::kInt8 : DType::kUInt4;
+  const DType dtype = format == WeightFormat::kInt4  ? DType::kUInt4
+                      : format == WeightFormat::kFp8 ? kFloat8
+                                                     : DType::kInt8;
   const RoundedRows rounded{{dtype, matrix.shape()}, {DType::kFloat32, {rows, blocks}}, {dtype, {rows, blocks}}};
   const Tensor floats = reference::map(ScalarFunction::kCast, {&matrix, 1}, DType::kFloat32);
   auto* const levels = static_cast<int8_t*>(rounded.levels.data());
@@ -68,11 +77,7 @@ RoundedRows round_rows(const Tensor& matrix, WeightFormat format) {
       const Grid grid = grid_for(numbers, format);
       rounded.scales.elements<float>()[entry] = grid.scale;
       static_cast<int8_t*>(rounded.zero_points.data())[entry] = static_cast<int8_t>(grid.zero_point);
-      for (size_t i = 0; i < numbers.size(); ++i) {
-        const float level = std::nearbyint(numbers[i] / grid.scale) + grid.zero_point;
-        levels[first + i] =
-            static_cast<int8_t>(is_int8 ? std::clamp(level, -127.0F, 127.0F) : std::clamp(level, 0.0F, 15.0F));
-      }
+      for (size_t i = 0; i < numbers.size(); ++i) levels[first + i] = nearest_code(numbers[i], grid, format);
     }
   });
   return rounded;

@@ -14,8 +14,8 @@ inline constexpr int64_t kLeastQuantizedWeights = 4096;
 
 /// A matrix rounded to the nearest levels.
 struct RoundedRows {
-  Tensor levels;  ///< int8 or uint4, in the matrix's shape.
-  Tensor scales;  ///< [rows, blocks], where an int8 row is one block.
+  Tensor levels;  ///< int8, Float8 or uint4, in the matrix's shape.
+  Tensor scales;  ///< [rows, blocks], where an 8-bit row is one block.
   Tensor zero_points;
 };
 /// `matrix` holds finite floats.

@@ -26,11 +26,24 @@ bool is_epilogue(Value value, int maps_allowed) {
          std::ranges::any_of(value.node().operands(), [&](Value x) { return is_epilogue(x, maps_allowed - 1); });
 }
 
+bool follows_sum(Value x, int& budget) {
+  if (is_product(x) || x.op() == Op::kNormalize || x.op() == Op::kGroupNorm || x.op() == Op::kAttention) return true;
+  if (x.op() == Op::kReduce && is_float(x.dtype())) {
+    return combiner_of(x.node()) == Combiner::kSum || combiner_of(x.node()) == Combiner::kMean;
+  }
+  if (--budget < 0) return false;
+  const auto follows = [&](Value operand) { return follows_sum(operand, budget); };
+  if (x.op() == Op::kConcat) return std::ranges::all_of(x.node().operands(), follows);
+  if (is_elementwise(x.op())) return std::ranges::any_of(x.node().operands(), follows);
+  const bool picks = moves_elements(x.op()) || x.op() == Op::kPool;
+  return picks && follows(x.operand(0));
+}
+
 /// What a node does with a rounding error in its operand.
 enum class Effect : uint8_t { kPassesOn, kAddsItsOwn, kAmplifies };
 
 Effect effect_of(const Node& user) {
-  if (user.op() == Op::kQuantize) return Effect::kAmplifies;
+  if (user.op() == Op::kQuantize && !camshaft::follows_sum(user.operand(0))) return Effect::kAmplifies;
   if (user.op() == Op::kReturn || is_composite(user.op())) return Effect::kAddsItsOwn;
   if (user.result_count() != 1 || !user.regions().empty() || !is_float(user.result().dtype())) {
     return Effect::kAmplifies;
@@ -79,6 +92,11 @@ bool is_constant_expression(Value value) {
 }
 
 bool is_epilogue(Value value) { return is_epilogue(value, 6); }
+
+bool follows_sum(Value x) {
+  int budget = kSearchBudget;
+  return follows_sum(x, budget);
+}
 
 bool tolerates_rounding(Value value) {
   int budget = kSearchBudget;

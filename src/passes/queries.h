@@ -19,6 +19,8 @@ inline bool is_constant(Value value) { return unbroadcast(value).op() == Op::kCo
 bool is_constant_expression(Value value);
 /// Whether `value` is a product, or maps and reshapes of one that its kernel could apply.
 bool is_epilogue(Value value);
+/// Whether `x` comes from a product, a norm or another sum, on whose last bit no two kernels agree.
+bool follows_sum(Value x);
 /// False if a change in the last bit could reach a floor, a comparison or the like, and so change much more.
 bool tolerates_rounding(Value value);
 

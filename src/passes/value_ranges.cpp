@@ -186,7 +186,7 @@ Estimate ValueRanges::estimate_dequantized(Value value) const {
   const std::optional<double> scale = (*this)[value.operand(1)].magnitude;
   if (!scale) return {Range::kUnknown, levels.is_activation};
   const int64_t bits = value.op() == Op::kDequantizeBlocks ? value.node().attributes().integer("bits") : 8;
-  const double bound = std::ldexp(*scale, static_cast<int>(bits));
+  const double bound = *scale * (value.operand(0).dtype() == kFloat8 ? Float8::kLargest : 1 << bits);
   const Range range = !weights_fit_half(bound)  ? Range::kExtreme
                       : bound <= kHugeMagnitude ? Range::kOrdinary
                                                 : Range::kUnknown;

@@ -206,7 +206,7 @@ int ElementalProgram::emit_block_weight(const Node& node, const Element& element
       code = apply(kShiftRight, DType::kUInt8, {code, number(DType::kUInt8, column % per_byte * blocks.bits)});
       code = apply(kAnd, DType::kUInt8, {code, number(DType::kUInt8, (1 << blocks.bits) - 1)});
     }
-    return apply(kCast, DType::kFloat32, {code});
+    return apply(bytes.dtype() == kFloat8 ? kDecode : kCast, DType::kFloat32, {code});
   };
   const Dim block = element.coordinates[1] / (blocks.codes.dim(2) * per_byte);
   const int zero = blocks.zero_points ? read_code(blocks.zero_points, block) : number(DType::kFloat32, blocks.middle());

@@ -73,7 +73,8 @@ bool is_source(Op op) { return op == Op::kIota || op == Op::kDimValue; }
 
 /// Quantized activations are what goes through memory, rather than the floats that they are decoded into.
 bool is_rounded_to_bytes(Value value) {
-  return value.is_map(ScalarFunction::kCast) && is_byte(value.dtype()) && size_of(value.operand(0).dtype()) > 1;
+  return value.is_map(ScalarFunction::kSaturate) ||
+         (value.is_map(ScalarFunction::kCast) && is_byte(value.dtype()) && size_of(value.operand(0).dtype()) > 1);
 }
 
 bool feeds_only_maps(Value value) {
@@ -113,6 +114,11 @@ bool rereads(const Use& use) {
     case Op::kGather: return typical_count(user.result()) >= 2 * typical_count(user.operand(use.operand));
     default: return false;
   }
+}
+
+/// A mask whose spans are known is not worth storing for the attentions that share it.
+bool is_seldom_read(const Use& use) {
+  return use.user->op() == Op::kAttention && use.operand == 3 && use.user->operand_count() > 4;
 }
 
 bool moves_last_axis(const Node& node) {
@@ -314,7 +320,7 @@ class Grouper {
       facts(anchor).bases.push_back(base);
       if (base) {
         facts(base.node()).is_stored = true;
-      } else {
+      } else if (!is_seldom_read(use)) {
         facts(anchor.operand(operand).node()).access.merge({.root = &anchor, .path = use, .is_repeated = rereads(use)});
       }
     }

@@ -218,6 +218,44 @@ void invert_bools(const bool* x, bool* result, int64_t count) {
   for (int64_t i = 0; i < count; ++i) result[i] = !x[i];
 }
 
+template <class Level>
+void saturate_run(const float* x, Level* result, int64_t count) {
+  std::transform(x, x + count, result, [](float number) {
+    if constexpr (std::is_same_v<Level, Float8>) {
+      return Float8(number);
+    } else {
+      using Limits = std::numeric_limits<Level>;
+      return std::isnan(number)
+                 ? Level{0}
+                 : static_cast<Level>(std::clamp<float>(std::nearbyint(number), Limits::min(), Limits::max()));
+    }
+  });
+}
+
+void saturate_elements(InputElements x, OutputElements result, int64_t count) {
+  std::array<float, kTileElements> spare;
+  for (int64_t start = 0; start < count; start += kTileElements) {
+    const int64_t length = std::min(kTileElements, count - start);
+    const float* const numbers = widened(advance(x, start), length, spare.data());
+    void* const levels = advance(result, start).data;
+    switch (result.dtype) {
+      case DType::kInt8: saturate_run(numbers, static_cast<int8_t*>(levels), length); break;
+      case DType::kUInt8: saturate_run(numbers, static_cast<uint8_t*>(levels), length); break;
+      default: saturate_run(numbers, static_cast<Float8*>(levels), length);
+    }
+  }
+}
+
+void decode_elements(const Float8* levels, OutputElements result, int64_t count) {
+  std::array<float, kTileElements> numbers;
+  for (int64_t start = 0; start < count; start += kTileElements) {
+    const int64_t length = std::min(kTileElements, count - start);
+    std::transform(levels + start, levels + start + length, numbers.begin(),
+                   [](Float8 level) { return static_cast<float>(level); });
+    convert_elements({DType::kFloat32, numbers.data()}, advance(result, start), length);
+  }
+}
+
 }  // namespace
 
 void map_elements(ScalarFunction function, std::span<const InputElements> operands, OutputElements result,
@@ -226,6 +264,8 @@ void map_elements(ScalarFunction function, std::span<const InputElements> operan
   const InputElements last = operands.back();
   if (function == kIdentity || function == kCast) return convert_elements(last, result, count);
   if (function == kBitcast) return convert_elements({result.dtype, last.data}, result, count);
+  if (function == kSaturate) return saturate_elements(last, result, count);
+  if (function == kDecode) return decode_elements(static_cast<const Float8*>(last.data), result, count);
   if (function == kSelect && operands[1].dtype == result.dtype && last.dtype == result.dtype) {
     return select_alike(operands, result, count);
   }

@@ -183,7 +183,8 @@ Model optimized(const ModelSource& source, Precision precision, std::span<const 
 KeptNodes choose_kept_nodes(const ModelSource& source, BuildOptions options, const RuntimeOptions& runtime,
                             std::span<const InputSet> samples, double max_error) {
   if (options.precision != Precision::kFp16 && options.precision != Precision::kBf16) {
-    throw Error("sample inputs choose what stays in fp32, but nothing else is allowed", "build in fp16, bf16 or int8");
+    throw Error("sample inputs choose what stays in fp32, but nothing else is allowed",
+                "build in fp16, bf16, int8 or fp8");
   }
   if (samples.empty())
     throw Error("an error bound needs sample inputs", "give inputs like those that the engine will see");

@@ -191,7 +191,7 @@ Verification verify_engine(const Engine& engine, const ModelSource& source, cons
   // Quantizing loses what the build chose to lose, and on inputs unlike its samples, far more.
   const BuildOptions& build = engine.build_options();
   const bool was_quantized =
-      build.weights != WeightFormat::kFloat || (build.precision == Precision::kInt8 && !is_quantized(*given.graph));
+      build.weights != WeightFormat::kFloat || (is_quantized(build.precision) && !is_quantized(*given.graph));
   const Model& model = was_quantized ? planned_of(engine).model() : given;
 
   const double tolerance =

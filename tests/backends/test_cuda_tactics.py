@@ -42,7 +42,18 @@ def test_grouped_and_transposed_convolutions_reach_the_hopper_kernel(name, tmp_p
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    "name", [*SAMPLE, "excited_large", "conv_3x3_residual", "grouped_in_24s", "grouped_wider_than_a_tile"]
+    "name",
+    [
+        *SAMPLE,
+        "excited_large",
+        "conv_3x3_residual",
+        "grouped_in_24s",
+        "grouped_wider_than_a_tile",
+        "mask_causal_many_heads",
+        "mask_over_a_bias",
+        "float8_conv",
+        "float8_gemm_deep",
+    ],
 )
 def test_every_tactic_agrees_with_the_general_path(name, capfd, tmp_path, monkeypatch):
     monkeypatch.setenv("CAMSHAFT_CACHE_DIR", str(tmp_path))

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ml_dtypes
+import numpy as np
 import pytest
 
 import camshaft
@@ -34,6 +36,7 @@ def kernels_of(name, precision="fp32"):
         ("quantized_conv_dilated", "8-bit convolution"),
         ("integer_products_do_not_saturate", "8-bit"),
         ("weights_of_eight_bits", "matrix product with 8-bit weights"),
+        ("float8_weights", "matrix product with 8-bit weights"),
         ("weights_of_four_bits", "matrix product with 4-bit weights"),
     ],
 )
@@ -61,6 +64,36 @@ def test_gpus_absorb_products(name, architecture, tactic):
     assert products
     assert all(step.tactic.startswith(tactic) for step in products)
     assert tactic.startswith("packed") or all("integer_" in step.operation for step in products)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "precision", "expected"),
+    [
+        (90, "fp8", "float8_conv"),
+        (89, "fp16", "float8_conv"),
+        (120, "bf16", "float8_conv"),
+        (86, "fp8", "the device has no FP8 kernel"),
+        (90, "fp32", "too few bits for fp32"),
+    ],
+)
+def test_fp8_reaches_the_tensor_cores_that_have_it(architecture, precision, expected):
+    engine = camshaft.build(CASES["float8_conv"].model(), device=f"sm_{architecture}", precision=precision, effort=0)
+    assert any(expected in step.operation for step in engine.steps())
+
+
+def test_fp8_rounds_as_ml_dtypes_does(device):
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+    numbers = np.concatenate([halves, np.nextafter(halves, np.float32(0)), np.nextafter(halves, np.float32(np.inf))])
+    engine = camshaft.build(CASES["float8_ties_and_limits"].model(), device=device)
+    expected = np.clip(numbers, -448, 448).astype(ml_dtypes.float8_e4m3fn).astype(np.float32)
+    np.testing.assert_array_equal(engine.run({"x": numbers / 2})["y"], expected * 2)
+
+
+@pytest.mark.parametrize("device", ["cpu", "sm_90"])
+def test_a_split_and_its_concat_stay_in_the_convolutions(device):
+    engine = camshaft.build(CASES["quantized_split_and_joined_again"].model(), device=device, effort=0)
+    assert all(step.results.startswith("u8[") for step in engine.steps())
+    assert sum(step.kind == "kernel" for step in engine.steps()) == 4  # With the two changes of layout.
 
 
 def test_layers_that_differ_only_in_scales_share_a_gpu_kernel(tmp_path, monkeypatch):

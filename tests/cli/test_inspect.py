@@ -116,8 +116,8 @@ def test_peak_memory_counts_weights_and_activations(device):
 
 
 def test_a_failure_that_is_no_obstacle_is_raised():
-    with pytest.raises(camshaft.Error, match="fp8"):
-        camshaft.inspect(DIGITS, precision="fp8")
+    with pytest.raises(camshaft.Error, match="fp4"):
+        camshaft.inspect(DIGITS, precision="fp4")
     with pytest.raises(camshaft.Error):
         camshaft.inspect(b"no model")
     with pytest.raises(camshaft.Error, match="not a report of verify"):

@@ -164,7 +164,7 @@ def test_inputs_and_outputs_can_be_changed():
 
 @pytest.mark.parametrize(
     ("flags", "precision", "warning"),
-    [([], "tf32", ""), (["FP16"], "fp16", ""), (["BF16"], "bf16", ""), (["FP8"], "tf32", "WARNING: FP8 is not")],
+    [([], "tf32", ""), (["FP16"], "fp16", ""), (["BF16"], "bf16", ""), (["FP8"], "tf32", "WARNING: FP8 has no effect")],
 )
 def test_precision_flags(flags, precision, warning):
     setup = Setup(ARITHMETIC)

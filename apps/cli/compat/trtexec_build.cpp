@@ -19,7 +19,12 @@
 namespace camshaft::cli::trtexec {
 namespace {
 
-Precision precision_from(const Flags& flags) {
+Precision precision_from(const Flags& flags, const Model& model) {
+  if (flags.has("fp8") && !flags.has("stronglyTyped")) {
+    if (is_quantized(*model.graph)) return Precision::kFp8;
+    warn(
+        "--fp8 has no effect on a model without Q/DQ nodes. `camshaft build --precision fp8 --samples` calibrates one");
+  }
   const bool wants_fp16 = flags.has("fp16") || flags.has("best");
   if (wants_fp16 || flags.has("bf16")) {
     if (!flags.has("stronglyTyped")) return wants_fp16 ? Precision::kFp16 : Precision::kBf16;
@@ -47,7 +52,7 @@ void check_formats(const Flags& flags, std::string_view flag, std::span<const Io
 
 BuildOptions build_options_from(const Flags& flags, const Model& model) {
   const auto level = static_cast<int64_t>(flags.number("builderOptimizationLevel", 3));
-  BuildOptions options{.precision = precision_from(flags), .effort = effort_of_level(level)};
+  BuildOptions options{.precision = precision_from(flags, model), .effort = effort_of_level(level)};
   check_formats(flags, "inputIOFormats", specs_of(model.inputs));
   check_formats(flags, "outputIOFormats", specs_of(model.outputs));
   add_profiles(profiles_from(flags, specs_of(model.inputs)), options);

@@ -25,7 +25,7 @@ constexpr FlagGroup kGroups[] = {
     {Treatment::kHonored, "onnx loadEngine saveEngine skipInference buildOnly device verbose help", "Model and engine"},
     {Treatment::kHonored, "shapes minShapes optShapes maxShapes profile useProfile", "Shapes"},
     {Treatment::kHonored,
-     "fp16 bf16 int8 int4 best calib noTF32 stronglyTyped inputIOFormats outputIOFormats builderOptimizationLevel",
+     "fp16 bf16 fp8 int8 int4 best calib noTF32 stronglyTyped inputIOFormats outputIOFormats builderOptimizationLevel",
      "Building"},
     {Treatment::kHonored,
      "loadInputs warmUp duration iterations avgRuns percentile idleTime noDataTransfers includeDataTransfers",
@@ -44,7 +44,6 @@ constexpr FlagGroup kGroups[] = {
      "allowWeightStreaming weightStreamingBudget runtimePlatform dumpOptimizationProfile asyncFileReader sleepTime "
      "calibProfile minShapesCalib optShapesCalib maxShapesCalib",
      "Hints that Camshaft does not need"},
-    {Treatment::kWarned, "fp8", "the model's FP8 Q/DQ nodes are honored, but their layers compute in floating point"},
     {Treatment::kWarned, "refit stripWeights stripAllWeights weightless dumpRefit",
      "engines cannot be refitted, and keep their weights. To change weights, build again"},
     {Treatment::kWarned, "layerPrecisions layerOutputTypes layerDeviceTypes",

@@ -15,6 +15,7 @@
 #include "base/parallel.h"
 #include "ir/builder.h"
 #include "passes/absorb_quantization.h"
+#include "passes/find_mask_spans.h"
 #include "passes/pipeline.h"
 
 namespace camshaft::cpu {
@@ -220,6 +221,7 @@ class CpuBackend final : public Backend {
 
   void lower(Graph& graph, const PlanOptions& /*options*/) const override {
     absorb_into_products(graph);
+    find_mask_spans(graph);
     expand_composites(graph, is_claimed);
     simplify(graph);
     apply_rules(graph, {split_long_concats(kMostConcatParts)});

@@ -27,6 +27,8 @@ struct Architecture {
   bool has_byte_mma = false;
   /// mma.sync of 16x8x16 in both half types, and cp.async.
   bool has_async_mma = false;
+  /// mma.sync of float8, and conversions to it.
+  bool has_float8_mma = false;
   /// Programmatic dependent launch: a kernel may start while the one before it ends.
   bool overlaps_launches = false;
   /// wgmma, which needs NVRTC's "a" target and which no other architecture inherits.

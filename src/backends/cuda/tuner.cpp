@@ -75,7 +75,9 @@ double tolerance_for(const KernelGroup& group) {
   const auto has_half = [](const Values& values) {
     return std::any_of(values.begin(), values.end(), [](Value value) { return is_half(value.dtype()); });
   };
-  return has_half(group.inputs) || has_half(group.outputs) ? 2e-2 : 5e-3;
+  if (group.outputs.front().dtype() == kFloat8) return 6e-2;
+  const bool sums_coarsely = group.anchor != nullptr && group.anchor->operand(0).dtype() == kFloat8;
+  return sums_coarsely || has_half(group.inputs) || has_half(group.outputs) ? 2e-2 : 5e-3;
 }
 
 }  // namespace
@@ -89,7 +91,7 @@ struct Tuner::Trial {
 bool can_time(const KernelGroup& group) {
   const bool is_product = group.anchor != nullptr && form_of(*group.anchor);
   const auto is_comparable = [&](Value value) {
-    const bool holds_levels = is_byte(value.dtype()) || (is_product && value.dtype() == DType::kInt32);
+    const bool holds_levels = is_level_type(value.dtype()) || (is_product && value.dtype() == DType::kInt32);
     return (is_float(value.dtype()) || holds_levels) && provably_le(1, value.element_count());
   };
   return symbols_of(group).empty() && std::all_of(group.outputs.begin(), group.outputs.end(), is_comparable);
@@ -113,7 +115,7 @@ void Tuner::launch_helper(std::string_view call, DType dtype, std::vector<CUdevi
   const std::string source = fmt::format(
       "#include \"tuning.cuh\"\nusing T = {};\n"
       "extern \"C\" __global__ void camshaft_tuning(T* a, T* b, double* totals, int64_t count) {{ {}; }}\n",
-      storage_type_name(dtype), call);
+      level_type_name(dtype), call);
   const auto function = DeviceFunction::of("camshaft_tuning", source, gpu_.target().architecture);
   keep_compiled(function);
   addresses.resize(3);
@@ -135,7 +137,7 @@ Tuner::Trial Tuner::set_up(const KernelGroup& group, size_t workspace_bytes) {
     const CUdeviceptr address = scratch(next_scratch++, pitch * copies);
     if (constant != nullptr) {
       expect(driver().cuMemcpyHtoDAsync(address, constant->data(), bytes, stream_.get()), "upload weights");
-    } else if (is_float(input.dtype()) || is_byte(input.dtype())) {
+    } else if (is_float(input.dtype()) || is_level_type(input.dtype())) {
       launch_helper("fill_randomly(a, count, uint32_t(uint64_t(b)))", input.dtype(), {address, next_scratch},
                     input_span(group, slot));
     } else {

@@ -42,6 +42,16 @@ Value spread_parameter(const OnnxNode& node, int position, Value x) {
   return broadcast(along_axis(parameter, axis, x.rank()), x.dims());
 }
 
+/// The zero point of a QuantizeLinear or DequantizeLinear. Null if there is none, or if it is a float's and is zero.
+Value zero_point_for(const OnnxNode& node, Value x) {
+  if (!node.has_input(2)) return {};
+  const Value spread = spread_parameter(node, 2, x);
+  const std::optional<Tensor> codes =
+      node.input(2).dtype() == kFloat8 ? node.try_constant(node.input(2)) : std::nullopt;
+  const auto is_zero = [](uint8_t code) { return code == 0; };
+  return codes && std::ranges::all_of(codes->elements<uint8_t>(), is_zero) ? Value() : spread;
+}
+
 /// The composites take bytes, with a zero point of the same type.
 bool suits_composites(DType levels, Value zero_point) {
   return is_byte(levels) && (!zero_point || zero_point.dtype() == levels);
@@ -63,9 +73,10 @@ Value requantize(Value scaled, Value zero_point, DType dtype, bool saturate = tr
 Values import_quantize_linear(const OnnxNode& node) {
   const Value x = node.input(0);
   const Value scale = spread_parameter(node, 1, x);
-  const Value zero_point = node.has_input(2) ? spread_parameter(node, 2, x) : Value();
-  const DType dtype = dtype_or(node, "output_dtype", zero_point ? node.input(2).dtype() : DType::kUInt8);
-  if (zero_point && node.input(2).dtype() != dtype) node.fail({.cause = "output_dtype is not the zero point's type"});
+  const Value zero_point = zero_point_for(node, x);
+  const DType dtype = dtype_or(node, "output_dtype", node.has_input(2) ? node.input(2).dtype() : DType::kUInt8);
+  if (node.has_input(2) && node.input(2).dtype() != dtype)
+    node.fail({.cause = "output_dtype is not the zero point's type"});
 
   const DType precision = dtype_or(node, "precision", is_float(scale.dtype()) ? scale.dtype() : DType::kFloat32);
   if (!is_float(precision)) node.fail({.cause = "the precision attribute is not a float type"});
@@ -78,7 +89,7 @@ Values import_quantize_linear(const OnnxNode& node) {
 Values import_dequantize_linear(const OnnxNode& node) {
   const Value x = node.input(0);
   const Value scale = spread_parameter(node, 1, x);
-  const Value zero_point = node.has_input(2) ? spread_parameter(node, 2, x) : Value();
+  const Value zero_point = zero_point_for(node, x);
   const bool is_per_tensor = is_single(node.input(1)) || x.rank() == 0;
   const Value packed = try_packed_matrix(node, {.levels = x,
                                                 .scales = node.input(1),
@@ -230,6 +241,10 @@ constexpr OnnxOperator kOperators[] = {
 Value quantize_linear(Value x, const Quantization& quantization, DType dtype, bool saturate) {
   const Value scale = as_float32(quantization.scale);
   const Value zero_point = quantization.zero_point;
+  if (saturate && dtype == kFloat8 && !zero_point) {
+    return quantize(broadcast(x, broadcast_dims(x.graph(), x.dims(), scale.dims())),
+                    {scale, scalar(x.graph(), dtype, 0)});
+  }
   if (suits_composites(dtype, zero_point)) {
     const Value zero = or_zero(zero_point, x.graph(), dtype);
     return quantize(broadcast(x, broadcast_dims(x.graph(), x.dims(), zero.dims())), {scale, zero});
@@ -246,6 +261,9 @@ Value quantize_linear(Value x, const Quantization& quantization, DType dtype, bo
 Value dequantize_linear(Value levels, const Quantization& quantization) {
   const Value scale = as_float32(quantization.scale);
   const Value zero_point = quantization.zero_point;
+  if (levels.dtype() == kFloat8 && !zero_point) {
+    return dequantize(levels, {scale, scalar(levels.graph(), kFloat8, 0)});
+  }
   if (!suits_composites(levels.dtype(), zero_point)) return as_float32(centered(levels, zero_point)) * scale;
   return dequantize(levels, {scale, or_zero(zero_point, levels.graph(), levels.dtype())});
 }

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "tools/quantize/layers.h"
+#include "tools/quantize/qdq_nodes.h"
 
 namespace camshaft {
 

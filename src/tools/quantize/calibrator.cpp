@@ -7,7 +7,7 @@
 
 #include "base/dtypes.h"
 #include "base/parallel.h"
-#include "onnx/protobuf.h"
+#include "engine/build_from_syntax.h"
 #include "tools/comparison.h"
 
 namespace camshaft {
@@ -43,32 +43,36 @@ void Calibrator::report(std::string_view stage, size_t done, size_t total) const
 Engine Calibrator::build(const ModelSyntax& model, BuildOptions options) const {
   options.effort = 0;
   // These have to run, so an absent card gives way to the best device that is here.
-  return Engine::build_from_bytes(write_model(model), options,
-                                  {.device = runtime_.device,
-                                   .threads = runtime_.threads,
-                                   .specialize_repeated_shapes = false,
-                                   .check_overflow = false});
+  return build_from_syntax(model, options,
+                           {.device = runtime_.device,
+                            .threads = runtime_.threads,
+                            .specialize_repeated_shapes = false,
+                            .check_overflow = false});
 }
 
 std::map<std::string, ActivationStatistics> Calibrator::measure(std::vector<WeightedLayer>& layers) const {
   std::map<std::string, std::vector<const WeightedLayer*>> readers;
   for (const WeightedLayer& layer : layers) {
     if (layer.is_chosen()) readers[layer.input].push_back(&layer);
+    if (layer.is_chosen() && !layer.shortcut.empty()) readers[layer.shortcut].push_back(&layer);
   }
   std::map<std::string, ActivationStatistics> statistics;
-  BuildOptions options{.precision = Precision::kTf32};
+  std::vector<std::string> names;
+  ModelSyntax exposed = model_;
+  exposed.graph.outputs.clear();
   for (const auto& [name, its_readers] : readers) {
     statistics.emplace(name, its_readers);
-    options.outputs.push_back(name);
+    names.push_back(name);
+    exposed.graph.outputs.push_back({.name = name});
   }
 
-  Context context(build(model_, options));
+  Context context(build(exposed, {.precision = Precision::kTf32}));
   const auto pass = [&](std::string_view stage, void (ActivationStatistics::*add)(const Tensor&)) {
     for (size_t sample = 0; sample < calibration_.sample_count; ++sample) {
       report(stage, sample, calibration_.sample_count);
       const NamedValues values = context.run(calibration_.read_sample(sample));
-      parallel_for(std::ssize(options.outputs), 1, [&](int64_t begin, int64_t end) {
-        for (const std::string& name : std::span(options.outputs).subspan(begin, end - begin)) {
+      parallel_for(std::ssize(names), 1, [&](int64_t begin, int64_t end) {
+        for (const std::string& name : std::span(names).subspan(begin, end - begin)) {
           (statistics.at(name).*add)(values.at(name).tensor());
         }
       });

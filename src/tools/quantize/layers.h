@@ -1,9 +1,7 @@
-// The layers of an ONNX model that can be quantized, and the nodes that quantize them.
+// The layers of an ONNX model that can be quantized.
 #pragma once
 
 #include <camshaft/quantize.h>
-
-#include <map>
 
 #include "onnx/syntax.h"
 
@@ -14,6 +12,8 @@ struct WeightedLayer {
   QuantizationReport::Layer report;
   size_t position = 0;  ///< Among the graph's nodes.
   std::string input;
+  /// Its output, if that waits in memory to be added to a later convolution's.
+  std::string shortcut;
   /// As [output channels, all that each sums over].
   Tensor matrix;
   Shape weight_shape;
@@ -25,21 +25,5 @@ struct WeightedLayer {
 
 /// Those that `build` keeps in floats, or that quantizing would not speed up, come with their reasons.
 std::vector<WeightedLayer> find_layers(const ModelSyntax& model, const BuildOptions& build);
-
-/// How one activation is quantized.
-struct ActivationRange {
-  /// Of the smoothed numbers. Zero lies within.
-  float low = 0;
-  float high = 0;
-  /// Optional: for each position of the last axis, a factor that the weights make up for.
-  std::vector<float> smoothing;
-};
-using ActivationRanges = std::map<std::string, ActivationRange>;
-
-/// The model with its chosen layers in eight bits.
-ModelSyntax with_quantized_layers(ModelSyntax model, std::span<const WeightedLayer> layers,
-                                  const ActivationRanges& ranges);
-/// The same for their weights alone.
-ModelSyntax with_quantized_weights(ModelSyntax model, std::span<const WeightedLayer> layers, WeightFormat format);
 
 }  // namespace camshaft

@@ -9,6 +9,7 @@
 
 #include "base/choice.h"
 #include "base/log.h"
+#include "engine/build_from_syntax.h"
 #include "onnx/simplify/simplifier.h"
 #include "passes/absorb_quantization.h"
 #include "passes/node_patterns.h"
@@ -23,8 +24,9 @@ namespace {
 
 constexpr std::array<std::string_view, 4> kRangeMethodNames = {"best", "minmax", "percentile", "entropy"};
 constexpr double kDefaultMaxError = 0.1;
-/// The first opsets whose DequantizeLinear takes a scale for each channel, and for each block.
+/// The first opsets whose DequantizeLinear takes a scale for each channel, float8, and a scale for each block.
 constexpr int kOpsetOfChannels = 13;
+constexpr int kOpsetOfFloat8 = 19;
 constexpr int kOpsetOfBlocks = 21;
 
 bool has_chosen(std::span<const WeightedLayer> layers) {
@@ -32,15 +34,15 @@ bool has_chosen(std::span<const WeightedLayer> layers) {
 }
 
 void check_request(const BuildOptions& build, const Calibration& calibration) {
-  const bool calibrates = build.precision == Precision::kInt8;
+  const bool calibrates = is_quantized(build.precision);
   if (calibrates == (build.weights != WeightFormat::kFloat)) {
-    throw Error(calibrates ? "calibrating for int8 sets the weights' format too" : "nothing is asked to be quantized",
-                "give either the precision int8, with sample inputs, or weights of int8 or int4");
+    throw Error(calibrates ? "calibrating sets the weights' format too" : "nothing is asked to be quantized",
+                "give either the precision int8 or fp8, with sample inputs, or weights of int8, int4 or fp8");
   }
   const bool has_samples = calibration.sample_count > 0 && calibration.read_sample;
   if (calibrates && !has_samples &&
       (calibration.cache.empty() || calibration.sample_count > 0 || calibration.max_error != 0)) {
-    throw Error("int8 needs sample inputs, to find the range of each activation",
+    throw Error(fmt::format("{} needs sample inputs, to find the range of each activation", name_of(build.precision)),
                 "give some dozens of inputs like those that the engine will see, or quantize the weights alone");
   }
   if (!calibrates && (calibration.sample_count > 0 || calibration.max_error != 0 || !calibration.cache.empty())) {
@@ -56,7 +58,10 @@ ModelSyntax prepared_model(const ModelSource& source, const BuildOptions& build)
   if (const Model imported = source.import(); !imported.deferred) require_matches(*imported.graph, build.keep_fp32);
   ModelSyntax model = source.read(Reading::kToRewrite);
   simplify_model(model, {});
-  raise_opset(model, build.weights == WeightFormat::kInt4 ? kOpsetOfBlocks : kOpsetOfChannels);
+  const bool has_float8 = build.precision == Precision::kFp8 || build.weights == WeightFormat::kFp8;
+  raise_opset(model, build.weights == WeightFormat::kInt4 ? kOpsetOfBlocks
+                     : has_float8                         ? kOpsetOfFloat8
+                                                          : kOpsetOfChannels);
   return model;
 }
 
@@ -76,17 +81,18 @@ BuildOptions options_for(const ModelSyntax& model, BuildOptions build) {
 }
 
 /// Ranges make no difference to which kernels are chosen, so this needs no samples.
-void keep_wide_without_kernel(const ModelSyntax& model, std::vector<WeightedLayer>& layers,
+void keep_wide_without_kernel(const ModelSyntax& model, std::vector<WeightedLayer>& layers, Precision precision,
                               const RuntimeOptions& runtime) {
   ActivationRanges ranges;
   for (const WeightedLayer& layer : layers) ranges[layer.input] = {.high = 1};
   const Engine engine =
-      Engine::build_from_bytes(write_model(with_quantized_layers(model, layers, ranges)), {.effort = 0},
-                               {.device = runtime.device, .architecture = runtime.architecture});
+      build_from_syntax(with_quantized_layers(model, layers, ranges, precision), {.precision = precision, .effort = 0},
+                        {.device = runtime.device, .architecture = runtime.architecture});
   std::set<std::string> narrow;
   for (const StepReport& step : engine.steps()) {
     const auto does = [&](Op op) { return step.operation.find(name_of(op)) != std::string::npos; };
-    if (!does(Op::kIntegerMatmul) && !does(Op::kIntegerConv)) continue;
+    if (!does(Op::kIntegerMatmul) && !does(Op::kIntegerConv) && !does(Op::kFloat8Matmul) && !does(Op::kFloat8Conv))
+      continue;
     for (const StepReport::OnnxNode& node : step.nodes) narrow.insert(node.name);
   }
   for (WeightedLayer& layer : layers) {
@@ -105,8 +111,9 @@ struct Quantized {
   }
 };
 
-Quantized with_ranges(const ModelSyntax& model, std::span<const WeightedLayer> layers, const ActivationRanges& ranges) {
-  Quantized quantized(with_quantized_layers(model, layers, ranges), layers);
+Quantized with_ranges(const ModelSyntax& model, std::span<const WeightedLayer> layers, const ActivationRanges& ranges,
+                      Precision precision) {
+  Quantized quantized(with_quantized_layers(model, layers, ranges, precision), layers);
   quantized.report.cache = calibration_cache_of(layers, ranges);
   return quantized;
 }
@@ -132,6 +139,8 @@ ActivationRanges apply_cache(const ModelSyntax& model, std::vector<WeightedLayer
                     "delete it, and calibrate again");
       }
       ranges.insert(*found);
+      if (const auto shortcut = cache.ranges.find(layer.shortcut); shortcut != cache.ranges.end())
+        ranges.insert(*shortcut);
     } else if (calibration.sample_count == 0) {
       layer.report.reason = fmt::format("no range is given for its input, \"{}\"", layer.input);
     }
@@ -140,9 +149,9 @@ ActivationRanges apply_cache(const ModelSyntax& model, std::vector<WeightedLayer
 }
 
 Quantized calibrate(const ModelSyntax& model, std::vector<WeightedLayer>& layers, const Calibration& calibration,
-                    const BuildOptions& trial_options, const RuntimeOptions& runtime) {
+                    Precision precision, const BuildOptions& trial_options, const RuntimeOptions& runtime) {
   const ActivationRanges given = apply_cache(model, layers, calibration);
-  if (calibration.sample_count == 0 || !has_chosen(layers)) return with_ranges(model, layers, given);
+  if (calibration.sample_count == 0 || !has_chosen(layers)) return with_ranges(model, layers, given, precision);
   Calibrator calibrator(model, calibration, trial_options, runtime);
   const std::map<std::string, ActivationStatistics> statistics = calibrator.measure(layers);
 
@@ -156,15 +165,15 @@ Quantized calibrate(const ModelSyntax& model, std::vector<WeightedLayer>& layers
     if (calibration.ranges != RangeMethod::kBest && calibration.ranges != method) continue;
     Choice& choice = choices.emplace_back(Choice{method, given});
     for (const auto& [name, each] : statistics) choice.ranges.emplace(name, each.range(method));
-    choice.error = calibrator.error_of(with_quantized_layers(model, layers, choice.ranges));
+    choice.error = calibrator.error_of(with_quantized_layers(model, layers, choice.ranges, precision));
   }
   const Choice& best = *std::ranges::min_element(choices, {}, &Choice::error);
   const auto error_of = [&](std::span<const WeightedLayer> tried) {
-    return calibrator.error_of(with_quantized_layers(model, tried, best.ranges));
+    return calibrator.error_of(with_quantized_layers(model, tried, best.ranges, precision));
   };
   const double max_error = calibration.max_error > 0 ? calibration.max_error : kDefaultMaxError;
   const double error = meet_error_budget(layers, error_of, best.error, max_error);
-  Quantized quantized = with_ranges(model, layers, best.ranges);
+  Quantized quantized = with_ranges(model, layers, best.ranges, precision);
   quantized.report.error = error;
   quantized.report.ranges = best.method;
   return quantized;
@@ -205,8 +214,8 @@ QuantizationReport quantize_model(const ModelSource& source, const std::string& 
 
   ModelSyntax model = prepared_model(source, build);
   std::vector<WeightedLayer> layers = find_layers(model, build);
-  const Quantized quantized = build.precision == Precision::kInt8
-                                  ? calibrate(model, layers, calibration, {}, runtime)
+  const Quantized quantized = is_quantized(build.precision)
+                                  ? calibrate(model, layers, calibration, build.precision, {}, runtime)
                                   : Quantized(with_quantized_weights(model, layers, build.weights), layers);
   warn_if_none_is_chosen(layers);
   write_onnx(quantized.model, output_path, data_path);
@@ -216,19 +225,20 @@ QuantizationReport quantize_model(const ModelSource& source, const std::string& 
 CalibratedEngine build_calibrated(const ModelSource& source, const BuildOptions& build, const Calibration& calibration,
                                   const RuntimeOptions& runtime) {
   check_request(build, calibration);
-  if (build.precision != Precision::kInt8) throw Error("only int8 is calibrated", "build the engine without samples");
+  if (!is_quantized(build.precision))
+    throw Error("only int8 and fp8 are calibrated", "build the engine without samples");
   ModelSyntax model = prepared_model(source, build);
   std::vector<WeightedLayer> layers = find_layers(model, build);
-  if (has_chosen(layers)) keep_wide_without_kernel(model, layers, runtime);
+  if (has_chosen(layers)) keep_wide_without_kernel(model, layers, build.precision, runtime);
 
   BuildOptions options = options_for(model, build);
   const BuildOptions trial_options{.precision = Precision::kFp16, .keep_fp32 = options.keep_fp32};
-  const Quantized quantized = calibrate(model, layers, calibration, trial_options, runtime);
+  const Quantized quantized = calibrate(model, layers, calibration, build.precision, trial_options, runtime);
   warn_if_none_is_chosen(layers);
   // A model that came quantized stays so.
   if (!is_quantized(*import_model(quantized.model).graph)) options.precision = Precision::kFp16;
   options.outputs = build.outputs;
-  return {Engine::build_from_bytes(write_model(quantized.model), options, runtime), quantized.report};
+  return {build_from_syntax(quantized.model, options, runtime), quantized.report};
 }
 
 QuantizationReport quantize_model(const std::string& onnx_path, const std::string& output_path,

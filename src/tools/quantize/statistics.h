@@ -1,7 +1,7 @@
 // What the samples show of each layer's input, and the ranges that follow.
 #pragma once
 
-#include "tools/quantize/layers.h"
+#include "tools/quantize/qdq_nodes.h"
 
 namespace camshaft {
 

@@ -6,6 +6,7 @@ from . import (
     convolutions,
     elementwise,
     indexing,
+    masks,
     normalization,
     places,
     products,
@@ -26,5 +27,6 @@ FAMILIES = (
     tensor_cores,
     places,
     quantized,
+    masks,
 )
 CASES = [case for family in FAMILIES for case in family.CASES]

@@ -1,5 +1,7 @@
 """Quantized layers. Their scales are powers of two, so that every sum is exact and every tie is a real one."""
 
+import numpy as np
+
 from .case import any_value, case, choice, data, each, integers, normal, weight
 
 SCALES = choice(2**-9, 2**-10, 2**-11)
@@ -20,6 +22,14 @@ def layer(name, product, x, *, levels="u8", zero_point=131, sizes="", after="", 
                 w = DequantizeLinear<axis=0>(q, ws, wz)  y = {product}  {after}"""
     z = weight(f"{levels}[]", integers(zero_point, zero_point))
     return case(f"quantized_{name}", nodes, sizes=sizes, half=not after, x=x, z=z, **inputs)
+
+
+def float8_layer(name, product, x, filters, *, sizes="", after=""):
+    nodes = f"""z = Cast<to=17>($0.0)  levels = QuantizeLinear(x, $0.0078125, z)
+                a = DequantizeLinear(levels, $0.0078125, z)  q = Cast<to=17>(numbers)
+                w = DequantizeLinear<axis=0>(q, ws)  y = {product}  {after}"""
+    numbers, scales = weight(f"f32[{filters}]", normal(0, 60)), weight(f"f32[{filters.split(',')[0]}]", SCALES)
+    return case(f"float8_{name}", nodes, sizes=sizes, x=x, numbers=numbers, ws=scales)
 
 
 def nibbles(shape):
@@ -96,6 +106,30 @@ CASES = [
                  out = QuantizeLinear(second, $1.0, z)""",
         **filters("96,80,3,3"),
     ),
+    layer(
+        "split_and_joined_again",
+        "Conv(a, w)",
+        "f32[n,32,5,6]",
+        zero_point=6,
+        sizes="n=1; n=4",
+        after="""left, right = Split<axis=1, num_outputs=2>(y)
+                 b = QuantizeLinear(right, $0.125, z)  c = DequantizeLinear(b, $0.125, z)  second = Conv(c, w)
+                 joined = Concat<axis=1>(left, right, second)  out = QuantizeLinear(joined, $0.125, z)""",
+        **filters("64,32,1,1"),
+    ),
+    float8_layer("gemm", GEMM, "f32[n,208]", "136,208", sizes="n=1; n=0; n=300"),
+    float8_layer("gemm_deep", GEMM, "f32[40,2064]", "72,2064"),
+    float8_layer("gemm_ragged", GEMM, "f32[n,70]", "33,70", sizes="n=2; n=50"),
+    float8_layer("conv", "Conv<pads=[1,2,1,0], strides=[2,1]>(a, w)", "f32[n,48,9,9]", "40,48,3,3", sizes="n=1; n=3"),
+    float8_layer("weights", "Gemm<transB=1>(x, w)", "f32[n,1032]", "37,1032", sizes="n=1; n=40; n=3"),
+    case(
+        "float8_ties_and_limits",
+        "z = Cast<to=17>($0.0)  levels = QuantizeLinear(x, $0.5, z)  y = DequantizeLinear(levels, $2.0, z)",
+        half=False,
+        pointwise=True,
+        sizes="n=131; n=256",
+        x=data("f32[n]", choice(8.5, 9.5, -8.5, 2**-11, 3 * 2**-11, 0.007, 224, 232, -1e30, np.inf, np.nan, -0.0)),
+    ),
     case(
         "integer_depthwise_conv",
         "y = ConvInteger<group=24, pads=[1,1,1,1]>(x, w, xz, wz)",
@@ -106,11 +140,12 @@ CASES = [
     ),
     case(
         "quantize_ties_and_limits",
-        each("y# = QuantizeLinear(x, $0.5, @)", "u", "s"),
+        each("y# = QuantizeLinear(x, $0.5, @)", "u", "s", "even"),
         half=False,
         x=data("f32[131]", choice(0.25, 0.75, -0.25, -1.25, 63.75, -64.25, 1e30, -1e30, float("inf"), -0.0)),
         u=weight("u8[]", integers(3, 3)),
         s=data("i8[]", any_value("i8")),
+        even=weight("i8[]", integers(-6, -6)),
     ),
     case(
         "integer_products_do_not_saturate",

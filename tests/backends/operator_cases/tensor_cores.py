@@ -115,6 +115,7 @@ CASES = [
     thin("input_padded_patches", "2,3,14,18", "40,3,4,4", "strides=[4,4], pads=[1,1,1,2]"),
     thin("output_large", "2,32,203,197", "3,32,5,5", "pads=[2,2,2,2]"),
     thin("output_unpadded", "1,16,260,258", "1,16,3,3", "pads=[0,0,0,0]"),
+    thin("output_pointwise", "2,24,181,184", "3,24,1,1", "pads=[0,0,0,0]"),
     grouped("narrow", 32, 4, 4, "3,29,31"),
     grouped("in_24s", 14, 24, 24, "8,30,27"),
     grouped("prime_count", 7, 56, 40, "2,15,14", f"strides=[2,2], {SAME}"),

@@ -23,7 +23,6 @@ from camshaft.compat.tensorrt._network import INetworkDefinition
 
 _NO_REFIT = "engines cannot be refitted, and keep their weights. To change weights, build again"
 _UNSUPPORTED_FLAGS = {
-    BuilderFlag.FP8: "the model's FP8 Q/DQ nodes are honored, but their layers compute in floating point",
     **dict.fromkeys([BuilderFlag.REFIT, BuilderFlag.REFIT_IDENTICAL, BuilderFlag.STRIP_PLAN], _NO_REFIT),
 }
 
@@ -219,9 +218,14 @@ class Builder(Scoped):
 
     def _precision(
         self, flags: set[BuilderFlag], network: INetworkDefinition
-    ) -> Literal["fp32", "tf32", "fp16", "bf16"]:
+    ) -> Literal["fp32", "tf32", "fp16", "bf16", "fp8"]:
+        is_typed = network.flags >> NetworkDefinitionCreationFlag.STRONGLY_TYPED & 1
+        if BuilderFlag.FP8 in flags and not is_typed:
+            if network.is_quantized:
+                return "fp8"
+            self._warn("FP8 has no effect on a model without Q/DQ nodes. camshaft.quantize() adds them")
         if flags & {BuilderFlag.FP16, BuilderFlag.BF16}:
-            if not network.flags >> NetworkDefinitionCreationFlag.STRONGLY_TYPED & 1:
+            if not is_typed:
                 return "fp16" if BuilderFlag.FP16 in flags else "bf16"
             self._warn("A strongly typed network keeps the model's own types, so FP16 and BF16 are dropped")
         return "tf32" if BuilderFlag.TF32 in flags else "fp32"

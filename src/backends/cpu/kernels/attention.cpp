@@ -41,11 +41,13 @@ class Attention final : public Tactic {
         scores_(site.reserve_for<float>(query_blocks_.size * key_blocks_.size, threads_)),
         sums_(site.reserve_for<float>(query_blocks_.size * value_panels_.padded_columns(), threads_)) {
     if (site.anchor().operand_count() > 3) bias_.emplace(site, site.anchor().operand(3), Rows::kContiguous);
+    if (site.anchor().operand_count() > 4)
+      spans_.emplace(site, site.anchor().operand(4), Rows::kContiguous, DType::kInt32);
   }
 
   void run(const Frame& frame) const override {
     const Operands operands{queries_.get(frame), keys_.get(frame), values_.get(frame),
-                            bias_ ? bias_->get(frame) : nullptr};
+                            bias_ ? bias_->get(frame) : nullptr, spans_ ? spans_->get<int32_t>(frame) : nullptr};
     ThreadMemo packed(threads_);
     run_tasks(threads_, batch_ * heads_ * query_blocks_.count(), [&](int64_t index, int thread) {
       const int64_t head = index / query_blocks_.count();
@@ -63,6 +65,7 @@ class Attention final : public Tactic {
     const float* keys;
     const float* values;
     const float* bias;
+    const int32_t* spans;
   };
   struct Task {
     const Frame& frame;
@@ -83,6 +86,29 @@ class Attention final : public Tactic {
     key_panels_.pack_all({operands.keys + task.sequence * k[0] + group * k[2], k[1], k[3]}, task.memory(packed_keys_));
     value_panels_.pack_all({operands.values + task.sequence * v[0] + group * v[2], v[3], v[1]},
                            task.memory(packed_values_));
+  }
+
+  /// The keys that any of a task's queries can attend to, and those for which all of them have a bias of zero.
+  struct KeySpans {
+    int64_t first = 0;
+    int64_t end = 0;
+    int64_t first_plain = 0;
+    int64_t end_plain = 0;
+  };
+
+  KeySpans spans_of(const Task& task, const Operands& operands) const {
+    if (!spans_) return {.end = key_blocks_.total};
+    KeySpans merged{.first = key_blocks_.total, .end_plain = key_blocks_.total};
+    const Ints& s = spans_->strides();
+    for (int64_t row = task.queries.first; row < task.queries.first + task.queries.count; ++row) {
+      const int32_t* const span = operands.spans + task.sequence * s[0] + task.head * s[1] + row * s[2];
+      merged.first = std::min<int64_t>(merged.first, span[0]);
+      merged.end = std::max<int64_t>(merged.end, span[1]);
+      merged.first_plain = std::max<int64_t>(merged.first_plain, span[0]);
+      merged.end_plain = std::min<int64_t>(merged.end_plain, span[2] != 0 ? span[1] : 0);
+    }
+    merged.first -= merged.first % kernels_.panel_columns;
+    return merged;
   }
 
   void attend(const Task& task, const Operands& operands) const {
@@ -106,9 +132,11 @@ class Attention final : public Tactic {
       largest[row] = -std::numeric_limits<float>::infinity();
     }
 
-    for (int64_t i = 0; i < key_blocks_.count(); ++i) {
-      const Range keys = key_blocks_[i];
-      if (bias_) {
+    const KeySpans spans = spans_of(task, operands);
+    for (int64_t first = spans.first; first < spans.end; first += key_blocks_.size) {
+      const Range keys{first, std::min(key_blocks_.size, spans.end - first)};
+      block.bias = nullptr;
+      if (bias_ && (first < spans.first_plain || first + keys.count > spans.end_plain)) {
         const Ints& b = bias_->strides();
         block.bias = operands.bias + task.sequence * b[0] + task.head * b[1] + task.queries.first * b[2] + keys.first;
         block.bias_pitch = b[2];
@@ -116,7 +144,7 @@ class Attention final : public Tactic {
       block.keys = keys.count;
       score(task, queries, keys);
       kernels_.softmax_block(block);
-      add_values(task, weights, keys);
+      add_values(task, weights, keys, first > spans.first);
     }
     write(task, block);
   }
@@ -134,7 +162,7 @@ class Attention final : public Tactic {
     }
   }
 
-  void add_values(const Task& task, const float* const* weights, Range keys) const {
+  void add_values(const Task& task, const float* const* weights, Range keys, bool accumulates) const {
     for (int64_t panel = 0; panel < value_panels_.count(); ++panel) {
       const int64_t width = value_panels_.width(panel);
       kernels_.multiply({.a = weights,
@@ -144,7 +172,7 @@ class Attention final : public Tactic {
                          .width = width,
                          .c = task.memory(sums_) + value_panels_.columns(panel).first,
                          .c_pitch = value_panels_.padded_columns(),
-                         .accumulates = keys.first > 0});
+                         .accumulates = accumulates});
     }
   }
 
@@ -178,6 +206,7 @@ class Attention final : public Tactic {
   StridedOperand keys_;
   StridedOperand values_;
   std::optional<StridedOperand> bias_;
+  std::optional<StridedOperand> spans_;
   Writer writer_;
   int threads_;
   Scratch packed_keys_;

@@ -24,7 +24,7 @@ constexpr int64_t kMostBlockRows = 512;
 
 /// Each code of a byte, less the middle of its range, in two's complement.
 uint8_t sign_flips(const Tensor& codes, int64_t bits) {
-  return codes.dtype() == DType::kInt8 ? 0 : bits == 8 ? 0x80 : bits == 4 ? 0x88 : 0xaa;
+  return codes.dtype() != DType::kUInt8 ? 0 : bits == 8 ? 0x80 : bits == 4 ? 0x88 : 0xaa;
 }
 
 class PackedPanels {
@@ -36,6 +36,7 @@ class PackedPanels {
         layout_(codes_.shape()[0], 1) {
     const Tensor* const zero_points = blocks.zero_points ? constant_of(blocks.zero_points) : nullptr;
     form_.has_zero_points = zero_points != nullptr;
+    form_.is_float8 = codes_.dtype() == kFloat8;
     // Weights that are tied may come with other scales.
     const std::string name = fmt::format("blocks of {} bits by {} and {}", blocks.bits, scales_.data(),
                                          zero_points != nullptr ? zero_points->data() : nullptr);

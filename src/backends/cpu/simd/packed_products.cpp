@@ -26,9 +26,17 @@ constexpr int kPackedRows = 4;
 /// The hardware's prefetcher stops at each page's end, and one row gives too little work to hide that.
 constexpr int64_t kPrefetchBytes = 2048;
 
+/// The Float8 in each word's top byte, which is not NaN. Going through float's subnormals would be slow.
+HWY_INLINE Floats float8_of(Words words) {
+  const Words magnitude = hn::ShiftRight<4>(hn::And(words, hn::Set(kWords, 0x7f000000)));
+  const Floats normal = hn::BitCast(kFloats, hn::Add(magnitude, hn::Set(kWords, 0x3c000000)));
+  return hn::CopySignToAbs(hn::Min(normal, hn::MulSub(normal, splat(2), splat(0x1p-6F))), hn::BitCast(kFloats, words));
+}
+
 /// Code number kIndex of each word.
-template <int kBits, int kIndex>
+template <int kBits, bool kIsFloat, int kIndex>
 HWY_INLINE Floats code_of(Words words) {
+  if constexpr (kIsFloat) return float8_of(hn::ShiftLeft<32 - kBits*(kIndex + 1)>(words));
 #if HWY_TARGET == HWY_AVX3
   if constexpr (kBits == 4) {
     // The permutation reads only the low four bits of each index.
@@ -58,7 +66,7 @@ struct Record {
   }
 };
 
-template <int kBits, int kRows, int kVectors>
+template <int kBits, bool kIsFloat, int kRows, int kVectors>
 void multiply_tile(const PackedPanel panel, const PackedRows& rows, int64_t first_row) {
   constexpr int kCodes = 32 / kBits;
   const int64_t pitch = panel.blocks * panel.block_depth();
@@ -81,7 +89,7 @@ void multiply_tile(const PackedPanel panel, const PackedRows& rows, int64_t firs
         words[v] = hn::LoadU(kWords, b + v * kLanes);
       });
       unrolled<kCodes, kVectors>([&](auto k, int v) CAMSHAFT_INLINED {
-        const Floats codes = code_of<kBits, k>(words[v]);
+        const Floats codes = code_of<kBits, kIsFloat, k>(words[v]);
         unrolled<kRows>([&](int row) CAMSHAFT_INLINED {
           sums[row][v] = hn::MulAdd(codes, splat(a[row * pitch + k]), sums[row][v]);
         });
@@ -102,20 +110,21 @@ void multiply_tile(const PackedPanel panel, const PackedRows& rows, int64_t firs
   }
 }
 
-template <int kBits, size_t... kIndices>
+template <int kBits, bool kIsFloat, size_t... kIndices>
 constexpr auto tile_table(std::index_sequence<kIndices...>) {
-  return std::array{multiply_tile<kBits, kIndices % kPackedRows + 1, kIndices / kPackedRows + 1>...};
+  return std::array{multiply_tile<kBits, kIsFloat, kIndices % kPackedRows + 1, kIndices / kPackedRows + 1>...};
 }
 
-template <int kBits>
+template <int kBits, bool kIsFloat = false>
 void multiply_codes(const PackedPanel& panel, const PackedRows& rows) {
-  static constexpr auto kTiles = tile_table<kBits>(std::make_index_sequence<size_t{kPackedRows} * kTileVectors>());
+  static constexpr auto kTiles =
+      tile_table<kBits, kIsFloat>(std::make_index_sequence<size_t{kPackedRows} * kTileVectors>());
   const auto* const of_this_width = &kTiles[(panel.width / kLanes - 1) * kPackedRows];
   for_each_tile(rows.rows, kPackedRows,
                 [&](int64_t first, int64_t count) HWY_ATTR { of_this_width[count - 1](panel, rows, first); });
 }
 
-template <int kBits>
+template <int kBits, bool kIsFloat = false>
 void unpack_codes(const PackedPanel panel, int64_t first, int64_t count, float* floats) {
   constexpr int kCodes = 32 / kBits;
   for (int64_t block = first / panel.words, word = first % panel.words; count > 0; ++block, word = 0) {
@@ -127,7 +136,8 @@ void unpack_codes(const PackedPanel panel, int64_t first, int64_t count, float* 
         const Floats scale = record.scale(column);
         const Floats zero_point = record.zero_point(column);
         unrolled<kCodes>([&](auto k) CAMSHAFT_INLINED {
-          hn::Store((code_of<kBits, k>(words) - zero_point) * scale, kFloats, floats + k * panel.width + column);
+          hn::Store((code_of<kBits, kIsFloat, k>(words) - zero_point) * scale, kFloats,
+                    floats + k * panel.width + column);
         });
       }
     }
@@ -135,10 +145,12 @@ void unpack_codes(const PackedPanel panel, int64_t first, int64_t count, float* 
 }
 
 void multiply(const PackedPanel& panel, const PackedRows& rows) {
+  if (panel.is_float8) return multiply_codes<8, true>(panel, rows);
   (panel.bits == 2 ? multiply_codes<2> : panel.bits == 4 ? multiply_codes<4> : multiply_codes<8>)(panel, rows);
 }
 
 void unpack(const PackedPanel& panel, int64_t first, int64_t count, float* floats) {
+  if (panel.is_float8) return unpack_codes<8, true>(panel, first, count, floats);
   (panel.bits == 2   ? unpack_codes<2>
    : panel.bits == 4 ? unpack_codes<4>
                      : unpack_codes<8>)(panel, first, count, floats);

@@ -14,6 +14,7 @@ struct PackedPanel {
   int64_t blocks = 0;
   int64_t words = 0;
   bool has_zero_points = false;
+  bool is_float8 = false;
   /// A whole number of vectors.
   int64_t width = 0;
 

@@ -127,6 +127,11 @@ class TileCompiler {
         const int bits = convert(operands[0], nest_.instructions[instruction.operands[0]].dtype);
         return call(copier(bits), instruction.dtype, {bits});
       }
+      case Fn::kSaturate:
+      case Fn::kDecode: {
+        const DType dtype = compute_type(instruction.dtype);
+        return call({nullptr, instruction.function, operations_[operands[0]].dtype, dtype}, dtype, operands);
+      }
       default: return apply(instruction.function, std::move(operands));
     }
   }

@@ -40,6 +40,8 @@ std::string_view storage_type_name(DType dtype) {
   }
 }
 
+std::string_view level_type_name(DType dtype) { return dtype == kFloat8 ? "Float8" : storage_type_name(dtype); }
+
 std::string_view register_type_name(DType dtype) { return storage_type_name(compute_type(dtype)); }
 
 std::string DimPrinter::print(const Dim& dim, bool wide) const {

@@ -11,6 +11,8 @@ namespace camshaft::cuda {
 
 /// The kernel's type for elements of `dtype` in memory, and in registers.
 std::string_view storage_type_name(DType dtype);
+/// The same, except that it tells a Float8 from the uint8_t that holds it.
+std::string_view level_type_name(DType dtype);
 std::string_view register_type_name(DType dtype);
 
 /// Writes Dims as expressions over kernels/indexing.cuh. A symbol with no given name is written as its own.

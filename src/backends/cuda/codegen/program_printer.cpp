@@ -159,6 +159,13 @@ void ProgramPrinter::print(int number) {
   }
   for (const int operand : instruction.operands) print(operand);
   for (const int binder : binders_of(instruction)) print(binder);
+  if (instruction.kind == Kind::kMap && instruction.function == ScalarFunction::kSaturate) {
+    // It works on whole packs.
+    return define("auto", name,
+                  fmt::format("saturate<{}, {}>(v{})", level_type_name(instruction.dtype),
+                              storage_type_name(instruction.dtype), instruction.operands[0]),
+                  false);
+  }
   const std::string value = expression(number);
   define(instruction.kind == Kind::kBindIndex ? "Index" : register_type_name(instruction.dtype), name, value,
          is_varying_[number]);

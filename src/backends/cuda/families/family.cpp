@@ -8,7 +8,7 @@ bool reads_matrix(const Anchor& anchor, int operand, const StridedView& view) {
   const int64_t pack = depth_pack(anchor.product->a.dtype);
   if (!layout || !provably_multiple_of(view.offset, pack)) return false;
   // Tensor cores cannot transpose bytes.
-  return !anchor.product->is_integer() || (layout->is_k_major && provably_multiple_of(layout->leading_stride, pack));
+  return !anchor.product->has_levels() || (layout->is_k_major && provably_multiple_of(layout->leading_stride, pack));
 }
 
 bool reads_image(const Anchor& anchor, int operand, const StridedView& view) {

@@ -4,15 +4,15 @@ namespace camshaft::cuda {
 
 // Each is defined in its own folder.
 extern const Family kAttentionFamily, kByteProductFamily, kCublasFamily, kCudnnFamily, kDepthwiseFamily,
-    kHopperAttentionFamily, kHopperProductFamily, kIrregularFamily, kLoopFamily, kPackedProductFamily, kReduceFamily,
-    kRowsFamily, kTiledProductFamily, kTransposeFamily, kWindowFamily;
+    kHopperAttentionFamily, kHopperProductFamily, kIrregularFamily, kLoopFamily, kMaskSpansFamily, kPackedProductFamily,
+    kReduceFamily, kRowsFamily, kTiledProductFamily, kTransposeFamily, kWindowFamily;
 
 namespace {
 
 /// A group's tactics come in this order, so a general path follows every family that it stands behind.
 constexpr const Family* kFamilies[] = {
     &kHopperProductFamily,    // GEMM and implicit-GEMM convolution on wgmma
-    &kByteProductFamily,      // Both in int8, on mma.sync
+    &kByteProductFamily,      // Both in int8 and FP8, on mma.sync
     &kPackedProductFamily,    // GEMV with weights of 2, 4 or 8 bits
     &kCublasFamily,           // GEMM
     &kCudnnFamily,            // Convolution
@@ -21,6 +21,7 @@ constexpr const Family* kFamilies[] = {
     &kWindowFamily,           // Its general path, and pooling
     &kHopperAttentionFamily,  // Attention on wgmma
     &kAttentionFamily,        // Its general path, on mma.sync
+    &kMaskSpansFamily,        // The keys that attention can skip
     &kRowsFamily,             // Softmax and the norms
     &kReduceFamily,           // Reductions and moments
     &kIrregularFamily,        // Scatter, scans, sort and NMS

@@ -36,6 +36,11 @@ struct BFloat16 {
   uint16_t bits;
 };
 
+/// float8_e4m3fn, where its meaning matters. Generated code moves it as uint8_t.
+struct Float8 {
+  uint8_t bits;
+};
+
 template <class T>
 constexpr bool kIsNarrowFloat = kSame<T, Half> || kSame<T, BFloat16>;
 
@@ -50,6 +55,10 @@ INLINE float widen(Half value) {
   return wide;
 }
 INLINE float widen(BFloat16 value) { return __uint_as_float(uint32_t(value.bits) << 16); }
+INLINE float widen(Float8 value) {
+  const float scaled = __uint_as_float(uint32_t(int8_t(value.bits) * (1 << 20)) & 0x87f00000) * 0x1p120f;
+  return (value.bits & 0x7f) == 0x7f ? __uint_as_float(0x7fc00000) : scaled;
+}
 
 /// Rounds to the storage type T, to nearest with ties to even.
 template <class T, class Wide>

@@ -1,7 +1,7 @@
 // The functions of ir/scalar_function.h, on register types.
 #pragma once
 
-#include "prelude.cuh"
+#include "levels.cuh"
 
 template <class T>
 constexpr bool kIsReal = kSame<T, float> || kSame<T, double>;
@@ -51,6 +51,8 @@ template <class To, class From, class Wide>
 INLINE auto map_bitcast(Wide x) {
   return widen(bit_cast<To>(narrow<From>(x)));
 }
+
+INLINE float map_decode(uint8_t code) { return widen(Float8{code}); }
 
 // clang-format off
 template <class T> INLINE T map_add(T a, T b) { return T(wrapping(a) + wrapping(b)); }

@@ -29,7 +29,9 @@ __device__ void fill_randomly(T* data, int64_t count, uint32_t seed) {
     uint32_t bits = (uint32_t(i) + seed * 0x632be5abu) * 0x9e3779b1u;
     bits = (bits ^ bits >> 15) * 0x85ebca6bu;
     bits = (bits ^ bits >> 13) * 0xc2b2ae35u;
-    if constexpr (sizeof(T) == 1) {
+    if constexpr (kSame<T, Float8>) {
+      data[i] = {uint8_t(bits >> 24 & 0xbf)};  // Below 2, and so not NaN.
+    } else if constexpr (sizeof(T) == 1) {
       data[i] = T(bits >> 24);
     } else {
       data[i] = narrow<T>(int32_t(bits) * 0x1p-31f);

@@ -39,19 +39,22 @@ INLINE Pack<uint32_t, 4> load_transposed_matrices(const void* row) {
   return m;
 }
 
-/// sum[16x8] += a[16x16] * b[16x8]. Lane 4 * g + t holds columns 2 * t and 2 * t + 1 of rows g and g + 8 of the sum.
+/// sum[16x8] += a[16x16] * b[16x8], or twice as deep for Float8. Lane 4 * g + t holds columns 2 * t and 2 * t + 1 of
+/// rows g and g + 8 of the sum.
 template <class T>
 INLINE void multiply_add(Pack<float, 4>& sum, const Pack<uint32_t, 4>& a, uint32_t b_low, uint32_t b_high) {
-#define MULTIPLY_ADD(type)                                              \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type            \
+#define MULTIPLY_ADD(depth, type)                                       \
+  asm("mma.sync.aligned.m16n8k" depth ".row.col.f32." type "." type     \
       ".f32 "                                                           \
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])          \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_low), "r"(b_high))
   if constexpr (kSame<T, Half>) {
-    MULTIPLY_ADD("f16");
+    MULTIPLY_ADD("16", "f16");
+  } else if constexpr (kSame<T, Float8>) {
+    MULTIPLY_ADD("32", "e4m3");
   } else {
-    MULTIPLY_ADD("bf16");
+    MULTIPLY_ADD("16", "bf16");
   }
 #undef MULTIPLY_ADD
 }

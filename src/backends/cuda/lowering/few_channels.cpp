@@ -93,6 +93,37 @@ Outcome widen_thin_output(Rewriter& rewriter, Value root, const Target& target) 
                                       root.dims(), Ints(4, 1)));
 }
 
+Outcome join_thin_pixels(Rewriter& rewriter, Value root) {
+  constexpr int64_t kNarrowestTile = 32;
+  constexpr int64_t kDeepestJoined = 512;
+  constexpr int64_t kLeastPixels = 1 << 16;
+  if (root.op() != Op::kMatmul || root.rank() != 2 || !is_half(root.operand(0).dtype())) return Outcome::no_match();
+  const Value x = root.operand(0);
+  const Value weights = root.operand(1);
+  if (weights.op() != Op::kConstant || weights.element_count() == 0 || x.op() != Op::kReshape ||
+      x.operand(0).rank() < 4) {
+    return Outcome::no_match();
+  }
+  const int64_t columns = weights.dim(0).value();
+  const int64_t depth = weights.dim(1).value();
+  // The pixels are of one line, so that an infinity cannot reach another image.
+  const auto suits = [&](int64_t count) {
+    return count * columns <= kNarrowestTile && count * depth <= kDeepestJoined &&
+           provably_multiple_of(x.operand(0).dim(-2), count);
+  };
+  int64_t count = 1;
+  while (suits(2 * count)) count *= 2;
+  if (count == 1 || columns > kPackElements || x.operand(0).dim(-1) != depth || provably_le(x.dim(0), kLeastPixels)) {
+    return Outcome::no_match();
+  }
+  Values shifted;
+  for (int64_t i = 0; i < count; ++i) shifted.push_back(pad_axis(weights, 1, i * depth, (count - 1 - i) * depth));
+  const Dim rows = x.dim(0) / count;
+  const Value joined =
+      rebuild(root.node(), {reshape(x, {rows, count * depth}), concat(shifted, 0)}, {rows, count * columns});
+  return rewriter.replace(root, reshape(joined, root.dims()));
+}
+
 Outcome pad_channels(Rewriter& rewriter, Value root) {
   const bool is_conv = root.op() == Op::kConv && root.node().attributes().integer("groups") == 1 &&
                        !root.node().attributes().flag("transposed");

@@ -9,6 +9,7 @@
 #include "backends/cuda/lowering/rewrites.h"
 #include "ir/builder.h"
 #include "passes/absorb_quantization.h"
+#include "passes/find_mask_spans.h"
 #include "passes/pipeline.h"
 #include "reference/interpreter.h"
 
@@ -72,6 +73,7 @@ Rules reshaping_rules(const Target& target) {
        {"flatten_patches", flatten_patches},
        {"widen_thin_input", widen_thin_input},
        {"widen_thin_output", [&](Rewriter& rewriter, Value root) { return widen_thin_output(rewriter, root, target); }},
+       {"join_thin_pixels", join_thin_pixels},
        {"reduce_small_product", reduce_small_product}});
   return rules;
 }
@@ -82,6 +84,7 @@ void lower_for_cuda(Graph& graph, const Target& target) {
   const CudaFusionRules families(target);
   const bool has_levels = is_quantized(graph);
   if (has_levels) lower_quantization(graph, families);
+  find_mask_spans(graph);
   // Any kernel can unpack blocks as it reads them.
   expand_composites(graph,
                     [&](const Node& node) { return node.op() == Op::kDequantizeBlocks || families.claims(node); });

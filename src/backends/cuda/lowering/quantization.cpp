@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "backends/cuda/lowering/zero_points.h"
 #include "ir/builder.h"
@@ -14,7 +15,7 @@
 namespace camshaft::cuda {
 namespace {
 
-/// Adding this to a small float rounds it to a whole number, which is then the low bits of the sum.
+/// Adding this to a small float rounds it to a whole number, in less time than a conversion takes.
 constexpr double kRounder = 0x1.8p23;
 
 Outcome unpack_on_the_way(Rewriter& rewriter, Value root) {
@@ -25,18 +26,22 @@ Outcome unpack_on_the_way(Rewriter& rewriter, Value root) {
   return rewriter.replace(root, root.graph().add(Op::kMatmul, {rows, weights}, {}, {root.type()}).result());
 }
 
-/// Two conversions for each element would take an epilogue longer than its memory traffic does.
-Outcome round_by_adding(Rewriter& rewriter, Value root) {
-  if (root.op() != Op::kQuantize || uniform_value(root.operand(1)) != 1) return Outcome::no_match();
+/// Ties go to the even level, so only an even zero point may be added before the rounding.
+Outcome saturate_levels(Rewriter& rewriter, Value root) {
+  if (root.op() != Op::kQuantize || !is_byte(root.dtype())) return Outcome::no_match();
   const std::optional<double> zero_point = uniform_value(root.operand(2));
-  if (!zero_point || !follows_sum(root.operand(0))) return Outcome::no_match();
-  const double lowest = (root.dtype() == DType::kInt8 ? -128 : 0) - *zero_point;
-  const Value steps = clamp(stored_as(root.operand(0), DType::kFloat32), lowest, lowest + 255);
-  return rewriter.replace(root, cast(bitcast(steps + kRounder, DType::kInt32) + *zero_point, root.dtype()));
+  if (!zero_point) return Outcome::no_match();
+  Value steps = stored_as(root.operand(0), DType::kFloat32);
+  if (uniform_value(root.operand(1)) != 1) steps = steps / root.operand(1);
+  if (*zero_point != 0) {
+    const bool adds_first = std::fmod(*zero_point, 2) == 0 && follows_sum(root.operand(0));
+    steps = adds_first ? steps + *zero_point : (steps + kRounder) + (*zero_point - kRounder);
+  }
+  return rewriter.replace(root, saturate(steps, root.dtype()));
 }
 
 bool varies_between_layers(Value operand) {
-  constexpr std::array kCommon = {0.0, 1.0, -1.0, -128.0, 127.0, 255.0, kRounder};
+  constexpr std::array kCommon = {0.0, 1.0, -1.0, kRounder};
   const Tensor* const tensor = constant_of(unbroadcast(operand));
   return tensor != nullptr && tensor->element_count() == 1 &&
          (operand.dtype() == DType::kFloat32 || operand.dtype() == DType::kInt32) &&
@@ -60,7 +65,8 @@ Outcome load_scalar(Rewriter& rewriter, Value root) {
 
 void lower_quantization(Graph& graph, const CudaFusionRules& families) {
   const auto is_claimed = [&](const Node& node) {
-    return node.op() == Op::kBlockMatmul || can_remove_zero_points(node, families);
+    if (node.op() == Op::kBlockMatmul) return true;
+    return node.operand(0).dtype() == kFloat8 ? families.claims(node) : can_remove_zero_points(node, families);
   };
   hoist_quantize(graph);
   absorb_quantization(graph, is_claimed);
@@ -74,7 +80,9 @@ void lower_quantization(Graph& graph, const CudaFusionRules& families) {
   };
   apply_rules_once(
       graph,
-      {{"remove_zero_points", center}, {"unpack_on_the_way", unpack_on_the_way}, {"round_by_adding", round_by_adding}});
+      {{"remove_zero_points", center}, {"unpack_on_the_way", unpack_on_the_way}, {"saturate_levels", saturate_levels}});
+  simplify(graph);
+  apply_rules_once(graph, {{"fold_zero_points_into_bias", fold_zero_points_into_bias}});
 }
 
 void load_scales_from_memory(Graph& graph) { apply_rules_once(graph, {{"load_scalar", load_scalar}}); }

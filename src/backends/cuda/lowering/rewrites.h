@@ -21,6 +21,8 @@ Outcome flatten_patches(Rewriter& rewriter, Value root);
 Outcome widen_thin_input(Rewriter& rewriter, Value root);
 /// A convolution into a few channels makes the space-to-depth form of its output.
 Outcome widen_thin_output(Rewriter& rewriter, Value root, const Target& target);
+/// The same for a pointwise convolution, whose weights become block-diagonal.
+Outcome join_thin_pixels(Rewriter& rewriter, Value root);
 /// Both sides of a product get whole packs of channels.
 Outcome pad_channels(Rewriter& rewriter, Value root);
 

@@ -123,7 +123,41 @@ Value padded_filters(Value weights) {
   return pad_axis_to(weights, 0, ceil_div(weights.dim(0), kPackElements) * kPackElements);
 }
 
+/// A constant that varies at most from column to column, as a vector, or else null.
+Value per_column(Value x) {
+  const Value source = unbroadcast(x);
+  if (source.op() != Op::kConstant || source.element_count() != source.dim(-1)) return {};
+  return reshape(source, {source.dim(-1)});
+}
+
 }  // namespace
+
+Outcome fold_zero_points_into_bias(Rewriter& rewriter, Value root) {
+  using enum ScalarFunction;
+  const auto is_biased = [](const Use& use) {
+    return use.user->op() == Op::kMap && function_of(*use.user) == kAdd && per_column(use.user->operand(1));
+  };
+  if (root.is_map(kMul) && std::ranges::any_of(root.uses(), is_biased)) return Outcome::no_match();
+  const Value bias = root.is_map(kAdd) ? per_column(root.operand(1)) : Value();
+  const Value scaled = bias ? root.operand(0) : root;
+  if (!scaled.is_map(kMul) || !scaled.operand(0).is_map(kCast) || compute_type(root.dtype()) != DType::kFloat32) {
+    return Outcome::no_match();
+  }
+  const Value scale = per_column(scaled.operand(1));
+  const Value centered = scaled.operand(0).operand(0);
+  if (!scale || !centered.is_map(kSub) || !is_level_product(centered.operand(0).op())) return Outcome::no_match();
+  const Value correction = unbroadcast(centered.operand(1));
+  const Value lookup = correction.op() == Op::kReshape ? correction.operand(0) : correction;
+  const bool has_cases = lookup.op() == Op::kGather && axis_of(lookup.node()) == 0 && lookup.dim(-1) == root.dim(-1);
+  const Value table = has_cases ? lookup.operand(0) : correction;
+  if (table.op() != Op::kConstant) return Outcome::no_match();
+
+  const auto wide = [](Value x) { return cast(x, DType::kFloat64); };
+  const Value shift = -wide(table) * wide(scale);
+  Value biases = constant(root.graph(), evaluated(cast(bias ? shift + wide(bias) : shift, DType::kFloat32)));
+  if (has_cases) biases = reshape(gather(biases, 0, {lookup.operand(1)}), correction.dims());
+  return rewriter.replace(root, cast(centered.operand(0), DType::kFloat32) * scale + biases);
+}
 
 bool can_remove_zero_points(const Node& node, const CudaFusionRules& families) {
   if (node.op() != Op::kIntegerMatmul && node.op() != Op::kIntegerConv) return false;

@@ -12,7 +12,7 @@ Dims spatial_dims(Value image) { return {image.dims().begin() + 1, image.dims().
 }  // namespace
 
 std::optional<ProductForm> form_of(const Node& node) {
-  if (node.op() != Op::kMatmul && node.op() != Op::kIntegerMatmul && !is_convolution(node.op())) return std::nullopt;
+  if (node.op() != Op::kMatmul && node.op() != Op::kConv && !is_level_product(node.op())) return std::nullopt;
   const Value a = node.operand(0);
   const Value b = node.operand(1);
   const Value result = node.result();
@@ -43,7 +43,7 @@ std::optional<ProductForm> form_of(const Node& node) {
 bool is_depthwise(const Node& conv) {
   const int64_t groups = conv.attributes().integer("groups");
   return groups > 1 && conv.operand(0).dim(-1) == groups && conv.result().dim(-1) == groups &&
-         is_float(conv.result().dtype());
+         !is_level_product(conv.op()) && is_float(conv.result().dtype());
 }
 
 }  // namespace camshaft::cuda

@@ -52,6 +52,8 @@ struct ProductForm {
   Dim columns() const { return n * groups; }
   /// An integer_matmul or integer_conv. By the time of grouping, its zero points are zero and B is int8.
   bool is_integer() const { return node->op() == Op::kIntegerMatmul || node->op() == Op::kIntegerConv; }
+  /// That, or a float8_matmul or float8_conv.
+  bool has_levels() const { return is_level_product(node->op()); }
   /// Whether n and k are fixed, and suit the tensor cores.
   bool has_whole_packs() const {
     return n.is_constant() && k.is_constant() && n.value() % kPackElements == 0 && k.value() % depth_pack(a.dtype) == 0;
@@ -59,7 +61,7 @@ struct ProductForm {
   bool is_depthwise() const { return convolution && convolution->is_depthwise; }
 };
 
-/// Nothing unless the node is a matmul or conv, or its integer form.
+/// Nothing unless the node is a matmul or conv, or its form on levels.
 std::optional<ProductForm> form_of(const Node& node);
 bool is_depthwise(const Node& conv);
 

@@ -35,13 +35,14 @@ std::unique_ptr<Tactic> attention_tactic(const KernelGroup& group, const Target&
   if (shared_bytes > target.max_shared_bytes) return nullptr;
 
   KernelWriter kernel(group, target, "attention.cuh");
-  const bool has_bias = node.operand_count() > 3;
+  const bool is_staged = node.result().dtype() == q.dtype();
   kernel.declare(fmt::format(
       "struct Config {{\n  static constexpr int kKeySize = {}, kValueSize = {}, kWarps = {}, kKeys = {}, kStages = "
       "{};\n"
-      "  static constexpr bool kHasBias = {}, kZeroMaskedRows = {};\n}};",
-      key_size, value_size, tiling.warps, tiling.keys, stages, has_bias, node.attributes().flag("zero_masked_rows")));
-  const std::string read_bias = define_bias_reader(kernel, node);
+      "  static constexpr bool kHasBias = {}, kHasSpans = {}, kZeroMaskedRows = {}, kIsStaged = {};\n}};",
+      key_size, value_size, tiling.warps, tiling.keys, stages, has_bias(node), has_spans(node),
+      node.attributes().flag("zero_masked_rows"), is_staged));
+  const std::string lambdas = define_attention_lambdas(kernel, node, is_staged ? kPackElements : 2);
   const auto indices = [&](const Dims& dims) {
     return join(dims, ", ", [&](const Dim& dim) { return "Index(" + kernel.print(dim) + ")"; });
   };
@@ -51,10 +52,10 @@ std::unique_ptr<Tactic> attention_tactic(const KernelGroup& group, const Target&
     return fmt::format("{{{} + ({}), {}}}", kernel.input_name(view->base), kernel.print(view->offset),
                        indices({view->strides[0], view->strides[1], view->strides[2]}));
   };
-  kernel.statement(fmt::format("attention<Config, {}>({}, {}, {}, out0, {{{}}}, float({:#.17g}), {});",
+  kernel.statement(fmt::format("attention<Config, {}>({}, {}, {}, {{{}}}, float({:#.17g}), {});",
                                storage_type_name(q.dtype()), heads(0), heads(1), heads(2),
                                indices({q.dim(1), v.dim(1), q.dim(2), q.dim(2) / v.dim(2)}),
-                               node.attributes().real("scale"), read_bias));
+                               node.attributes().real("scale"), lambdas));
   const auto threads = static_cast<int>(tiling.warps * 32);
   return generated_tactic(fmt::format("attention {}x{}", tiling.warps * kWarpQueries, tiling.keys), group,
                           {{.function = kernel.finish("attention", launch_bounds(threads)),
@@ -79,7 +80,7 @@ bool can_fuse(const Anchor& anchor) {
   // The result is staged where the queries were, so it must be no wider.
   return anchor.target.features().has_async_mma && is_half(attention.operand(0).dtype()) && fits(key_size) &&
          fits(value_size) && *value_size <= *key_size &&
-         (attention.operand_count() > 3 || attention.attributes().real("scale") > 0);
+         (has_bias(attention) || attention.attributes().real("scale") > 0);
 }
 
 void propose(const Request& request, Tactics& tactics) {
@@ -100,16 +101,26 @@ void propose(const Request& request, Tactics& tactics) {
 
 }  // namespace
 
-std::string define_bias_reader(KernelWriter& kernel, const Node& attention) {
-  if (attention.operand_count() <= 3) return "nullptr";
-  const Dims& dims = attention.operand(3).dims();
-  const Dims at{Dim::index("batch", dims[0]), Dim::index("head", dims[1]), Dim::index("query", dims[2]),
-                Dim::index("key", dims[3])};
-  kernel.define({.name = "read_bias", .value = attention.operand(3), .indices = at, .coordinates = at});
-  return "read_bias";
+std::string define_attention_lambdas(KernelWriter& kernel, const Node& attention, int width) {
+  const auto define_reader = [&](int operand, const char* name) {
+    if (operand >= attention.operand_count()) return "nullptr";
+    const Dims& dims = attention.operand(operand).dims();
+    const Dims at{Dim::index("batch", dims[0]), Dim::index("head", dims[1]), Dim::index("query", dims[2]),
+                  Dim::index("key", dims[3])};
+    kernel.define({.name = name, .value = attention.operand(operand), .indices = at, .coordinates = at});
+    return name;
+  };
+  const std::string read_bias = define_reader(3, "read_bias");
+  const std::string read_span = define_reader(4, "read_span");
+  const Value result = attention.result();
+  const Dim row = Dim::index("row", product(std::span(result.dims()).first(3)));
+  const Dim pack = Dim::index("pack", result.dim(3) / width);
+  const Lanes lanes(width);
+  kernel.define_epilogue({row, pack}, lanes, row * result.dim(3) + pack * width + lanes.index);
+  return fmt::format("{}, {}, fetch, finish", read_bias, read_span);
 }
 
-bool computes_bias(const Anchor& /*attention*/, int operand) { return operand == 3; }
+bool computes_bias(const Anchor& /*attention*/, int operand) { return operand >= 3; }
 
 bool reads_heads(const Anchor& /*attention*/, int /*operand*/, const StridedView& view) {
   const auto is_aligned = [](const Dim& elements) { return provably_multiple_of(elements, kPackElements); };
@@ -124,6 +135,7 @@ extern const Family kAttentionFamily{
     .propose = propose,
     .computes_operand = computes_bias,
     .reads_strided = reads_heads,
+    .takes_epilogue = true,
 };
 
 }  // namespace camshaft::cuda

@@ -5,9 +5,11 @@
 //  - kWarps: each takes 16 queries;
 //  - kKeys: in one tile; a multiple of 16;
 //  - kStages: tiles in shared memory;
-//  - kHasBias and kZeroMaskedRows.
+//  - kHasBias, kHasSpans and kZeroMaskedRows;
+//  - kIsStaged: the result has the operands' type, and the epilogue takes packs of 8 rather than 2.
 #pragma once
 
+#include "key_spans.cuh"
 #include "reducers.cuh"
 #include "warp_matrix.cuh"
 
@@ -86,6 +88,7 @@ struct QueryTile {
   }
 
   /// Turns scores into weights, 2 ^ (factor * (score - the largest so far)), and rescales what came before.
+  template <bool kIsBiased>
   INLINE void weigh(Scores& scores, float factor) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -104,7 +107,7 @@ struct QueryTile {
 #pragma unroll
         for (auto& four : scores) {
           // A mask of float's minimum would overflow if it were scaled before the subtraction.
-          four[i] = fast_exp2(Config::kHasBias ? (four[i] - base) * factor : four[i] * factor - base * factor);
+          four[i] = fast_exp2(kIsBiased ? (four[i] - base) * factor : four[i] * factor - base * factor);
           totals[half] += four[i];
         }
       }
@@ -125,9 +128,10 @@ struct QueryTile {
     }
   }
 
-  /// Writes the first `valid` rows. 16-bit results go through `staging`, to be stored in whole sectors.
-  template <class Out>
-  INLINE void write(Out* out, Index row_stride, Index valid, Values staging) const {
+  /// Hands put(row, pack, results) the first `valid` rows. 16-bit results go through `staging`, to be stored in whole
+  /// sectors.
+  template <class Put>
+  INLINE void write(Put put, Index valid, Values staging) const {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const float total = across_quad<Sum<float>>(totals[half]);
@@ -136,29 +140,28 @@ struct QueryTile {
 #pragma unroll
       for (int i = 0; i < Config::kValueSize / 8; ++i) {
         const Pack<float, 2> two{sums[i][2 * half] * scale, sums[i][2 * half + 1] * scale};
-        if constexpr (kSame<Out, T>) {
+        if constexpr (Config::kIsStaged) {
           store(staging.at(row, i * 8 + lane % 4 * 2), two);
         } else if (row < valid) {
-          store(out + row * row_stride + i * 8 + lane % 4 * 2, two);
+          put(row, i * 4 + lane % 4, two);
         }
       }
     }
-    if constexpr (kSame<Out, T>) {
+    if constexpr (Config::kIsStaged) {
       constexpr int kPacks = Config::kValueSize / 8;
       __syncwarp();
 #pragma unroll
       for (int i = lane; i < 16 * kPacks; i += kWarpSize) {
-        if (i / kPacks < valid)
-          store(out + i / kPacks * row_stride + i % kPacks * 8, load<8>(staging.at(i / kPacks, i % kPacks * 8)));
+        if (i / kPacks < valid) put(i / kPacks, i % kPacks, widen(load<8>(staging.at(i / kPacks, i % kPacks * 8))));
       }
     }
   }
 };
 
-/// `scale` is positive unless there is a bias, which read_bias(batch, head, query, key) gives.
-template <class Config, class T, class Out, class ReadBias>
-__device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, Out* out, AttentionSizes sizes,
-                          float scale, ReadBias read_bias) {
+/// `scale` is positive if there are spans or there is no bias. attention.h describes the lambdas.
+template <class Config, class T, class ReadBias, class ReadSpan, class Fetch, class Finish>
+__device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, AttentionSizes sizes, float scale,
+                          ReadBias read_bias, ReadSpan read_span, Fetch fetch, Finish finish) {
   using Tile = QueryTile<Config, T>;
   using Keys = typename Tile::Keys;
   using Values = typename Tile::Values;
@@ -171,59 +174,82 @@ __device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, 
   const auto keys_in = [&](Index tile) { return Keys{stages + modulo(tile, Config::kStages) * kStageElements}; };
   const auto values_in = [&](Index tile) { return Values{keys_in(tile).at(Config::kKeys, 0)}; };
 
+  // Under a causal mask the last queries have the most keys, so they go first.
   const Index query_tiles = quotient(sizes.queries + kQueries - 1, kQueries);
-  const Index block_query = modulo(Index(blockIdx.x), query_tiles) * kQueries;
+  const Index block_query = (query_tiles - 1 - modulo(Index(blockIdx.x), query_tiles)) * kQueries;
   const Index head = modulo(quotient(Index(blockIdx.x), query_tiles), sizes.heads);
   const Index batch = quotient(Index(blockIdx.x), query_tiles * sizes.heads);
   const Index group = quotient(head, sizes.heads_per_group);
   const int warp = threadIdx.x / kWarpSize;
   const Index first_query = block_query + warp * 16;
-  const Index tiles = quotient(sizes.keys + Config::kKeys - 1, Config::kKeys);
-  const auto start_loading = [&](Index tile) {
-    if (const Index first = tile * Config::kKeys; tile < tiles) {
-      keys_in(tile).template fill<Config::kKeys, kThreads>(k.at(batch, group) + first * k.row_stride, k.row_stride,
-                                                           sizes.keys - first);
-      values_in(tile).template fill<Config::kKeys, kThreads>(v.at(batch, group) + first * v.row_stride, v.row_stride,
-                                                             sizes.keys - first);
-    }
-    commit_copies();
-  };
 
   begin_kernel();
   query_rows.template fill<kQueries, kThreads>(q.at(batch, head) + block_query * q.row_stride, q.row_stride,
                                                sizes.queries - block_query);
+  KeySpans spans{0, int(sizes.keys), 0, int(sizes.keys), !Config::kHasBias};
+  if constexpr (Config::kHasSpans) {
+    spans = merge_spans<kQueries>(block_query, sizes.queries,
+                                  [&](Index query, int i) { return read_span(batch, head, query, i)[0]; });
+  }
+  const Index tiles = quotient(spans.end - spans.first + Config::kKeys - 1, Config::kKeys);
+  const auto start_loading = [&](Index tile) {
+    if (const Index first = spans.first + tile * Config::kKeys; tile < tiles) {
+      keys_in(tile).template fill<Config::kKeys, kThreads>(k.at(batch, group) + first * k.row_stride, k.row_stride,
+                                                           spans.end - first);
+      values_in(tile).template fill<Config::kKeys, kThreads>(v.at(batch, group) + first * v.row_stride, v.row_stride,
+                                                             spans.end - first);
+    }
+    commit_copies();
+  };
 #pragma unroll
   for (int stage = 0; stage < Config::kStages; ++stage) start_loading(stage);
 
   Tile own;
+  const auto query_of = [&](int half) { return lesser(first_query + own.lane / 4 + half * 8, sizes.queries - 1); };
   for (Index tile = 0; tile < tiles; ++tile) {
-    const Index first_key = tile * Config::kKeys + own.lane % 4 * 2;
+    const Index tile_key = spans.first + tile * Config::kKeys;
+    const auto key_of = [&](int i) { return tile_key + own.lane % 4 * 2 + i / 4 * 8 + i % 2; };
     typename Tile::Scores scores = {};
     [[maybe_unused]] typename Tile::Scores biases;
-    if constexpr (Config::kHasBias) {
+    const auto read_biases = [&] {
+      if constexpr (Config::kHasBias) {
 #pragma unroll
-      for (int i = 0; i < Config::kKeys / 2; ++i) {
-        const Index query = lesser(first_query + own.lane / 4 + i / 2 % 2 * 8, sizes.queries - 1);
-        biases[i / 4][i % 4] = read_bias(batch, head, query, lesser(first_key + i / 4 * 8 + i % 2, sizes.keys - 1))[0];
+        for (int i = 0; i < Config::kKeys / 2; ++i) {
+          biases[i / 4][i % 4] = read_bias(batch, head, query_of(i / 2 % 2), lesser(key_of(i), sizes.keys - 1))[0];
+        }
       }
-    }
+    };
+    if constexpr (!Config::kHasSpans) read_biases();
     wait_for_copies<Config::kStages - 1>();
     __syncthreads();
     if (first_query < sizes.queries) {
       if (tile == 0) own.load_queries(Keys{query_rows.at(warp * 16, 0)});
       own.score(keys_in(tile), scores);
-      if constexpr (Config::kHasBias) {
+      if (!spans.is_plain) {
+        if constexpr (Config::kHasSpans) read_biases();
 #pragma unroll
         for (int i = 0; i < Config::kKeys / 2; ++i)
           scores[i / 4][i % 4] = scores[i / 4][i % 4] * scale + biases[i / 4][i % 4];
       }
-      if (sizes.keys % Config::kKeys != 0 && tile == tiles - 1) {
+      if ((Config::kHasSpans || sizes.keys % Config::kKeys != 0) && !spans.covers(tile_key, Config::kKeys)) {
+        Index firsts[2] = {}, ends[2] = {sizes.keys, sizes.keys};
+        if constexpr (Config::kHasSpans) {
+#pragma unroll
+          for (int half = 0; half < 2; ++half) {
+            firsts[half] = read_span(batch, head, query_of(half), 0)[0];
+            ends[half] = read_span(batch, head, query_of(half), 1)[0];
+          }
+        }
 #pragma unroll
         for (int i = 0; i < Config::kKeys / 2; ++i) {
-          if (first_key + i / 4 * 8 + i % 2 >= sizes.keys) scores[i / 4][i % 4] = lowest<float>();
+          if (key_of(i) < firsts[i / 2 % 2] || key_of(i) >= ends[i / 2 % 2]) scores[i / 4][i % 4] = lowest<float>();
         }
       }
-      own.weigh(scores, Config::kHasBias ? kLog2E : kLog2E * scale);
+      if (spans.is_plain) {
+        own.template weigh<false>(scores, kLog2E * scale);
+      } else {
+        own.template weigh<true>(scores, kLog2E);
+      }
       own.accumulate(scores, values_in(tile));
     }
     if (tile + Config::kStages < tiles) __syncthreads();
@@ -237,7 +263,9 @@ __device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, 
   }
 
   if (first_query >= sizes.queries) return;
-  const Index out_stride = sizes.heads * Config::kValueSize;
-  own.write(out + (batch * sizes.queries + first_query) * out_stride + head * Config::kValueSize, out_stride,
-            sizes.queries - first_query, Values{query_rows.at(warp * 16, 0)});
+  const auto put = [&](int row, int pack, const auto& results) {
+    const Index at = (batch * sizes.queries + first_query + row) * sizes.heads + head;
+    finish(at, pack, results, fetch(at, pack));
+  };
+  own.write(put, sizes.queries - first_query, Values{query_rows.at(warp * 16, 0)});
 }

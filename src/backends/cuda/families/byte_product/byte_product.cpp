@@ -71,20 +71,21 @@ std::unique_ptr<Tactic> tactic_for(const Request& request, KernelWriter kernel, 
   const int most_stages = request.target.features().has_async_mma ? std::min(4, (72 << 10) / stage_bytes) : 2;
   const auto stages =
       static_cast<int>(std::clamp<int64_t>(divide_up(chunks * kChunkBytes, kStepBytes) + 1, 2, most_stages));
-  kernel.declare(fmt::format(
-      "struct Config {{\n  using Element = {};\n  static constexpr int kRows = {}, kColumns = {}, kWarpRows = {}, "
-      "kWarpColumns = {}, kChunks = {}, kStages = {};\n}};",
-      storage_type_name(product.a.dtype), tiling.rows, tiling.columns, tiling.warp_rows, tiling.warp_columns, chunks,
-      stages));
+  kernel.declare(
+      fmt::format("struct Config {{\n  using Element = {};\n  using Sum = {};\n"
+                  "  static constexpr int kRows = {}, kColumns = {}, kWarpRows = {}, "
+                  "kWarpColumns = {}, kChunks = {}, kStages = {};\n}};",
+                  level_type_name(product.a.dtype), storage_type_name(product.sum_dtype), tiling.rows, tiling.columns,
+                  tiling.warp_rows, tiling.warp_columns, chunks, stages));
   kernel.statement(fmt::format("byte_product::run<Config>({}, {}, locate, in{}, fetch, finish);",
                                kernel.print(product.rows()), product.n, product.b_place.value().slot));
-  return generated_tactic(
-      fmt::format("mma-int8 {}x{}_w{}x{}", tiling.rows, tiling.columns, tiling.warp_rows, tiling.warp_columns),
-      request.group,
-      {{.function = kernel.finish("byte_product", launch_bounds(tiling.threads())),
-        .blocks_x = ceil_div(product.rows(), tiling.rows) * ceil_div(product.n, tiling.columns),
-        .threads = tiling.threads(),
-        .shared_bytes = stages * stage_bytes}});
+  return generated_tactic(fmt::format("mma-{} {}x{}_w{}x{}", product.is_integer() ? "int8" : "fp8", tiling.rows,
+                                      tiling.columns, tiling.warp_rows, tiling.warp_columns),
+                          request.group,
+                          {{.function = kernel.finish("byte_product", launch_bounds(tiling.threads())),
+                            .blocks_x = ceil_div(product.rows(), tiling.rows) * ceil_div(product.n, tiling.columns),
+                            .threads = tiling.threads(),
+                            .shared_bytes = stages * stage_bytes}});
 }
 
 void propose(const Request& request, Tactics& tactics) {
@@ -104,11 +105,14 @@ void propose(const Request& request, Tactics& tactics) {
 }
 
 bool supports(const Anchor& anchor) {
-  return anchor.target.features().has_byte_mma && anchor.product && anchor.product->is_integer() &&
+  if (!anchor.product || !anchor.product->has_levels()) return false;
+  const Architecture features = anchor.target.features();
+  return (anchor.product->is_integer() ? features.has_byte_mma : features.has_float8_mma) &&
          anchor.product->groups == 1 && anchor.product->has_whole_packs();
 }
 
 bool has_no_zero_points(const Anchor& anchor) {
+  if (!anchor.product->is_integer()) return true;
   const IntegerFactors factors = IntegerFactors::of(*anchor.node);
   return factors.right.dtype() == DType::kInt8 && uniform_value(factors.left_zero_point) == 0 &&
          uniform_value(factors.right_zero_point) == 0;
@@ -117,7 +121,7 @@ bool has_no_zero_points(const Anchor& anchor) {
 }  // namespace
 
 extern const Family kByteProductFamily{
-    .name = "mma-int8",
+    .name = "mma-bytes",
     .supports = supports,
     .claims = has_no_zero_points,
     .propose = propose,

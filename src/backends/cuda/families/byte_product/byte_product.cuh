@@ -1,6 +1,6 @@
 // A GEMM or implicit-GEMM convolution of bytes on mma.sync. A `Config` has:
 //
-//  - Element: A's type. B is int8;
+//  - Element: A's type, and Sum. B is int8, or Float8 if A is;
 //  - kRows and kColumns: of a block's tile, and kWarpRows and kWarpColumns: of a warp's, in multiples of 16 and 32;
 //  - kChunks: the depth, in chunks of 16 bytes;
 //  - kStages: the steps of the depth that shared memory holds.
@@ -65,7 +65,7 @@ class Tile {
 
   /// `locate(row, chunk)` gives an address in A, or null on the padding.
   template <class Locate>
-  INLINE void multiply(Locate locate, const int8_t* b) {
+  INLINE void multiply(Locate locate, const uint8_t* b) {
     Copies<Config::kRows * kStepChunks / kThreads, kThreads> copies;
     Copies<Config::kColumns * kStepChunks / kThreads, kThreads> weights;
     const auto start = [&](int step) {
@@ -115,7 +115,7 @@ class Tile {
       for (int i = 0; i < 2 * kRowTiles; ++i) fetched[i] = fetch(lesser(row_at(i), rows_ - 1), quotient(column, 8));
 #pragma unroll
       for (int i = 0; i < 2 * kRowTiles; ++i) {
-        LANES(int32_t, 8, sums) = sums_[i / 2][group * 4 + lane / 2][i % 2 * 2 + lane % 2];
+        LANES(typename Config::Sum, 8, sums) = sums_[i / 2][group * 4 + lane / 2][i % 2 * 2 + lane % 2];
         if (row_at(i) < rows_) finish(row_at(i), quotient(column, 8), sums, fetched[i]);
       }
     }
@@ -162,14 +162,14 @@ class Tile {
   const Index columns_;
   const Index first_row_;
   const Index first_column_;
-  Pack<int32_t, 4> sums_[kRowTiles][kColumnTiles] = {};
+  Pack<typename Config::Sum, 4> sums_[kRowTiles][kColumnTiles] = {};
 };
 
 template <class Config, class Locate, class Fetch, class Finish>
-INLINE void run(Index rows, Index columns, Locate locate, const int8_t* b, Fetch fetch, Finish finish) {
+INLINE void run(Index rows, Index columns, Locate locate, const void* b, Fetch fetch, Finish finish) {
   Tile<Config> tile(rows, columns);
   begin_kernel();
-  tile.multiply(locate, b);
+  tile.multiply(locate, static_cast<const uint8_t*>(b));
   tile.write(fetch, finish);
 }
 

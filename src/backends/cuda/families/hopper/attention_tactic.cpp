@@ -10,6 +10,7 @@
 #include "backends/cuda/families/hopper/tensor_maps.h"
 #include "base/rounding.h"
 #include "base/text.h"
+#include "passes/queries.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -52,11 +53,11 @@ int64_t shared_bytes(const Node& node, const Blocking& blocking) {
 /// The longest tile of keys whose scores, biases and results fit in a thread's registers.
 int64_t most_keys(const Node& node, const Blocking& blocking, bool is_one_tile) {
   constexpr int64_t kWorkingRegisters = 32;
-  const bool has_bias = node.operand_count() > 3;
+  const bool holds_biases = has_bias(node) && !has_spans(node);
   // With one tile, the results take the place of the biases and of half the scores.
-  const int64_t results = !is_one_tile ? padded_size(node, 2) / 2 : has_bias ? 0 : padded_size(node, 2) / 4;
+  const int64_t results = !is_one_tile ? padded_size(node, 2) / 2 : holds_biases ? 0 : padded_size(node, 2) / 4;
   const int64_t spare = threads_of(blocking).consumer_registers - kWorkingRegisters - results;
-  return std::min<int64_t>(spare * (has_bias ? 1 : 2) / 32 * 32, threads_of(blocking).widest_instruction);
+  return std::min<int64_t>(spare * (holds_biases ? 1 : 2) / 32 * 32, threads_of(blocking).widest_instruction);
 }
 
 std::optional<Blocking> choose_blocking(const Node& node, Blocking blocking) {
@@ -76,6 +77,9 @@ std::optional<Blocking> choose_blocking(const Node& node, Blocking blocking) {
   return std::nullopt;
 }
 
+/// Under a causal mask, a head's first and last tile of queries have as many keys together as any other such pair.
+bool pairs_tiles(const Node& node) { return has_spans(node) && unbroadcast(node.operand(4)).dim(2) != 1; }
+
 std::string config_struct(const Node& node, const Blocking& blocking) {
   const bool takes_turns = blocking.occupancy == 1 && blocking.warpgroups < 4;
   const int64_t live_keys = blocking.is_one_tile ? round_up(node.operand(1).dim(1).value(), 8) : blocking.keys;
@@ -84,11 +88,12 @@ std::string config_struct(const Node& node, const Blocking& blocking) {
       "  static constexpr int kKeySize = {}, kValueSize = {}, kWarpgroups = {}, kRegisters = {};\n"
       "  static constexpr int kProducerRegisters = {}, kKeys = {}, kLiveKeys = {}, kStages = {}, kSharedBytes = {};\n"
       "  static constexpr bool kIsOneTile = {}, kHasBias = {}, kZeroMaskedRows = {}, kTakesTurns = {};\n"
-      "  static constexpr bool kReleasesEarly = {};\n}};",
+      "  static constexpr bool kReleasesEarly = {}, kHasSpans = {}, kPairsTiles = {};\n}};",
       storage_type_name(node.operand(0).dtype()), node.operand(0).dim(3).value(), node.operand(2).dim(3).value(),
       blocking.warpgroups, threads_of(blocking).consumer_registers, threads_of(blocking).producer_registers,
-      blocking.keys, live_keys, blocking.stages, shared_bytes(node, blocking), blocking.is_one_tile,
-      node.operand_count() > 3, node.attributes().flag("zero_masked_rows"), takes_turns, blocking.occupancy > 1);
+      blocking.keys, live_keys, blocking.stages, shared_bytes(node, blocking), blocking.is_one_tile, has_bias(node),
+      node.attributes().flag("zero_masked_rows"), takes_turns, blocking.occupancy > 1, has_spans(node),
+      pairs_tiles(node));
 }
 
 std::shared_ptr<DeviceFunction> write_kernel(const KernelGroup& group, const Target& target, const Blocking& blocking) {
@@ -100,12 +105,12 @@ std::shared_ptr<DeviceFunction> write_kernel(const KernelGroup& group, const Tar
   for (const char* name : {"q", "k", "v"}) {
     kernel.add_parameter(fmt::format("const __grid_constant__ camshaft::cuda::hopper::TensorMap map_{}", name));
   }
-  const std::string read_bias = define_bias_reader(kernel, node);
+  const std::string lambdas = define_attention_lambdas(kernel, node, kPackElements);
   const std::string sizes = join(Dims{q.dim(0), q.dim(1), v.dim(1), q.dim(2), q.dim(2) / v.dim(2)}, ", ",
                                  [&](const Dim& dim) { return "uint32_t(" + kernel.print(dim) + ")"; });
   kernel.statement(
-      fmt::format("camshaft::cuda::hopper::attention<Config>(map_q, map_k, map_v, out0, {{{}}}, float({:#.17g}), {});",
-                  sizes, node.attributes().real("scale"), read_bias));
+      fmt::format("camshaft::cuda::hopper::attention<Config>(map_q, map_k, map_v, {{{}}}, float({:#.17g}), {});", sizes,
+                  node.attributes().real("scale"), lambdas));
   return kernel.finish("hopper_attention",
                        fmt::format("__launch_bounds__({}, {})", threads_of(blocking).count, blocking.occupancy));
 }
@@ -185,8 +190,7 @@ void propose(const Request& request, Tactics& tactics) {
   const Target& target = request.target;
   const Node& node = *group.anchor;
   const Value q = node.operand(0);
-  if (target.wide_indices || group.outputs.front().dtype() != q.dtype() || provably_le(node.operand(1).dim(1), 0))
-    return;
+  if (target.wide_indices || node.result().dtype() != q.dtype() || provably_le(node.operand(1).dim(1), 0)) return;
   const int64_t query_tiles = divide_up(typical_value(q.dim(1)), hopper::kInstructionRows);
   const bool fills_gpu = typical_value(q.dim(0) * q.dim(2)) * query_tiles > target.multiprocessors;
   const int64_t most_warpgroups = fills_gpu ? query_tiles : 1;
@@ -211,6 +215,7 @@ extern const Family kHopperAttentionFamily{
     .propose = propose,
     .computes_operand = computes_bias,
     .reads_strided = reads_heads,
+    .takes_epilogue = true,
 };
 
 }  // namespace camshaft::cuda

@@ -6,15 +6,16 @@
 
 namespace camshaft::cuda::hopper {
 
-/// A's type. B has it too, except that beside either kind of byte it is int8, and the sums are int32.
-enum class Element { kHalf, kBFloat16, kInt8, kUInt8 };
+/// A's type. B has it too, except that beside an integer it is int8, and the sums are int32.
+enum class Element { kHalf, kBFloat16, kInt8, kUInt8, kFloat8 };
 
 constexpr int64_t bytes_of(Element element) {
   switch (element) {
     case Element::kHalf:
     case Element::kBFloat16: return 2;
     case Element::kInt8:
-    case Element::kUInt8: return 1;
+    case Element::kUInt8:
+    case Element::kFloat8: return 1;
   }
   return 0;
 }

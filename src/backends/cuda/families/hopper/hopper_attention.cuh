@@ -7,11 +7,13 @@
 //  - kKeys: in one tile; a multiple of 32;
 //  - kIsOneTile: no sequence is longer; kLiveKeys: no tile holds more, a multiple of 8;
 //  - kStages: tiles in shared memory, which has kSharedBytes;
-//  - kHasBias, kZeroMaskedRows, kTakesTurns and kReleasesEarly.
+//  - kHasBias, kHasSpans, kZeroMaskedRows, kTakesTurns and kReleasesEarly;
+//  - kPairsTiles: a block takes a late and an early tile of queries together.
 #pragma once
 
 #include "hopper_softmax.cuh"
 #include "hopper_tiling.cuh"
+#include "key_spans.cuh"
 
 namespace camshaft::cuda::hopper {
 
@@ -80,7 +82,6 @@ class Attention {
   INLINE explicit Attention(const AttentionSizes& sizes)
       : sizes_(sizes),
         query_tiles_((sizes.queries + kQueries - 1) / kQueries),
-        key_tiles_(Config::kIsOneTile ? 1 : (sizes.keys + Config::kKeys - 1) / Config::kKeys),
         shared_(*reinterpret_cast<Shared*>(shared_memory)) {}
 
   INLINE void initialize_barriers() const {
@@ -91,40 +92,55 @@ class Attention {
     fence_async_proxy();
   }
 
-  INLINE void produce(const TensorMap& q, const TensorMap& k, const TensorMap& v) const {
-    for_each_item([&](const Item& item, uint32_t round) {
-      const uint32_t group = item.head / sizes_.heads_per_group;
-      shared_.query_barriers.load(shared_.queries, round, q, item.first_query, item.head, item.batch);
+  /// For a whole warp to call.
+  template <class ReadSpan>
+  INLINE void produce(const TensorMap& q, const TensorMap& k, const TensorMap& v, const ReadSpan& read_span) const {
+    for_each_item(read_span, [&](const Item& item) {
+      if (elect_one()) {
+        const uint32_t group = item.head / sizes_.heads_per_group;
+        shared_.query_barriers.load(shared_.queries, item.round, q, item.first_query, item.head, item.batch);
 #pragma unroll 1
-      for (uint32_t tile = 0; tile < key_tiles_; ++tile) {
-        const uint32_t use = round * key_tiles_ + tile;
-        shared_.key_barriers.load(shared_.keys, use, k, tile * Config::kKeys, group, item.batch);
-        shared_.value_barriers.load(shared_.values, use, v, tile * Config::kKeys, group, item.batch);
+        for (uint32_t tile = 0; tile < item.tiles; ++tile) {
+          shared_.key_barriers.load(shared_.keys, item.first_use + tile, k, item.first_key(tile), group, item.batch);
+          shared_.value_barriers.load(shared_.values, item.first_use + tile, v, item.first_key(tile), group,
+                                      item.batch);
+        }
       }
+      __syncwarp();
     });
   }
 
-  template <class ReadBias>
-  INLINE void consume(uint32_t warp, Element* out, float scale, const ReadBias& read_bias) const {
-    for_each_item([&](const Item& item, uint32_t round) {
+  template <class ReadBias, class ReadSpan, class Put>
+  INLINE void consume(uint32_t warp, float scale, const ReadBias& read_bias, const ReadSpan& read_span,
+                      const Put& put) const {
+    for_each_item(read_span, [&](const Item& item) {
       RunningSoftmax<Config> softmax;
       Results results = {};
 #pragma unroll 1
-      for (uint32_t tile = 0; tile < key_tiles_; ++tile) {
+      for (uint32_t tile = 0; tile < item.tiles; ++tile) {
+        // With spans, few masks need their biases, so no registers are kept for them.
         [[maybe_unused]] Scores biases;
-        if constexpr (Config::kHasBias) read_biases(biases, item, warp, tile, read_bias);
-        Scores scores = {};
-        score(scores, warp, round, tile);
-        take_turn(warp, round * key_tiles_ + tile);
-        if constexpr (Config::kHasBias) {
+        if constexpr (Config::kHasBias && !Config::kHasSpans) {
 #pragma unroll
-          for (int i = 0; i < kLiveScores; ++i) scores[i] = scores[i] * scale + biases[i];
+          for (int i = 0; i < kLiveScores; ++i) biases[i] = bias_at(item, warp, tile, i, read_bias);
         }
-        hide_absent_keys(scores, tile);
-        softmax.weigh(scores, Config::kHasBias ? kLog2E : kLog2E * scale);
-        accumulate(results, scores, softmax, round * key_tiles_ + tile);
+        Scores scores = {};
+        score(scores, warp, item, tile);
+        take_turn(warp, item.first_use + tile);
+        if (item.spans.is_plain) {
+          hide_closed_keys(scores, item, warp, tile, read_span);
+          softmax.template weigh<false>(scores, kLog2E * scale);
+        } else if constexpr (Config::kHasBias) {
+#pragma unroll
+          for (int i = 0; i < kLiveScores; ++i) {
+            scores[i] = scores[i] * scale + (Config::kHasSpans ? bias_at(item, warp, tile, i, read_bias) : biases[i]);
+          }
+          hide_closed_keys(scores, item, warp, tile, read_span);
+          softmax.template weigh<true>(scores, kLog2E);
+        }
+        accumulate(results, scores, softmax, item.first_use + tile);
       }
-      write(out, results, softmax, item, warp);
+      write(put, results, softmax, item, warp);
     });
   }
 
@@ -152,39 +168,60 @@ class Attention {
   static_assert(sizeof(Shared) <= Config::kSharedBytes);
 
   struct Item {
-    uint32_t batch, head, first_query;
+    uint32_t round;      ///< The items that the block has had before.
+    uint32_t first_use;  ///< Likewise, the tiles of keys.
+    uint32_t batch, head, first_query, tiles;
+    KeySpans spans;
+
+    INLINE int first_key(uint32_t tile) const { return spans.first + tile * Config::kKeys; }
+    INLINE int key_of(uint32_t tile, int index) const {
+      return first_key(tile) + lane_index() % 4 * 2 + column_of(index);
+    }
   };
 
-  template <class Body>
-  INLINE void for_each_item(const Body& body) const {
+  template <class ReadSpan, class Body>
+  INLINE void for_each_item(const ReadSpan& read_span, const Body& body) const {
     const uint32_t items = sizes_.batch * sizes_.heads * query_tiles_;
+    const bool takes_pairs = Config::kPairsTiles && items > gridDim.x;
+    Item item{};
 #pragma unroll 1
-    for (uint32_t item = blockIdx.x, round = 0; item < items; item += gridDim.x, ++round) {
-      const uint32_t head = item / query_tiles_;
-      body(Item{head / sizes_.heads, head % sizes_.heads, item % query_tiles_ * kQueries}, round);
+    for (;; ++item.round, item.first_use += item.tiles) {
+      const uint32_t number = takes_pairs ? 2 * (blockIdx.x + item.round / 2 * gridDim.x) + item.round % 2
+                                          : blockIdx.x + item.round * gridDim.x;
+      if (number >= items) return;
+      const uint32_t place = number % query_tiles_;
+      const uint32_t tile = !Config::kPairsTiles ? place : place % 2 == 0 ? query_tiles_ - 1 - place / 2 : place / 2;
+      item.batch = number / query_tiles_ / sizes_.heads;
+      item.head = number / query_tiles_ % sizes_.heads;
+      item.first_query = tile * kQueries;
+      item.spans = {0, int(sizes_.keys), 0, int(sizes_.keys), !Config::kHasBias};
+      if constexpr (Config::kHasSpans) {
+        item.spans = merge_spans<kQueries>(Index(item.first_query), Index(sizes_.queries), [&](Index query, int i) {
+          return read_span(item.batch, item.head, query, i)[0];
+        });
+      }
+      item.tiles =
+          Config::kIsOneTile ? 1 : uint32_t(item.spans.end - item.spans.first + Config::kKeys - 1) / Config::kKeys;
+      body(item);
     }
   }
 
-  static INLINE uint32_t key_of(uint32_t tile, int index) {
-    return tile * Config::kKeys + lane_index() % 4 * 2 + column_of(index);
+  INLINE uint32_t query_of(const Item& item, uint32_t warp, int half) const {
+    return min(item.first_query + warp * kWarpQueries + lane_index() / 4 + 8 * half, sizes_.queries - 1);
   }
 
   template <class ReadBias>
-  INLINE void read_biases(Scores& biases, const Item& item, uint32_t warp, uint32_t tile, const ReadBias& read) const {
-    const uint32_t first_query = item.first_query + warp * kWarpQueries + lane_index() / 4;
-#pragma unroll
-    for (int i = 0; i < kLiveScores; ++i) {
-      const uint32_t query = min(first_query + 8 * half_of(i), sizes_.queries - 1);
-      biases[i] = read(item.batch, item.head, query, min(key_of(tile, i), sizes_.keys - 1))[0];
-    }
+  INLINE float bias_at(const Item& item, uint32_t warp, uint32_t tile, int index, const ReadBias& read) const {
+    const int key = min(item.key_of(tile, index), int(sizes_.keys) - 1);
+    return read(item.batch, item.head, query_of(item, warp, half_of(index)), key)[0];
   }
 
-  INLINE void score(Scores& scores, uint32_t warp, uint32_t round, uint32_t tile) const {
-    const uint32_t use = round * key_tiles_ + tile;
-    const uint64_t queries = shared_.queries.descriptor(round, warp / kWarpgroupWarps * kInstructionRows);
+  INLINE void score(Scores& scores, uint32_t warp, const Item& item, uint32_t tile) const {
+    const uint32_t use = item.first_use + tile;
+    const uint64_t queries = shared_.queries.descriptor(item.round, warp / kWarpgroupWarps * kInstructionRows);
     const uint64_t keys = shared_.keys.descriptor(use);
     pin_registers(scores);
-    if (tile == 0) shared_.query_barriers.acquire(round);
+    if (tile == 0) shared_.query_barriers.acquire(item.round);
     shared_.key_barriers.acquire(use);
     begin_multiplies();
 #pragma unroll
@@ -196,7 +233,7 @@ class Attention {
     wait_for_multiplies<0>();
     pin_registers(scores);
     shared_.key_barriers.release(use);
-    if (tile + 1 == key_tiles_) shared_.query_barriers.release(round);
+    if (tile + 1 == item.tiles) shared_.query_barriers.release(item.round);
   }
 
   /// Warpgroups that weigh their scores in turn leave each other the tensor cores meanwhile.
@@ -211,11 +248,26 @@ class Attention {
     }
   }
 
-  INLINE void hide_absent_keys(Scores& scores, uint32_t tile) const {
-    if (sizes_.keys % Config::kKeys == 0 || tile + 1 < key_tiles_) return;
+  template <class ReadSpan>
+  INLINE void hide_closed_keys(Scores& scores, const Item& item, uint32_t warp, uint32_t tile,
+                               const ReadSpan& read) const {
+    if constexpr (Config::kHasSpans) {
+      if (item.spans.covers(item.first_key(tile), Config::kKeys)) return;
+      int firsts[2], ends[2];
 #pragma unroll
-    for (int i = 0; i < kLiveScores; ++i) {
-      if (key_of(key_tiles_ - 1, i) >= sizes_.keys) scores[i] = minus_infinity();
+      for (int half = 0; half < 2; ++half) {
+        firsts[half] = read(item.batch, item.head, query_of(item, warp, half), 0)[0] - item.key_of(tile, 0);
+        ends[half] = read(item.batch, item.head, query_of(item, warp, half), 1)[0] - item.key_of(tile, 0);
+      }
+#pragma unroll
+      for (int i = 0; i < kLiveScores; ++i) {
+        if (column_of(i) < firsts[half_of(i)] || column_of(i) >= ends[half_of(i)]) scores[i] = minus_infinity();
+      }
+    } else if (sizes_.keys % Config::kKeys != 0 && tile + 1 == item.tiles) {
+#pragma unroll
+      for (int i = 0; i < kLiveScores; ++i) {
+        if (item.key_of(item.tiles - 1, i) >= int(sizes_.keys)) scores[i] = minus_infinity();
+      }
     }
   }
 
@@ -253,7 +305,8 @@ class Attention {
   }
 
   /// The results pass through shared memory, to be stored in whole lines.
-  INLINE void write(Element* out, const Results& results, const RunningSoftmax<Config>& softmax, const Item& item,
+  template <class Put>
+  INLINE void write(const Put& put, const Results& results, const RunningSoftmax<Config>& softmax, const Item& item,
                     uint32_t warp) const {
     constexpr int kRowPacks = Config::kValueSize / kPackColumns;
     auto& staging = shared_.staging[warp];
@@ -273,20 +326,20 @@ class Attention {
       const uint32_t query = item.first_query + warp * kWarpQueries + row;
       if (row >= kWarpQueries || query >= sizes_.queries) continue;
       const uint32_t head = (item.batch * sizes_.queries + query) * sizes_.heads + item.head;
-      store(out + head * Config::kValueSize + column, load<kPackColumns>(&staging[row][column]));
+      put(head, column / kPackColumns, widen(load<kPackColumns>(&staging[row][column])));
     }
   }
 
   const AttentionSizes sizes_;
   const uint32_t query_tiles_;
-  const uint32_t key_tiles_;
   Shared& shared_;
 };
 
-/// No size is 0. `scale` is positive unless there is a bias, which read_bias(batch, head, query, key) gives.
-template <class Config, class ReadBias>
-INLINE void attention(const TensorMap& q, const TensorMap& k, const TensorMap& v, typename Config::Element* out,
-                      const AttentionSizes& sizes, float scale, const ReadBias& read_bias) {
+/// No size is 0. `scale` is positive if there are spans or there is no bias. attention.h describes the lambdas.
+template <class Config, class ReadBias, class ReadSpan, class Fetch, class Finish>
+INLINE void attention(const TensorMap& q, const TensorMap& k, const TensorMap& v, const AttentionSizes& sizes,
+                      float scale, const ReadBias& read_bias, const ReadSpan& read_span, const Fetch& fetch,
+                      const Finish& finish) {
   constexpr bool kMovesRegisters = Config::kProducerRegisters < Config::kRegisters;
   if constexpr (Config::kReleasesEarly) release_successor();
   const Attention<Config> block(sizes);
@@ -298,10 +351,12 @@ INLINE void attention(const TensorMap& q, const TensorMap& k, const TensorMap& v
   release_successor();
   if (warp >= block.kWarps) {
     if constexpr (kMovesRegisters) shrink_registers<Config::kProducerRegisters>();
-    if (warp == block.kWarps && elect_one()) block.produce(q, k, v);
+    if (warp == block.kWarps) block.produce(q, k, v, read_span);
   } else {
     if constexpr (kMovesRegisters) grow_registers<Config::kRegisters>();
-    block.consume(warp, out, scale, read_bias);
+    block.consume(warp, scale, read_bias, read_span, [&](uint32_t row, uint32_t pack, const auto& results) {
+      finish(row, pack, results, fetch(row, pack));
+    });
   }
 }
 

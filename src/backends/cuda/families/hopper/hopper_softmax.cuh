@@ -20,6 +20,7 @@ class RunningSoftmax {
   static constexpr int kLiveScores = Config::kLiveKeys / 2;
 
   /// Turns scores into weights, 2 ^ (factor * (score - the largest so far)).
+  template <bool kIsBiased>
   INLINE void weigh(float (&scores)[kScores], float factor) {
     float tops[4] = {largest_[0], largest_[0], largest_[1], largest_[1]};
 #pragma unroll
@@ -40,7 +41,7 @@ class RunningSoftmax {
     for (int i = 0; i < kLiveScores; ++i) {
       // A mask of float's minimum would overflow if it were scaled before the subtraction.
       const float base = bases[half_of(i)];
-      scores[i] = fast_exp2(Config::kHasBias ? (scores[i] - base) * factor : scores[i] * factor - base * factor);
+      scores[i] = fast_exp2(kIsBiased ? (scores[i] - base) * factor : scores[i] * factor - base * factor);
       totals_[i % 4] += scores[i];
     }
   }

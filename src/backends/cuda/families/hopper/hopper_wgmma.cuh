@@ -91,6 +91,8 @@ INLINE void pin_registers(Item (&items)[kCount]) {
       CAMSHAFT_WGMMA(columns, "k16.f32.f16.f16", "1, 1, 1, 0, 0", "+f");      \
     } else if constexpr (kSame<Element, BFloat16>) {                          \
       CAMSHAFT_WGMMA(columns, "k16.f32.bf16.bf16", "1, 1, 1, 0, 0", "+f");    \
+    } else if constexpr (kSame<Element, Float8>) {                            \
+      CAMSHAFT_WGMMA(columns, "k32.f32.e4m3.e4m3", "1, 1, 1", "+f");          \
     } else if constexpr (kSame<Element, int8_t>) {                            \
       CAMSHAFT_WGMMA(columns, "k32.s32.s8.s8", "1", "+r");                    \
     } else {                                                                  \

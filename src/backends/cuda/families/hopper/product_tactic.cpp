@@ -18,7 +18,7 @@ using Evaluate = std::function<int64_t(const Dim&)>;
 bool supports(const Anchor& anchor) {
   if (!anchor.target.features().has_warpgroup_mma || !anchor.product) return false;
   const ProductForm& form = *anchor.product;
-  if ((!form.is_integer() && (!is_half(form.a.dtype) || form.b.dtype != form.a.dtype)) || !form.has_whole_packs())
+  if ((!form.has_levels() && (!is_half(form.a.dtype) || form.b.dtype != form.a.dtype)) || !form.has_whole_packs())
     return false;
   return !form.convolution || (!form.convolution->is_transposed && form.convolution->window.rank() <= 2);
 }
@@ -46,6 +46,7 @@ hopper::Element element_of(DType dtype) {
     case DType::kFloat16: return hopper::Element::kHalf;
     case DType::kInt8: return hopper::Element::kInt8;
     case DType::kUInt8: return hopper::Element::kUInt8;
+    case kFloat8: return hopper::Element::kFloat8;
     default: return hopper::Element::kBFloat16;
   }
 }

@@ -26,10 +26,11 @@ std::string config_struct(const Gemm& gemm, const Config& config) {
       {"kUnitColumns", unit_columns(gemm)},
       {"kHasColumnTail", gemm.n % (config.tile_columns * config.cluster_columns) != 0},
   };
-  constexpr const char* kElementNames[] = {"Half", "BFloat16", "int8_t", "uint8_t"};
+  constexpr const char* kElementNames[] = {"Half", "BFloat16", "int8_t", "uint8_t", "Float8"};
+  const bool is_integer = gemm.element == Element::kInt8 || gemm.element == Element::kUInt8;
   std::string text = std::string("struct HopperConfig {\n  using Element = ") +
                      kElementNames[static_cast<int>(gemm.element)] +
-                     (bytes_of(gemm.element) == 1 ? ";\n  using Sum = int32_t;\n" : ";\n  using Sum = float;\n");
+                     (is_integer ? ";\n  using Sum = int32_t;\n" : ";\n  using Sum = float;\n");
   for (const auto& [field, value] : fields) {
     text += std::string("  static constexpr int ") + field + " = " + std::to_string(value) + ";\n";
   }

@@ -78,12 +78,12 @@ std::unique_ptr<Tactic> tactic_for(const Request& request, const Packs& packs, i
   const Product& product = *request.product;
   const auto threads = static_cast<int>(round_up(divide_up(packs.in_column, divide_up(packs.in_column, 256)), 32));
   KernelWriter kernel = kernel_with_lambdas(request, packs);
-  kernel.declare(
-      fmt::format("struct Config {{\n  static constexpr int kBits = {}, kIsSigned = {}, kWords = {}, kPacks = {}, "
-                  "kBlockPacks = {};\n"
-                  "  static constexpr int kRows = {}, kColumns = {}, kThreads = {}, kWidth = {};\n}};",
-                  packs.blocks.bits, packs.blocks.codes.dtype() == DType::kInt8, packs.words, packs.in_column,
-                  packs.in_block, rows, columns, threads, packs.width));
+  kernel.declare(fmt::format(
+      "struct Config {{\n  static constexpr int kBits = {}, kIsSigned = {}, kIsFloat = {}, kWords = {}, kPacks = {}, "
+      "kBlockPacks = {};\n"
+      "  static constexpr int kRows = {}, kColumns = {}, kThreads = {}, kWidth = {};\n}};",
+      packs.blocks.bits, packs.blocks.codes.dtype() == DType::kInt8, packs.blocks.codes.dtype() == kFloat8, packs.words,
+      packs.in_column, packs.in_block, rows, columns, threads, packs.width));
   kernel.statement(
       fmt::format("packed_product::run<Config>({}, {}, {}, read_a, read_scale, read_zero_point, fetch, finish);",
                   kernel.print(product.m), kernel.print(product.n), kernel.input_name(packs.blocks.codes)));

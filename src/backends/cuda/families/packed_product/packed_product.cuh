@@ -1,7 +1,7 @@
 // A few rows times weights of 2, 4 or 8 bits, which are unpacked in registers. A block sums whole columns, and each of
 // its threads takes packs of codes that share a scale. A `Config` has:
 //
-//  - kBits, and kIsSigned for int8;
+//  - kBits, kIsSigned for int8, and kIsFloat for Float8 that is not NaN;
 //  - kWords: the 32-bit words in a pack, kPacks: the packs in a column, and kBlockPacks: those that share a scale;
 //  - kRows, kColumns and kThreads: of a block;
 //  - kWidth: the elements that one read of A gives.
@@ -21,6 +21,10 @@ INLINE float level(uint32_t word, int number, float zero_point) {
   const int shift = number * kBits % 16;
   const uint32_t code = (word >> number * kBits / 16 * 16) & ((1u << kBits) - 1) << shift;
   return __uint_as_float(code | __float_as_uint(carrier(shift))) - (carrier(shift) + zero_point);
+}
+
+INLINE float float8_level(uint32_t word, int number) {
+  return __uint_as_float(uint32_t(int32_t(word << (24 - 8 * number)) >> 4) & 0x87f00000) * 0x1p120f;
 }
 
 template <class Config>
@@ -45,8 +49,10 @@ INLINE void add_pack(float (&sums)[Config::kRows][Config::kColumns], const Weigh
     for (int i = 0; i < Config::kWidth * Config::kColumns; ++i) {
       const int column = i % Config::kColumns;
       const int k = run * Config::kWidth + i / Config::kColumns;
-      const float weight = level<Config::kBits>(weights.words[column][k / kWordCodes] ^ kFlips, k % kWordCodes,
-                                                weights.zero_points[column] + (kFlips & 0xff));
+      const uint32_t word = weights.words[column][k / kWordCodes];
+      const float weight = Config::kIsFloat ? float8_level(word, k % kWordCodes)
+                                            : level<Config::kBits>(word ^ kFlips, k % kWordCodes,
+                                                                   weights.zero_points[column] + (kFlips & 0xff));
 #pragma unroll
       for (int row = 0; row < Config::kRows; ++row) parts[row][column] += weight * a[row][i / Config::kColumns];
     }

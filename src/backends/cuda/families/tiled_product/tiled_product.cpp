@@ -85,7 +85,10 @@ void propose(const Request& request, Tactics& tactics) {
 
 extern const Family kTiledProductFamily{
     .name = "tiled product",
-    .supports = [](const Anchor& anchor) { return anchor.product && !anchor.product->is_depthwise(); },
+    .supports =
+        [](const Anchor& anchor) {
+          return anchor.product && !anchor.product->is_depthwise() && anchor.product->a.dtype != kFloat8;
+        },
     .propose = propose,
     .reads_strided = reads_matrix,
     .takes_epilogue = true,

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <camshaft/engine.h>
+
+#include "onnx/syntax.h"
+
+namespace camshaft {
+
+/// For a model that is in memory already, and may be too large to serialize. Its outputs have been chosen.
+Engine build_from_syntax(ModelSyntax model, const BuildOptions& build, const RuntimeOptions& runtime);
+
+}  // namespace camshaft
