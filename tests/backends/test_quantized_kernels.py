@@ -51,6 +51,8 @@ def test_products_are_absorbed(name, tactic, precision):
     [
         ("quantized_gemm_packs", 90, "Hopper"),
         ("quantized_conv_chain", 90, "Hopper"),
+        ("quantized_conv_stem", 90, "Hopper"),
+        ("quantized_conv_patches", 86, "mma-int8"),
         ("quantized_conv_volume", 90, "mma-int8"),
         ("quantized_conv_borders", 86, "mma-int8"),
         ("quantized_gemm_packs_zero_points", 75, "mma-int8"),
@@ -83,6 +85,7 @@ def test_fp8_reaches_the_tensor_cores_that_have_it(architecture, precision, expe
 
 def test_fp8_rounds_as_ml_dtypes_does(device):
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+    halves = halves[np.isfinite(halves)]
     numbers = np.concatenate([halves, np.nextafter(halves, np.float32(0)), np.nextafter(halves, np.float32(np.inf))])
     engine = camshaft.build(CASES["float8_ties_and_limits"].model(), device=device)
     expected = np.clip(numbers, -448, 448).astype(ml_dtypes.float8_e4m3fn).astype(np.float32)

@@ -43,6 +43,17 @@ size_t output_bytes(const KernelGroup& group, size_t slot) {
   return output_span(group, slot) * size_of(group.outputs[slot].dtype());
 }
 
+/// Attention's time depends on its mask, for which a causal one stands in.
+Tensor causal_spans(Value spans) {
+  const int64_t queries = spans.dim(2).value();
+  const int64_t keys = spans.operand(0).dim(3).value();
+  Ints numbers;
+  for (int64_t row = 0; row < spans.element_count().value() / 3; ++row) {
+    numbers.insert(numbers.end(), {0, std::max<int64_t>(keys - queries + row % queries + 1, 1), 1});
+  }
+  return tensor_of_ints(DType::kInt32, {std::ssize(numbers)}, numbers);
+}
+
 /// All ones is NaN in every float type. It shows what a tactic leaves unwritten, and keeps gaps out of the comparison.
 void poison_outputs(const KernelGroup& group, const Buffers& buffers, CUstream stream) {
   for (size_t slot = 0; slot < group.outputs.size(); ++slot)
@@ -137,6 +148,8 @@ Tuner::Trial Tuner::set_up(const KernelGroup& group, size_t workspace_bytes) {
     const CUdeviceptr address = scratch(next_scratch++, pitch * copies);
     if (constant != nullptr) {
       expect(driver().cuMemcpyHtoDAsync(address, constant->data(), bytes, stream_.get()), "upload weights");
+    } else if (input.op() == Op::kMaskSpans) {
+      expect(driver().cuMemcpyHtoDAsync(address, causal_spans(input).data(), bytes, stream_.get()), "upload a mask");
     } else if (is_float(input.dtype()) || is_level_type(input.dtype())) {
       launch_helper("fill_randomly(a, count, uint32_t(uint64_t(b)))", input.dtype(), {address, next_scratch},
                     input_span(group, slot));

@@ -11,15 +11,16 @@ std::string parameters_for(const Dims& indices) {
   return join(indices, ", ", [](const Dim& index) { return "Index " + index.as_atom()->name; });
 }
 
-/// A lambda that returns `loads` in a struct, from which `user` is to take them as `fetched`.
+/// A lambda that returns `loads` in a struct, from which `user` is to take them as `argument`.
 std::string define_fetch(std::string_view name, std::string_view type, const Dims& indices,
-                         const std::vector<int>& loads, ProgramPrinter& fetch, ProgramPrinter& user) {
+                         const std::vector<int>& loads, ProgramPrinter& fetch, ProgramPrinter& user,
+                         std::string_view argument = "fetched") {
   std::string members;
   std::vector<std::string> values;
   for (const int load : loads) {
     members += fmt::format(" {} v{};", fetch.raw_type(load), load);
     values.push_back(fetch.print_raw(load));
-    user.provide(load, fmt::format("fetched.v{}", load));
+    user.provide(load, fmt::format("{}.v{}", argument, load));
   }
   return fmt::format("  struct {0} {{{1} }};\n  const auto {2} = [&]({3}) {{\n{4}    return {0}{{{5}}};\n  }};\n", type,
                      members, name, parameters_for(indices), fetch.statements(), join(values));
@@ -52,7 +53,7 @@ void KernelWriter::define(const Reader& reader) {
   body_ += fmt::format("{}    return {};\n  }};\n", printer.statements(), pack);
 }
 
-void KernelWriter::define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position) {
+void KernelWriter::define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position, bool splits_fetch) {
   ElementalProgram program(group_);
   program.add_argument(group_.anchor->result());
   const int result = program.element_at_position(group_.outputs.front(), position);
@@ -65,14 +66,22 @@ void KernelWriter::define_epilogue(const Dims& indices, const Lanes& lanes, cons
   const bool is_constant = fault_sites_of(group_).empty() && std::all_of(loads.begin(), loads.end(), [&](int load) {
                              return group_.inputs[program.instructions()[load].slot].op() == Op::kConstant;
                            });
+  if (splits_fetch) {
+    ProgramPrinter fetch_shared(group_, program, dims_, lanes);
+    const auto shared = std::ranges::stable_partition(loads, [&](int load) { return fetch.may_use(load, indices[0]); });
+    body_ += define_fetch("fetch_shared", "Shared", {indices.begin() + 1, indices.end()},
+                          {shared.begin(), shared.end()}, fetch_shared, finish, "shared");
+    loads.erase(shared.begin(), shared.end());
+  }
   body_ += define_fetch("fetch", "Fetched", indices, loads, fetch, finish);
   const std::string pack = finish.print_pack(result);
   const std::string start = finish.print_dim(group_.output_spacing.distance_to(position - lanes.index));
   body_ += fmt::format(
       "  [[maybe_unused]] constexpr bool kFetchIsConstant = {};\n"
-      "  const auto finish = [&]({}, const auto& result, const Fetched& fetched) {{\n"
+      "  const auto finish = [&]({}, const auto& result, const Fetched& fetched{}) {{\n"
       "{}    store(out0 + ({}), {});\n    return {};\n  }};\n",
-      is_constant, parameters_for(indices), finish.statements(), start, pack, pack);
+      is_constant, parameters_for(indices), splits_fetch ? ", const Shared& shared" : "", finish.statements(), start,
+      pack, pack);
 }
 
 void KernelWriter::define_transform(Value source, Value value, const Dims& indices, const Lanes& lanes,

@@ -45,7 +45,10 @@ class KernelWriter {
   ///  rounding;
   ///  - `kFetchIsConstant` says whether fetch may be called before wait_for_predecessor().
   /// `position` less the lane is a multiple of the width.
-  void define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position);
+  ///
+  /// With `splits_fetch`, the loads that are the same for any first index are left to `fetch_shared(the others...)`,
+  /// whose struct is a last argument of `finish`.
+  void define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position, bool splits_fetch = false);
 
   /// Defines the function from `source` to `value`, at a `position` that decides nothing but what is loaded:
   ///  - `fetch_terms(indices...)` issues all its loads, and returns them in a struct;

@@ -8,6 +8,7 @@
 #include "base/check.h"
 #include "base/dtypes.h"
 #include "base/text.h"
+#include "ir/quantization.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -85,6 +86,12 @@ std::vector<int> ProgramPrinter::early_loads() const {
   return loads;
 }
 
+bool ProgramPrinter::may_use(int load, const Dim& index) const {
+  const Instruction& instruction = instructions_[load];
+  return mentions(instruction.index, index) || mentions(instruction.condition, index) ||
+         !binders_of(instruction).empty();
+}
+
 std::string ProgramPrinter::raw_type(int load) const {
   const std::string element(storage_type_name(instructions_[load].dtype));
   return is_varying_[load] ? fmt::format("Pack<{}, {}>", element, lanes_.width) : element;
@@ -159,16 +166,23 @@ void ProgramPrinter::print(int number) {
   }
   for (const int operand : instruction.operands) print(operand);
   for (const int binder : binders_of(instruction)) print(binder);
-  if (instruction.kind == Kind::kMap && instruction.function == ScalarFunction::kSaturate) {
-    // It works on whole packs.
-    return define("auto", name,
-                  fmt::format("saturate<{}, {}>(v{})", level_type_name(instruction.dtype),
-                              storage_type_name(instruction.dtype), instruction.operands[0]),
-                  false);
-  }
+  if (const std::string whole = pack_expression(number); !whole.empty()) return define("auto", name, whole, false);
   const std::string value = expression(number);
   define(instruction.kind == Kind::kBindIndex ? "Index" : register_type_name(instruction.dtype), name, value,
          is_varying_[number]);
+}
+
+std::string ProgramPrinter::pack_expression(int number) const {
+  const Instruction& instruction = instructions_[number];
+  if (instruction.kind != Kind::kMap) return "";
+  const int source = instruction.operands[0];
+  if (instruction.function == ScalarFunction::kSaturate) {
+    return fmt::format("saturate<{}, {}>(v{})", level_type_name(instruction.dtype),
+                       storage_type_name(instruction.dtype), source);
+  }
+  const bool widens_bytes = instruction.function == ScalarFunction::kCast && instruction.dtype == DType::kFloat32 &&
+                            is_byte(instructions_[source].dtype) && is_varying_[source] && lanes_.width % 4 == 0;
+  return widens_bytes ? fmt::format("floats_of(v{})", source) : "";
 }
 
 std::string ProgramPrinter::expression(int number) {

@@ -31,6 +31,8 @@ class ProgramPrinter {
   /// The loads that can be issued with no argument in hand.
   std::vector<int> early_loads() const;
   bool is_one_access(int load) const { return !is_varying_[load] || is_contiguous(instructions_[load]); }
+  /// Whether a load may depend on `index`.
+  bool may_use(int load, const Dim& index) const;
   std::string raw_type(int load) const;
   /// Writes what an early load needs, and returns an expression for it as it is stored.
   std::string print_raw(int load);
@@ -44,6 +46,8 @@ class ProgramPrinter {
   void print(int number);
   void name_atoms(const Dim& dim);
   std::string operand(int number) const;
+  /// For the conversions that take several lanes at once. Empty for all else.
+  std::string pack_expression(int number) const;
   std::string expression(int number);
   std::string map_expression(const Instruction& instruction) const;
   std::string guarded(const Instruction& load, const std::string& access, std::string_view type);

@@ -10,8 +10,12 @@
 
 template <int kWidth, class T>
 INLINE Pack<T, kWidth> splat(T value) {
-  LANES(T, kWidth, pack) = value;
-  return pack;
+  if constexpr (sizeof(T) == 1 && kWidth % 4 == 0) {
+    return bit_cast<Pack<T, kWidth>>(splat<kWidth / 4>(bit_cast<uint8_t>(value) * 0x01010101u));
+  } else {
+    LANES(T, kWidth, pack) = value;
+    return pack;
+  }
 }
 
 INLINE uint32_t as_unsigned(int value) { return value; }

@@ -1,4 +1,4 @@
-// Rounds floats to the levels of quantized tensors.
+// Converts between floats and the levels of quantized tensors.
 #pragma once
 
 #include "prelude.cuh"
@@ -37,6 +37,20 @@ INLINE uint32_t push_levels(uint32_t upper, float low, float high) {
   const auto byte_of = [](int level) { return uint32_t(min(max(level, kLowest), kLowest + 255)) & 0xff; };
   return upper << 16 | byte_of(levels[1]) << 8 | byte_of(levels[0]);
 #endif
+}
+
+/// Each byte goes into a float's mantissa, since a conversion takes eight times as long as an addition.
+template <class Byte, int kWidth>
+INLINE Pack<float, kWidth> floats_of(const Pack<Byte, kWidth>& bytes) {
+  constexpr uint32_t kOffset = kSame<Byte, int8_t> ? 0x80 : 0;
+  const auto words = bit_cast<Pack<uint32_t, kWidth / 4>>(bytes);
+  Pack<float, kWidth> floats;
+#pragma unroll
+  for (int lane = 0; lane < kWidth; ++lane) {
+    const uint32_t bits = __byte_perm(words[lane / 4] ^ kOffset * 0x01010101u, 0x4b000000, 0x7440 + lane % 4);
+    floats[lane] = __uint_as_float(bits) - (0x1p23f + kOffset);
+  }
+  return floats;
 }
 
 template <class Level, class Stored>

@@ -138,10 +138,14 @@ INLINE Pack<T, kWidth> load(const T* from) {
 
 template <class T, int kWidth>
 INLINE auto widen(const Pack<T, kWidth>& stored) {
-  Pack<decltype(widen(T{})), kWidth> wide;
+  if constexpr (kSame<decltype(widen(T{})), T>) {
+    return stored;  // Going through the lanes would take packed bytes apart.
+  } else {
+    Pack<decltype(widen(T{})), kWidth> wide;
 #pragma unroll
-  for (int lane = 0; lane < kWidth; ++lane) wide[lane] = widen(stored[lane]);
-  return wide;
+    for (int lane = 0; lane < kWidth; ++lane) wide[lane] = widen(stored[lane]);
+    return wide;
+  }
 }
 
 template <class T, class Wide, int kWidth>

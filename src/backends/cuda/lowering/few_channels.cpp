@@ -32,34 +32,7 @@ Outcome flatten_patches(Rewriter& rewriter, Value root) {
 
 Outcome widen_thin_input(Rewriter& rewriter, Value root) {
   std::optional<PlainConv> conv = plain_half_conv(root);
-  if (!conv || conv->x.dim(3).value() > kPackElements || root.dim(3).value() % kPackElements != 0)
-    return Outcome::no_match();
-  const Window& window = conv->window;
-  const int64_t channels = conv->x.dim(3).value() <= 4 ? 4 : kPackElements;
-  const int64_t columns = root.dim(3).value();
-
-  double best_cost = product_cost(window.size[0] * window.size[1], kPackElements, columns);
-  std::optional<std::pair<int64_t, bool>> best;
-  for (const int64_t count : {1, 2, 4, 8, 16}) {
-    for (const bool folds_rows : {false, true}) {
-      const int64_t rows = folds_rows ? window.strides[0] : 1;
-      const int64_t pixels = count * window.strides[1];
-      const int64_t taps =
-          (window.size[0] + rows - 1) / rows * ((window.size[1] - window.strides[1] + 2 * pixels - 1) / pixels);
-      const int64_t folded = channels * rows * pixels;
-      const double cost = product_cost(taps, folded, columns * count) / static_cast<double>(count);
-      if (root.dim(2).value() % count != 0 || folded % kPackElements != 0 || cost >= best_cost) continue;
-      best_cost = cost;
-      best = {count, folds_rows};
-    }
-  }
-  if (!best) return Outcome::no_match();
-
-  conv->x = pad_axis_to(conv->x, 3, channels);
-  conv->weights = pad_axis_to(conv->weights, 3, channels);
-  conv->block_outputs(1, best->first);
-  conv->fold_stride(1, root.dim(2) / best->first);
-  if (best->second) conv->fold_stride(0, root.dim(1));
+  if (!conv || !conv->widen_input(root.dims())) return Outcome::no_match();
   return rewriter.replace(root, reshape(conv->build(root.dtype()), root.dims()));
 }
 

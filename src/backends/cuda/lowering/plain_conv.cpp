@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/cuda/lowering/product_cost.h"
+#include "backends/cuda/product/form.h"
 #include "base/dtypes.h"
 #include "ir/builder.h"
 
@@ -59,26 +61,65 @@ void PlainConv::fold_stride(int axis, const Dim& outputs) {
   window.pads_before[axis] = window.pads_after[axis] = 0;
 }
 
+bool PlainConv::widen_input(const Dims& dims) {
+  const int64_t columns = dims[3].value();
+  if (x.dim(3).value() > kPackElements || columns % kPackElements != 0) return false;
+  const int64_t channels = x.dim(3).value() <= 4 ? 4 : kPackElements;
+  const int64_t pack = depth_pack(x.dtype());
+
+  double best_cost = product_cost(window.size[0] * window.size[1], kPackElements, columns);
+  std::optional<std::pair<int64_t, bool>> best;
+  for (const int64_t count : {1, 2, 4, 8, 16}) {
+    for (const bool folds_rows : {false, true}) {
+      const int64_t rows = folds_rows ? window.strides[0] : 1;
+      const int64_t pixels = count * window.strides[1];
+      const int64_t taps =
+          (window.size[0] + rows - 1) / rows * ((window.size[1] - window.strides[1] + 2 * pixels - 1) / pixels);
+      const int64_t folded = channels * rows * pixels;
+      // Two bytes cost what one half does.
+      const double cost =
+          product_cost(taps, folded * kPackElements / pack, columns * count) / static_cast<double>(count);
+      if (dims[2].value() % count != 0 || folded % pack != 0 || cost >= best_cost) continue;
+      best_cost = cost;
+      best = {count, folds_rows};
+    }
+  }
+  if (!best) return false;
+
+  x = pad_axis_to(x, 3, channels);
+  weights = pad_axis_to(weights, 3, channels);
+  block_outputs(1, best->first);
+  fold_stride(1, dims[2] / best->first);
+  if (best->second) fold_stride(0, dims[1]);
+  return true;
+}
+
 Value PlainConv::build(DType dtype) const {
   const Value result = conv(x, weights, window, 1);
   result.node().set_dtype(0, dtype);
   return result;
 }
 
-std::optional<PlainConv> plain_half_conv(Value root, bool transposed) {
-  if (root.op() != Op::kConv || root.rank() != 4) return std::nullopt;
-  const Node& node = root.node();
+std::optional<PlainConv> plain_conv(const Node& node, bool transposed) {
+  const Value root = node.result();
+  if (!is_convolution(root.op()) || root.rank() != 4) return std::nullopt;
   PlainConv found{node.operand(0), node.operand(1), window_of(node)};
   const auto is_fixed = [](Value image) {
     return provably_le(1, product(std::span(image.dims()).subspan(1)).constant().value_or(0));
   };
   const auto pads = to_constants(found.window.pads_before);
-  if (!is_half(found.x.dtype()) || found.weights.op() != Op::kConstant || node.attributes().integer("groups") != 1 ||
-      node.attributes().flag("transposed") != transposed || found.window.dilations != Ints{1, 1} ||
-      !is_fixed(found.x) || !is_fixed(root) || !pads || std::min((*pads)[0], (*pads)[1]) < 0) {
+  if (node.attributes().integer("groups") != 1 || node.attributes().flag("transposed") != transposed ||
+      found.window.dilations != Ints{1, 1} || !is_fixed(found.x) || !is_fixed(root) || !pads ||
+      std::min((*pads)[0], (*pads)[1]) < 0) {
     return std::nullopt;
   }
   return found;
+}
+
+std::optional<PlainConv> plain_half_conv(Value root, bool transposed) {
+  if (root.op() != Op::kConv || !is_half(root.operand(0).dtype()) || root.operand(1).op() != Op::kConstant)
+    return std::nullopt;
+  return plain_conv(root.node(), transposed);
 }
 
 }  // namespace camshaft::cuda

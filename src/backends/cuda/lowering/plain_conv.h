@@ -26,11 +26,16 @@ struct PlainConv {
   void block_outputs(int axis, int64_t count);
   /// Space-to-depth: moves each stride's worth of pixels along `axis` into the channels, for `outputs` outputs.
   void fold_stride(int axis, const Dim& outputs);
+  /// For an input of few channels: both steps, as far as they pay. The result then only needs a reshape to `dims`.
+  /// Returns false, with nothing changed, if they do not.
+  bool widen_input(const Dims& dims);
 
   Value build(DType dtype) const;
 };
 
-/// `root`, if it is such a convolution in a half type, with constant weights, one group and no dilation.
+/// `node`, if it is such a convolution, with one group and no dilation.
+std::optional<PlainConv> plain_conv(const Node& node, bool transposed = false);
+/// `root`, if it is one in a half type with constant weights.
 std::optional<PlainConv> plain_half_conv(Value root, bool transposed = false);
 
 }  // namespace camshaft::cuda

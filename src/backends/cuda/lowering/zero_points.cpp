@@ -119,6 +119,25 @@ Value raw_product(const Node& product, Value weights) {
   return rebuild(product, {left, weights, scalar(graph, left.dtype(), 0), scalar(graph, DType::kInt8, 0)}, dims);
 }
 
+/// The raw sums of a convolution with too few channels for the tensor cores, by space-to-depth, or null. Its padding is
+/// written out, as the zero point.
+Value widened_sums(const Node& product, Value weights) {
+  std::optional<PlainConv> conv = plain_conv(product);
+  if (!conv) return {};
+  const Value zero_point = IntegerFactors::of(product).left_zero_point;
+  conv->x = conv->x ^ zero_point;
+  conv->weights = weights;
+  if (!conv->widen_input(product.result().dims())) return {};
+  Window& window = conv->window;
+  const Value image = pad_axis(conv->x, 1, window.pads_before[0], window.pads_after[0]) ^ zero_point;
+  window.pads_before[0] = window.pads_after[0] = 0;
+  Graph& graph = product.graph();
+  const Value filters = constant(graph, evaluated(conv->weights));
+  const Value shaped = camshaft::conv(as_int32(image), as_int32(filters), window, 1);
+  return integer_product_like(shaped.node(),
+                              {image, filters, scalar(graph, image.dtype(), 0), scalar(graph, DType::kInt8, 0)});
+}
+
 Value padded_filters(Value weights) {
   return pad_axis_to(weights, 0, ceil_div(weights.dim(0), kPackElements) * kPackElements);
 }
@@ -145,7 +164,9 @@ Outcome fold_zero_points_into_bias(Rewriter& rewriter, Value root) {
   }
   const Value scale = per_column(scaled.operand(1));
   const Value centered = scaled.operand(0).operand(0);
-  if (!scale || !centered.is_map(kSub) || !is_level_product(centered.operand(0).op())) return Outcome::no_match();
+  if (!scale || !centered.is_map(kSub) || centered.dtype() != DType::kInt32) return Outcome::no_match();
+  const Value sums = centered.operand(0);
+  if (!is_level_product((sums.op() == Op::kReshape ? sums.operand(0) : sums).op())) return Outcome::no_match();
   const Value correction = unbroadcast(centered.operand(1));
   const Value lookup = correction.op() == Op::kReshape ? correction.operand(0) : correction;
   const bool has_cases = lookup.op() == Op::kGather && axis_of(lookup.node()) == 0 && lookup.dim(-1) == root.dim(-1);
@@ -156,7 +177,7 @@ Outcome fold_zero_points_into_bias(Rewriter& rewriter, Value root) {
   const Value shift = -wide(table) * wide(scale);
   Value biases = constant(root.graph(), evaluated(cast(bias ? shift + wide(bias) : shift, DType::kFloat32)));
   if (has_cases) biases = reshape(gather(biases, 0, {lookup.operand(1)}), correction.dims());
-  return rewriter.replace(root, cast(centered.operand(0), DType::kFloat32) * scale + biases);
+  return rewriter.replace(root, cast(sums, DType::kFloat32) * scale + biases);
 }
 
 bool can_remove_zero_points(const Node& node, const CudaFusionRules& families) {
@@ -168,6 +189,7 @@ bool can_remove_zero_points(const Node& node, const CudaFusionRules& families) {
   if (node.op() == Op::kIntegerConv) {
     // The weights' zero points would need the sum of each window.
     if (has_zero_points(evaluated(as_signed(factors.right_zero_point)))) return false;
+    if (const Value widened = widened_sums(node, as_signed(factors.right))) return families.claims(widened.node());
     if (uniform_value(factors.left_zero_point) != 0 && count_cases(borders_of(node)) > kMostBorderCases) return false;
   }
   return families.claims(raw_product(node, padded_filters(as_signed(factors.right))).node());
@@ -177,12 +199,15 @@ Value without_zero_points(const Node& product) {
   Graph& graph = product.graph();
   const IntegerFactors factors = IntegerFactors::of(product);
   const Tensor weights = evaluated(as_signed(factors.right));
-  const Value raw = raw_product(product, constant(graph, evaluated(padded_filters(constant(graph, weights)))));
-  Value sums = slice_axis(raw, -1, 0, factors.right.dim(0));
+  const Value widened = widened_sums(product, constant(graph, weights));
+  const auto raw = [&] {
+    return raw_product(product, constant(graph, evaluated(padded_filters(constant(graph, weights)))));
+  };
+  Value sums = widened ? reshape(widened, product.result().dims()) : slice_axis(raw(), -1, 0, factors.right.dim(0));
 
   const Value left_zero = as_int32(factors.left_zero_point);
   if (uniform_value(factors.left_zero_point) != 0) {
-    const std::vector<Border> borders = borders_of(product);
+    const std::vector<Border> borders = widened ? std::vector<Border>() : borders_of(product);
     const Value table = constant(graph, sums_inside(weights, borders)) * left_zero;
     sums = sums - (table.dim(0) == 1 ? squeeze(table, 0) : gather(table, 0, {border_cases(product, borders)}));
   }

@@ -65,6 +65,7 @@ struct Gemm {
   std::optional<Convolution> convolution;
   std::optional<Statistics> statistics;
   bool transforms_a = false;   ///< A passes through a function of its batch entry and channel on the way in.
+  bool stores_bytes = false;   ///< The epilogue takes packs of 16 columns too, and `n` is a multiple of that.
   bool b_is_constant = false;  ///< B may be read before the preceding kernel has ended.
 
   // Hints that only order the candidates, both for one element of D.

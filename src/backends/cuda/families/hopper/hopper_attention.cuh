@@ -200,8 +200,8 @@ class Attention {
           return read_span(item.batch, item.head, query, i)[0];
         });
       }
-      item.tiles =
-          Config::kIsOneTile ? 1 : uint32_t(item.spans.end - item.spans.first + Config::kKeys - 1) / Config::kKeys;
+      // The queries are released with the last tile, so there must be one.
+      item.tiles = Config::kIsOneTile ? 1 : uint32_t(max(item.spans.end - item.spans.first - 1, 0)) / Config::kKeys + 1;
       body(item);
     }
   }

@@ -1,17 +1,40 @@
-// Hands a tile's sums to the generated epilogue, which is two functions of a pack of eight consecutive columns:
+// Hands a tile's sums to the generated epilogue, which is two functions of a pack of kResultPack consecutive columns:
 //
 //   fetch(row, column)                  returns a default-constructible struct of whatever the pack needs from memory.
 //   finish(row, column, sums, fetched)  stores the pack's results. For statistics, it returns them as Pack<float, 8>.
 //
 // Both see only rows and columns of the output. `finish` is called once for each pack. `fetch` may be called again for
 // a pack and its value dropped. It runs as far ahead as registers allow, so it should return raw loads: arithmetic
-// there waits for them. A warp's call covers 8 rows of 32 columns, and consecutive calls of `fetch` keep the column,
+// there waits for them. A warp's call covers 8 rows of 4 packs, and consecutive calls of `fetch` keep the column,
 // which lets the compiler share loads that depend on it alone.
 #pragma once
 
 #include "hopper_statistics.cuh"
 
 namespace camshaft::cuda::hopper {
+
+/// A `fetch` that leaves what all rows share to shared(column), whose struct is then a fifth argument of `finish`. The
+/// scales and biases of quantized layers would otherwise take the registers that a residual needs to load early.
+template <class Own, class Shared>
+struct SplitFetch : Own {
+  Shared shared;
+};
+
+template <class Own, class Shared>
+INLINE SplitFetch<Own, Shared> split_fetch(const Own& own, const Shared& shared) {
+  return {own, shared};
+}
+
+struct NothingShared {};
+
+template <class Fetch>
+INLINE NothingShared fetch_shared_part(const Fetch&, uint32_t) {
+  return {};
+}
+template <class Own, class Shared>
+INLINE auto fetch_shared_part(const SplitFetch<Own, Shared>& fetch, uint32_t column) {
+  return fetch.shared(column);
+}
 
 template <class T, class Fetch, class Finish>
 class Epilogue {
@@ -24,12 +47,14 @@ class Epilogue {
   /// Starts the loads that can stay in registers during the main loop.
   INLINE void fetch_early() {
     if constexpr (kEarlyGroups > 0) locate_rows();
+    if constexpr (kSharedIsEarly) fetch_shared(0);
 #pragma unroll
     for (int group = 0; group < kEarlyGroups; ++group) fetch_group(group);
   }
 
   INLINE void run(const Sums<T>& sums, uint32_t team) {
     if constexpr (kEarlyGroups == 0) locate_rows();
+    if constexpr (!kSharedIsEarly) fetch_shared(0);
     if constexpr (T::kUnitColumns == 0) {
       for_each_group([&](int group) { finish_group(sums, group); });
     } else {
@@ -41,20 +66,31 @@ class Epilogue {
 
  private:
   using Fetched = decltype((*static_cast<const Fetch*>(nullptr))(0u, 0u));
+  using Shared = decltype(fetch_shared_part(*static_cast<const Fetch*>(nullptr), 0u));
+  static constexpr bool kIsSplit = !kSame<Shared, NothingShared>;
 
   static constexpr int at_most_all(int groups) { return groups < T::kColumnGroups ? groups : T::kColumnGroups; }
 
-  static constexpr int kWorkingRegisters = T::kUnitColumns == 0 ? 40 : 56;
+  static constexpr int kSharedRegisters = sizeof(Shared) / 4;
+  static constexpr int kWorkingRegisters = (T::kUnitColumns == 0 ? 40 : 56) + (kIsSplit ? kSharedRegisters - 12 : 0);
   static constexpr int kSpareRegisters = T::kRegisters - T::kRowBlocks * T::kBlockSums - kWorkingRegisters;
   static constexpr int kPackRegisters = (sizeof(Fetched) + 3) / 4;
   static constexpr int kEarlyGroups =
       kSpareRegisters < 0 ? 0 : at_most_all(kSpareRegisters / (T::kThreadRows * kPackRegisters));
 
+  static constexpr bool kSharedIsEarly = kSpareRegisters >= 0;
+
+  /// Whether the next group's shared part has room while `group` is finished.
+  static constexpr bool fetches_shared_ahead(int group) {
+    return kSpareRegisters + T::kThreadRows * (group * T::kResultPack - kEarlyGroups * kPackRegisters) >=
+           kSharedRegisters;
+  }
+
   /// How many groups have been fetched when `group` is finished. Each finished group frees the registers of its sums
   /// too.
   static constexpr int fetched_groups(int group) {
     if (group < 0) return kEarlyGroups;
-    return at_most_all((kEarlyGroups > 0 ? kEarlyGroups : 1) + group + group * kPackColumns / kPackRegisters);
+    return at_most_all((kEarlyGroups > 0 ? kEarlyGroups : 1) + group + group * T::kResultPack / kPackRegisters);
   }
 
   /// A row outside the output takes the place of one inside, so that `fetch` needs no branch.
@@ -77,7 +113,7 @@ class Epilogue {
   }
 
   INLINE uint32_t column(int group) const {
-    return tile_.first_column + lane_index() % 4 * kPackColumns + group * kGroupColumns;
+    return tile_.first_column + lane_index() % 4 * T::kResultPack + group * T::kGroupColumns;
   }
   INLINE bool has_column(int group) const {
     return !T::kHasColumnTail || column(group) < (tile_.group + 1) * p.columns;
@@ -91,6 +127,12 @@ class Epilogue {
     asm volatile("" ::: "memory");  // Keeps the loads from sinking to their first use.
   }
 
+  INLINE void fetch_shared(int group) {
+    if (!kIsSplit || group == T::kColumnGroups) return;
+    shared_[group] = fetch_shared_part(fetch_, has_column(group) ? column(group) : 0);
+    asm volatile("" ::: "memory");
+  }
+
   template <class Body>
   INLINE void for_each_group(Body body) {
 #pragma unroll
@@ -99,19 +141,25 @@ class Epilogue {
       for (int ahead = 0; ahead < T::kColumnGroups; ++ahead) {
         if (ahead >= fetched_groups(group - 1) && ahead < fetched_groups(group)) fetch_group(ahead);
       }
+      if (fetches_shared_ahead(group)) fetch_shared(group + 1);
       body(group);
+      if (!fetches_shared_ahead(group)) fetch_shared(group + 1);
     }
   }
 
   /// The producer's order of B's rows puts pair j of a thread's pack in the instruction's column block
   /// j * kColumnGroups + group.
   INLINE auto finish_pack(const Sums<T>& sums, int group, int index) const {
-    Pack<typename T::Sum, kPackColumns> pack;
+    Pack<typename T::Sum, T::kResultPack> pack;
 #pragma unroll
-    for (int lane = 0; lane < kPackColumns; ++lane) {
+    for (int lane = 0; lane < T::kResultPack; ++lane) {
       pack[lane] = sums[index / 2][4 * (lane / 2 * T::kColumnGroups + group) + 2 * (index % 2) + lane % 2];
     }
-    return finish_(rows_[index], column(group), pack, fetched_[group][index]);
+    if constexpr (kIsSplit) {
+      return finish_(rows_[index], column(group), pack, fetched_[group][index], shared_[group]);
+    } else {
+      return finish_(rows_[index], column(group), pack, fetched_[group][index]);
+    }
   }
 
   INLINE void finish_group(const Sums<T>& sums, int group) const {
@@ -141,6 +189,7 @@ class Epilogue {
   uint32_t rows_[T::kThreadRows];
   uint32_t real_rows_;  ///< One bit for each of rows_.
   Fetched fetched_[T::kColumnGroups][T::kThreadRows];
+  Shared shared_[T::kColumnGroups];
 };
 
 }  // namespace camshaft::cuda::hopper

@@ -35,7 +35,7 @@ class Producer {
 
   INLINE void move_to(uint32_t item) {
     const Tile tile = tile_of<T>(p, item);
-    b_pack_ = tile.first_column / kPackColumns;
+    b_pack_ = tile.first_column / T::kResultPack;
     b_batch_ = p.b_is_batched ? tile.segment : 0;
     a_x_ = tile.row_tile * T::kTileRows + (kSharesA ? cluster_rank<T>() * (T::kTileRows / 2) : 0);
     a_batch_ = tile.segment;
@@ -99,14 +99,14 @@ class Producer {
   INLINE int b_last(const Step& step, int tap) const { return T::kIsGrouped ? tap_number(step, tap) : b_batch_; }
 
   /// B's map has the axes [k, row in pair, pack, pair in pack, batch]. That order of rows leaves each thread with the
-  /// sums of eight consecutive columns, at no cost.
+  /// sums of a pack of consecutive columns, at no cost.
   INLINE void load_b(const Step& step, uint32_t slot, Barrier& full) {
     const uint32_t half = kSharesB ? cluster_rank<T>() : 0;
     const uint32_t to =
         shared_address(shared_memory) + p.b_offset_bytes + slot * T::kBStageBytes + half * (T::kTapBytes / 2);
 #pragma unroll
     for (int tap = 0; tap < T::kFusedTaps; ++tap) {
-      copy_box<kSharesB>(to + tap * T::kTapBytes, full, p.b, b_depth(step, tap), 0, b_pack_, 2 * half,
+      copy_box<kSharesB>(to + tap * T::kTapBytes, full, p.b, b_depth(step, tap), 0, b_pack_, T::kResultPack / 4 * half,
                          b_last(step, tap));
     }
   }

@@ -7,8 +7,6 @@
 namespace camshaft::cuda::hopper {
 
 constexpr int kPackColumns = 8;
-/// The four lanes that share a row hold one pack each of a column group.
-constexpr int kGroupColumns = 4 * kPackColumns;
 
 /// What follows from a generated Config, whose fields are those of the host's hopper::Config.
 template <class Config>
@@ -21,6 +19,8 @@ struct Tiling : Config {
 
   static constexpr int kRowBlocks = Config::kTileRows / (Config::kWarpgroups * kInstructionRows);  ///< Per warpgroup.
   static constexpr int kThreadRows = 2 * kRowBlocks;
+  /// The four lanes that share a row hold one pack each of a column group.
+  static constexpr int kGroupColumns = 4 * Config::kResultPack;
   static constexpr int kColumnGroups = Config::kTileColumns / kGroupColumns;
   static constexpr int kBlockSums = Config::kTileColumns / 2;
 

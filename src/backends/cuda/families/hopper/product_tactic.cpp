@@ -1,10 +1,12 @@
 // Matrix products and convolutions on our own Hopper kernels, which take any epilogue.
 #include <algorithm>
+#include <map>
 #include <stdexcept>
 
 #include "backends/cuda/codegen/kernel_writer.h"
 #include "backends/cuda/families/family.h"
 #include "backends/cuda/families/hopper/grid_setup.h"
+#include "backends/cuda/families/hopper/layout.h"
 #include "backends/cuda/families/hopper/merge_narrow_groups.h"
 #include "backends/cuda/families/hopper/source.h"
 #include "base/dtypes.h"
@@ -93,6 +95,7 @@ std::optional<Instance> instance_of(const Product& product, const Evaluate& eval
                     .b_row_stride = evaluate(b.leading_stride),
                     .b_batch_stride = evaluate(b.batch_stride),
                     .transforms_a = product.prologue.has_value(),
+                    .stores_bytes = size_of(product.result.dtype) == 1 && product.n.value() % (2 * kPackElements) == 0,
                     .b_is_constant = b.is_constant,
                     .epilogue_instructions = product.epilogue.instructions,
                     .epilogue_bytes = product.epilogue.bytes};
@@ -199,6 +202,28 @@ void define_transform(const Product& product, KernelWriter& kernel) {
   kernel.statement("const auto transform_a = transform;");
 }
 
+KernelWriter kernel_with_lambdas(const Request& request, int width) {
+  const Product& product = *request.product;
+  const Dim row = Dim::index("row", product.rows());
+  const Dim pack = Dim::index("pack", product.columns() / width);
+  const Lanes lanes(width);
+  const bool splits_fetch = product.has_levels() || width > kPackElements;
+  KernelWriter kernel(request.group, request.target, "");
+  kernel.define_epilogue({row, pack}, lanes, row * product.columns() + pack * width + lanes.index, splits_fetch);
+  const std::string fetch =
+      fmt::format("[&](uint32_t row, uint32_t column) {{ return fetch(row, column / {}); }}", width);
+  const std::string split = fmt::format(
+      "camshaft::cuda::hopper::split_fetch({}, [&](uint32_t column) {{ return fetch_shared(column / {}); }})", fetch,
+      width);
+  kernel.statement(fmt::format("const auto fetch_at = {};", splits_fetch ? split : fetch));
+  kernel.statement(
+      fmt::format("const auto finish_at = [&](uint32_t row, uint32_t column, const auto&... rest) {{\n"
+                  "    return finish(row, column / {}, rest...);\n  }};",
+                  width));
+  if (product.prologue) define_transform(product, kernel);
+  return kernel;
+}
+
 std::shared_ptr<DeviceFunction> merge_function(const Target& target) {
   const hopper::Source source = hopper::merge_source();
   return DeviceFunction::of("camshaft_hopper_merge",
@@ -219,23 +244,14 @@ void propose(const Request& request, Tactics& tactics) {
       instance_of(product, [](const Dim& dim) { return dim.is_constant() ? dim.value() : typical_value(dim); });
   if (!typical) return;
 
-  const Dim row = Dim::index("row", product.rows());
-  const Dim pack = Dim::index("pack", product.columns() / kPackElements);
-  const Lanes lanes(kPackElements);
-  KernelWriter epilogue(request.group, target, "");
-  epilogue.define_epilogue({row, pack}, lanes, row * product.columns() + pack * kPackElements + lanes.index);
-  epilogue.statement("const auto fetch_at = [&](uint32_t row, uint32_t column) { return fetch(row, column / 8); };");
-  epilogue.statement(
-      "const auto finish_at = [&](uint32_t row, uint32_t column, const auto& sums, const Fetched& fetched) {\n"
-      "    return finish(row, column / 8, sums, fetched);\n  };");
-
-  if (product.prologue) define_transform(product, epilogue);
-
+  std::map<int, KernelWriter> epilogues;
   std::vector<hopper::Config> configs = hopper::candidates(typical->gemm, target.multiprocessors);
   configs.resize(std::min<size_t>(configs.size(), kMostOfOneKind));
   for (const hopper::Config& config : configs) {
     const hopper::Source source = hopper::product_source(typical->gemm, config, "fetch_at", "finish_at");
-    KernelWriter kernel = epilogue;
+    const int pack = hopper::pack_columns(typical->gemm, config);
+    if (!epilogues.contains(pack)) epilogues.emplace(pack, kernel_with_lambdas(request, pack));
+    KernelWriter kernel = epilogues.at(pack);
     kernel.declare(source.preamble);
     kernel.add_parameter(source.parameter);
     kernel.statement(source.call);

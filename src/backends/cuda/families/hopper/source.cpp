@@ -12,6 +12,7 @@ std::string config_struct(const Gemm& gemm, const Config& config) {
       {"kTileRows", config.tile_rows},
       {"kTileColumns", config.tile_columns},
       {"kTileDepth", config.tile_depth},
+      {"kResultPack", pack_columns(gemm, config)},
       {"kWarpgroups", config.warpgroups},
       {"kTeams", config.teams},
       {"kClusterRows", config.cluster_rows},

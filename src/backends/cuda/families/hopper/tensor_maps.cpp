@@ -101,18 +101,17 @@ TensorMap map_a(const Device& device, const Gemm& gemm, const Config& config, CU
 
 // Producer::load_b explains the order of the axes.
 TensorMap map_b(const Device& device, const Gemm& gemm, const Config& config, CUdeviceptr address) {
-  constexpr int kPairs = kPackColumns / 2;
+  const int64_t pack = pack_columns(gemm, config);
   const Convolution filter = geometry(gemm);
   const int64_t taps = filter.height.taps * filter.width.taps;
-  const int64_t packs = gemm.groups * gemm.n / kPackColumns;
+  const int64_t packs = gemm.groups * gemm.n / pack;
   const MapAxis batch{gemm.b_batch_stride != 0 ? gemm.batch : 1, gemm.b_batch_stride, 1};
-  return map_boxes(
-      device, config, address,
-      MapAxes(bytes_of(gemm.element), {{gemm.groups > 1 ? gemm.k : taps * gemm.k, 1, config.tile_depth},
-                                       {2, gemm.b_row_stride, 2},
-                                       {packs, kPackColumns * gemm.b_row_stride, config.tile_columns / kPackColumns},
-                                       {kPairs, 2 * gemm.b_row_stride, kPairs / config.cluster_rows},
-                                       gemm.groups > 1 ? MapAxis{taps, gemm.k, 1} : batch}));
+  return map_boxes(device, config, address,
+                   MapAxes(bytes_of(gemm.element), {{gemm.groups > 1 ? gemm.k : taps * gemm.k, 1, config.tile_depth},
+                                                    {2, gemm.b_row_stride, 2},
+                                                    {packs, pack * gemm.b_row_stride, config.tile_columns / pack},
+                                                    {pack / 2, 2 * gemm.b_row_stride, pack / 2 / config.cluster_rows},
+                                                    gemm.groups > 1 ? MapAxis{taps, gemm.k, 1} : batch}));
 }
 
 TensorMap map_heads(const Device& device, const Heads& heads, CUdeviceptr address) {

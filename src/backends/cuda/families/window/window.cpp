@@ -18,7 +18,7 @@ void propose(const Request& request, Tactics& tactics) {
   const Node& node = *group.anchor;
   const Value x = node.operand(0);
   const Dims size = to_dims(window_of(node).size);
-  const Lanes lanes(pack_width(x.dim(-1), full_width(x.dtype())));
+  const Lanes lanes(pack_width(x.dim(-1), size_of(x.dtype()) == 1 ? 16 : full_width(x.dtype())));
   const Dim packs = node.result().element_count() / lanes.width;
   const Dim pack = Dim::index("pack", packs);
   const Dim tap = Dim::index("tap", product(size));
