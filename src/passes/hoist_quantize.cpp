@@ -50,6 +50,7 @@ Value on_bytes(Value value, const std::function<Value(Value)>& bytes_of) {
 
 /// Whether all the elements of `x` are picked from a dequantize that `quantization` undoes.
 bool is_undone(Value x, const PerTensor& quantization, int steps_left = 8) {
+  if (x.is_map(ScalarFunction::kIdentity)) x = x.operand(0);
   if (x.op() == Op::kDequantize) return PerTensor::of(x) == quantization;
   return steps_left > 0 && picked_operand_count(x) == 1 && (quantization.dtype != kFloat8 || !is_max_pool(x)) &&
          is_undone(x.operand(0), quantization, steps_left - 1);
@@ -97,6 +98,7 @@ Outcome hoist(Rewriter& rewriter, Value root) {
   const std::optional<PerTensor> quantization = root.op() == Op::kQuantize ? PerTensor::of(root) : std::nullopt;
   if (!quantization) return Outcome::no_match();
   const Value x = root.operand(0);
+  if (x.is_map(ScalarFunction::kIdentity)) return rewriter.replace(root, quantization->quantize(x.operand(0)));
   const bool cancels = is_undone(x, *quantization);
   if (cancels && x.op() == Op::kDequantize) return rewriter.replace(root, x.operand(0));
 

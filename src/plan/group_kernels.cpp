@@ -93,7 +93,7 @@ size_t without_decoding(std::span<const Node* const> epilogue) {
     const Value value = epilogue[kept - 1]->result();
     if (kept < epilogue.size() && !value.has_one_use()) break;
     if (is_rounded_to_bytes(value)) return kept;
-    if (value.op() == Op::kMap) ++maps;
+    if (value.op() == Op::kMap && !value.is_map(ScalarFunction::kIdentity)) ++maps;
     // An earlier node of the epilogue must not be needed again.
     const auto is_broadcast = [](Value operand) { return operand.op() == Op::kBroadcast; };
     if (!std::ranges::all_of(std::span(value.node().operands()).subspan(1), is_broadcast)) break;

@@ -8,6 +8,7 @@
 #include "ir/quantization.h"
 #include "passes/exactness.h"
 #include "passes/queries.h"
+#include "reference/routines.h"
 #include "reference/steered_interpreter.h"
 #include "tools/comparison.h"
 #include "tools/counterpart.h"
@@ -29,11 +30,17 @@ bool may_be_rounded(Value operand) {
   return is_float(operand.dtype()) && !is_constant(operand) && operand.op() != Op::kParameter;
 }
 
-/// A quantize ends in a cast, and may have been moved before a pool or concat.
+/// A quantize ends in a conversion, and may have been moved before a pool or concat.
 bool may_make_levels(const Node& node) {
-  if (node.result_count() != 1 || !is_byte(node.result().dtype()) || is_constant_expression(node.result()))
+  if (node.result_count() != 1 || !is_level_type(node.result().dtype()) || is_constant_expression(node.result()))
     return false;
-  return node.result().is_map(ScalarFunction::kCast) || (node.op() != Op::kParameter && !is_elementwise(node.op()));
+  return node.result().is_map(ScalarFunction::kCast) || node.result().is_map(ScalarFunction::kSaturate) ||
+         (node.op() != Op::kParameter && !is_elementwise(node.op()));
+}
+
+/// Float8 as float32, and integers as they are.
+Tensor decoded(const Tensor& levels) {
+  return levels.dtype() == kFloat8 ? reference::map(ScalarFunction::kDecode, {&levels, 1}, DType::kFloat32) : levels;
 }
 
 /// A back end may count signed levels from zero.
@@ -89,21 +96,27 @@ Tensor Decisions::engines_levels(const std::string& node, std::span<const Tensor
   // Where each number lies among the levels, before it is rounded.
   std::vector<double> positions = to_doubles(operands[0]);
   const std::vector<double> scales = to_doubles(operands[1]);
-  const std::vector<double> zero_points = to_doubles(operands[2]);
-  const double lowest = levels.dtype() == DType::kInt8 ? -128 : 0;
+  const std::vector<double> zero_points = to_doubles(decoded(operands[2]));
+  const bool is_float8 = levels.dtype() == kFloat8;
+  const double lowest = is_float8 ? -Float8::kLargest : levels.dtype() == DType::kInt8 ? -128 : 0;
+  const double span = is_float8 ? 2 * Float8::kLargest : 255;
   for (size_t i = 0; i < positions.size(); ++i) {
-    positions[i] = std::clamp(positions[i] / scales[i] + zero_points[i], lowest, lowest + 255);
+    positions[i] = std::clamp(positions[i] / scales[i] + zero_points[i], lowest, lowest + span);
   }
   // The tolerance is taken of the whole range.
-  const double reach = 0.5 + 255 * tolerance_;
+  const auto is_near = [&](double level, double position) {
+    const double half_step = is_float8 ? std::max(std::abs(position) / 16, 0x1p-10) : 0.5;
+    return !(std::abs(level - position) > half_step + span * tolerance_);
+  };
   const auto [first, last] = levels_.equal_range(node);
   for (auto entry = first; entry != last; ++entry) {
-    Counterpart counterpart(with_type_of(levels, entry->second));
-    counterpart.consider(levels);
+    if ((entry->second.dtype() == kFloat8) != is_float8) continue;
+    Counterpart counterpart(decoded(with_type_of(levels, entry->second)));
+    counterpart.consider(decoded(levels));
     const std::optional<Tensor> arranged = counterpart.in_order_of_closest();
-    const auto is_near = [&](double level, double position) { return !(std::abs(level - position) > reach); };
-    if (arranged && std::ranges::equal(to_doubles(*arranged), positions, is_near))
-      return arranged->reshaped(levels.shape());
+    if (!arranged || !std::ranges::equal(to_doubles(*arranged), positions, is_near)) continue;
+    const Tensor found = arranged->reshaped(levels.shape());
+    return is_float8 ? reference::map(ScalarFunction::kSaturate, {&found, 1}, kFloat8) : found;
   }
   return levels;
 }

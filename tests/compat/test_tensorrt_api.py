@@ -172,7 +172,7 @@ def test_precision_flags(flags, precision, warning):
         setup.config.set_flag(trt.BuilderFlag[flag])
     assert setup.engine().camshaft_engine.precision == precision
     assert warning in setup.logger.text
-    assert ("not supported" in setup.logger.text) == bool(warning)
+    assert ("WARNING" in setup.logger.text) == bool(warning)
 
 
 def test_parse_errors_carry_the_diagnostics():

@@ -336,6 +336,15 @@ LEVELS_AND_BLOCKS = case(
     scales=weight("f32[90]", uniform(0.01, 0.1)),
     zeros=weight("u8[60]", integers(0, 255)),
 )
+FLOAT8 = case(
+    "float8",
+    """zero = Cast<to=17>($0.0)  levels = QuantizeLinear(x, $0.03125, zero)
+       a = DequantizeLinear(levels, $0.03125, zero)  codes = Cast<to=17>(numbers)
+       w = DequantizeLinear(codes, $0.25)  y = MatMul(a, w)""",
+    sizes="n=1; n=3",
+    x="f32[n,48]",
+    numbers=weight("f32[48,32]"),
+)
 SAMPLES_AND_KEYS = case(
     "samples_and_keys",
     """y = RoiAlign<output_height=2, output_width=3>(x, boxes, images)
@@ -365,6 +374,7 @@ MODELS = {
     "transformer_fp16": from_case(TRANSFORMER, precision="fp16", keep_fp32="LogSoftmax"),
     "transformer_bf16": from_case(TRANSFORMER, precision="bf16"),
     "levels_and_blocks": from_case(LEVELS_AND_BLOCKS),
+    "float8": from_case(FLOAT8, precision="fp8"),
     "samples_and_keys": from_case(SAMPLES_AND_KEYS),
     "ports": Frozen(
         PORTS, [{"items": [PAIR], "item": PAIR[:1]}, {"items": [PAIR, -PAIR], "item": PAIR, "maybe": PAIR}]

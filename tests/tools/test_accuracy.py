@@ -138,7 +138,7 @@ def test_nodes_are_pinned_by_name_operator_or_pattern(pattern):
         ({"precision": "fp16", "keep_fp32": "cnov4"}, 'matches "cnov4"'),
         ({"precision": "fp16", "max_error": 0.1}, "needs sample inputs"),
         ({"precision": "fp16", "sample_inputs": {"y": IMAGE["x"]}}, '"y"'),
-        ({"sample_inputs": IMAGE}, "build in fp16, bf16 or int8"),
+        ({"sample_inputs": IMAGE}, "build in fp16, bf16, int8 or fp8"),
     ],
 )
 def test_wrong_precision_options_are_refused(options, message):

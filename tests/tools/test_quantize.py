@@ -1,4 +1,4 @@
-"""Quantizing float models: with samples to int8, or the weights alone."""
+"""Quantizing float models: with samples to int8 or fp8, or the weights alone."""
 
 import json
 import subprocess
@@ -41,6 +41,41 @@ def test_builds_an_engine_with_integer_kernels(device):
     assert engine.precision == "int8"
     assert {"first", "second", "y"} <= integer_layers(engine)
     assert 0.002 < error_of(engine.run, NETWORK) < 2 * built.quantization.error < 0.06
+
+
+def test_fp8_is_written_as_standard_onnx(device, tmp_path):
+    path = tmp_path / "out.onnx"
+    report = camshaft.quantize(NETWORK, path, precision="fp8", sample_inputs=samples_for(NETWORK), device=device)
+    assert report.quantized == ("first", "second", "y")
+    onnx.checker.check_model(path, full_check=True)
+    assert 0.02 < error_of(run_in_onnxruntime(path), NETWORK) < 0.1
+    for precision in ("fp32", "fp8"):
+        assert 0.02 < error_of(camshaft.build(path, device=device, precision=precision).run, NETWORK) < 0.1
+        inputs = {"x": RANDOM.standard_normal((300, 16, 8, 8), np.float32)}
+        assert camshaft.verify(path, inputs=inputs, device=device, precision=precision)
+
+
+@pytest.mark.parametrize(("card", "quantized"), [("sm_89", ("first", "second", "y")), ("sm_86", ())])
+def test_fp8_is_for_cards_that_have_it_and_its_engines_run_anywhere(card, quantized):
+    built = camshaft.build(NETWORK, device=card, precision="fp8", sample_inputs=samples_for(NETWORK), effort=0)
+    assert built.quantization.quantized == quantized
+    assert sum("float8_" in step.operation for step in built.steps()) == len(quantized)
+    assert error_of(camshaft.load(built.to_bytes(), device="cpu").run, NETWORK) < 0.1
+
+
+def test_only_bytes_pass_through_splits_concats_and_shortcuts():
+    graph = """g (float[n, 32, 8, 8] x) => (float[n, 32, 8, 8] y) {
+        main = Conv(x, w1)  shortcut = Conv(x, w2)  sum = Add(main, shortcut)  a = Elu(sum)
+        left, right = Split<axis=1>(a)  inner = Conv(right, w3)  b = Elu(inner)
+        joined = Concat<axis=1>(left, right, b)  y = Conv(joined, w4)
+    }"""
+    sizes = {"w1": (64, 32), "w2": (64, 32), "w3": (32, 32), "w4": (32, 96)}
+    model = named(parse(graph, **{name: weights(*size, 1, 1, depth=size[1]) for name, size in sizes.items()}))
+    model.opset_import[0].version = 17
+    built = camshaft.build(model, device="sm_86", precision="int8", sample_inputs=samples_for(model), effort=0)
+    kernels = [step for step in built.steps() if step.kind == "kernel"]
+    assert [step.results.startswith("u8[") for step in kernels] == [True] * 4 + [False] * 2
+    assert error_of(camshaft.load(built.to_bytes(), device="cpu").run, model) < 0.05
 
 
 def test_layers_stay_wide_where_the_device_has_no_integer_kernel(capfd):
@@ -129,7 +164,9 @@ def test_a_cache_of_symmetric_scales_quantizes_the_layers_that_it_has():
     assert error_of(engine.run, NETWORK) < 0.05
 
 
-@pytest.mark.parametrize(("kind", "share", "bounds"), [("int8", 0.3, (0.002, 0.02)), ("int4", 0.2, (0.03, 0.2))])
+@pytest.mark.parametrize(
+    ("kind", "share", "bounds"), [("int8", 0.3, (0.002, 0.02)), ("fp8", 0.3, (0.02, 0.08)), ("int4", 0.2, (0.03, 0.2))]
+)
 def test_weights_alone(kind, share, bounds, device, tmp_path):
     model = chain()
     model.opset_import[0].version = 12
@@ -169,6 +206,7 @@ def test_verify_passes_a_right_engine_and_fails_a_wrong_one(precision, device, t
     ("options", "message"),
     [
         ({"precision": "int8"}, "int8 needs sample inputs"),
+        ({"precision": "fp8"}, "fp8 needs sample inputs"),
         ({"precision": "int8", "sample_inputs": []}, "int8 needs sample inputs"),
         ({"precision": "int8", "sample_inputs": {"x": np.ones((1, 2), np.float32)}}, 'input "x"'),
         ({"precision": "int8", "sample_inputs": samples_for(NETWORK), "weights": "int4"}, "give either"),
