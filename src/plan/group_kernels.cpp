@@ -8,6 +8,7 @@
 #include "passes/rearrange.h"
 #include "plan/backend.h"
 #include "plan/coordinates.h"
+#include "plan/join_quantizers.h"
 #include "plan/kernel_group.h"
 
 namespace camshaft {
@@ -418,7 +419,9 @@ class Grouper {
 
 std::vector<KernelGroup> group_kernels(const Graph& graph, const FusionRules& rules,
                                        const std::function<bool(const Node&)>& runs_apart) {
-  return Grouper(graph, rules, runs_apart).run();
+  std::vector<KernelGroup> groups = Grouper(graph, rules, runs_apart).run();
+  join_quantizers(groups, rules);
+  return groups;
 }
 
 }  // namespace camshaft

@@ -93,6 +93,16 @@ bool is_elemental(const Node& node) {
          op == Op::kIota || op == Op::kDimValue || op == Op::kDequantizeBlocks;
 }
 
+bool keeps_positions(const KernelGroup& group, Value input) {
+  std::unordered_set<Value, ValueHash> derived{input};
+  for (const Node* node : group.nodes) {
+    if (std::ranges::none_of(node->operands(), [&](Value operand) { return derived.contains(operand); })) continue;
+    if (node->op() != Op::kMap && node->op() != Op::kReshape) return false;
+    derived.insert(node->result());
+  }
+  return true;
+}
+
 double typical_count(Value value) {
   double count = 1;
   for (const Dim& dim : value.dims())

@@ -74,6 +74,8 @@ class FusionRules {
   virtual bool takes_epilogue(const Node& anchor) const = 0;
   /// Whether it can also compute `summary`, a reduce or moments of what it stores.
   virtual bool takes_summary(const Node& /*anchor*/, const Node& /*summary*/) const { return false; }
+  /// Whether its epilogue can go on from outputs[0] to a second output, of the same elements as levels.
+  virtual bool takes_second_output(const Node& /*anchor*/) const { return false; }
   /// How many loads a loop may make for one element, to save storing a value that it needs at several positions.
   virtual int most_repeated_loads() const { return 0; }
   /// Whether gathered rows are stored before they are read across, where each element would look up its own indices.
@@ -88,6 +90,9 @@ class FusionRules {
 /// only node of its group, and its inputs are exactly its operands.
 std::vector<KernelGroup> group_kernels(const Graph& graph, const FusionRules& rules,
                                        const std::function<bool(const Node&)>& runs_apart);
+
+/// Whether only maps and reshapes of the group depend on `input`, so that each element stays at its position.
+bool keeps_positions(const KernelGroup& group, Value input);
 
 /// The number of elements, with every unknown extent given one size. That is enough to tell large from small.
 double typical_count(Value value);

@@ -18,13 +18,7 @@ bool reads(const Segment::Call& call, int buffer) {
 /// Whether each element of the group's output needs only the element of `input` that has the same bytes' positions.
 bool is_elementwise_in(const KernelGroup& group, Value input) {
   if (group.anchor != nullptr || size_of(input.dtype()) != size_of(group.outputs.front().dtype())) return false;
-  ValueSet derived{input};
-  for (const Node* node : group.nodes) {
-    if (std::ranges::none_of(node->operands(), [&](Value operand) { return derived.contains(operand); })) continue;
-    if (node->op() != Op::kMap && node->op() != Op::kReshape) return false;
-    derived.insert(node->result());
-  }
-  return true;
+  return keeps_positions(group, input);
 }
 
 bool reads_where_it_writes(const Segment::Call& call, int buffer) {

@@ -12,7 +12,7 @@ from camshaft import _core
 
 # For each type that a value passes through: some tens of roundings in single or double precision, and a few in half.
 TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 5e-3, "bfloat16": 4e-2}
-STORAGE = {"fp32": "float64", "fp16": "float16", "bf16": "bfloat16"}
+STORAGE = {"fp32": "float64", "fp16": "float16", "fp8": "float16", "bf16": "bfloat16"}
 
 
 def variants_of(case):

@@ -99,6 +99,11 @@ def test_a_split_and_its_concat_stay_in_the_convolutions(device):
     assert sum(step.kind == "kernel" for step in engine.steps()) == 4  # With the two changes of layout.
 
 
+def test_a_norm_writes_both_its_floats_and_their_levels():
+    (step,) = camshaft.build(CASES["quantized_beside_its_floats"].model(), device="sm_86", effort=0).steps()
+    assert step.results == "f32[n, 3, 200], u8[n, 3, 200]"
+
+
 def test_layers_that_differ_only_in_scales_share_a_gpu_kernel(tmp_path, monkeypatch):
     monkeypatch.setenv("CAMSHAFT_DUMP_KERNELS", str(tmp_path))
     monkeypatch.setenv("CAMSHAFT_CACHE_DIR", "")

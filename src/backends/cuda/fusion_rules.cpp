@@ -37,6 +37,11 @@ bool CudaFusionRules::takes_summary(const Node& anchor, const Node& summary) con
   return any_family(&Family::takes_summary, anchor, target_, summary);
 }
 
+bool CudaFusionRules::takes_second_output(const Node& anchor) const {
+  const std::vector<const Family*> families = families_for({&anchor, target_});
+  return !families.empty() && std::ranges::all_of(families, &Family::takes_second_output);
+}
+
 bool CudaFusionRules::writes_spaced(const KernelGroup& group, const Spacing& spacing) const {
   // No access may straddle a gap, and the widest takes a pack or 16 bytes.
   const auto widest_access =

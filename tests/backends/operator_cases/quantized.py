@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .case import any_value, case, choice, data, each, integers, normal, weight
+from .case import any_value, case, choice, cycle, data, each, integers, normal, weight
 
 SCALES = choice(2**-9, 2**-10, 2**-11)
 
@@ -123,6 +123,15 @@ CASES = [
                  b = QuantizeLinear(right, $0.125, z)  c = DequantizeLinear(b, $0.125, z)  second = Conv(c, w)
                  joined = Concat<axis=1>(left, right, second)  out = QuantizeLinear(joined, $0.125, z)""",
         **filters("64,32,1,1"),
+    ),
+    case(
+        "quantized_beside_its_floats",
+        "normal = LayerNormalization(x, gains)  levels = QuantizeLinear(normal, $0.0625, z)",
+        sizes="n=1; n=37",
+        also="normal",
+        x=data("f32[n,3,200]", cycle(1, -1, -1, 1, 1, -1, 1, -1)),  # Its norm is itself, so no number is near a tie.
+        gains=weight("f32[200]", choice(0.25, -1.5, 3, 40)),
+        z=weight("u8[]", integers(6, 6)),
     ),
     float8_layer("gemm", GEMM, "f32[n,208]", "136,208", sizes="n=1; n=0; n=300"),
     float8_layer("gemm_deep", GEMM, "f32[40,2064]", "72,2064"),

@@ -57,6 +57,8 @@ void KernelWriter::define_epilogue(const Dims& indices, const Lanes& lanes, cons
   ElementalProgram program(group_);
   program.add_argument(group_.anchor->result());
   const int result = program.element_at_position(group_.outputs.front(), position);
+  const bool has_second = group_.outputs.size() > 1 && group_.summary == nullptr;
+  const int second = has_second ? program.element_at_position(group_.outputs[1], position) : -1;
 
   ProgramPrinter fetch(group_, program, dims_, lanes);
   ProgramPrinter finish(group_, program, dims_, lanes);
@@ -75,13 +77,18 @@ void KernelWriter::define_epilogue(const Dims& indices, const Lanes& lanes, cons
   }
   body_ += define_fetch("fetch", "Fetched", indices, loads, fetch, finish);
   const std::string pack = finish.print_pack(result);
+  std::string second_store;
+  if (has_second) {
+    const std::string levels = finish.print_pack(second);
+    second_store = fmt::format("    store(out1 + ({}), {});\n", finish.print_dim(position - lanes.index), levels);
+  }
   const std::string start = finish.print_dim(group_.output_spacing.distance_to(position - lanes.index));
   body_ += fmt::format(
       "  [[maybe_unused]] constexpr bool kFetchIsConstant = {};\n"
       "  const auto finish = [&]({}, const auto& result, const Fetched& fetched{}) {{\n"
       "{}    store(out0 + ({}), {});\n    return {};\n  }};\n",
-      is_constant, parameters_for(indices), splits_fetch ? ", const Shared& shared" : "", finish.statements(), start,
-      pack, pack);
+      is_constant, parameters_for(indices), splits_fetch ? ", const Shared& shared" : "",
+      finish.statements() + second_store, start, pack, pack);
 }
 
 void KernelWriter::define_transform(Value source, Value value, const Dims& indices, const Lanes& lanes,

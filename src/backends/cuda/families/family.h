@@ -44,7 +44,8 @@ struct Family {
   // operand or a summary, the others run the group in two parts. They must take the rest, or propose nothing.
   bool (*computes_operand)(const Anchor& anchor, int operand) = nullptr;
   bool (*reads_strided)(const Anchor& anchor, int operand, const StridedView& view) = nullptr;
-  bool takes_epilogue = false;  ///< Which also stores the result with any spacing.
+  bool takes_epilogue = false;       ///< Which also stores the result with any spacing.
+  bool takes_second_output = false;  ///< It counts only if all of the anchor's families do.
   bool (*takes_summary)(const Anchor& anchor, const Node& summary) = nullptr;
 
   /// Rewrites that bring nodes into the form that it runs best. They come before the back end's own.

@@ -13,13 +13,13 @@ namespace {
 
 // As in byte_product.cuh.
 constexpr int kChunkBytes = 16;
-constexpr int kStepBytes = 64;
 
 struct Tiling {
   int rows;
   int columns;
   int warp_rows;
   int warp_columns;
+  int step_bytes = 64;
 
   int threads() const { return rows / warp_rows * (columns / warp_columns) * 32; }
 };
@@ -27,6 +27,14 @@ struct Tiling {
 constexpr Tiling kTilings[] = {{128, 128, 64, 32}, {128, 128, 64, 64}, {256, 128, 64, 64}, {128, 64, 64, 32},
                                {128, 64, 32, 32},  {64, 128, 32, 64},  {64, 64, 32, 32},   {128, 32, 32, 32},
                                {64, 32, 16, 32},   {32, 32, 16, 32}};
+
+/// With deep sums and few tiles, waiting at each step costs more than the room for longer steps does.
+constexpr Tiling kDeepTilings[] = {{128, 64, 32, 32, 128},
+                                   {128, 64, 64, 32, 128},
+                                   {64, 64, 32, 32, 128},
+                                   {64, 64, 16, 32, 128},
+                                   {32, 32, 16, 32, 128}};
+constexpr int64_t kLeastDeepChunks = 32;
 
 /// Only to rank by: the busiest multiprocessor's products, and its loads of each tile's edges.
 int64_t cost_of(const Tiling& tiling, const Product& product, const Target& target) {
@@ -67,20 +75,20 @@ void define_locate(const Product& product, KernelWriter& kernel) {
 std::unique_ptr<Tactic> tactic_for(const Request& request, KernelWriter kernel, const Tiling& tiling) {
   const Product& product = *request.product;
   const int64_t chunks = chunks_of(product);
-  const int stage_bytes = (tiling.rows + tiling.columns) * kStepBytes;
+  const int stage_bytes = (tiling.rows + tiling.columns) * tiling.step_bytes;
   const int most_stages = request.target.features().has_async_mma ? std::min(4, (72 << 10) / stage_bytes) : 2;
   const auto stages =
-      static_cast<int>(std::clamp<int64_t>(divide_up(chunks * kChunkBytes, kStepBytes) + 1, 2, most_stages));
+      static_cast<int>(std::clamp<int64_t>(divide_up(chunks * kChunkBytes, tiling.step_bytes) + 1, 2, most_stages));
   kernel.declare(
       fmt::format("struct Config {{\n  using Element = {};\n  using Sum = {};\n"
                   "  static constexpr int kRows = {}, kColumns = {}, kWarpRows = {}, "
-                  "kWarpColumns = {}, kChunks = {}, kStages = {};\n}};",
+                  "kWarpColumns = {}, kChunks = {}, kStepChunks = {}, kStages = {};\n}};",
                   level_type_name(product.a.dtype), storage_type_name(product.sum_dtype), tiling.rows, tiling.columns,
-                  tiling.warp_rows, tiling.warp_columns, chunks, stages));
+                  tiling.warp_rows, tiling.warp_columns, chunks, tiling.step_bytes / kChunkBytes, stages));
   kernel.statement(fmt::format("byte_product::run<Config>({}, {}, locate, in{}, fetch, finish);",
                                kernel.print(product.rows()), product.n, product.b_place.value().slot));
-  return generated_tactic(fmt::format("mma-{} {}x{}_w{}x{}", product.is_integer() ? "int8" : "fp8", tiling.rows,
-                                      tiling.columns, tiling.warp_rows, tiling.warp_columns),
+  return generated_tactic(fmt::format("mma-{} {}x{}x{}_w{}x{}", product.is_integer() ? "int8" : "fp8", tiling.rows,
+                                      tiling.columns, tiling.step_bytes, tiling.warp_rows, tiling.warp_columns),
                           request.group,
                           {{.function = kernel.finish("byte_product", launch_bounds(tiling.threads())),
                             .blocks_x = ceil_div(product.rows(), tiling.rows) * ceil_div(product.n, tiling.columns),
@@ -100,6 +108,9 @@ void propose(const Request& request, Tactics& tactics) {
   kernel.define_epilogue({row, pack}, lanes, row * product.n + pack * kPackElements + lanes.index);
 
   std::vector<Tiling> tilings(std::begin(kTilings), std::end(kTilings));
+  if (chunks_of(product) >= kLeastDeepChunks && request.target.features().has_async_mma) {
+    tilings.insert(tilings.begin(), std::begin(kDeepTilings), std::end(kDeepTilings));
+  }
   std::ranges::stable_sort(tilings, {}, [&](const Tiling& tiling) { return cost_of(tiling, product, request.target); });
   for (const Tiling& tiling : tilings) tactics.push_back(tactic_for(request, kernel, tiling));
 }

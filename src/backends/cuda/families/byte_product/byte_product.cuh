@@ -2,7 +2,7 @@
 //
 //  - Element: A's type, and Sum. B is int8, or Float8 if A is;
 //  - kRows and kColumns: of a block's tile, and kWarpRows and kWarpColumns: of a warp's, in multiples of 16 and 32;
-//  - kChunks: the depth, in chunks of 16 bytes;
+//  - kChunks: the depth, in chunks of 16 bytes, and kStepChunks: 4 or 8 of them, which make a step;
 //  - kStages: the steps of the depth that shared memory holds.
 #pragma once
 
@@ -11,14 +11,16 @@
 
 namespace byte_product {
 
-constexpr int kStepChunks = 4;
 /// Four lanes share a row of a group, and each ends with eight consecutive columns.
 constexpr int kGroupColumns = 32;
 
 extern __shared__ uint4 stages[];
 
 /// Eight consecutive rows then have any one chunk in different banks.
-INLINE int swizzled(int row, int chunk) { return row * kStepChunks + (chunk ^ row / 2 % kStepChunks); }
+template <int kStepChunks>
+INLINE int swizzled(int row, int chunk) {
+  return row * kStepChunks + (chunk ^ row / (8 / kStepChunks) % kStepChunks);
+}
 
 /// The column whose weights lie in this row of shared memory.
 INLINE int column_in(int row) {
@@ -26,7 +28,7 @@ INLINE int column_in(int row) {
 }
 
 /// One thread's chunks of a stage, on their way to shared memory. Before sm_80, they wait in registers.
-template <int kCount, int kThreads>
+template <int kCount, int kThreads, int kStepChunks>
 struct Copies {
   /// `source(row, chunk)` gives an address, or null for zeros.
   template <class Source>
@@ -35,7 +37,7 @@ struct Copies {
     for (int i = 0; i < kCount; ++i) {
       const void* const from = source(row(i), chunk());
 #if __CUDA_ARCH__ >= 800
-      copy_async(stage + swizzled(row(i), chunk()), from != nullptr ? from : any_address, from != nullptr);
+      copy_async(stage + swizzled<kStepChunks>(row(i), chunk()), from != nullptr ? from : any_address, from != nullptr);
 #else
       held[i] = from != nullptr ? *static_cast<const uint4*>(from) : uint4{};
 #endif
@@ -45,7 +47,7 @@ struct Copies {
   INLINE void finish(uint4* stage) const {
 #if !(__CUDA_ARCH__ >= 800)
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) stage[swizzled(row(i), chunk())] = held[i];
+    for (int i = 0; i < kCount; ++i) stage[swizzled<kStepChunks>(row(i), chunk())] = held[i];
 #endif
   }
 
@@ -66,8 +68,8 @@ class Tile {
   /// `locate(row, chunk)` gives an address in A, or null on the padding.
   template <class Locate>
   INLINE void multiply(Locate locate, const uint8_t* b) {
-    Copies<Config::kRows * kStepChunks / kThreads, kThreads> copies;
-    Copies<Config::kColumns * kStepChunks / kThreads, kThreads> weights;
+    Copies<Config::kRows * kStepChunks / kThreads, kThreads, kStepChunks> copies;
+    Copies<Config::kColumns * kStepChunks / kThreads, kThreads, kStepChunks> weights;
     const auto start = [&](int step) {
       if (step >= kSteps) return;
       // A row or column beyond the end repeats the last, and is not stored.
@@ -122,6 +124,7 @@ class Tile {
   }
 
  private:
+  static constexpr int kStepChunks = Config::kStepChunks;
   static constexpr int kWarpsAcross = Config::kColumns / Config::kWarpColumns;
   static constexpr int kThreads = Config::kRows / Config::kWarpRows * kWarpsAcross * kWarpSize;
   static constexpr int kSteps = (Config::kChunks + kStepChunks - 1) / kStepChunks;
@@ -143,12 +146,13 @@ class Tile {
       Pack<uint32_t, 4> a[kRowTiles];
 #pragma unroll
       for (int i = 0; i < kRowTiles; ++i) {
-        a[i] = load_matrices(tiles + swizzled(warp_row() + i * 16 + lane() % 16, chunk + lane() / 16));
+        a[i] = load_matrices(tiles + swizzled<kStepChunks>(warp_row() + i * 16 + lane() % 16, chunk + lane() / 16));
       }
 #pragma unroll
       for (int j = 0; j < kColumnTiles; j += 2) {
         const int row = warp_column() + (j + lane() / 16) * 8 + lane() % 8;
-        const Pack<uint32_t, 4> b = load_matrices(tiles + kBOffset + swizzled(row, chunk + lane() / 8 % 2));
+        const Pack<uint32_t, 4> b =
+            load_matrices(tiles + kBOffset + swizzled<kStepChunks>(row, chunk + lane() / 8 % 2));
 #pragma unroll
         for (int i = 0; i < kRowTiles; ++i) {
           multiply_add<typename Config::Element>(sums_[i][j], a[i], b[0], b[1]);

@@ -97,6 +97,7 @@ extern const Family kRowsFamily{
     .propose = propose,
     .computes_operand = computes_any_operand,
     .takes_epilogue = true,
+    .takes_second_output = true,
 };
 
 }  // namespace camshaft::cuda
