@@ -27,6 +27,8 @@ void EngineSource::declare(Options& options, const std::string& model_help) {
         "A node to keep in fp32: its name, its operator, or a pattern with *"},
        {"--no-overflow-check", &skips_overflow_check_, "", "Do not try an fp16 build on generated inputs"},
        {"--outputs", &build_.outputs, "TENSOR", "A tensor to give in place of the model's outputs. Repeat it for more"},
+       {"--state", &state_, "auto|INPUT=OUTPUT",
+        "An input that a sequence carries from step to step. Repeat it for more"},
        {"--shape", &shapes_, "NAME=1x3x224x224", "An input's shape to tune for. Other shapes still run"},
        {"--plugin", &plugins_, "LIBRARY", "A plugin with custom operators, to load first"},
        {"--threads", &threads_, "N", "The most threads that a run on the CPU uses. By default, one a processor"},
@@ -48,6 +50,12 @@ Engine EngineSource::build_or_load() const { return open(path_, path_.ends_with(
 BuildOptions EngineSource::build_options() const {
   BuildOptions build = build_;
   build.shapes = shapes();
+  for (const std::string& pair : state_) {
+    const size_t sign = pair.find('=');
+    if (pair != "auto" && sign == std::string::npos) throw UsageError("--state takes auto, or INPUT=OUTPUT");
+    build.finds_state |= pair == "auto";
+    if (pair != "auto") build.state[pair.substr(0, sign)] = pair.substr(sign + 1);
+  }
   as_usage([&] {
     if (!precision_.empty()) build.precision = parse_precision(precision_);
     if (!weights_.empty()) build.weights = parse_weight_format(weights_);

@@ -41,6 +41,7 @@ class EngineSource {
   std::string device_ = "auto";
   std::string precision_;
   std::string weights_;
+  std::vector<std::string> state_;
   std::vector<std::string> shapes_;
   std::vector<std::string> plugins_;
   BuildOptions build_;

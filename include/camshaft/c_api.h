@@ -12,8 +12,9 @@ extern "C" {
 
 typedef struct CamshaftError CamshaftError;
 typedef struct CamshaftOptions CamshaftOptions;
-typedef struct CamshaftEngine CamshaftEngine;    ///< Immutable. Any number of threads may use it.
-typedef struct CamshaftContext CamshaftContext;  ///< One thread uses it at a time. It keeps its engine alive.
+typedef struct CamshaftEngine CamshaftEngine;      ///< Immutable. Any number of threads may use it.
+typedef struct CamshaftContext CamshaftContext;    ///< One thread uses it at a time. It keeps its engine alive.
+typedef struct CamshaftSequence CamshaftSequence;  ///< Likewise. It owns the state of one run of steps.
 
 const char* camshaft_version(void);
 const char* camshaft_error_message(const CamshaftError* error);
@@ -34,6 +35,9 @@ CamshaftError* camshaft_options_set_shape(CamshaftOptions* options, const char* 
                                           int32_t rank);
 /// Adds a tensor, which may be an inner one, to those that take the place of the model's outputs.
 CamshaftError* camshaft_options_add_output(CamshaftOptions* options, const char* tensor);
+/// Adds an input that a sequence carries, and the output that gives its next value, or "" if none does. Setting the
+/// option "state" to "auto" adds the pairs that have the usual names.
+CamshaftError* camshaft_options_add_state(CamshaftOptions* options, const char* input, const char* output);
 void camshaft_options_free(CamshaftOptions* options);
 
 // Engines.
@@ -63,7 +67,7 @@ CamshaftDevice camshaft_engine_device(const CamshaftEngine* engine);
 // Quantizing.
 
 /// Writes a model with QuantizeLinear and DequantizeLinear nodes. Either the option "weights" is set, or the precision
-/// is "int8" and there are samples. These are host tensors: the model's inputs in order, for one sample after another.
+/// is "int8" or "fp8" and there are samples. These are host tensors: the model's inputs in order, sample after sample.
 CamshaftError* camshaft_quantize(const char* onnx_path, const char* output_path, const CamshaftOptions* options,
                                  const CamshaftTensor* samples, size_t tensor_count);
 
@@ -90,6 +94,18 @@ CamshaftError* camshaft_context_set_allocator(CamshaftContext* context, Camshaft
 CamshaftError* camshaft_context_set_stream(CamshaftContext* context, void* stream);
 /// Waits for all enqueued work, and fails if it met an index out of range.
 CamshaftError* camshaft_context_synchronize(CamshaftContext* context);
+
+// Sequences, for an engine that was built with state.
+
+CamshaftError* camshaft_sequence_create(const CamshaftEngine* engine, CamshaftSequence** sequence);
+void camshaft_sequence_free(CamshaftSequence* sequence);
+/// Takes one step, as camshaft_context_run() does but without the inputs and outputs that are state, and waits for it.
+/// If it fails, the state is as it was.
+CamshaftError* camshaft_sequence_run(CamshaftSequence* sequence, const CamshaftTensor* inputs, size_t input_count,
+                                     CamshaftTensor* outputs, size_t output_count);
+/// Starts again from copies of `count` tensors, for the inputs that `names` gives. The rest starts as zeros.
+CamshaftError* camshaft_sequence_reset(CamshaftSequence* sequence, const char* const* names,
+                                       const CamshaftTensor* state, size_t count);
 
 #ifdef __cplusplus
 }

@@ -10,6 +10,7 @@
 #include <camshaft/options.h>
 #include <camshaft/quantize.h>
 #include <camshaft/report.h>
+#include <camshaft/sequence.h>
 #include <camshaft/system.h>
 #include <camshaft/tensor.h>
 #include <camshaft/version.h>

@@ -14,6 +14,7 @@
 namespace camshaft {
 
 class PlannedEngine;
+class Sequence;
 
 /// A model compiled for a device. It is immutable: copies share one engine, which any number of threads may use, each
 /// through a Context of its own. Every failure is an Error.
@@ -51,6 +52,11 @@ class Engine {
   std::vector<StepReport> steps() const;
   /// The memory that the weights take on the device, which all contexts share.
   size_t weight_bytes() const;
+
+  /// A new run of steps, with state of its own. The engine must have been built with some. sequence.h has the class.
+  Sequence start() const;
+  /// As steps(), for a run of such a sequence.
+  std::vector<StepReport> sequence_steps() const;
 
   /// Waits until the repeated shapes that were being tuned in the background have their kernels.
   void wait_for_tuning() const;

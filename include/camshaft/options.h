@@ -84,6 +84,11 @@ struct BuildOptions {
   std::vector<std::string> outputs;
   /// The nodes of `keep_fp32` keep their weights.
   WeightFormat weights = WeightFormat::kFloat;
+  /// Inputs that a Sequence carries from step to step, each with the output that gives its next value. With an empty
+  /// name in place of that, the input keeps the value that it is given.
+  std::map<std::string, std::string> state;
+  /// Whether to add the pairs whose names follow the usual patterns, such as "past.0.key" and "present.0.key".
+  bool finds_state = false;
 };
 
 }  // namespace camshaft

@@ -12,6 +12,8 @@ namespace {
 constexpr size_t kMaxIdleContexts = 64;
 constexpr size_t kMaxRunsWithInputsKept = 16;
 
+}  // namespace
+
 /// Lets Ctrl-C end a long loop. Taking the GIL can mean a wait, so it is done seldom.
 void check_signals_now_and_then() {
   using Clock = std::chrono::steady_clock;
@@ -20,8 +22,6 @@ void check_signals_now_and_then() {
   check_signals();
   last_check = Clock::now();
 }
-
-}  // namespace
 
 ContextPool::Slot::Slot(const Engine& engine, StreamChoice stream)
     : context(std::make_shared<Context>(engine)), stream(stream) {

@@ -24,6 +24,9 @@ inline StreamChoice to_stream(std::optional<uintptr_t> handle) {
 /// Whether it is cudaStreamPerThread, which is another stream in each thread.
 inline bool is_per_thread(StreamChoice stream) { return reinterpret_cast<uintptr_t>(stream.value_or(nullptr)) == 2; }
 
+/// For Context::set_interrupt_check().
+void check_signals_now_and_then();
+
 /// Lends an engine's contexts to Python threads. A context stays with one stream, so that the outputs which it recycles
 /// are always reused in the order of the stream that read them. The GIL guards the pool.
 class ContextPool {

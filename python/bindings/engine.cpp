@@ -16,6 +16,7 @@
 #include "onnx/import.h"
 #include "passes/absorb_quantization.h"
 #include "raw_context.h"
+#include "sequence.h"
 
 namespace camshaft::python {
 namespace {
@@ -54,6 +55,7 @@ class PythonEngine {
       : pool_(std::make_shared<ContextPool>(engine)), inputs_(engine.inputs()), outputs_(engine.outputs()) {}
 
   const Engine& engine() const { return pool_->engine(); }
+  PythonSequence start() const { return PythonSequence(pool_); }
   void synchronize() { pool_->synchronize(); }
   size_t peak_memory_bytes() const { return engine().weight_bytes() + pool_->peak_memory_bytes(); }
 
@@ -118,6 +120,8 @@ void bind_factories(nb::module_& module) {
   nb::class_<BuildOptions>(module, "BuildOptions")
       .def(nb::new_(&build_options))
       .def_rw("notes", &BuildOptions::notes)
+      .def_rw("state", &BuildOptions::state)
+      .def_rw("finds_state", &BuildOptions::finds_state)
       .def("choose_weights",
            [](BuildOptions& options, std::string_view name) { options.weights = parse_weight_format(name); })
       .def("choose_outputs", [](BuildOptions& options, const nb::list& names) { options.outputs = to_texts(names); });
@@ -168,7 +172,10 @@ void bind_engine(nb::module_& module) {
       .def("inputs", [](Self self) { return describe(self.engine().inputs()); })
       .def("outputs", [](Self self) { return describe(self.engine().outputs()); })
       .def("steps", [](Self self) { return describe(self.engine().steps()); })
+      .def("sequence_steps", [](Self self) { return describe(self.engine().sequence_steps()); })
       .def("notes", [](Self self) { return self.engine().build_options().notes; })
+      .def("state", [](Self self) { return self.engine().build_options().state; })
+      .def("start", &PythonEngine::start)
       .def("output_shapes",
            [](Self self, const std::vector<Shape>& shapes) { return self.engine().output_shapes(shapes); })
       .def("raw_context", [](Self self) { return RawContext(self.engine()); })
@@ -179,6 +186,10 @@ void bind_engine(nb::module_& module) {
            })
       .def("precision", [](Self self) { return name_of(self.engine().build_options().precision); })
       .def("device", [](Self self) { return self.engine().device_name(); });
+  nb::class_<PythonSequence>(module, "NativeSequence")
+      .def("run", &PythonSequence::run, nb::arg("inputs").none(), nb::arg("stream").none())
+      .def("reset", &PythonSequence::reset)
+      .def("state", &PythonSequence::state);
   bind_raw_context(module);
   bind_factories(module);
   bind_inspect(module);

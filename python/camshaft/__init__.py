@@ -9,6 +9,7 @@ from camshaft._inspect import Inspection, inspect
 from camshaft._operators import TensorType, load_plugin, register_operator
 from camshaft._quantize import quantize
 from camshaft._records import DeviceInfo, Diagnostic, Error, IoSpec, Quantization, Step
+from camshaft._sequence import Sequence
 from camshaft._simplify import NodeChange, Simplified, simplify
 from camshaft._verify import Fault, Verification, verify
 
@@ -24,6 +25,7 @@ __all__ = [
     "IoSpec",
     "NodeChange",
     "Quantization",
+    "Sequence",
     "Simplified",
     "Step",
     "TensorType",

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, cast
 
-from camshaft import _core
+from camshaft import _core, _sequence
 from camshaft._dlpack import stream_handle
 from camshaft._records import DeviceInfo, Error, IoSpec, Quantization, Step
 
@@ -39,6 +39,8 @@ class Engine:
         self.device: str = core.device()
         self.precision: str = core.precision()
         self.notes: dict[str, str] = core.notes()
+        self.state: dict[str, str | None] = {name: output or None for name, output in core.state().items()}
+        """The inputs that a sequence carries, each with the output that gives its next value."""
         self.kept_in_fp32: dict[str, str] = {}
         """After a build from sample inputs: the nodes that it kept in fp32, each with the reason."""
         self.quantization: Quantization | None = None
@@ -60,6 +62,12 @@ class Engine:
         """
         return self._core.run(inputs, None if stream is None else stream_handle(stream), outputs)
 
+    def start(self, state: Mapping[str, Any] | None = None) -> _sequence.Sequence:
+        """A new sequence of steps, for an engine that was built with state. `state` is as for Sequence.reset()."""
+        sequence = _sequence.Sequence(self._core.start())
+        sequence.reset(state)
+        return sequence
+
     def output_shapes(self, input_shapes: Sequence[Sequence[int]]) -> list[tuple[int, ...] | None]:
         """Each output's shape, given each input's, in the graph's order. One that depends on data is None."""
         return [None if shape is None else tuple(shape) for shape in self._core.output_shapes(input_shapes)]
@@ -79,6 +87,10 @@ class Engine:
     def steps(self) -> list[Step]:
         """The steps of a run at any shape, without running it."""
         return self._core.steps()
+
+    def sequence_steps(self) -> list[Step]:
+        """The same for a run of a sequence. The caches that are updated in place show as scatters."""
+        return self._core.sequence_steps()
 
     def peak_memory_bytes(self) -> int:
         """The device memory of the weights, plus the most that the runs so far have held for everything else."""
@@ -100,6 +112,7 @@ def build(
     precision: Literal["fp32", "tf32", "fp16", "bf16", "int8", "fp8"] = "fp32",
     weights: Weights | None = None,
     outputs: str | Sequence[str] | None = None,
+    state: Mapping[str, str | None] | Literal["auto"] | None = None,
     shapes: ShapeHint | Sequence[ShapeHint] | None = None,
     keep_fp32: str | Sequence[str] = (),
     sample_inputs: Samples | None = None,
@@ -124,6 +137,8 @@ def build(
         weights: Quantizes the weights of matrix products alone, which needs no samples.
         outputs: The tensors to give, in this order, in place of the model's outputs. Inner ones will do. What they do
             not need is never imported, and an input that they do not need becomes optional.
+        state: Inputs for start() to carry from step to step, each with the output that gives its next value, or with
+            None to hold the value that it starts with. "auto" pairs the usual names, such as past.* and present.*.
         shapes: Input shapes to tune for, by name, as (1, 3, 8) or "1x3x8", or a list of such sets. Others still run.
         keep_fp32: Nodes that stay in fp32 whatever the precision: names, operators, or patterns with `*`.
         sample_inputs: NumPy arrays by name, a list of such sets, or a folder with a .npz or .npy file for each. They
@@ -143,6 +158,12 @@ def build(
     options = _core.BuildOptions(precision, _hints(shapes), effort, tuning_limit_seconds)
     options.choose_weights(weights or "float")
     options.notes = dict(notes or {})
+    if not isinstance(state, str):
+        options.state = {name: output or "" for name, output in (state or {}).items()}
+    elif state == "auto":
+        options.finds_state = True
+    else:
+        raise Error(f'the state is "{state}": give "auto", or a dict of inputs and their outputs')
     options.choose_outputs(_output_names(outputs))
     runtime = _core.RuntimeOptions(str(device), threads or 0, specialize_repeated_shapes, progress)
     runtime.check_overflow = check_overflow and sample_inputs is None

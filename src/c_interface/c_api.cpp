@@ -48,6 +48,11 @@ struct CamshaftContext {
   TensorExports outputs;
 };
 
+struct CamshaftSequence {
+  Sequence sequence;
+  TensorExports outputs;
+};
+
 namespace {
 
 /// It needs no allocation, and is never freed.
@@ -71,6 +76,11 @@ template <class T>
 T* required(T* pointer, std::string_view name) {
   if (pointer == nullptr) throw Error(fmt::format("the argument \"{}\" is null", name));
   return pointer;
+}
+
+template <class T>
+std::span<T> span_at(T* first, size_t count, std::string_view name) {
+  return {count > 0 ? required(first, name) : first, count};
 }
 
 /// Stores a new object in `result`, or null if making it fails.
@@ -110,6 +120,10 @@ void set_option(CamshaftOptions& options, std::string_view name, std::string_vie
     options.calibration.max_error = parse_number<double>(name, value);
   } else if (name == "ranges") {
     options.calibration.ranges = parse_range_method(value);
+  } else if (name == "state") {
+    if (value != "auto")
+      throw Error("the option \"state\" takes only \"auto\"", "name pairs with camshaft_options_add_state");
+    options.build.finds_state = true;
   } else if (name == "threads") {
     options.runtime.threads = parse_number<int>(name, value);
   } else if (name == "effort") {
@@ -122,8 +136,8 @@ void set_option(CamshaftOptions& options, std::string_view name, std::string_vie
     options.data_folder = value;
   } else {
     throw Error(fmt::format("there is no option \"{}\"", name),
-                "use device, precision, weights, max-error, ranges, threads, effort, tuning-limit, check-overflow or "
-                "data-folder");
+                "use device, precision, weights, max-error, ranges, state, threads, effort, tuning-limit, "
+                "check-overflow or data-folder");
   }
 }
 
@@ -132,20 +146,22 @@ const CamshaftPort* list_ports(const std::vector<CamshaftPort>* ports, size_t* c
   return ports != nullptr ? ports->data() : nullptr;
 }
 
-void run(CamshaftContext& self, std::span<const CamshaftTensor> inputs, std::span<CamshaftTensor> outputs) {
-  if (outputs.size() != self.engine.outputs().size()) {
-    throw Error(fmt::format("there is room for {} outputs, but the engine has {}", outputs.size(),
-                            self.engine.outputs().size()));
+/// `work` turns the inputs into `expected_count` outputs, which `exports` keeps.
+template <class Work>
+void run(std::span<const CamshaftTensor> inputs, std::span<CamshaftTensor> outputs, size_t expected_count,
+         TensorExports& exports, const Work& work) {
+  if (outputs.size() != expected_count) {
+    throw Error(fmt::format("there is room for {} outputs, but the engine has {}", outputs.size(), expected_count));
   }
   std::vector<IoValue> values;
   for (const CamshaftTensor& input : inputs)
     values.push_back(input.dtype == CAMSHAFT_ABSENT ? IoValue() : tensor_from_c(input));
   // The last run's outputs are kept until this one has ended, since they may be its inputs.
-  const std::vector<IoValue> results = self.context.run(values, self.options);
-  self.outputs = {};
+  const std::vector<IoValue> results = work(values);
+  exports = {};
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i].is_sequence()) throw Error("the C API cannot return a sequence", "use the C++ or Python API");
-    outputs[i] = results[i].has_value() ? self.outputs.add(results[i].tensor()) : CamshaftTensor{};
+    outputs[i] = results[i].has_value() ? exports.add(results[i].tensor()) : CamshaftTensor{};
   }
 }
 
@@ -189,6 +205,11 @@ CamshaftError* camshaft_options_set_shape(CamshaftOptions* options, const char* 
 
 CamshaftError* camshaft_options_add_output(CamshaftOptions* options, const char* tensor) {
   return catching([&] { required(options, "options")->build.outputs.emplace_back(required(tensor, "tensor")); });
+}
+
+CamshaftError* camshaft_options_add_state(CamshaftOptions* options, const char* input, const char* output) {
+  return catching(
+      [&] { required(options, "options")->build.state[required(input, "input")] = required(output, "output"); });
 }
 
 void camshaft_options_free(CamshaftOptions* options) { delete options; }
@@ -263,8 +284,35 @@ void camshaft_context_free(CamshaftContext* context) { delete context; }
 CamshaftError* camshaft_context_run(CamshaftContext* context, const CamshaftTensor* inputs, size_t input_count,
                                     CamshaftTensor* outputs, size_t output_count) {
   return catching([&] {
-    run(*required(context, "context"), {input_count > 0 ? required(inputs, "inputs") : inputs, input_count},
-        {output_count > 0 ? required(outputs, "outputs") : outputs, output_count});
+    CamshaftContext& self = *required(context, "context");
+    run(span_at(inputs, input_count, "inputs"), span_at(outputs, output_count, "outputs"), self.engine.outputs().size(),
+        self.outputs, [&](const std::vector<IoValue>& values) { return self.context.run(values, self.options); });
+  });
+}
+
+CamshaftError* camshaft_sequence_create(const CamshaftEngine* engine, CamshaftSequence** sequence) {
+  return create(sequence, [&] { return required(engine, "engine")->engine.start(); });
+}
+
+void camshaft_sequence_free(CamshaftSequence* sequence) { delete sequence; }
+
+CamshaftError* camshaft_sequence_run(CamshaftSequence* sequence, const CamshaftTensor* inputs, size_t input_count,
+                                     CamshaftTensor* outputs, size_t output_count) {
+  return catching([&] {
+    CamshaftSequence& self = *required(sequence, "sequence");
+    run(span_at(inputs, input_count, "inputs"), span_at(outputs, output_count, "outputs"),
+        self.sequence.outputs().size(), self.outputs,
+        [&](const std::vector<IoValue>& values) { return self.sequence.run(values); });
+  });
+}
+
+CamshaftError* camshaft_sequence_reset(CamshaftSequence* sequence, const char* const* names,
+                                       const CamshaftTensor* state, size_t count) {
+  return catching([&] {
+    NamedValues values;
+    for (size_t i = 0; i < count; ++i)
+      values[required(required(names, "names")[i], "names")] = tensor_from_c(required(state, "state")[i]);
+    required(sequence, "sequence")->sequence.reset(values);
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/check.h"
 #include "base/host_memory.h"
@@ -70,7 +71,8 @@ class Context::State {
     RunOptions run_options{.outputs_on_host = options.placement == Placement::kLikeInputs
                                                   ? !any_on_device(inputs)
                                                   : options.placement == Placement::kHost,
-                           .poll = poll_};
+                           .poll = poll_,
+                           .shapes_grow = is_step()};
     if (options.allocate) {
       run_options.allocate_output = [&](int result, DType dtype, const Shape& shape) -> std::optional<Tensor> {
         const int output = output_of_result_.at(result);
@@ -137,10 +139,13 @@ class Context::State {
     Tensors arguments;
   };
 
+  bool is_step() const { return !engine_->state_layout().parts.empty(); }
+
   /// Checks the inputs and runs every stage but the last, showing each to `visit` if there is one.
   LastStage reach_last_stage(std::span<const IoValue> inputs, const Visitor& visit) {
     if (engine_->backend().device().is_cpu()) engine_->check_file();  // A GPU has its own copy of the weights.
     engine_->checker().check(inputs, symbol_values_);
+    if (is_step()) engine_->unbind_growing(symbol_values_, std::exchange(earlier_values_, symbol_values_));
     Tensors arguments = arguments_from(inputs);
     Executor* executor = &executors_.executor_for(engine_->specializer().program_for(symbol_values_));
     for (std::shared_ptr<Stage> stage = engine_->first_stage(); stage->model().deferred;) {
@@ -204,6 +209,7 @@ class Context::State {
   ExecutorSet executors_;
   std::vector<int> output_of_result_;  ///< -1 for a result that is only part of an output.
   SymbolValues symbol_values_;
+  SymbolValues earlier_values_;
   std::function<void()> poll_;
 };
 

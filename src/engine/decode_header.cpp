@@ -62,6 +62,9 @@ BuildOptions options(const format::Options& stored) {
   if (stored.outputs() != nullptr) {
     for (const auto* name : *stored.outputs()) result.outputs.push_back(name->str());
   }
+  if (stored.state() != nullptr) {
+    for (const format::Note* pair : *stored.state()) result.state[pair->key()->str()] = pair->text()->str();
+  }
   if (stored.weights() != nullptr) result.weights = parse_weight_format(stored.weights()->string_view());
   for (const format::ShapeHint* stored_hint : *stored.shapes()) {
     ShapeHint& hint = result.shapes.emplace_back();

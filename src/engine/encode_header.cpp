@@ -215,8 +215,9 @@ class Encoder {
     const auto keep_fp32 = value.keep_fp32.empty() ? 0 : builder_.CreateVectorOfStrings(value.keep_fp32);
     const auto outputs = value.outputs.empty() ? 0 : builder_.CreateVectorOfStrings(value.outputs);
     const auto weights = value.weights == WeightFormat::kFloat ? 0 : text(std::string(name_of(value.weights)));
+    const auto state = value.state.empty() ? 0 : list(value.state, &Encoder::note);
     return format::CreateOptions(builder_, precision, list(value.shapes, &Encoder::shape_hint), value.effort,
-                                 value.tuning_limit_seconds, notes, keep_fp32, outputs, weights);
+                                 value.tuning_limit_seconds, notes, keep_fp32, outputs, weights, state);
   }
 
   Offset<format::PlannedFor> target(const PlannedFor& value) {

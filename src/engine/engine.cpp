@@ -15,6 +15,7 @@
 #include "engine/overwrite_guard.h"
 #include "engine/planned_engine.h"
 #include "engine/ports.h"
+#include "engine/state_names.h"
 #include "onnx/import.h"
 #include "onnx/model_importer.h"
 #include "passes/absorb_quantization.h"
@@ -56,6 +57,9 @@ std::shared_ptr<PlannedEngine> build_engine(const std::function<Model()>& import
   const std::shared_ptr<Backend> backend = open_backend(runtime);
   Model model;
   run_stage(runtime, "importing", [&] { model = import(); });
+  BuildOptions recorded = build;
+  recorded.state = checked_state(model, build);
+  recorded.finds_state = false;
   run_stage(runtime, "optimizing", [&] {
     if (!model.deferred) require_matches(*model.graph, build.keep_fp32);
     if (is_quantized(build.precision) && !model.deferred && !is_quantized(*model.graph)) {
@@ -66,7 +70,7 @@ std::shared_ptr<PlannedEngine> build_engine(const std::function<Model()>& import
     optimize_model(model, build.precision, build.keep_fp32, build.weights);
     detach_weights(model);
   });
-  return plan_engine(std::move(model), {.options = build}, backend, runtime);
+  return plan_engine(std::move(model), {.options = std::move(recorded)}, backend, runtime);
 }
 
 Engine checked(Engine engine, const RuntimeOptions& runtime) {
@@ -165,7 +169,10 @@ std::string Engine::device_name() const {
   return architecture ? "sm_" + std::to_string(*architecture) : to_string(device());
 }
 std::string Engine::device_description() const { return planned_->backend().device_name(); }
-void Engine::wait_for_tuning() const { planned_->specializer().wait_until_idle(); }
+void Engine::wait_for_tuning() const {
+  planned_->specializer().wait_until_idle();
+  if (planned_->step_engine()) planned_->step_engine()->specializer().wait_until_idle();
+}
 
 std::vector<std::optional<Shape>> Engine::output_shapes(std::span<const Shape> input_shapes) const {
   const InputChecker& checker = planned_->checker();

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "engine/ports.h"
+#include "engine/state_names.h"
 
 namespace camshaft {
 namespace {
@@ -45,8 +46,8 @@ void announce_replanning(const PlannedFor& then, Planner& planner) {
 
 PlannedEngine::PlannedEngine(Model model, EngineRecord record, std::shared_ptr<Backend> backend,
                              const RuntimeOptions& runtime)
-    : planner_(std::move(backend), std::move(record.options), std::move(record.plans)),
-      checker_(model.inputs, planner_.backend().device()),
+    : planner_(std::make_shared<Planner>(std::move(backend), std::move(record.options), std::move(record.plans))),
+      checker_(model.inputs, planner_->backend().device()),
       inputs_(specs_of(model.inputs)),
       outputs_(specs_of(model.outputs)),
       architecture_(runtime.architecture) {
@@ -54,23 +55,63 @@ PlannedEngine::PlannedEngine(Model model, EngineRecord record, std::shared_ptr<B
   for (const ShapeHint& hint : options().shapes) hints.push_back(checker_.check_hint(hint));
   if (record.planned_for) {
     // Another release's plans may not serve, and new ones are best made for the very card.
-    if (record.planned_for->release == version()) planner_.backend().adopt_plans_for(record.planned_for->device);
-    announce_replanning(*record.planned_for, planner_);
+    if (record.planned_for->release == version()) planner_->backend().adopt_plans_for(record.planned_for->device);
+    announce_replanning(*record.planned_for, *planner_);
   }
   // Loading must not take up the tuning that the build's time limit cut short.
-  planner_.allow_timing(!record.planned_for || !is_same_target(*record.planned_for, target_of(planner_.backend())));
+  planner_->allow_timing(!record.planned_for || !is_same_target(*record.planned_for, target_of(planner_->backend())));
 
-  stage_ = std::make_shared<Stage>(std::move(model), planner_, runtime.progress);
-  const bool follows_use = runtime.specialize_repeated_shapes && !planner_.backend().device().is_cpu();
-  specializer_ = std::make_unique<Specializer>(*stage_, planner_, checker_, follows_use);
+  plan(std::move(model), runtime);
   for (const SymbolValues& hint : hints) specializer_->add(hint, runtime.progress);
-  planner_.allow_timing(true);
-  planner_.plans().finish_build();
+  if (!options().state.empty()) add_step_engine(runtime);
+  planner_->allow_timing(true);
+  planner_->plans().finish_build();
+}
+
+PlannedEngine::PlannedEngine(Model step, StateLayout layout, std::shared_ptr<Planner> planner,
+                             const RuntimeOptions& runtime)
+    : planner_(std::move(planner)),
+      state_layout_(std::move(layout)),
+      checker_(step.inputs, planner_->backend().device()),
+      inputs_(specs_of(step.inputs)),
+      outputs_(specs_of(step.outputs)),
+      architecture_(runtime.architecture) {
+  plan(std::move(step), runtime);
+}
+
+void PlannedEngine::plan(Model model, const RuntimeOptions& runtime) {
+  stage_ = std::make_shared<Stage>(std::move(model), *planner_, runtime.progress);
+  const bool follows_use = runtime.specialize_repeated_shapes && !planner_->backend().device().is_cpu();
+  specializer_ = std::make_unique<Specializer>(*stage_, *planner_, checker_, follows_use);
   mark_host_inputs();
 }
 
+void PlannedEngine::add_step_engine(const RuntimeOptions& runtime) {
+  auto [step, layout] = make_step_model(model(), checked_state(model(), options()));
+  step_engine_ = std::make_shared<PlannedEngine>(std::move(step), std::move(layout), planner_, runtime);
+  const InputChecker& step_checker = step_engine_->checker();
+  for (const ShapeHint& hint : options().shapes) {
+    const Bindings hinted = checker_.bindings_of(checker_.check_hint(hint));
+    SymbolValues values;
+    for (const Dim& symbol : step_checker.symbols()) values.push_back(hinted.find(symbol).value_or(kUnbound));
+    step_engine_->unbind_growing(values, values);
+    step_engine_->specializer().add(values, runtime.progress);
+  }
+}
+
+void PlannedEngine::unbind_growing(SymbolValues& values, const SymbolValues& earlier) const {
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Dim& symbol = checker_.symbols()[i];
+    const auto sizes_cache = [&](const CacheLength& length) {
+      return symbol == length.rows || symbol == length.capacity;
+    };
+    if (std::ranges::any_of(state_layout_.lengths, sizes_cache) || (i < earlier.size() && values[i] > earlier[i]))
+      values[i] = kUnbound;
+  }
+}
+
 EngineRecord PlannedEngine::record() {
-  return {.options = options(), .planned_for = target_of(backend()), .plans = planner_.plans().snapshot()};
+  return {.options = options(), .planned_for = target_of(backend()), .plans = planner_->plans().snapshot()};
 }
 
 void PlannedEngine::mark_host_inputs() {

@@ -5,6 +5,7 @@
 #include "ir/clone.h"
 #include "ir/verify.h"
 #include "passes/pipeline.h"
+#include "passes/settle_extents.h"
 #include "reference/folding_allowance.h"
 
 namespace camshaft {
@@ -45,6 +46,7 @@ void check_options(const BuildOptions& options) {
 
 void optimize_model(Model& model, Precision precision, std::span<const std::string> keep_fp32, WeightFormat weights) {
   const FoldingAllowance allowance(constant_bytes(*model.graph));
+  if (auto settled = with_settled_extents(*model.graph)) model.graph = std::move(settled);
   optimize(*model.graph, {.storage = storage_type(precision), .keep_fp32 = keep_fp32, .weights = weights});
 }
 

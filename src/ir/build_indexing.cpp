@@ -21,6 +21,20 @@ bool is_capped(const Dim& capped, const Dim& x) {
 
 bool must_be_equal(const Dim& a, const Dim& b) { return is_capped(a, b) || is_capped(b, a); }
 
+/// Whether a guard that was added lately says so. Without this, each layer of a decoder whose caches have unnamed axes
+/// would lengthen the formula for the batch size.
+bool is_required_equal(const Graph& graph, const Dim& a, const Dim& b) {
+  constexpr size_t kRecentGuards = 32;
+  if (!(a.is_symbol() || b.is_symbol()) || a.is_constant() || b.is_constant()) return false;
+  const std::span<const Guard> guards = graph.guards();
+  return std::ranges::count(guards.last(std::min(guards.size(), kRecentGuards)), equal(a, b), &Guard::condition) > 0;
+}
+
+/// Of two equal extents, whether `a` is the one that is less likely to be met again.
+bool is_own_symbol(const Dim& a, const Dim& b) {
+  return a.is_symbol() && (!b.is_symbol() || b.as_atom()->serial < a.as_atom()->serial);
+}
+
 Values broadcast_indices(Value x, int axis, const Values& indices) {
   Graph& graph = x.graph();
   if (indices.empty() || axis + std::ssize(indices) > x.rank()) {
@@ -143,6 +157,10 @@ Dims broadcast_dims(Graph& graph, const Dims& a, const Dims& b) {
   for (size_t i = 0; i < b.size(); ++i) {
     Dim& dim = dims[a.size() - b.size() + i];
     if (dim == b[i] || b[i] == 1) continue;
+    if (is_required_equal(graph, dim, b[i])) {
+      if (is_own_symbol(dim, b[i])) dim = b[i];
+      continue;
+    }
     const bool is_tied = must_be_equal(dim, b[i]);
     const Dim valid = is_tied ? equal(dim, b[i]) : either(equal(dim, b[i]), either(equal(dim, 1), equal(b[i], 1)));
     if (!provably(valid)) {
@@ -266,7 +284,10 @@ Value gather(Value x, int64_t axis, const Values& indices) {
   return add_value(Op::kGather, std::move(operands), {{"axis", int64_t{position}}}, {x.dtype(), std::move(dims)});
 }
 
-Value scatter(Value x, int64_t axis, const Values& indices, Value updates, Combiner combiner) {
+namespace {
+
+Value add_scatter(Value x, int64_t axis, const Values& indices, Value updates, Combiner combiner,
+                  Attributes attributes) {
   const int position = resolve_axis(x.graph(), axis, x.rank());
   Values operands = broadcast_indices(x, position, indices);
   const Dims dims = gathered_dims(x, position, operands);
@@ -275,8 +296,20 @@ Value scatter(Value x, int64_t axis, const Values& indices, Value updates, Combi
       {fmt::format("the updates have shape {}, but the indices select {}", text_of(updates.dims()), text_of(dims)),
        "give one update for each selected element"});
   operands.insert(operands.begin(), {x, updates});
-  return add_value(Op::kScatter, std::move(operands),
-                   {{"axis", int64_t{position}}, {"combiner", static_cast<int64_t>(combiner)}}, x.type());
+  attributes.set("axis", int64_t{position});
+  attributes.set("combiner", static_cast<int64_t>(combiner));
+  return add_value(Op::kScatter, std::move(operands), std::move(attributes), x.type());
+}
+
+}  // namespace
+
+Value scatter(Value x, int64_t axis, const Values& indices, Value updates, Combiner combiner) {
+  return add_scatter(x, axis, indices, updates, combiner, {});
+}
+
+Value scatter_distinct(Value x, int64_t axis, const Values& indices, Value updates, Attributes hints) {
+  hints.set("distinct", int64_t{1});
+  return add_scatter(x, axis, indices, updates, Combiner::kReplace, std::move(hints));
 }
 
 }  // namespace camshaft

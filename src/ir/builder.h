@@ -127,6 +127,8 @@ Value concat(const Values& parts, int64_t axis);
 
 Value gather(Value x, int64_t axis, const Values& indices);
 Value scatter(Value x, int64_t axis, const Values& indices, Value updates, Combiner combiner);
+/// A replacing scatter in which no two updates meet.
+Value scatter_distinct(Value x, int64_t axis, const Values& indices, Value updates, Attributes hints = {});
 
 // Along axes.
 

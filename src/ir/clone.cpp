@@ -18,15 +18,23 @@ Dim deferred_failure() {
       std::make_shared<const Atom>(Atom{.kind = Atom::Kind::kAtLeastZero, .operands = {-1}, .range = {0, 1}}));
 }
 
-std::unique_ptr<Graph> copy_graph(const Graph& graph, const DimRewrite& rewrite, bool is_region) {
+enum class Copy : uint8_t { kWhole, kRegion, kBehindSameBoundary };
+
+std::unique_ptr<Graph> copy_graph(const Graph& graph, std::span<const Guard> guards, const DimRewrite& rewrite,
+                                  Copy kind) {
+  const DimRewrite at_boundary = kind == Copy::kBehindSameBoundary ? DimRewrite() : rewrite;
   auto copy = std::make_unique<Graph>();
-  for (const Guard& guard : graph.guards()) {
-    const Dim condition = rewrite ? rewrite(guard.condition) : guard.condition;
-    copy->add_guard({is_region && condition == 0 ? deferred_failure() : condition, guard.problem, guard.origin});
+  for (const Guard& guard : guards) {
+    const Dim condition = at_boundary ? at_boundary(guard.condition) : guard.condition;
+    copy->add_guard(
+        {kind == Copy::kRegion && condition == 0 ? deferred_failure() : condition, guard.problem, guard.origin});
   }
   std::vector<Values> copies(graph.id_limit());
   for (const Value parameter : graph.parameters()) {
-    copies[parameter.node().id()] = {copy->add_parameter(rewritten(parameter.type(), rewrite))};
+    const Value given = copy->add_parameter(rewritten(parameter.type(), at_boundary));
+    const Type type = rewritten(parameter.type(), rewrite);
+    copies[parameter.node().id()] = {type.dims == given.dims() ? given
+                                                               : copy->add(Op::kReshape, {given}, {}, {type}).result()};
   }
   const auto copies_of = [&](const Values& values) {
     Values found;
@@ -51,14 +59,20 @@ Node& clone_node(const Node& node, Graph& into, Values operands, const DimRewrit
   Types types;
   for (const Type& type : node.result_types()) types.push_back(rewritten(type, rewrite));
   Regions regions;
-  for (const auto& region : node.regions()) regions.push_back(copy_graph(*region, rewrite, true));
+  for (const auto& region : node.regions())
+    regions.push_back(copy_graph(*region, region->guards(), rewrite, Copy::kRegion));
   Node& copy = into.add(node.op(), std::move(operands), std::move(attributes), std::move(types), std::move(regions));
   copy.add_origins(node.origins());
   return copy;
 }
 
 std::unique_ptr<Graph> clone_graph(const Graph& graph, const DimRewrite& rewrite) {
-  return copy_graph(graph, rewrite, false);
+  return copy_graph(graph, graph.guards(), rewrite, Copy::kWhole);
+}
+
+std::unique_ptr<Graph> clone_with_equal_dims(const Graph& graph, std::span<const Guard> guards,
+                                             const DimRewrite& rewrite) {
+  return copy_graph(graph, guards, rewrite, Copy::kBehindSameBoundary);
 }
 
 }  // namespace camshaft

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 
 #include "ir/graph.h"
 
@@ -15,5 +16,9 @@ Node& clone_node(const Node& node, Graph& into, Values operands, const DimRewrit
 
 /// A copy that shares the constants' elements. With `rewrite` binding symbols, it is the graph specialized to a shape.
 std::unique_ptr<Graph> clone_graph(const Graph& graph, const DimRewrite& rewrite = {});
+/// The same, with other guards, for a `rewrite` that changes no value as long as they hold. Parameters keep their
+/// types.
+std::unique_ptr<Graph> clone_with_equal_dims(const Graph& graph, std::span<const Guard> guards,
+                                             const DimRewrite& rewrite);
 
 }  // namespace camshaft

@@ -39,8 +39,10 @@ enum class Op : uint8_t {
 
   // Indexed. k integer tensors of one shape S index the k axes that begin at `axis`. A negative index counts from the
   // end, and one that is still out of range is a run-time error.
-  kGather,   ///< (x, indices...) {axis}: x's shape, with S in place of the indexed axes.
-  kScatter,  ///< (x, updates, indices...) {axis, combiner}: x, changed. `updates` has the shape that gather gives.
+  kGather,  ///< (x, indices...) {axis}: x's shape, with S in place of the indexed axes.
+  /// (x, updates, indices...) {axis, combiner}: x, changed. `updates` has the shape that gather gives. Two hints may be
+  /// set: `distinct`, if no two updates meet, and `appends`, if x is a cache of which no unused row is read.
+  kScatter,
 
   // Along axes.
   kReduce,  ///< (x) {axes, combiner}: the sorted axes stay, with extent 1.

@@ -104,6 +104,17 @@ std::optional<Scores> masked(Scores scores, Value selection, int kept) {
   return scores;
 }
 
+/// Scores whose extents might be 1, and so stretch to a mask's, as those of axes with other names might.
+std::optional<Scores> stretched(Scores scores, const Dims& dims) {
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (scores.dims[axis] == 1 && dims[axis] != 1) return std::nullopt;
+  }
+  scores.q = expanded(scores.q, {dims[0], dims[1], dims[2], scores.q.dim(3)});
+  scores.k = expanded(scores.k, {dims[0], dims[1], dims[3], scores.k.dim(3)});
+  scores.dims = dims;
+  return scores;
+}
+
 /// `outer_dims` is the last shape of rank 4 that was seen on the way.
 std::optional<Scores> find_scores(Value value, Dims outer_dims, int steps_left) {
   if (steps_left == 0 || !value.has_one_use()) return std::nullopt;
@@ -111,6 +122,11 @@ std::optional<Scores> find_scores(Value value, Dims outer_dims, int steps_left) 
   if (value.rank() == 4) outer_dims = value.dims();
   const auto inner = [&](int operand) { return find_scores(value.operand(operand), outer_dims, steps_left - 1); };
   if (passes_through(value)) return inner(0);
+  if (value.op() == Op::kBroadcast) {
+    std::optional<Scores> scores = inner(0);
+    if (!scores || scores->dims != value.operand(0).dims()) return std::nullopt;
+    return stretched(std::move(*scores), value.dims());
+  }
 
   if (const std::optional<double> factor = positive_factor_of(value)) {
     std::optional<Scores> scores = inner(0);

@@ -42,6 +42,8 @@ class Kernel {
 struct Address {
   int block = 0;
   size_t offset_bytes = 0;
+
+  bool operator==(const Address&) const = default;
 };
 
 /// One launch, with its memory. No element of an output is one of an input or of another output, but spaced
@@ -64,6 +66,8 @@ class Schedule {
   virtual void run(std::span<void* const> blocks) = 0;
   /// Says that many runs are likely to follow, so that it pays to make them cheaper.
   virtual void expect_repeats() {}
+  /// Takes over what `earlier`, the same segment at another shape, has built to be cheap, if it can adapt that.
+  virtual bool take_over(Schedule& /*earlier*/) { return false; }
   /// Runs them `repeats` times, waits, and gives each step's typical time in milliseconds.
   virtual std::vector<double> profile(std::span<void* const> blocks, int repeats) = 0;
 };

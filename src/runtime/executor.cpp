@@ -13,6 +13,7 @@
 #include "reference/binding.h"
 #include "reference/interpreter.h"
 #include "runtime/destinations.h"
+#include "runtime/forecast.h"
 #include "runtime/held_value.h"
 #include "runtime/in_place.h"
 #include "runtime/segment_instance.h"
@@ -25,6 +26,7 @@ namespace {
 constexpr size_t kMostCachedSteps = 32768;
 constexpr size_t kLeastCachedShapes = 64;
 constexpr size_t kMostCachedShapes = 512;
+constexpr size_t kCachedGrowingShapes = 4;
 /// A CUDA graph costs about as much to build as it saves in this many runs.
 constexpr int kRunsOfFrequentShape = 16;
 
@@ -54,6 +56,7 @@ class Executor::State {
         slots_(plan_.slots.size()),
         shape_outcomes_(plan_.shape_task_count),
         instances_(plan_.segment_count),
+        forecast_(*program_, *stream_),
         destinations_(device_, plan_.main.results.size()) {
     for (size_t slot = 0; slot < slots_.size(); ++slot) {
       if (const Tensor* constant = plan_.slots[slot].constant) slots_[slot].borrow(*constant);
@@ -73,6 +76,7 @@ class Executor::State {
       destinations_.begin_run(inputs, options);
       memory_.begin_run();
       run_tasks(plan_.main);
+      if (options.shapes_grow && !device_.is_cpu()) forecast_.prepare_next_run(symbols_, instances_);
       Tensors outputs = deliver_outputs();
       release(plan_.main.expired);
       return outputs;
@@ -254,9 +258,7 @@ class Executor::State {
     ShapeCache<SegmentInstance>& cache = instances_[segment.cache];
     const bool is_repeat = cache.is_latest(segment.key, symbols_);
     SegmentInstance* instance = cache.find(segment.key, symbols_);
-    if (instance == nullptr) {
-      instance = &cache.insert(segment.key, symbols_, instantiate(segment, *program_, symbols_.bindings(), *stream_));
-    }
+    if (instance == nullptr) instance = &cache.insert(segment.key, symbols_, new_instance(segment));
     instance->runs = std::min(instance->runs + 1, kRunsOfFrequentShape);
     if (instance->schedule && (is_repeat || instance->runs == kRunsOfFrequentShape))
       instance->schedule->expect_repeats();
@@ -268,7 +270,14 @@ class Executor::State {
     }
     publish_exports(segment, *instance);
     blocks_held_.clear();
-    cache.trim(std::clamp(kMostCachedSteps / (segment.calls.size() + 1), kLeastCachedShapes, kMostCachedShapes));
+    const size_t kept =
+        std::clamp(kMostCachedSteps / (segment.calls.size() + 1), kLeastCachedShapes, kMostCachedShapes);
+    cache.trim(options_->shapes_grow ? kCachedGrowingShapes : kept);
+  }
+
+  SegmentInstance new_instance(const Segment& segment) {
+    if (std::optional<SegmentInstance> expected = forecast_.take(segment, symbols_)) return std::move(*expected);
+    return instantiate(segment, *program_, symbols_.bindings(), *stream_, options_->shapes_grow);
   }
 
   void gather_blocks(const Segment& segment, SegmentInstance& instance) {
@@ -444,6 +453,7 @@ class Executor::State {
   std::vector<HeldValue> slots_;
   std::vector<ShapeCache<ShapeOutcome>> shape_outcomes_;
   std::vector<ShapeCache<SegmentInstance>> instances_;
+  Forecast forecast_;
   Slots unread_inputs_;
   bool has_accepted_inputs_ = false;
 

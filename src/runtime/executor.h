@@ -24,6 +24,8 @@ struct RunOptions {
   std::function<std::optional<Tensor>(int output, DType dtype, const Shape& shape)> allocate_output;
   /// May be empty. It is called before each trip of a loop, and may throw to interrupt the run.
   std::function<void()> poll;
+  /// Whether the shapes grow from run to run and seldom recur, as a decoder's do.
+  bool shapes_grow = false;
 };
 
 /// What one step cost in one run. A step inside a loop gives its total over all trips.

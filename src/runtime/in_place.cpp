@@ -15,6 +15,21 @@ bool reads(const Segment::Call& call, int buffer) {
   return std::ranges::count(call.inputs, buffer, &Segment::Place::buffer) > 0;
 }
 
+/// Whether the group is a scatter into `input`, which it reads for nothing else.
+bool updates(const KernelGroup& group, Value input) {
+  if (group.anchor == nullptr || group.anchor->op() != Op::kScatter) return false;
+  const Node* reader = group.anchor;
+  const auto is_read_once = [&](Value value) {
+    const auto is_inside = [&](const Use& use) { return std::ranges::count(group.nodes, use.user) > 0; };
+    return std::ranges::count_if(value.uses(), is_inside) == 1;
+  };
+  for (; is_read_once(reader->operand(0)); reader = &reader->operand(0).node()) {
+    if (reader->operand(0) == input) return group.outputs.front() == group.anchor->result();
+    if (reader->operand(0).op() != Op::kReshape) break;
+  }
+  return false;
+}
+
 /// Whether each element of the group's output needs only the element of `input` that has the same bytes' positions.
 bool is_elementwise_in(const KernelGroup& group, Value input) {
   if (group.anchor != nullptr || size_of(input.dtype()) != size_of(group.outputs.front().dtype())) return false;
@@ -28,7 +43,8 @@ bool reads_where_it_writes(const Segment::Call& call, int buffer) {
     const Segment::Place& place = call.inputs[slot];
     if (place.buffer != buffer) continue;
     const bool lies_alike = place.offset_bytes == 0 && group.input_spacing(slot).is_dense();
-    if (!lies_alike || !is_elementwise_in(group, group.inputs[slot])) return false;
+    if (!lies_alike || !(is_elementwise_in(group, group.inputs[slot]) || updates(group, group.inputs[slot])))
+      return false;
   }
   return true;
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/check.h"
 #include "runtime/memory_plan.h"
@@ -14,8 +15,8 @@ constexpr int64_t kMaxTensorBytes = int64_t{1} << 56;
 
 class Instantiation {
  public:
-  Instantiation(const Segment& segment, const Bindings& bindings)
-      : segment_(segment), bindings_(bindings), buffers_(segment.buffers.size()) {
+  Instantiation(const Segment& segment, const Bindings& bindings, bool leaves_room)
+      : segment_(segment), bindings_(bindings), leaves_room_(leaves_room), buffers_(segment.buffers.size()) {
     temporaries_.reserve(buffers_.size());
     producers_.reserve(segment.calls.size());
     instance_.launched.reserve(segment.calls.size());
@@ -96,6 +97,8 @@ class Instantiation {
 
   int add_temporary(size_t bytes, int step) {
     constexpr size_t kUsualUsers = 4;
+    constexpr size_t kMostRoundedBytes = size_t{16} << 20;
+    if (leaves_room_ && bytes <= kMostRoundedBytes) bytes = std::bit_ceil(bytes);
     std::vector<int>& users = temporaries_.emplace_back(Temporary{bytes}).users;
     users.reserve(kUsualUsers);
     users.push_back(step);
@@ -129,6 +132,7 @@ class Instantiation {
 
   const Segment& segment_;
   const Bindings& bindings_;
+  bool leaves_room_;
   std::vector<Sized> buffers_;
   std::vector<Temporary> temporaries_;
   std::vector<int> step_of_call_;  ///< -1 for one that is left out.
@@ -140,8 +144,9 @@ class Instantiation {
 
 }  // namespace
 
-SegmentInstance instantiate(const Segment& segment, const Program& program, const Bindings& bindings, Stream& stream) {
-  return Instantiation(segment, bindings).run(program, stream);
+SegmentInstance instantiate(const Segment& segment, const Program& program, const Bindings& bindings, Stream& stream,
+                            bool leaves_room) {
+  return Instantiation(segment, bindings, leaves_room).run(program, stream);
 }
 
 size_t bytes_of(DType dtype, const Shape& shape) {

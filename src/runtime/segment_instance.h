@@ -35,7 +35,9 @@ struct SegmentInstance {
   std::map<std::pair<int, int>, Sharing> sharings;
 };
 
-SegmentInstance instantiate(const Segment& segment, const Program& program, const Bindings& bindings, Stream& stream);
+/// With `leaves_room`, small buffers get more than they need, so that slowly growing shapes seldom move any.
+SegmentInstance instantiate(const Segment& segment, const Program& program, const Bindings& bindings, Stream& stream,
+                            bool leaves_room);
 
 /// Fails if no memory could hold such a tensor.
 size_t bytes_of(DType dtype, const Shape& shape);

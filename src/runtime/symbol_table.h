@@ -70,6 +70,9 @@ class ShapeCache {
     return !entries_.empty() && symbols.match(key, entries_.front().position->first);
   }
 
+  /// What that one gave. There must have been one.
+  T& latest() { return entries_.front().value; }
+
   T* find(const SymbolIds& key, const SymbolTable& symbols) {
     if (is_latest(key, symbols)) return &entries_.front().value;
     sought_.clear();

@@ -96,7 +96,7 @@ def test_the_c_api_calibrates_on_every_sample(tmp_path):
     printed = succeed(compile_c("c_api_quantizer", tmp_path), tmp_path / "in.onnx", tmp_path / "out.onnx")
     assert "int8 needs sample inputs" in printed
     numbers = {x.name: onnx.numpy_helper.to_array(x) for x in onnx.load(tmp_path / "out.onnx").graph.initializer}
-    assert (numbers["x_scale"], numbers["x_zero_point"]) == (np.float32(4 / 255), 191)
+    assert (numbers["x_scale"], numbers["x_zero_point"]) == (np.float32(3 / 190), 190)  # Zero points are even.
 
 
 def test_the_c_api_loads_and_runs_without_leaks(device, request, tmp_path):

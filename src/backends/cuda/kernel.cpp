@@ -161,7 +161,7 @@ std::vector<std::unique_ptr<Kernel>> make_kernels(std::span<const KernelGroup* c
 
   std::vector<const Tactic*> needed;
   for (const auto& choice : choices) {
-    needed.push_back(&choice->preferred());
+    std::ranges::copy(choice->first_choices(), std::back_inserter(needed));
     if (!gpu) {
       for (const Tactic* tactic : options.effort < 3 ? choice->fallbacks() : choice->candidates(options.effort))
         needed.push_back(tactic);

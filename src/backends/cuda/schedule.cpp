@@ -1,6 +1,7 @@
 #include "backends/cuda/schedule.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/cuda/cuda_graph.h"
 #include "backends/cuda/kernel.h"
@@ -112,6 +113,34 @@ class Stretch {
     }
   }
 
+  Range range() const { return {static_cast<size_t>(first_), first_ + steps_.size(), is_graph_}; }
+
+  /// Takes the graph of the same steps at another shape, and points the nodes that differ at its own launches.
+  bool take_over(Stretch& earlier) {
+    if (!is_graph_) return true;
+    if (!earlier.executable_ || !earlier.can_rebind_) return false;
+    Owned<CUgraph> graph = std::move(earlier.graph_);
+    Owned<CUgraphExec> executable = std::move(earlier.executable_);
+    for (size_t number = 0; number < steps_.size(); ++number) {
+      const Step& step = steps_[number];
+      const Step& old = earlier.steps_[number];
+      if (step.after != old.after || launch_of(step).data != launch_of(old).data) return false;
+      const bool is_same = &call_of(step) == &call_of(old) && step.inputs == old.inputs &&
+                           step.outputs == old.outputs && step.workspace == old.workspace;
+      if (is_same) continue;
+      if (call_of(step).uses_library() || call_of(old).uses_library() ||
+          !rebind(gpu_, executable.get(), earlier.recorded_[number], call_of(step),
+                  buffers_of(step, earlier.last_blocks_, stream_))) {
+        return false;
+      }
+    }
+    graph_ = std::move(graph);
+    executable_ = std::move(executable);
+    recorded_ = std::move(earlier.recorded_);
+    last_blocks_ = earlier.last_blocks_;
+    return true;
+  }
+
  private:
   /// Whether the graph now runs on these blocks. Building one pays only if it will serve again: on the same blocks,
   /// or on others that it can be pointed at.
@@ -184,6 +213,20 @@ class CudaSchedule : public Schedule {
 
   void expect_repeats() override {
     if (!recording_) recording_ = weigh_recording(steps_);
+  }
+
+  bool take_over(Schedule& other) override {
+    auto& earlier = static_cast<CudaSchedule&>(other);
+    if (!earlier.recording_ || earlier.steps_.size() != steps_.size()) return false;
+    const CudaStream::Turn turn(stream_);
+    for (Stretch& stretch : earlier.stretches_) {
+      if (stretches_.emplace_back(stream_, steps_, stretch.range()).take_over(stretch)) continue;
+      stretches_.clear();
+      return false;
+    }
+    earlier.stretches_.clear();
+    recording_ = std::exchange(earlier.recording_, std::nullopt);
+    return true;
   }
 
   void run(Blocks blocks) override {

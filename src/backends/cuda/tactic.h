@@ -72,6 +72,8 @@ using DeviceFunctions = std::vector<std::shared_ptr<DeviceFunction>>;
 class Tactic {
  public:
   virtual ~Tactic() = default;
+  /// Whether it is meant for only some of the group's usual shapes.
+  virtual bool has_conditions() const { return false; }
   /// Unique among the group's tactics, and stable: the plan cache records the choice by it.
   virtual std::string name() const = 0;
   /// Tactics of one kind differ only in their settings, and come in order of promise.

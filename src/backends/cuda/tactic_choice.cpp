@@ -89,6 +89,15 @@ std::vector<const Tactic*> TacticChoice::first_few(int of_first_kind, int of_oth
   return chosen;
 }
 
+std::vector<const Tactic*> TacticChoice::first_choices() const {
+  std::vector<const Tactic*> chosen;
+  for (const auto& tactic : tactics_) {
+    chosen.push_back(tactic.get());
+    if (symbols_.empty() || !tactic->has_conditions()) break;
+  }
+  return chosen;
+}
+
 void TacticChoice::prefer(const std::function<bool(const Tactic&)>& is_it) {
   std::stable_partition(tactics_.begin(), tactics_.end(), [&](const auto& tactic) { return is_it(*tactic); });
 }

@@ -24,6 +24,8 @@ class TacticChoice {
   const Tactic& general() const { return *general_; }
   /// The first few of each kind, and the general path last.
   std::vector<const Tactic*> candidates(int effort) const;
+  /// The preferred one, and those that take over at the shapes which it is not meant for.
+  std::vector<const Tactic*> first_choices() const;
   /// The first of each kind. Which of them a card ends up with depends on its libraries and on the shapes.
   std::vector<const Tactic*> fallbacks() const { return first_few(1, 1); }
 

@@ -97,7 +97,8 @@ Values import_tensor_scatter(const OnnxNode& node) {
   if (node.choice<bool>("mode", {{"linear", false}, {"circular", true}})) {
     position = mod(position, dim_value(graph, cache.dim(axis)));
   }
-  return {scatter(cache, 0, indices, update, Combiner::kReplace)};
+  node.require(less_equal(update.dim(axis), cache.dim(axis)), {.cause = "the update is longer than the cache"});
+  return {scatter_distinct(cache, 0, indices, update)};
 }
 
 constexpr OnnxOperator kOperators[] = {

@@ -290,7 +290,7 @@ class GroupQuery {
         select(less(positions_along(graph, capacity, 2, 4), starts_), resize_axis(past, 2, capacity, 0.0), 0.0);
     const Values indices{positions_along(graph, dims[0], 0, 3), positions_along(graph, dims[1], 1, 3),
                          squeeze(starts_, 3) + iota(graph, fresh.dim(1))};
-    return scatter(kept, 0, indices, swap_sequence_and_heads(fresh), Combiner::kReplace);
+    return scatter_distinct(kept, 0, indices, swap_sequence_and_heads(fresh), {{"appends", int64_t{1}}});
   }
 
   Value allowed(Value query, Value key) const {

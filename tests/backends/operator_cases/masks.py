@@ -13,9 +13,7 @@ POSITIONS = """queries = Shape<start=2, end=3>(q)  keys = Shape<start=2, end=3>(
 def masked(name, before, sizes, *, head=64, heads=(4, 2), after="", attributes="", **inputs):
     nodes = f"{before}  y = Attention{attributes}(q, k, v{', mask' if before or inputs else ''})  {after}"
     keys = f"f32[n,{heads[1]},t,{head}]"
-    return case(
-        f"mask_{name}", nodes, sizes=sizes, opset=23, q=f"f32[n,{heads[0]},s,{head}]", k=keys, v=keys, **inputs
-    )
+    return case(f"mask_{name}", nodes, sizes=sizes, opset=23, q=f"f32[n,{heads[0]},s,{head}]", k=keys, v=keys, **inputs)
 
 
 def spans(random, shape):

@@ -51,7 +51,15 @@ CASES = [
         **filters("24,16,3,3", "i8", (-5, 5)),
     ),
     layer("conv_stem", "Conv<pads=[3,3,3,3], strides=[2,2]>(a, w)", "f32[2,3,21,18]", **filters("32,3,7,7")),
-    layer("conv_stem_signed", "Conv<pads=[1,0,2,1]>(a, w)", "f32[n,1,9,17]", levels="i8", zero_point=-5, sizes="n=1; n=3", **filters("32,1,3,3")),
+    layer(
+        "conv_stem_signed",
+        "Conv<pads=[1,0,2,1]>(a, w)",
+        "f32[n,1,9,17]",
+        levels="i8",
+        zero_point=-5,
+        sizes="n=1; n=3",
+        **filters("32,1,3,3"),
+    ),
     layer("conv_patches", "Conv<strides=[8,8]>(a, w)", "f32[2,3,17,32]", zero_point=0, **filters("48,3,8,8")),
     case(
         "pools_of_bytes",

@@ -19,6 +19,7 @@ FUNCTION(CamshaftError*, camshaft_options_create, CamshaftOptions**)
 FUNCTION(CamshaftError*, camshaft_options_set, CamshaftOptions*, const char*, const char*)
 FUNCTION(CamshaftError*, camshaft_options_set_shape, CamshaftOptions*, const char*, const int64_t*, int32_t)
 FUNCTION(CamshaftError*, camshaft_options_add_output, CamshaftOptions*, const char*)
+FUNCTION(CamshaftError*, camshaft_options_add_state, CamshaftOptions*, const char*, const char*)
 FUNCTION(void, camshaft_options_free, CamshaftOptions*)
 FUNCTION(CamshaftError*, camshaft_engine_build, const char*, const CamshaftOptions*, CamshaftEngine**)
 FUNCTION(CamshaftError*, camshaft_engine_build_from_bytes, const void*, size_t, const CamshaftOptions*,
@@ -38,6 +39,11 @@ FUNCTION(CamshaftError*, camshaft_context_run, CamshaftContext*, const CamshaftT
 FUNCTION(CamshaftError*, camshaft_context_set_allocator, CamshaftContext*, CamshaftAllocator, void*)
 FUNCTION(CamshaftError*, camshaft_context_set_stream, CamshaftContext*, void*)
 FUNCTION(CamshaftError*, camshaft_context_synchronize, CamshaftContext*)
+FUNCTION(CamshaftError*, camshaft_sequence_create, const CamshaftEngine*, CamshaftSequence**)
+FUNCTION(void, camshaft_sequence_free, CamshaftSequence*)
+FUNCTION(CamshaftError*, camshaft_sequence_run, CamshaftSequence*, const CamshaftTensor*, size_t, CamshaftTensor*,
+         size_t)
+FUNCTION(CamshaftError*, camshaft_sequence_reset, CamshaftSequence*, const char* const*, const CamshaftTensor*, size_t)
 
 typedef void (*CamshaftAllocator)(void*, size_t, size_t, CamshaftTensor*);
 typedef int32_t CamshaftDim;

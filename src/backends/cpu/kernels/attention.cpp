@@ -13,6 +13,8 @@ using Rows = StridedOperand::Rows;
 /// A block of scores stays in the cache from the first product, through the softmax, to the second.
 constexpr int64_t kBlockQueries = 48;
 constexpr int64_t kBlockKeys = 256;
+/// So few queries do not repay packing the keys and values.
+constexpr int64_t kMostDirectQueries = 4;
 
 /// Each task takes a block of one head's queries through all the keys, a block at a time, and never holds more scores
 /// than that. A thread packs a head's keys and values when it first meets them.
@@ -34,10 +36,11 @@ class Attention final : public Tactic {
         queries_(site, site.anchor().operand(0), Rows::kContiguous),
         keys_(site, site.anchor().operand(1), Rows::kAny),
         values_(site, site.anchor().operand(2), Rows::kAny),
+        is_direct_(q[1] <= kMostDirectQueries && keys_.strides()[3] == 1 && values_.strides()[3] == 1),
         writer_(site, DType::kFloat32, matrix_dims(site.anchor().result())),
         threads_(threads_for_products(site, batch_ * heads_ * (q[1] + 8), key_panels_.size() + value_panels_.size())),
-        packed_keys_(site.reserve_for<float>(key_panels_.size(), threads_)),
-        packed_values_(site.reserve_for<float>(value_panels_.size(), threads_)),
+        packed_keys_(site.reserve_for<float>(is_direct_ ? 0 : key_panels_.size(), threads_)),
+        packed_values_(site.reserve_for<float>(is_direct_ ? 0 : value_panels_.size(), threads_)),
         scores_(site.reserve_for<float>(query_blocks_.size * key_blocks_.size, threads_)),
         sums_(site.reserve_for<float>(query_blocks_.size * value_panels_.padded_columns(), threads_)) {
     if (site.anchor().operand_count() > 3) bias_.emplace(site, site.anchor().operand(3), Rows::kContiguous);
@@ -52,12 +55,12 @@ class Attention final : public Tactic {
     run_tasks(threads_, batch_ * heads_ * query_blocks_.count(), [&](int64_t index, int thread) {
       const int64_t head = index / query_blocks_.count();
       const Task task{frame, thread, head / heads_, head % heads_, query_blocks_[index % query_blocks_.count()]};
-      if (packed.changes_to(head / heads_per_group_, thread)) pack(task, operands);
+      if (!is_direct_ && packed.changes_to(head / heads_per_group_, thread)) pack(task, operands);
       attend(task, operands);
     });
   }
 
-  std::string description() const override { return "blocked attention"; }
+  std::string description() const override { return is_direct_ ? "direct attention" : "blocked attention"; }
 
  private:
   struct Operands {
@@ -142,11 +145,42 @@ class Attention final : public Tactic {
         block.bias_pitch = b[2];
       }
       block.keys = keys.count;
+      if (is_direct_) {
+        attend_directly(task, operands, queries, keys, block, first > spans.first);
+        continue;
+      }
       score(task, queries, keys);
       kernels_.softmax_block(block);
       add_values(task, weights, keys, first > spans.first);
     }
     write(task, block);
+  }
+
+  void attend_directly(const Task& task, const Operands& operands, const float* const* queries, Range keys,
+                       const SoftmaxBlock& block, bool accumulates) const {
+    const int64_t group = task.head / heads_per_group_;
+    const auto first_row = [&](const float* all, const Ints& strides) {
+      return all + task.sequence * strides[0] + keys.first * strides[1] + group * strides[2];
+    };
+    const float* rows[kBlockKeys];
+    for (int64_t key = 0; key < keys.count; ++key)
+      rows[key] = first_row(operands.keys, keys_.strides()) + key * keys_.strides()[1];
+    for (int64_t row = 0; row < block.rows; ++row) {
+      kernels_.multiply_thin({.a = rows,
+                              .rows = keys.count,
+                              .segment_depth = key_panels_.depth(),
+                              .b = queries[row],
+                              .width = 1,
+                              .c = block.scores + row * block.pitch,
+                              .c_pitch = 1});
+    }
+    if (!accumulates) std::fill_n(block.sums, block.rows * block.sum_width, 0.0F);
+    kernels_.softmax_block(block);
+    const StridedMatrix values{first_row(operands.values, values_.strides()), 1, values_.strides()[1]};
+    for (int64_t row = 0; row < block.rows; ++row) {
+      kernels_.add_weighted_rows(block.scores + row * block.pitch, values, keys.count, value_size_,
+                                 block.sums + row * block.sum_width);
+    }
   }
 
   void score(const Task& task, const float* const* queries, Range keys) const {
@@ -207,6 +241,7 @@ class Attention final : public Tactic {
   StridedOperand values_;
   std::optional<StridedOperand> bias_;
   std::optional<StridedOperand> spans_;
+  bool is_direct_;
   Writer writer_;
   int threads_;
   Scratch packed_keys_;

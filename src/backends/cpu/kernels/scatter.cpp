@@ -42,6 +42,7 @@ class Scatter final : public Tactic {
       const Range columns = columns_[task % columns_.count()];
       const auto offset_of = [&](int64_t row) { return (row * split_.inner + columns.first) * element_bytes_; };
       for (int64_t i = 0; i < update_count_; ++i) {
+        if (positions[i] < 0) continue;
         void* const to = advance(out, offset_of(slice * split_.extent + positions[i]));
         const void* const from = advance(updates, offset_of(slice * update_count_ + i));
         if (replaces_) {
@@ -57,7 +58,7 @@ class Scatter final : public Tactic {
   std::string description() const override { return "scatter"; }
 
  private:
-  /// Each update's row-major position within the indexed axes.
+  /// Each update's row-major position within the indexed axes, or -1 if it lies outside.
   const int64_t* find_positions(const Frame& frame) const {
     auto* const positions = positions_.in<int64_t>(frame);
     std::fill_n(positions, update_count_, 0);
@@ -65,7 +66,8 @@ class Scatter final : public Tactic {
       const int64_t extent = shape_[axis_ + axis];
       const auto* const given = indices_[axis].get<int64_t>(frame);
       for (int64_t i = 0; i < update_count_; ++i) {
-        positions[i] = positions[i] * extent + frame.faults->wrap(anchor_, given[i], extent).value_or(0);
+        const auto position = frame.faults->wrap(anchor_, given[i], extent);
+        positions[i] = position && positions[i] >= 0 ? positions[i] * extent + *position : -1;
       }
     }
     return positions;

@@ -113,6 +113,31 @@ void multiply_thin(const PanelProduct& product) {
   kByColumns[product.width - 1](product);
 }
 
+template <int kVectors, class Lanes>
+HWY_INLINE void add_weighted_vectors(const float* weights, const float* row, int64_t stride, int64_t count, Lanes lanes,
+                                     float* sums) {
+  Floats totals[kVectors];
+  unrolled<kVectors>([&](int v) CAMSHAFT_INLINED { totals[v] = hn::LoadU(kFloats, sums + v * kLanes); });
+  for (int64_t i = 0; i < count; ++i, row += stride) {
+    unrolled<kVectors>([&](int v) CAMSHAFT_INLINED {
+      totals[v] = hn::MulAdd(splat(weights[i]), lanes.load(row + v * kLanes), totals[v]);
+    });
+  }
+  unrolled<kVectors>([&](int v) CAMSHAFT_INLINED { hn::StoreU(totals[v], kFloats, sums + v * kLanes); });
+}
+
+void add_weighted_rows(const float* weights, const StridedMatrix& rows, int64_t count, int64_t width, float* sums) {
+  constexpr int kVectors = 4;
+  const int64_t in_groups = width - width % (kVectors * kLanes);
+  for_each_vector(width, [&](int64_t column, auto lanes) CAMSHAFT_INLINED {
+    if (column >= in_groups) {
+      add_weighted_vectors<1>(weights, rows.data + column, rows.depth_stride, count, lanes, sums + column);
+    } else if (column % (kVectors * kLanes) == 0) {
+      add_weighted_vectors<kVectors>(weights, rows.data + column, rows.depth_stride, count, lanes, sums + column);
+    }
+  });
+}
+
 using PixelSums = Floats[kDepthwisePixels];
 
 /// Adds one line of taps. With kTaps and kStride known, and no dilation, each pixel is loaded once for all its taps.
@@ -263,6 +288,7 @@ ProductKernels find_product_kernels() {
           .pack_panel = pack_panel,
           .multiply = multiply,
           .multiply_thin = multiply_thin,
+          .add_weighted_rows = add_weighted_rows,
           .depthwise = depthwise,
           .softmax_block = softmax_block,
           .winograd_input = winograd_input,

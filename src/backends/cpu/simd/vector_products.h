@@ -92,6 +92,8 @@ struct ProductKernels {
   void (*multiply)(const PanelProduct& product);
   /// The same, but `b` is `width` dense columns, at most kMaxThinColumns, each as long as a whole row of `a`.
   void (*multiply_thin)(const PanelProduct& product);
+  /// Adds to `sums`, which is whole vectors, `count` rows of `width` floats, each times its weight.
+  void (*add_weighted_rows)(const float* weights, const StridedMatrix& rows, int64_t count, int64_t width, float* sums);
   void (*depthwise)(const DepthwiseStretch& stretch);
   void (*softmax_block)(const SoftmaxBlock& block);
 

@@ -5,20 +5,21 @@ namespace camshaft::cuda {
 // Each is defined in its own folder.
 extern const Family kAttentionFamily, kByteProductFamily, kCublasFamily, kCudnnFamily, kDepthwiseFamily,
     kHopperAttentionFamily, kHopperProductFamily, kIrregularFamily, kLoopFamily, kMaskSpansFamily, kPackedProductFamily,
-    kReduceFamily, kRowsFamily, kTiledProductFamily, kTransposeFamily, kWindowFamily;
+    kReduceFamily, kRowsFamily, kSplitAttentionFamily, kTiledProductFamily, kTransposeFamily, kWindowFamily;
 
 namespace {
 
 /// A group's tactics come in this order, so a general path follows every family that it stands behind.
 constexpr const Family* kFamilies[] = {
+    &kPackedProductFamily,    // GEMV with weights of 2 to 16 bits
     &kHopperProductFamily,    // GEMM and implicit-GEMM convolution on wgmma
     &kByteProductFamily,      // Both in int8 and FP8, on mma.sync
-    &kPackedProductFamily,    // GEMV with weights of 2, 4 or 8 bits
     &kCublasFamily,           // GEMM
     &kCudnnFamily,            // Convolution
     &kTiledProductFamily,     // The general path of all products
     &kDepthwiseFamily,        // Depthwise convolution in register tiles
     &kWindowFamily,           // Its general path, and pooling
+    &kSplitAttentionFamily,   // Attention for a few queries, with split keys
     &kHopperAttentionFamily,  // Attention on wgmma
     &kAttentionFamily,        // Its general path, on mma.sync
     &kMaskSpansFamily,        // The keys that attention can skip

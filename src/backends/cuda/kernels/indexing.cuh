@@ -58,12 +58,16 @@ struct Fault {
   int first_site;
 };
 
+template <class T>
+INLINE bool is_in_range(T index, Index extent) {
+  return uint64_t(int64_t(index) + (index < T(0) ? extent : 0)) < uint64_t(extent);
+}
+
 /// A position from the model's data. A negative one counts from the end. One out of range gives 0, so that the access
 /// is safe, and is reported if `matters`.
 template <class T>
 INLINE Index checked_index(T index, Index extent, bool matters, Fault fault, int site) {
-  const int64_t position = int64_t(index) + (index < T(0) ? extent : 0);
-  if (uint64_t(position) < uint64_t(extent)) return Index(position);
+  if (is_in_range(index, extent)) return Index(int64_t(index) + (index < T(0) ? extent : 0));
   if (matters) *fault.word = fault.first_site + site;
   return 0;
 }

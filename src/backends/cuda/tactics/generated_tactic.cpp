@@ -1,5 +1,8 @@
 #include "backends/cuda/tactics/generated_tactic.h"
 
+#include <algorithm>
+#include <tuple>
+
 namespace camshaft::cuda {
 namespace {
 
@@ -9,12 +12,15 @@ struct GeneratedCall : TacticCall {
 
   size_t workspace_bytes() const override { return workspace; }
   void enqueue(Queue& queue, const Buffers& buffers) const override {
-    for (const auto& [function, shape] : launches) arguments.launch(queue, function, shape, buffers);
+    for (const auto& [function, shape, copied_input] : launches) {
+      if (copied_input && buffers.inputs[*copied_input] == buffers.outputs.front()) continue;
+      arguments.launch(queue, function, shape, buffers);
+    }
   }
 
   KernelArguments arguments;
   size_t workspace;
-  std::vector<std::pair<CUfunction, LaunchShape>> launches;
+  std::vector<std::tuple<CUfunction, LaunchShape, std::optional<int>>> launches;
 };
 
 class GeneratedTactic : public Tactic {
@@ -26,6 +32,10 @@ class GeneratedTactic : public Tactic {
         workspace_bytes_(std::move(workspace_bytes)) {}
 
   std::string name() const override { return name_; }
+
+  bool has_conditions() const override {
+    return std::ranges::any_of(grids_, [](const Grid& grid) { return grid.condition != 1; });
+  }
 
   DeviceFunctions functions() const override {
     DeviceFunctions functions;
@@ -43,7 +53,7 @@ class GeneratedTactic : public Tactic {
       if (blocks_x <= 0 || blocks_y <= 0) continue;
       const LaunchShape shape{static_cast<unsigned>(blocks_x), static_cast<unsigned>(blocks_y),
                               static_cast<unsigned>(grid.threads), static_cast<unsigned>(grid.shared_bytes)};
-      call->launches.emplace_back(grid.function->load(gpu, shape.shared_bytes), shape);
+      call->launches.emplace_back(grid.function->load(gpu, shape.shared_bytes), shape, grid.copied_input);
     }
     return call;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,8 @@ struct Grid {
   int shared_bytes = 0;
   /// The tactic declines the shapes at which this does not hold.
   Dim condition = 1;
+  /// If set, the grid only copies this input to the first output, and is left out where they are the same memory.
+  std::optional<int> copied_input;
 };
 
 /// A tactic that is a fixed list of grids.

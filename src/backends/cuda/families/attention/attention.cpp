@@ -14,48 +14,24 @@ namespace {
 constexpr int64_t kLargestHead = 256;
 constexpr int64_t kWarpQueries = 16;
 
-struct Tiling {
-  int64_t warps;
-  int64_t keys;
-};
-
 /// As SharedRows::kPitch.
-int64_t pitch_of(int64_t size) { return round_up(size, 16) + 8; }
+int64_t pitch_of(Value heads) { return round_up(heads.dim(3).value(), 16) + 8; }
 
-std::unique_ptr<Tactic> attention_tactic(const KernelGroup& group, const Target& target, const Tiling& tiling) {
+bool is_staged(const Node& attention) { return attention.result().dtype() == attention.operand(0).dtype(); }
+
+std::unique_ptr<Tactic> attention_tactic(const KernelGroup& group, const Target& target, AttentionTiling tiling) {
   const Node& node = *group.anchor;
   const Value q = node.operand(0);
-  const Value v = node.operand(2);
-  const int64_t key_size = q.dim(3).value();
-  const int64_t value_size = v.dim(3).value();
-  const int64_t stages = provably_le(v.dim(1), tiling.keys) ? 1 : 2;
-  const int64_t shared_bytes =
-      static_cast<int64_t>(size_of(q.dtype())) * (stages * tiling.keys * (pitch_of(key_size) + pitch_of(value_size)) +
-                                                  tiling.warps * kWarpQueries * pitch_of(key_size));
+  tiling.stages = provably_le(node.operand(2).dim(1), tiling.keys) ? 1 : 2;
+  const int64_t shared_bytes = attention_shared_bytes(node, tiling);
   if (shared_bytes > target.max_shared_bytes) return nullptr;
 
   KernelWriter kernel(group, target, "attention.cuh");
-  const bool is_staged = node.result().dtype() == q.dtype();
-  kernel.declare(fmt::format(
-      "struct Config {{\n  static constexpr int kKeySize = {}, kValueSize = {}, kWarps = {}, kKeys = {}, kStages = "
-      "{};\n"
-      "  static constexpr bool kHasBias = {}, kHasSpans = {}, kZeroMaskedRows = {}, kIsStaged = {};\n}};",
-      key_size, value_size, tiling.warps, tiling.keys, stages, has_bias(node), has_spans(node),
-      node.attributes().flag("zero_masked_rows"), is_staged));
-  const std::string lambdas = define_attention_lambdas(kernel, node, is_staged ? kPackElements : 2);
-  const auto indices = [&](const Dims& dims) {
-    return join(dims, ", ", [&](const Dim& dim) { return "Index(" + kernel.print(dim) + ")"; });
-  };
-  const auto heads = [&](int operand) {
-    const std::optional<StridedView> view = strided_view(node.operand(operand), group);
-    check(view.has_value(), "attention reads its operands through strides");
-    return fmt::format("{{{} + ({}), {}}}", kernel.input_name(view->base), kernel.print(view->offset),
-                       indices({view->strides[0], view->strides[1], view->strides[2]}));
-  };
-  kernel.statement(fmt::format("attention<Config, {}>({}, {}, {}, {{{}}}, float({:#.17g}), {});",
-                               storage_type_name(q.dtype()), heads(0), heads(1), heads(2),
-                               indices({q.dim(1), v.dim(1), q.dim(2), q.dim(2) / v.dim(2)}),
-                               node.attributes().real("scale"), lambdas));
+  kernel.declare(attention_config(node, tiling));
+  const std::string readers = define_mask_readers(kernel, node);
+  define_attention_epilogue(kernel, node, is_staged(node) ? kPackElements : 2);
+  kernel.statement(fmt::format("attention<Config, {}>({}, {}, fetch, finish);", storage_type_name(q.dtype()),
+                               attention_arguments(kernel, group), readers));
   const auto threads = static_cast<int>(tiling.warps * 32);
   return generated_tactic(fmt::format("attention {}x{}", tiling.warps * kWarpQueries, tiling.keys), group,
                           {{.function = kernel.finish("attention", launch_bounds(threads)),
@@ -101,7 +77,7 @@ void propose(const Request& request, Tactics& tactics) {
 
 }  // namespace
 
-std::string define_attention_lambdas(KernelWriter& kernel, const Node& attention, int width) {
+std::string define_mask_readers(KernelWriter& kernel, const Node& attention) {
   const auto define_reader = [&](int operand, const char* name) {
     if (operand >= attention.operand_count()) return "nullptr";
     const Dims& dims = attention.operand(operand).dims();
@@ -111,13 +87,48 @@ std::string define_attention_lambdas(KernelWriter& kernel, const Node& attention
     return name;
   };
   const std::string read_bias = define_reader(3, "read_bias");
-  const std::string read_span = define_reader(4, "read_span");
+  return read_bias + ", " + define_reader(4, "read_span");
+}
+
+void define_attention_epilogue(KernelWriter& kernel, const Node& attention, int width) {
   const Value result = attention.result();
   const Dim row = Dim::index("row", product(std::span(result.dims()).first(3)));
   const Dim pack = Dim::index("pack", result.dim(3) / width);
   const Lanes lanes(width);
   kernel.define_epilogue({row, pack}, lanes, row * result.dim(3) + pack * width + lanes.index);
-  return fmt::format("{}, {}, fetch, finish", read_bias, read_span);
+}
+
+std::string attention_config(const Node& attention, const AttentionTiling& tiling) {
+  return fmt::format(
+      "struct Config {{\n"
+      "  static constexpr int kKeySize = {}, kValueSize = {}, kWarps = {}, kKeys = {}, kStages = {};\n"
+      "  static constexpr bool kHasBias = {}, kHasSpans = {}, kZeroMaskedRows = {}, kIsStaged = {};\n}};",
+      attention.operand(0).dim(3), attention.operand(2).dim(3), tiling.warps, tiling.keys, tiling.stages,
+      has_bias(attention), has_spans(attention), attention.attributes().flag("zero_masked_rows"), is_staged(attention));
+}
+
+int64_t attention_shared_bytes(const Node& attention, const AttentionTiling& tiling) {
+  const Value q = attention.operand(0);
+  const int64_t stage_elements = tiling.keys * (pitch_of(q) + pitch_of(attention.operand(2)));
+  return static_cast<int64_t>(size_of(q.dtype())) *
+         (tiling.stages * stage_elements + tiling.warps * kWarpQueries * pitch_of(q));
+}
+
+std::string attention_arguments(const KernelWriter& kernel, const KernelGroup& group) {
+  const Node& node = *group.anchor;
+  const Value q = node.operand(0);
+  const Value v = node.operand(2);
+  const auto indices = [&](const Dims& dims) {
+    return join(dims, ", ", [&](const Dim& dim) { return "Index(" + kernel.print(dim) + ")"; });
+  };
+  const auto heads = [&](int operand) {
+    const std::optional<StridedView> view = strided_view(node.operand(operand), group);
+    check(view.has_value(), "attention reads its operands through strides");
+    return fmt::format("{{{} + ({}), {}}}", kernel.input_name(view->base), kernel.print(view->offset),
+                       indices({view->strides[0], view->strides[1], view->strides[2]}));
+  };
+  return fmt::format("{}, {}, {}, {{{}}}, float({:#.17g})", heads(0), heads(1), heads(2),
+                     indices({q.dim(1), v.dim(1), q.dim(2), q.dim(2) / v.dim(2)}), node.attributes().real("scale"));
 }
 
 bool computes_bias(const Anchor& /*attention*/, int operand) { return operand >= 3; }

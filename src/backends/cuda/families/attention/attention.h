@@ -8,10 +8,23 @@
 
 namespace camshaft::cuda {
 
-/// Defines four lambdas, and returns them as arguments, with nullptr for one that the node has no operand for:
-/// read_bias(batch, head, query, key), read_span(batch, head, query, number), and an epilogue's fetch(row, pack) and
-/// finish(row, pack, results, fetched). A row is one head of one query, and a pack has `width` elements.
-std::string define_attention_lambdas(KernelWriter& kernel, const Node& attention, int width);
+/// Defines read_bias(batch, head, query, key) and read_span(batch, head, query, number), and returns them as two
+/// arguments, with nullptr for one that the node has no operand for.
+std::string define_mask_readers(KernelWriter& kernel, const Node& attention);
+/// Defines fetch(row, pack) and finish(row, pack, results, fetched). A row is one head of one query.
+void define_attention_epilogue(KernelWriter& kernel, const Node& attention, int width);
+
+/// Of the kernels on mma.sync.
+struct AttentionTiling {
+  int64_t warps = 1;
+  int64_t keys = 16;
+  int64_t stages = 2;
+};
+std::string attention_config(const Node& attention, const AttentionTiling& tiling);
+int64_t attention_shared_bytes(const Node& attention, const AttentionTiling& tiling);
+/// Their queries, keys, values, sizes and scale.
+std::string attention_arguments(const KernelWriter& kernel, const KernelGroup& group);
+
 inline bool has_bias(const Node& attention) { return attention.operand_count() > 3; }
 inline bool has_spans(const Node& attention) { return attention.operand_count() > 4; }
 

@@ -105,7 +105,8 @@ std::shared_ptr<DeviceFunction> write_kernel(const KernelGroup& group, const Tar
   for (const char* name : {"q", "k", "v"}) {
     kernel.add_parameter(fmt::format("const __grid_constant__ camshaft::cuda::hopper::TensorMap map_{}", name));
   }
-  const std::string lambdas = define_attention_lambdas(kernel, node, kPackElements);
+  const std::string lambdas = define_mask_readers(kernel, node) + ", fetch, finish";
+  define_attention_epilogue(kernel, node, kPackElements);
   const std::string sizes = join(Dims{q.dim(0), q.dim(1), v.dim(1), q.dim(2), q.dim(2) / v.dim(2)}, ", ",
                                  [&](const Dim& dim) { return "uint32_t(" + kernel.print(dim) + ")"; });
   kernel.statement(

@@ -41,6 +41,25 @@ class ScatterWriter {
     return generated_tactic("scatter", group_, std::move(grids), cells * index_bytes(target_));
   }
 
+  std::unique_ptr<Tactic> distinct() const {
+    const int width = pack_width(inner_, full_width(operand_.dtype()));
+    const Dim packs = operand_.element_count() / width;
+    KernelWriter copy = start_kernel();
+    define_flat_reader(copy, "operand", operand_, width);
+    Grid copying = finish(copy, fmt::format("start_totals<{}>({}, out0, operand);", width, copy.print(packs)), packs);
+    Value source = operand_;
+    while (source.op() == Op::kReshape && std::ranges::count(group_.inputs, source) == 0) source = source.operand(0);
+    if (std::ranges::count(group_.inputs, source) > 0) copying.copied_input = slot_of(group_, source);
+
+    KernelWriter write = start_kernel();
+    define_cell_of(write);
+    define_is_inside(write);
+    define_flat_reader(write, "updates", updates_, width);
+    const std::string call = fmt::format("write_updates<{}>(shape, out0, cell_of, is_inside, updates);", width);
+    return generated_tactic("distinct scatter", group_,
+                            {copying, finish(write, call, updates_.element_count() / width)});
+  }
+
   /// Types of under 32 bits have no atomics, and a half type's sum must be rounded only once, so their totals are kept
   /// apart, as 32-bit numbers.
   std::unique_ptr<Tactic> combining(Combiner combiner) const {
@@ -93,6 +112,14 @@ class ScatterWriter {
     kernel.statement(fmt::format("const auto cell_of = [&](Index pick) {{ return Index({}); }};", cell));
   }
 
+  void define_is_inside(KernelWriter& kernel) const {
+    std::string condition = "true";
+    for (int axis = 0; axis < std::ssize(indexed_); ++axis) {
+      condition += fmt::format(" && is_in_range(index{}(pick)[0], {})", axis, kernel.print(indexed_[axis]));
+    }
+    kernel.statement(fmt::format("const auto is_inside = [&](Index pick) {{ return {}; }};", condition));
+  }
+
   static Grid finish(KernelWriter& kernel, std::string_view call, const Dim& threads) {
     kernel.statement(call);
     return {.function = kernel.finish("scatter", launch_bounds(kThreads)),
@@ -116,7 +143,8 @@ class ScatterWriter {
 std::unique_ptr<Tactic> scatter_tactic(const KernelGroup& group, const Target& target) {
   const ScatterWriter writer(group, target);
   const Combiner combiner = combiner_of(*group.anchor);
-  return combiner == Combiner::kReplace ? writer.replacing() : writer.combining(combiner);
+  if (combiner != Combiner::kReplace) return writer.combining(combiner);
+  return group.anchor->attributes().find("distinct") != nullptr ? writer.distinct() : writer.replacing();
 }
 
 }  // namespace camshaft::cuda

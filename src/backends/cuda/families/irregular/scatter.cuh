@@ -47,6 +47,20 @@ INLINE void write_winners(ScatterShape shape, const Index* winners, T* out, Oper
   });
 }
 
+/// Where no two picks name the same cell, and `out` holds the operand already. That may be a cache, which a bad index
+/// must not harm.
+template <int kWidth, class T, class CellOf, class IsInside, class Updates>
+INLINE void write_updates(ScatterShape shape, T* out, CellOf cell_of, IsInside is_inside, Updates updates) {
+  const Index run_packs = quotient(shape.inner, kWidth);
+  for_each_item(shape.outer * shape.picks * run_packs, [&](Index pack) {
+    const Index run = quotient(pack, run_packs);
+    const Index outer = quotient(run, shape.picks);
+    const Index cell = cell_of(run - outer * shape.picks);
+    if (!is_inside(run - outer * shape.picks)) return;
+    store(out + (outer * shape.cells + cell) * shape.inner + (pack - run * run_packs) * kWidth, updates(pack));
+  });
+}
+
 // Combining, on totals of 32 or 64 bits.
 
 template <int kWidth, class Total, class Operand>

@@ -1,4 +1,4 @@
-// A decoder's few rows times weights that are quantized in blocks, and that stay packed.
+// A decoder's few rows times weights that are halves, or are quantized in blocks and stay packed.
 #include <algorithm>
 #include <numeric>
 
@@ -17,16 +17,18 @@ constexpr int64_t kWordBytes = 4;
 
 /// How a column's codes are cut into the packs that a thread loads at once.
 struct Packs {
-  explicit Packs(const Product& product) : blocks(product.b.blocks.value()) {
-    const int64_t block_words = blocks.codes.dim(2).value() / kWordBytes;
+  explicit Packs(const Product& product)
+      : blocks(product.b.blocks.value_or(QuantizedBlocks{.codes = product.b.value, .bits = 16})) {
+    const int64_t block_words =
+        blocks.codes.dim(-1).value() * static_cast<int64_t>(size_of(blocks.codes.dtype())) / kWordBytes;
     words = std::gcd(block_words, 4);
     in_block = block_words / words;
-    in_column = in_block * blocks.codes.dim(1).value();
+    in_column = in_block * (blocks.scales ? blocks.scales.dim(1).value() : 1);
     codes = words * 32 / blocks.bits;
     width = pack_width(product.k, static_cast<int>(std::min<int64_t>(codes, kPackElements)));
   }
 
-  QuantizedBlocks blocks;
+  QuantizedBlocks blocks;  ///< Halves have no scales.
   int64_t words;
   int64_t in_block;
   int64_t in_column;
@@ -55,7 +57,6 @@ KernelWriter kernel_with_lambdas(const Request& request, const Packs& packs) {
   const Product& product = *request.product;
   const Dim row = Dim::index("row", product.m);
   const Dim column = Dim::index("column", product.n);
-  const Dim block = Dim::index("block", packs.blocks.scales.dim(1));
   const Dim run = Dim::index("run", packs.in_column * packs.codes / packs.width);
   const Lanes lanes(packs.width);
   KernelWriter kernel(request.group, request.target, "packed_product.cuh");
@@ -65,10 +66,12 @@ KernelWriter kernel_with_lambdas(const Request& request, const Packs& packs) {
                  .lanes = lanes,
                  .coordinates = Dims{row, run * packs.width + lanes.index},
                  .condition = less(run * packs.width, product.k)});
-  kernel.define({.name = "read_scale",
-                 .value = packs.blocks.scales,
-                 .indices = {column, block},
-                 .coordinates = Dims{column, block}});
+  if (const Value scales = packs.blocks.scales) {
+    const Dims at{column, Dim::index("block", scales.dim(1))};
+    kernel.define({.name = "read_scale", .value = scales, .indices = at, .coordinates = at});
+  } else {
+    kernel.statement("const auto read_scale = [](Index, Index) { return splat<1>(1.0f); };");
+  }
   define_zero_point(packs.blocks, column, kernel);
   kernel.define_epilogue({row, column}, Lanes(), row * product.n + column);
   return kernel;
@@ -77,17 +80,18 @@ KernelWriter kernel_with_lambdas(const Request& request, const Packs& packs) {
 std::unique_ptr<Tactic> tactic_for(const Request& request, const Packs& packs, int64_t rows, int64_t columns) {
   const Product& product = *request.product;
   const auto threads = static_cast<int>(round_up(divide_up(packs.in_column, divide_up(packs.in_column, 256)), 32));
+  const std::string kind = packs.blocks.scales ? fmt::format("packed-int{}", packs.blocks.bits) : "gemv";
   KernelWriter kernel = kernel_with_lambdas(request, packs);
-  kernel.declare(fmt::format(
-      "struct Config {{\n  static constexpr int kBits = {}, kIsSigned = {}, kIsFloat = {}, kWords = {}, kPacks = {}, "
-      "kBlockPacks = {};\n"
-      "  static constexpr int kRows = {}, kColumns = {}, kThreads = {}, kWidth = {};\n}};",
-      packs.blocks.bits, packs.blocks.codes.dtype() == DType::kInt8, packs.blocks.codes.dtype() == kFloat8, packs.words,
-      packs.in_column, packs.in_block, rows, columns, threads, packs.width));
+  kernel.declare(
+      fmt::format("struct Config {{\n  using Code = {};\n"
+                  "  static constexpr int kBits = {}, kWords = {}, kPacks = {}, kBlockPacks = {};\n"
+                  "  static constexpr int kRows = {}, kColumns = {}, kThreads = {}, kWidth = {};\n}};",
+                  level_type_name(packs.blocks.codes.dtype()), packs.blocks.bits, packs.words, packs.in_column,
+                  packs.in_block, rows, columns, threads, packs.width));
   kernel.statement(
       fmt::format("packed_product::run<Config>({}, {}, {}, read_a, read_scale, read_zero_point, fetch, finish);",
                   kernel.print(product.m), kernel.print(product.n), kernel.input_name(packs.blocks.codes)));
-  return generated_tactic(fmt::format("packed-int{} {}x{}", packs.blocks.bits, rows, columns), request.group,
+  return generated_tactic(fmt::format("{} {}x{}", kind, rows, columns), request.group,
                           {{.function = kernel.finish("packed_product", launch_bounds(threads)),
                             .blocks_x = ceil_div(product.n, columns),
                             .blocks_y = ceil_div(product.m, rows),
@@ -97,7 +101,7 @@ std::unique_ptr<Tactic> tactic_for(const Request& request, const Packs& packs, i
 
 void propose(const Request& request, Tactics& tactics) {
   const Product& product = *request.product;
-  if (!product.computes_b) return;
+  if (product.b.blocks && !product.computes_b) return;
   const Packs packs(product);
   const std::optional<int64_t> rows = product.m.constant();
   for (const int64_t columns : rows ? Ints{4, 8, 2} : Ints{4}) {
@@ -108,8 +112,15 @@ void propose(const Request& request, Tactics& tactics) {
   }
 }
 
+bool has_few_rows_of_halves(const ProductForm& form) {
+  return form.b.value.op() == Op::kConstant && form.b.value.rank() == 2 && is_half(form.b.dtype) &&
+         form.b.value.element_count() != 0 && provably_multiple_of(form.k, kPackElements) && form.m.is_constant() &&
+         form.m.value() <= kBlockRows;
+}
+
 bool supports(const Anchor& anchor) {
-  if (!anchor.is(Op::kMatmul) || !anchor.product->b.blocks) return false;
+  if (!anchor.is(Op::kMatmul)) return false;
+  if (!anchor.product->b.blocks) return has_few_rows_of_halves(*anchor.product);
   const Value codes = anchor.product->b.blocks->codes;
   return codes.element_count() != 0 && provably_multiple_of(codes.dim(2), kWordBytes);
 }
@@ -120,7 +131,7 @@ extern const Family kPackedProductFamily{
     .name = "packed",
     .supports = supports,
     .propose = propose,
-    .computes_operand = [](const Anchor& /*anchor*/, int operand) { return operand == 1; },
+    .computes_operand = [](const Anchor& anchor, int operand) { return operand == 1 && anchor.product->b.blocks; },
     .takes_epilogue = true,
 };
 

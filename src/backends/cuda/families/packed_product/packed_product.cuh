@@ -1,7 +1,7 @@
-// A few rows times weights of 2, 4 or 8 bits, which are unpacked in registers. A block sums whole columns, and each of
+// A few rows times weights of 2 to 16 bits, which are unpacked in registers. A block sums whole columns, and each of
 // its threads takes packs of codes that share a scale. A `Config` has:
 //
-//  - kBits, kIsSigned for int8, and kIsFloat for Float8 that is not NaN;
+//  - kBits, and Code: an integer type that holds them, a half type, or Float8, which is then never NaN;
 //  - kWords: the 32-bit words in a pack, kPacks: the packs in a column, and kBlockPacks: those that share a scale;
 //  - kRows, kColumns and kThreads: of a block;
 //  - kWidth: the elements that one read of A gives.
@@ -23,8 +23,24 @@ INLINE float level(uint32_t word, int number, float zero_point) {
   return __uint_as_float(code | __float_as_uint(carrier(shift))) - (carrier(shift) + zero_point);
 }
 
-INLINE float float8_level(uint32_t word, int number) {
-  return __uint_as_float(uint32_t(int32_t(word << (24 - 8 * number)) >> 4) & 0x87f00000) * 0x1p120f;
+template <class Config>
+INLINE float weight_in(uint32_t word, int number, float zero_point) {
+  using Code = typename Config::Code;
+  if constexpr (kIsNarrowFloat<Code>) {
+    return widen(Code{uint16_t(word >> 16 * number)});
+  } else if constexpr (kSame<Code, Float8>) {
+    return __uint_as_float(uint32_t(int32_t(word << (24 - 8 * number)) >> 4) & 0x87f00000) * 0x1p120f;
+  } else {
+    // Signed codes and zero points both count from the other end of the range.
+    constexpr uint32_t kFlips = kSame<Code, int8_t> ? 0x80808080 : 0;
+    return level<Config::kBits>(word ^ kFlips, number, zero_point + (kFlips & 0xff));
+  }
+}
+
+/// Each weight is read once, so it should not push the next kernels' code and inputs out of the L2 cache.
+template <int kWords>
+INLINE Pack<uint32_t, kWords> load_streaming(const uint32_t* from) {
+  return bit_cast<Pack<uint32_t, kWords>>(__ldcs(reinterpret_cast<const typename WordOf<4 * kWords>::Type*>(from)));
 }
 
 template <class Config>
@@ -37,8 +53,6 @@ struct Weights {
 template <class Config, class ReadA>
 INLINE void add_pack(float (&sums)[Config::kRows][Config::kColumns], const Weights<Config>& weights, ReadA read_a) {
   constexpr int kWordCodes = 32 / Config::kBits;
-  // Signed codes and zero points both count from the other end of the range.
-  constexpr uint32_t kFlips = Config::kIsSigned ? 0x80808080 : 0;
   float parts[Config::kRows][Config::kColumns] = {};
 #pragma unroll
   for (int run = 0; run < Config::kWords * kWordCodes / Config::kWidth; ++run) {
@@ -49,10 +63,8 @@ INLINE void add_pack(float (&sums)[Config::kRows][Config::kColumns], const Weigh
     for (int i = 0; i < Config::kWidth * Config::kColumns; ++i) {
       const int column = i % Config::kColumns;
       const int k = run * Config::kWidth + i / Config::kColumns;
-      const uint32_t word = weights.words[column][k / kWordCodes];
-      const float weight = Config::kIsFloat ? float8_level(word, k % kWordCodes)
-                                            : level<Config::kBits>(word ^ kFlips, k % kWordCodes,
-                                                                   weights.zero_points[column] + (kFlips & 0xff));
+      const float weight =
+          weight_in<Config>(weights.words[column][k / kWordCodes], k % kWordCodes, weights.zero_points[column]);
 #pragma unroll
       for (int row = 0; row < Config::kRows; ++row) parts[row][column] += weight * a[row][i / Config::kColumns];
     }
@@ -97,7 +109,7 @@ INLINE void run(Index rows, Index columns, const void* codes, ReadA read_a, Read
     for (int j = 0; j < Config::kColumns; ++j) {
       const Index column = lesser(first_column + j, columns - 1);
       const Index first_word = (column * Config::kPacks + pack) * Config::kWords;
-      weights.words[j] = load<Config::kWords>(static_cast<const uint32_t*>(codes) + first_word);
+      weights.words[j] = load_streaming<Config::kWords>(static_cast<const uint32_t*>(codes) + first_word);
       weights.scales[j] = read_scale(column, quotient(pack, Config::kBlockPacks))[0];
       weights.zero_points[j] = read_zero_point(column, quotient(pack, Config::kBlockPacks));
     }
@@ -105,8 +117,12 @@ INLINE void run(Index rows, Index columns, const void* codes, ReadA read_a, Read
   };
 
   // The first weights are on their way while the preceding kernel ends.
+  release_successor();
   Weights<Config> next = load_weights(lesser(int(threadIdx.x), Config::kPacks - 1));
-  begin_kernel();
+  wait_for_predecessor();
+  const Index row = first_row + threadIdx.x / Config::kColumns;
+  const Index column = first_column + threadIdx.x % Config::kColumns;
+  const auto fetched = fetch(lesser(row, rows - 1), lesser(column, columns - 1));
   float sums[Config::kRows][Config::kColumns] = {};
 #pragma unroll 1
   for (Index pack = threadIdx.x; pack < Config::kPacks; pack += Config::kThreads) {
@@ -117,10 +133,8 @@ INLINE void run(Index rows, Index columns, const void* codes, ReadA read_a, Read
   }
 
   const float total = total_for_thread<Config>(sums);
-  const Index row = first_row + threadIdx.x / Config::kColumns;
-  const Index column = first_column + threadIdx.x % Config::kColumns;
   if (threadIdx.x < Config::kRows * Config::kColumns && row < rows && column < columns) {
-    finish(row, column, splat<1>(total), fetch(row, column));
+    finish(row, column, splat<1>(total), fetched);
   }
 }
 

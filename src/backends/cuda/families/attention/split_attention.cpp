@@ -1,0 +1,71 @@
+// Attention for a decoder's few queries, which alone would leave most of the chip idle.
+#include "backends/cuda/families/attention/attention.h"
+#include "backends/cuda/tactics/generated_tactic.h"
+#include "base/text.h"
+
+namespace camshaft::cuda {
+namespace {
+
+/// Each 16 rows read the keys again.
+constexpr int64_t kMostRows = 64;
+constexpr int64_t kMergeWarps = 4;
+
+std::unique_ptr<Tactic> split_tactic(const Request& request, const Dim& rows, int64_t tile_keys, int64_t occupancy) {
+  const KernelGroup& group = request.group;
+  const Node& node = *group.anchor;
+  const Value v = node.operand(2);
+  const AttentionTiling tiling{.warps = 1, .keys = tile_keys, .stages = 2};
+  const Dim items = v.dim(0) * v.dim(2) * ceil_div(rows, 16);
+  const Dim most_splits = Dim(request.target.multiprocessors * occupancy) / max(items, 1);
+  const Dim splits = max(min(ceil_div(v.dim(1), tile_keys), most_splits), 1);
+  const Dim result_rows = product(std::span(node.result().dims()).first(3));
+
+  KernelWriter attend(group, request.target, "split_attention.cuh");
+  attend.declare(attention_config(node, tiling));
+  const std::string readers = define_mask_readers(attend, node);
+  attend.statement(fmt::format("attend_to_split<Config, {}>({}, workspace, {});", storage_type_name(v.dtype()),
+                               attention_arguments(attend, group), readers));
+
+  KernelWriter merge(group, request.target, "split_attention.cuh");
+  merge.declare(attention_config(node, tiling));
+  define_attention_epilogue(merge, node, kPackElements);
+  merge.statement(fmt::format("merge_splits<Config>({}, {}, workspace, fetch, finish);", merge.print(result_rows),
+                              merge.print(splits)));
+
+  const Grid attending{.function = attend.finish("split_attention", launch_bounds(32)),
+                       .blocks_x = items,
+                       .blocks_y = splits,
+                       .threads = 32,
+                       .shared_bytes = static_cast<int>(attention_shared_bytes(node, tiling)),
+                       .condition = both(less_equal(rows, kMostRows), less(0, v.dim(1)))};
+  const Grid merging{.function = merge.finish("merge_splits", launch_bounds(kMergeWarps * 32)),
+                     .blocks_x = ceil_div(result_rows * (v.dim(3) / kPackElements), kMergeWarps),
+                     .threads = kMergeWarps * 32};
+  return generated_tactic(fmt::format("split-attention {}_o{}", tile_keys, occupancy), group, {attending, merging},
+                          result_rows * splits * (v.dim(3) + 4) * 4);
+}
+
+void propose(const Request& request, Tactics& tactics) {
+  constexpr int64_t kMostUnsplitKeys = 128;
+  const Value q = request.group.anchor->operand(0);
+  const Value k = request.group.anchor->operand(1);
+  const Dim rows = q.dim(1) * (q.dim(2) / k.dim(2));
+  if (q.dim(1) == k.dim(1) || provably_le(kMostRows + 1, rows) || provably_le(k.dim(1), kMostUnsplitKeys)) return;
+  const int64_t tile_keys = q.dim(3).value() <= 64 ? 64 : q.dim(3).value() <= 128 ? 32 : 16;
+  tactics.push_back(split_tactic(request, rows, tile_keys, 5));
+  if (symbols_of(request.group).empty() && tile_keys > 16)
+    tactics.push_back(split_tactic(request, rows, tile_keys / 2, 10));
+}
+
+}  // namespace
+
+extern const Family kSplitAttentionFamily{
+    .name = "split-attention",
+    .supports = [](const Anchor& anchor) { return anchor.is(Op::kAttention); },
+    .propose = propose,
+    .computes_operand = computes_bias,
+    .reads_strided = reads_heads,
+    .takes_epilogue = true,
+};
+
+}  // namespace camshaft::cuda
