@@ -84,13 +84,16 @@ Value wide_product(Value a, Value b) {
 Value expand_attention(const Node& node, const Values& operands) {
   const Dim heads = operands[0].dim(2);
   Value scores = wide_product(heads_first(operands[0], heads), heads_first(operands[1], heads));
-  if (const double scale = node.attributes().real("scale"); scale != 1) scores = scores * scale;
+  const AttentionOptions options = AttentionOptions::of(node);
+  if (options.product_grid) scores = options.product_grid->nearest(scores);
+  if (options.scale != 1) scores = scores * options.scale;
   if (operands.size() > 3) scores = scores + operands[3];
   Value weights = softmax(scores, -1);
-  if (node.attributes().flag("zero_masked_rows")) {
+  if (options.zero_masked_rows) {
     weights =
         select(equal(reduce(scores, {-1}, Combiner::kMax), -std::numeric_limits<double>::infinity()), 0.0, weights);
   }
+  if (options.weight_grid) weights = options.weight_grid->nearest(weights);
   const Value values = transpose(heads_first(operands[2], heads), {0, 1, 3, 2});
   return transpose(wide_product(stored_as(weights, values.dtype()), values), {0, 2, 1, 3});
 }
@@ -189,9 +192,19 @@ Value attention(Value q, Value k, Value v, const AttentionOptions& options) {
     const Value bias = compute_type(options.bias.dtype()) == wide ? options.bias : cast(options.bias, wide);
     operands.push_back(broadcast(bias, {q.dim(0), q.dim(2), q.dim(1), k.dim(1)}));
   }
-  return add_value(Op::kAttention, std::move(operands),
-                   {{"scale", options.scale}, {"zero_masked_rows", int64_t{options.zero_masked_rows}}},
+  Attributes attributes{{"scale", options.scale}, {"zero_masked_rows", int64_t{options.zero_masked_rows}}};
+  if (options.product_grid) options.product_grid->write(attributes, "product");
+  if (options.weight_grid) options.weight_grid->write(attributes, "weight");
+  return add_value(Op::kAttention, std::move(operands), std::move(attributes),
                    {q.dtype(), {q.dim(0), q.dim(1), q.dim(2), v.dim(3)}});
+}
+
+AttentionOptions AttentionOptions::of(const Node& attention) {
+  const Attributes& attributes = attention.attributes();
+  return {.scale = attributes.real("scale"),
+          .zero_masked_rows = attributes.flag("zero_masked_rows"),
+          .product_grid = LevelGrid::read(attributes, "product"),
+          .weight_grid = LevelGrid::read(attributes, "weight")};
 }
 
 Value mask_spans(Value bias) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "ir/level_grid.h"
 
 namespace camshaft {
 
@@ -24,6 +25,12 @@ struct AttentionOptions {
   double scale = 1;
   Value bias;  ///< Optional. It broadcasts to [batch, heads, queries, keys].
   bool zero_masked_rows = false;
+  std::optional<LevelGrid> product_grid;  ///< What a quantized model rounds q k to, before the scale.
+  std::optional<LevelGrid> weight_grid;   ///< What it rounds the softmax to.
+
+  /// Without the bias.
+  static AttentionOptions of(const Node& attention);
+  bool rounds() const { return product_grid || weight_grid; }
 };
 /// Operands and result are [batch, sequence, heads, head size].
 Value attention(Value q, Value k, Value v, const AttentionOptions& options);

@@ -548,6 +548,12 @@ class NodeVerifier {
     require_counts(3, 5, 1);
     attribute<double>("scale");
     attribute<int64_t>("zero_masked_rows");
+    for (const std::string grid : {"product", "weight"}) {
+      if (node_.attributes().find(grid + "_step") == nullptr) continue;
+      attribute<double>(grid + "_step");
+      attribute<int64_t>(grid + "_lowest");
+      attribute<int64_t>(grid + "_highest");
+    }
     const DType dtype = in(0).dtype;
     require(is_float(dtype) && in(0).rank() == 4 && in(1).rank() == 4 && in(2).rank() == 4,
             "its operands are not floats of rank 4");

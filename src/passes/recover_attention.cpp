@@ -3,6 +3,7 @@
 
 #include "ir/builder.h"
 #include "ir/composites.h"
+#include "ir/quantization.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
 #include "passes/rearrange.h"
@@ -33,6 +34,24 @@ std::optional<double> positive_factor_of(Value value) {
   return factor && *factor > 0 && std::isfinite(*factor) ? factor : std::nullopt;
 }
 
+/// Of a dequantize of a quantize to bytes that only it reads, if the two have one scale and one zero point.
+std::optional<LevelGrid> grid_of(Value value) {
+  if (value.op() != Op::kDequantize) return std::nullopt;
+  const Value levels = value.operand(0);
+  if (levels.op() != Op::kQuantize || !levels.has_one_use() || !is_byte(levels.dtype()) ||
+      compute_type(value.dtype()) != compute_type(levels.operand(0).dtype())) {
+    return std::nullopt;
+  }
+  const std::optional<double> step = uniform_value(value.operand(1));
+  const std::optional<double> zero = uniform_value(value.operand(2));
+  if (!step || !zero || !(*step > 0x1p-40 && *step < 0x1p40) || step != uniform_value(levels.operand(1)) ||
+      zero != uniform_value(levels.operand(2))) {
+    return std::nullopt;
+  }
+  const int64_t lowest = (levels.dtype() == DType::kInt8 ? -128 : 0) - static_cast<int64_t>(*zero);
+  return LevelGrid{*step, lowest, lowest + 255};
+}
+
 /// `x` without the scalar factors on the way to it, which are multiplied into `scale`.
 Value unscaled(Value x, double& scale, int steps_left = kMaxSteps) {
   if (steps_left == 0) return x;
@@ -54,7 +73,8 @@ struct Scores {
   double scale = 1;
   Value bias;  ///< Optional, and not yet broadcast.
   Dims dims;
-  bool has_raised_fill = false;  ///< A mask's fill was made absorbing, which is right only if nothing is added to it.
+  std::optional<LevelGrid> grid;  ///< Of q k.
+  bool has_raised_fill = false;   ///< A mask's fill was made absorbing, which is right only if nothing is added to it.
 
   Value aligned(Value term) const { return unbroadcast(reshaped(term, dims)); }
 };
@@ -122,6 +142,13 @@ std::optional<Scores> find_scores(Value value, Dims outer_dims, int steps_left) 
   if (value.rank() == 4) outer_dims = value.dims();
   const auto inner = [&](int operand) { return find_scores(value.operand(operand), outer_dims, steps_left - 1); };
   if (passes_through(value)) return inner(0);
+  if (std::optional<LevelGrid> grid = grid_of(value)) {
+    std::optional<Scores> scores = find_scores(value.operand(0).operand(0), outer_dims, steps_left - 1);
+    if (!scores || scores->bias || scores->grid) return std::nullopt;
+    grid->step /= scores->scale;
+    scores->grid = grid;
+    return scores;
+  }
   if (value.op() == Op::kBroadcast) {
     std::optional<Scores> scores = inner(0);
     if (!scores || scores->dims != value.operand(0).dims()) return std::nullopt;
@@ -151,6 +178,7 @@ std::optional<Scores> find_scores(Value value, Dims outer_dims, int steps_left) 
 struct Weights {
   Value softmax;
   bool zero_masked_rows = false;
+  std::optional<LevelGrid> grid;
 };
 
 /// select(is_nan(x), 0, x)
@@ -162,11 +190,19 @@ bool zeroes_nans(Value value) {
 /// The softmax that `value` is, if nothing else reads it.
 std::optional<Weights> find_weights(Value value) {
   bool zero_masked_rows = false;
+  std::optional<LevelGrid> grid;
   size_t expected_uses = 1;
   for (int step = 0; step < kMaxSteps && value.uses().size() == expected_uses; ++step) {
     if (value.op() == Op::kSoftmax) {
       const bool fits = axis_of(value.node()) == value.rank() - 1 && !value.node().attributes().flag("logarithmic");
-      return fits ? std::optional(Weights{value, zero_masked_rows}) : std::nullopt;
+      return fits ? std::optional(Weights{value, zero_masked_rows, grid}) : std::nullopt;
+    }
+    if (!grid && grid_of(value)) {
+      grid = grid_of(value);
+      zero_masked_rows = true;  // A byte cannot hold NaN.
+      expected_uses = 1;
+      value = value.operand(0).operand(0);
+      continue;
     }
     const bool is_guard = zeroes_nans(value);
     if (!is_guard && !passes_through(value)) break;
@@ -215,9 +251,12 @@ Outcome recover(Rewriter& rewriter, Value root) {
     k = few_k;
     v = few_v;
   }
-  const Value mixed =
-      attention(swap_heads(scores->q), swap_heads(k), swap_heads(v),
-                {.scale = scores->scale, .bias = scores->bias, .zero_masked_rows = weights->zero_masked_rows});
+  const Value mixed = attention(swap_heads(scores->q), swap_heads(k), swap_heads(v),
+                                {.scale = scores->scale,
+                                 .bias = scores->bias,
+                                 .zero_masked_rows = weights->zero_masked_rows,
+                                 .product_grid = scores->grid,
+                                 .weight_grid = weights->grid});
   return rewriter.replace(root, reshaped(swap_heads(mixed), root.dims()));
 }
 

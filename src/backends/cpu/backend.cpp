@@ -14,6 +14,7 @@
 #include "base/check.h"
 #include "base/parallel.h"
 #include "ir/builder.h"
+#include "ir/composites.h"
 #include "passes/absorb_quantization.h"
 #include "passes/find_mask_spans.h"
 #include "passes/pipeline.h"
@@ -30,8 +31,8 @@ bool is_claimed(const Node& composite) {
   if (compute_type(composite.result().dtype()) != DType::kFloat32) return false;
   switch (composite.op()) {
     case Op::kSoftmax: return axis_of(composite) == composite.result().rank() - 1;
+    case Op::kAttention: return !AttentionOptions::of(composite).rounds();
     case Op::kNormalize:
-    case Op::kAttention:
     case Op::kSample:
     case Op::kGroupNorm: return true;
     case Op::kBlockMatmul: return suits_packed_product(composite);

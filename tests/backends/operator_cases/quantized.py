@@ -32,12 +32,34 @@ def float8_layer(name, product, x, filters, *, sizes="", after=""):
     return case(f"float8_{name}", nodes, sizes=sizes, x=x, numbers=numbers, ws=scales)
 
 
+def attention(name, sizes, *, rounded="product weights", mask=None):
+    """onnxruntime's quantizer rounds both the product and the softmax, and others the softmax alone."""
+
+    def round_trip(x, scale, zero_point):
+        if x in ("product", "weights") and x not in rounded:
+            return f"{x}_r = Identity({x})"
+        pair = f"${scale}, {zero_point}"
+        return f"{x}_l = QuantizeLinear({x}, {pair})  {x}_r = DequantizeLinear({x}_l, {pair})"
+
+    nodes = f"""{round_trip("q", 0.03125, "z")}  {round_trip("k", 0.03125, "z")}  {round_trip("v", 0.03125, "z")}
+                product = MatMul(q_r, k_r)  {round_trip("product", 0.125, "z")}  scores = Mul(product_r, $0.25)
+                masked = {"Add(scores, mask)" if mask else "Identity(scores)"}  weights = Softmax(masked)
+                {round_trip("weights", 2**-10, "least")}  y = MatMul(weights_r, v_r)"""
+    inputs = {"q": "f32[2,2,s,64]", "k": "f32[2,2,64,t]", "v": "f32[2,2,t,64]"} | ({"mask": mask} if mask else {})
+    zero_points = {"z": weight("i8[]", integers(9, 9)), "least": weight("i8[]", integers(-128, -128))}
+    return case(f"quantized_attention_{name}", nodes, sizes=sizes, **inputs, **zero_points)
+
+
 def nibbles(shape):
     return weight(f"i8[{shape}]", integers(-8, 7))
 
 
 GEMM = "Gemm<transB=1>(a, w)"
 CASES = [
+    attention("in_one_tile", "s=19 t=70; s=1 t=1"),
+    attention("in_two_passes", "s=5 t=450; s=3 t=130"),
+    attention("of_rounded_weights", "s=5 t=300", rounded="weights", mask=data("f32[2,1,1,t]", choice(0, 0, -1e4))),
+    attention("of_rounded_products", "s=70 t=90", rounded="product", mask="f32[1,2,s,t]"),
     layer("gemm", GEMM, "f32[n,70]", sizes="n=1; n=0; n=233; n=7", **filters("133,70")),
     layer("gemm_signed", GEMM, "f32[n,64]", levels="i8", zero_point=-3, sizes="n=5; n=30", **filters("17,64")),
     layer("gemm_zero_points", GEMM, "f32[n,67]", sizes="n=3; n=50", **filters("65,67", "u8", (100, 160))),

@@ -1,12 +1,14 @@
 #include "backends/cuda/families/attention/attention.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "backends/cuda/tactics/generated_tactic.h"
 #include "base/check.h"
 #include "base/dtypes.h"
 #include "base/rounding.h"
 #include "base/text.h"
+#include "ir/composites.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -19,6 +21,12 @@ int64_t pitch_of(Value heads) { return round_up(heads.dim(3).value(), 16) + 8; }
 
 bool is_staged(const Node& attention) { return attention.result().dtype() == attention.operand(0).dtype(); }
 
+std::string grid_type(const std::optional<LevelGrid>& grid) {
+  if (!grid) return "Unrounded";
+  return fmt::format("Levels<{}, {}, {:#x}u>", grid->lowest, grid->highest,
+                     std::bit_cast<uint32_t>(static_cast<float>(grid->step)));
+}
+
 std::unique_ptr<Tactic> attention_tactic(const KernelGroup& group, const Target& target, AttentionTiling tiling) {
   const Node& node = *group.anchor;
   const Value q = node.operand(0);
@@ -30,7 +38,9 @@ std::unique_ptr<Tactic> attention_tactic(const KernelGroup& group, const Target&
   kernel.declare(attention_config(node, tiling));
   const std::string readers = define_mask_readers(kernel, node);
   define_attention_epilogue(kernel, node, is_staged(node) ? kPackElements : 2);
-  kernel.statement(fmt::format("attention<Config, {}>({}, {}, fetch, finish);", storage_type_name(q.dtype()),
+  const AttentionOptions options = AttentionOptions::of(node);
+  kernel.statement(fmt::format("attention<Config, {}, {}, {}>({}, {}, fetch, finish);", storage_type_name(q.dtype()),
+                               grid_type(options.product_grid), grid_type(options.weight_grid),
                                attention_arguments(kernel, group), readers));
   const auto threads = static_cast<int>(tiling.warps * 32);
   return generated_tactic(fmt::format("attention {}x{}", tiling.warps * kWarpQueries, tiling.keys), group,
@@ -68,7 +78,9 @@ void propose(const Request& request, Tactics& tactics) {
   const bool is_small_head = q.dim(3).value() <= 64;
   const bool fills_gpu = typical_value(q.dim(0) * q.dim(2) * ceil_div(q.dim(1), 64)) >= target.multiprocessors;
   const Ints warp_counts = fills_gpu ? Ints{even_sixteens(q.dim(1), 4), even_sixteens(q.dim(1), 8)} : Ints{2, 1, 4};
-  for (const int64_t most_sixteens : !is_small_head ? Ints{4, 2} : fills_gpu ? Ints{4, 7, 2} : Ints{13, 7}) {
+  // Rounded weights take a second pass over all tiles but the last.
+  const bool wants_few_tiles = !fills_gpu || AttentionOptions::of(*group.anchor).weight_grid;
+  for (const int64_t most_sixteens : !is_small_head ? Ints{4, 2} : wants_few_tiles ? Ints{13, 7} : Ints{4, 7, 2}) {
     for (const int64_t warps : warp_counts)
       add_unique(tactics, attention_tactic(group, target, {warps, 16 * even_sixteens(keys, most_sixteens)}));
   }
@@ -129,6 +141,10 @@ std::string attention_arguments(const KernelWriter& kernel, const KernelGroup& g
   };
   return fmt::format("{}, {}, {}, {{{}}}, float({:#.17g})", heads(0), heads(1), heads(2),
                      indices({q.dim(1), v.dim(1), q.dim(2), q.dim(2) / v.dim(2)}), node.attributes().real("scale"));
+}
+
+bool is_unrounded_attention(const Anchor& anchor) {
+  return anchor.is(Op::kAttention) && !AttentionOptions::of(*anchor.node).rounds();
 }
 
 bool computes_bias(const Anchor& /*attention*/, int operand) { return operand >= 3; }

@@ -50,6 +50,25 @@ struct SharedRows {
   }
 };
 
+struct Unrounded {};
+
+/// As LevelGrid.
+template <int kLowest, int kHighest, uint32_t kStepBits>
+struct Levels {
+  static INLINE float step() { return __uint_as_float(kStepBits); }
+
+  /// Adding and subtracting rounds without the unit that the exponentials keep busy.
+  template <class Scores>
+  static INLINE void round(Scores& scores, const float (&factors)[2]) {
+#pragma unroll
+    for (auto& four : scores) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        four[i] = fminf(fmaxf(four[i] * factors[i / 2], kLowest), kHighest) + 0x1.8p23f - 0x1.8p23f;
+    }
+  }
+};
+
 template <class Reducer>
 INLINE float across_quad(float value) {
   value = Reducer::merge(value, __shfl_xor_sync(kAllLanes, value, 1));
@@ -159,7 +178,10 @@ struct QueryTile {
 };
 
 /// `scale` is positive if there are spans or there is no bias. attention.h describes the lambdas.
-template <class Config, class T, class ReadBias, class ReadSpan, class Fetch, class Finish>
+///
+/// A weight can be rounded only once its row's total is known, which is at the last tile. The others then come again.
+template <class Config, class T, class Products, class Weights, class ReadBias, class ReadSpan, class Fetch,
+          class Finish>
 __device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, AttentionSizes sizes, float scale,
                           ReadBias read_bias, ReadSpan read_span, Fetch fetch, Finish finish) {
   using Tile = QueryTile<Config, T>;
@@ -192,8 +214,13 @@ __device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, 
                                   [&](Index query, int i) { return read_span(batch, head, query, i)[0]; });
   }
   const Index tiles = quotient(spans.end - spans.first + Config::kKeys - 1, Config::kKeys);
+  constexpr bool kRoundsWeights = !kSame<Weights, Unrounded>;
+  const Index visits = kRoundsWeights ? 2 * tiles - 1 : tiles;
+  const auto first_key_in = [&](Index tile) {
+    return spans.first + (kRoundsWeights && tile >= tiles ? tile - tiles : tile) * Config::kKeys;
+  };
   const auto start_loading = [&](Index tile) {
-    if (const Index first = spans.first + tile * Config::kKeys; tile < tiles) {
+    if (const Index first = first_key_in(tile); tile < visits) {
       keys_in(tile).template fill<Config::kKeys, kThreads>(k.at(batch, group) + first * k.row_stride, k.row_stride,
                                                            spans.end - first);
       values_in(tile).template fill<Config::kKeys, kThreads>(v.at(batch, group) + first * v.row_stride, v.row_stride,
@@ -206,8 +233,10 @@ __device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, 
 
   Tile own;
   const auto query_of = [&](int half) { return lesser(first_query + own.lane / 4 + half * 8, sizes.queries - 1); };
-  for (Index tile = 0; tile < tiles; ++tile) {
-    const Index tile_key = spans.first + tile * Config::kKeys;
+  [[maybe_unused]] float to_levels[2];
+  if constexpr (!kSame<Products, Unrounded>) scale *= Products::step();
+  for (Index tile = 0; tile < visits; ++tile) {
+    const Index tile_key = first_key_in(tile);
     const auto key_of = [&](int i) { return tile_key + own.lane % 4 * 2 + i / 4 * 8 + i % 2; };
     typename Tile::Scores scores = {};
     [[maybe_unused]] typename Tile::Scores biases;
@@ -225,6 +254,7 @@ __device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, 
     if (first_query < sizes.queries) {
       if (tile == 0) own.load_queries(Keys{query_rows.at(warp * 16, 0)});
       own.score(keys_in(tile), scores);
+      if constexpr (!kSame<Products, Unrounded>) Products::round(scores, {1 / Products::step(), 1 / Products::step()});
       if (!spans.is_plain) {
         if constexpr (Config::kHasSpans) read_biases();
 #pragma unroll
@@ -250,11 +280,21 @@ __device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, 
       } else {
         own.template weigh<true>(scores, kLog2E);
       }
-      own.accumulate(scores, values_in(tile));
+      if constexpr (kRoundsWeights) {
+#pragma unroll
+        for (int half = 0; half < 2 && tile == tiles - 1; ++half) {
+          const float total = across_quad<Sum<float>>(own.totals[half]);
+          to_levels[half] = total == 0 ? 0 : 1 / (total * Weights::step());
+        }
+        if (tile >= tiles - 1) Weights::round(scores, to_levels);
+      }
+      if (!kRoundsWeights || tile >= tiles - 1) own.accumulate(scores, values_in(tile));
     }
-    if (tile + Config::kStages < tiles) __syncthreads();
+    if (tile + Config::kStages < visits) __syncthreads();
     start_loading(tile + Config::kStages);
   }
+  // Four threads add up their totals, by which the sums of levels are then divided.
+  if constexpr (kRoundsWeights) own.totals[0] = own.totals[1] = 0.25f / Weights::step();
   if (tiles == 0) {
     // A sum over no keys is zero. The queries are still on their way to where it will be staged.
     own.totals[0] = own.totals[1] = 1;

@@ -31,5 +31,7 @@ inline bool has_spans(const Node& attention) { return attention.operand_count() 
 /// For Family::computes_operand and Family::reads_strided.
 bool computes_bias(const Anchor& attention, int operand);
 bool reads_heads(const Anchor& attention, int operand, const StridedView& view);
+/// Only the general kernel rounds as a quantized model does.
+bool is_unrounded_attention(const Anchor& anchor);
 
 }  // namespace camshaft::cuda

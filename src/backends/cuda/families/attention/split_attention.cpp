@@ -61,7 +61,7 @@ void propose(const Request& request, Tactics& tactics) {
 
 extern const Family kSplitAttentionFamily{
     .name = "split-attention",
-    .supports = [](const Anchor& anchor) { return anchor.is(Op::kAttention); },
+    .supports = is_unrounded_attention,
     .propose = propose,
     .computes_operand = computes_bias,
     .reads_strided = reads_heads,

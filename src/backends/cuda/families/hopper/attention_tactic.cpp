@@ -204,7 +204,7 @@ void propose(const Request& request, Tactics& tactics) {
 }
 
 bool supports(const Anchor& anchor) {
-  return anchor.target.features().has_warpgroup_mma && anchor.is(Op::kAttention) &&
+  return anchor.target.features().has_warpgroup_mma && is_unrounded_attention(anchor) &&
          provably_le(anchor.node->operand(0).dim(3), kLargestHead);
 }
 
