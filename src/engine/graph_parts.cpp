@@ -53,6 +53,7 @@ class Costs {
         const double scores = most(dims_of(0).first(3)) * most(dims_of(1).subspan(1, 1));
         return scores * (kElementCost + (most(dims_of(0).last(1)) + most(dims_of(2).last(1))) * kMultiplyAddCost);
       }
+      case Op::kRecurrent: return most(dims_of(1)) * (kElementCost + most(dims_of(0).last(1)) * kMultiplyAddCost);
       case Op::kSample: return elements * most(dims_of(2).last(1)) * most(dims_of(4).last(1)) * kElementCost;
       case Op::kPool: return elements * static_cast<double>(element_count(window_of(node).size)) * kElementCost;
       case Op::kReduce: return most(dims_of(0)) * kElementCost;

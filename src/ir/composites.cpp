@@ -9,6 +9,7 @@
 #include "ir/builder.h"
 #include "ir/known_contents.h"
 #include "ir/quantization.h"
+#include "ir/recurrent.h"
 
 namespace camshaft {
 namespace {
@@ -128,6 +129,7 @@ Values expand(const Node& node, const Values& operands) {
     case Op::kAttention: return {expand_attention(node, operands)};
     case Op::kMaskSpans: return {expand_mask_spans(operands[0])};
     case Op::kSample: return {expand_sample(operands)};
+    case Op::kRecurrent: return {expand_recurrent(node, operands)};
     default: return {expand_quantized(node, operands)};
   }
 }

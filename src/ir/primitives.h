@@ -81,6 +81,7 @@ enum class Op : uint8_t {
   /// (q[b, s, h, d], k[b, t, g, d], v[b, t, g, e], optional bias[b, h, s, t]) {scale, zero_masked_rows} -> [b, s, h,
   /// e]: softmax(scale * q k + bias) v, where head i uses group i / (h / g). A row whose scores are all -infinity gives
   /// zeros if `zero_masked_rows`, and NaN otherwise. A back end may add the bias's mask_spans, and skip other keys.
+  /// AttentionOptions has the optional attributes of quantized models.
   kAttention,
   /// (bias[b, h, s, t]) -> int32[b, h, s, 3]: for each row, the first open key, one past the last, and whether the bias
   /// is zero between them. A key is open unless its bias lies more than kMaskDepth below the row's largest.
@@ -89,6 +90,9 @@ enum class Op : uint8_t {
   /// of x[image, row, column] times both weights, over s and t. The indices are int64, and count as a gather's do. A
   /// pixel with a weight of zero takes no part, even if it is not finite.
   kSample,
+  /// (weights, projected inputs, bias, state, optional lengths) {cell, reversed}: a whole RNN, GRU or LSTM layer, as
+  /// recurrent.h describes it.
+  kRecurrent,
 
   // Composites of quantized models. A level is an int8, uint8 or Float8, and its zero point has its type. A Float8's
   // counts as zero.

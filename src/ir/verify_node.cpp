@@ -8,6 +8,7 @@
 
 #include "base/dtypes.h"
 #include "ir/quantization.h"
+#include "ir/recurrent.h"
 
 namespace camshaft {
 namespace {
@@ -69,6 +70,7 @@ class NodeVerifier {
       case Op::kAttention: return verify_attention();
       case Op::kMaskSpans: return verify_mask_spans();
       case Op::kSample: return verify_sample();
+      case Op::kRecurrent: return verify_recurrent();
       case Op::kQuantize:
       case Op::kDequantize: return verify_quantization();
       case Op::kDequantizeBlocks: return verify_dequantize_blocks();
@@ -591,6 +593,32 @@ class NodeVerifier {
     }
     require_computed_dtype();
     require_dims(out(), {in(1).dims[0], in(2).dims[1], in(4).dims[1], in(0).dims[3]});
+  }
+
+  void verify_recurrent() const {
+    require_counts(4, 5, 1);
+    attribute<int64_t>("reversed");
+    const int64_t cell = attribute<int64_t>("cell");
+    require(cell >= 0 && cell <= static_cast<int64_t>(Cell::kLstm), "its cell is unknown");
+    require(is_float(in(0).dtype) && in(1).rank() == 4 && in(3).rank() == 4, "its operands are not floats of rank 4");
+    const Dim steps = in(1).dims[0];
+    const Dim batch = in(3).dims[1];
+    const Dim directions = in(3).dims[2];
+    const Dim hidden = in(3).dims[3];
+    const Dim columns = hidden * gate_count(static_cast<Cell>(cell));
+    const Dim states = state_count(static_cast<Cell>(cell));
+    require((directions == 1 || directions == 2) && in(0).rank() == 3 && in(0).dims[0] == directions,
+            "it does not have one or two directions");
+    for (const int operand : {1, 2, 3})
+      require(computes_alike(in(operand).dtype, in(0).dtype), "its operands' element types differ");
+    require_dims(in(0), {directions, columns, hidden}, "its weights have the wrong shape");
+    require_dims(in(1), {steps, batch, directions, columns}, "its inputs have the wrong shape");
+    require_dims(in(2), {directions, columns}, "its bias has the wrong shape");
+    require_dims(in(3), {states, batch, directions, hidden}, "its state has the wrong shape");
+    if (node_.operand_count() == 5)
+      require_same_type(in(4), {DType::kInt64, {batch}}, "its lengths have the wrong type");
+    require_computed_dtype();
+    require_dims(out(), {steps + states, batch, directions, hidden});
   }
 
   void verify_quantization() const {

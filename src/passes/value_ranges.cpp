@@ -100,6 +100,7 @@ std::optional<int> axis_before_reshape(Value reshaped, int axis) {
 
 int matrix_operand_count(const Node& node) {
   if (node.op() == Op::kAttention) return 3;
+  if (node.op() == Op::kRecurrent) return 1;
   return node.op() == Op::kMatmul || node.op() == Op::kConv ? 2 : 0;
 }
 

@@ -356,6 +356,29 @@ SAMPLES_AND_KEYS = case(
     images=data("i64[n]", cycle(1, 0)),
 )
 
+WHOLE_LAYERS = case(
+    "whole_layers",
+    """y, last = GRU<hidden_size=4, direction="bidirectional", linear_before_reset=1>(x, w, r, b, lengths, h_in)
+       h_out = Identity(last)  both = LSTM<hidden_size=4, direction="reverse">(x, lstm_w, lstm_r)
+       raw = MatMul(q, k)  levels = QuantizeLinear(raw, $0.125, zero)  scores = DequantizeLinear(levels, $0.125, zero)
+       shares = Softmax(scores)  bytes = QuantizeLinear(shares, $0.00390625)
+       weights = DequantizeLinear(bytes, $0.00390625)  attended = MatMul(weights, v)""",
+    sizes="t=3 n=1; t=6 n=3",
+    opset=21,
+    x="f32[t,n,3]",
+    w=weight("f32[2,12,3]", normal(0, 0.5)),
+    r=weight("f32[2,12,4]", normal(0, 0.5)),
+    b=weight("f32[2,24]"),
+    lengths=data("i32[n]", integers(1, 3)),
+    h_in="f32[2,n,4]",
+    lstm_w=weight("f32[1,16,3]", normal(0, 0.5)),
+    lstm_r=weight("f32[1,16,4]", normal(0, 0.5)),
+    zero=weight("i8[]", integers(3, 9)),
+    q="f32[n,2,t,8]",
+    k="f32[n,2,8,t]",
+    v="f32[n,2,t,8]",
+)
+
 MODELS = {
     **{
         example.name: from_case(example)
@@ -375,6 +398,7 @@ MODELS = {
     "transformer_bf16": from_case(TRANSFORMER, precision="bf16"),
     "levels_and_blocks": from_case(LEVELS_AND_BLOCKS),
     "float8": from_case(FLOAT8, precision="fp8"),
+    "whole_layers": from_case(WHOLE_LAYERS, state={"h_in": "h_out"}),
     "samples_and_keys": from_case(SAMPLES_AND_KEYS),
     "ports": Frozen(
         PORTS, [{"items": [PAIR], "item": PAIR[:1]}, {"items": [PAIR, -PAIR], "item": PAIR, "maybe": PAIR}]

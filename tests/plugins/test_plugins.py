@@ -99,6 +99,14 @@ def test_the_c_api_calibrates_on_every_sample(tmp_path):
     assert (numbers["x_scale"], numbers["x_zero_point"]) == (np.float32(3 / 190), 190)  # Zero points are even.
 
 
+def test_the_c_api_carries_state(device, tmp_path):
+    model = parse(
+        "g (float[1] x, float[1] before) => (float[1] y, float[1] after) { after = Add(x, before) y = Relu(after) }"
+    )
+    onnx.save(model, tmp_path / "sum.onnx")
+    assert succeed(compile_c("c_api_sequence", tmp_path), tmp_path / "sum.onnx", device).split() == ["3", "6", "9", "6"]
+
+
 def test_the_c_api_loads_and_runs_without_leaks(device, request, tmp_path):
     program = compile_c("c_api_user", tmp_path)
     plugin, cycles = ("host_plugin", 1000) if device == "cpu" else ("cuda_plugin", 10)

@@ -132,9 +132,14 @@ void GraphBuilder::launch(CUfunction function, const LaunchShape& shape, void** 
   const CUDA_KERNEL_NODE_PARAMS parameters = describe_launch(function, shape, arguments);
   CUgraphNode node = nullptr;
   expect(driver().cuGraphAddKernelNode(&node, graph_.get(), nullptr, 0, &parameters), kBuilding);
+  if (shape.is_cooperative) {
+    const CUkernelNodeAttrValue on{.cooperative = 1};
+    expect(driver().cuGraphKernelNodeSetAttribute(node, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &on), kBuilding);
+    cooperative_.push_back(node);
+  }
   for (CUgraphNode earlier : current_.frontier) {
     CUgraphEdgeData edge{};
-    if (overlaps_launches() && kernel_of(earlier))
+    if (overlaps_launches() && kernel_of(earlier) && !shape.is_cooperative && !contains(cooperative_, earlier))
       edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
     expect(driver().cuGraphAddDependencies_v2(graph_.get(), &earlier, &node, &edge, 1), kBuilding);
   }

@@ -39,6 +39,7 @@ class GraphBuilder : private Queue {
   std::shared_ptr<bool> driver_freed_graph_ = std::make_shared<bool>(false);
   Owned<CUgraph> graph_;
   RecordedCall current_;
+  GraphNodes cooperative_;                            ///< They overlap no other launch.
   std::unique_lock<std::recursive_mutex> recording_;  ///< Held while the stream records.
 };
 

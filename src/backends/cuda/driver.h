@@ -70,6 +70,7 @@ struct Driver {
   CAMSHAFT_IMPORT(cuGraphAddDependencies_v2);
   CAMSHAFT_IMPORT(cuGraphExecKernelNodeSetParams);
   CAMSHAFT_IMPORT(cuGraphKernelNodeGetParams);
+  CAMSHAFT_IMPORT(cuGraphKernelNodeSetAttribute);
   CAMSHAFT_IMPORT(cuGraphNodeGetType);
   CAMSHAFT_IMPORT(cuGraphNodeGetDependencies_v2);
   CAMSHAFT_IMPORT(cuTensorMapEncodeTiled);

@@ -11,6 +11,8 @@ namespace camshaft::cuda {
 void Queue::launch(CUfunction function, const LaunchShape& shape, void** arguments) {
   CUlaunchAttribute overlap{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
   overlap.value.programmaticStreamSerializationAllowed = 1;
+  CUlaunchAttribute cooperative{.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE};
+  cooperative.value.cooperative = 1;
   const CUlaunchConfig config{.gridDimX = shape.blocks_x,
                               .gridDimY = shape.blocks_y,
                               .gridDimZ = 1,
@@ -19,8 +21,8 @@ void Queue::launch(CUfunction function, const LaunchShape& shape, void** argumen
                               .blockDimZ = 1,
                               .sharedMemBytes = shape.shared_bytes,
                               .hStream = stream_,
-                              .attrs = &overlap,
-                              .numAttrs = overlaps_launches_ ? 1U : 0U};
+                              .attrs = shape.is_cooperative ? &cooperative : &overlap,
+                              .numAttrs = shape.is_cooperative || overlaps_launches_ ? 1U : 0U};
   expect(driver().cuLaunchKernelEx(&config, function, arguments, nullptr), "launch a kernel");
 }
 

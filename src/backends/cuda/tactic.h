@@ -29,6 +29,7 @@ struct LaunchShape {
   unsigned blocks_y = 1;
   unsigned threads = 1;
   unsigned shared_bytes = 0;
+  bool is_cooperative = false;  ///< Its blocks wait for each other, so they start all at once.
 };
 
 /// Where calls put their work. The GPU's context is current.

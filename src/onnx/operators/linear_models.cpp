@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "onnx/operators/axes.h"
-#include "onnx/operators/counted_loop.h"
+#include "onnx/operators/lowering.h"
 #include "onnx/operators/predictions.h"
 #include "onnx/registry.h"
 
@@ -125,9 +125,9 @@ Value couple_probabilities(const OnnxNode& node, Value pairwise, int64_t classes
   const Value quadratic = select(is_diagonal, reduce(against * against, {2}, Combiner::kSum), -against * pairwise);
   const double share = 1 / static_cast<double>(classes);
 
-  CountedLoop loop(node, kMostSweeps * classes,
-                   {full(graph, {pairwise.dtype(), {pairwise.dim(0), classes}}, share),
-                    full(graph, {DType::kBool, {pairwise.dim(0), 1}}, 1)});
+  CountedLoop loop = counted_loop(node, kMostSweeps * classes,
+                                  {full(graph, {pairwise.dtype(), {pairwise.dim(0), classes}}, share),
+                                   full(graph, {DType::kBool, {pairwise.dim(0), 1}}, 1)});
   const Value q = loop.capture(quadratic);
   const Value p = loop.state(0);
   const Value updated = mod(loop.iteration(), classes);

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "ir/counted_loop.h"
 #include "onnx/onnx_node.h"
 
 namespace camshaft {
@@ -35,6 +36,13 @@ Value pick(Value x, int64_t axis, const Dim& position);
 Value resize_axis(Value x, int axis, const Dim& extent, Operand fill);
 /// The parts, which have one shape, along a new axis.
 Value stack(const Values& parts, int64_t axis);
+
+inline FindConstant constants_of(const OnnxNode& node) {
+  return [&node](Value x) { return node.try_constant(x); };
+}
+inline CountedLoop counted_loop(const OnnxNode& node, const Dim& trips, const Values& initial_state) {
+  return {node.graph(), trips, initial_state, constants_of(node)};
+}
 Value int_vector(Graph& graph, const Ints& values);
 Value real_vector(Graph& graph, DType dtype, const std::vector<double>& values);
 Tensor string_vector(const std::vector<std::string>& strings);

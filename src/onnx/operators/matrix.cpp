@@ -1,7 +1,7 @@
 #include <map>
 
 #include "onnx/operators/axes.h"
-#include "onnx/operators/counted_loop.h"
+#include "onnx/operators/lowering.h"
 #include "onnx/operators/named_activation.h"
 #include "onnx/registry.h"
 
@@ -56,8 +56,8 @@ Values import_inverse(const OnnxNode& node) {
   // In float64, so that a lower precision for the engine does not reach the elimination.
   const Dims batched{product(dims_between(x, 0, x.rank() - 2)), size, size};
   const Value identity = equal(iota(node.graph(), batched, 1), iota(node.graph(), batched, 2));
-  CountedLoop loop(node, size,
-                   {concat({cast(reshape(x, batched), DType::kFloat64), cast(identity, DType::kFloat64)}, 2)});
+  CountedLoop loop = counted_loop(
+      node, size, {concat({cast(reshape(x, batched), DType::kFloat64), cast(identity, DType::kFloat64)}, 2)});
   const Value reduced = loop.finish({eliminate_column(loop.state(0), loop.iteration())}).front();
   return {reshape(cast(slice_axis(reduced, 2, size, size), x.dtype()), dims)};
 }

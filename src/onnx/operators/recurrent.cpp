@@ -1,5 +1,6 @@
-// RNN, GRU and LSTM: one loop for each direction. The input's product with W is taken for all steps beforehand.
-#include "onnx/operators/counted_loop.h"
+// RNN, GRU and LSTM. The usual forms stay whole, and the others are loops.
+#include "ir/recurrent.h"
+
 #include "onnx/operators/lowering.h"
 #include "onnx/operators/named_activation.h"
 #include "onnx/registry.h"
@@ -9,67 +10,16 @@ namespace {
 
 enum InputPosition : uint8_t { kX, kW, kR, kBias, kLengths, kFirstState, kPeepholes = 7 };
 
-/// One time step, inside the loop.
-struct Step {
-  const OnnxNode& node;
-  Dim hidden;
-  std::span<const NamedActivation> activations;
-  Value projected;  ///< x W^T + Wb, [batch, gates * hidden].
-  Value weights;    ///< R, [gates * hidden, hidden].
-  Value bias;       ///< Rb, or null.
-  Value peepholes;  ///< Or null.
-  Values state;     ///< h, and an LSTM's c.
-
-  /// The columns of `count` gates, from gate `first` on.
-  Value gates(Value all, int first, int count = 1) const { return slice_axis(all, -1, hidden * first, hidden * count); }
-  /// h R^T + Rb for those gates.
-  Value recur(Value h, int first, int count) const {
-    const Value product = matmul_transposed(h, slice_axis(weights, 0, hidden * first, hidden * count));
-    return bias ? product + gates(bias, first, count) : product;
-  }
-  Value activate(int activation, Value x) const {
-    if (node.has_attribute("clip")) x = clamp(x, -node.real("clip"), node.real("clip"));
-    return activations[activation](x);
-  }
-};
-
-Values rnn_step(const Step& step) { return {step.activate(0, step.projected + step.recur(step.state[0], 0, 1))}; }
-
-Values gru_step(const Step& step) {
-  const Value h = step.state[0];
-  const bool reset_last = step.node.flag("linear_before_reset");
-  const Value recurrent = step.recur(h, 0, reset_last ? 3 : 2);
-  const Value update = step.activate(0, step.gates(step.projected, 0) + step.gates(recurrent, 0));
-  const Value reset = step.activate(0, step.gates(step.projected, 1) + step.gates(recurrent, 1));
-  const Value memory = reset_last ? reset * step.gates(recurrent, 2) : step.recur(reset * h, 2, 1);
-  const Value candidate = step.activate(1, step.gates(step.projected, 2) + memory);
-  return {(1.0 - update) * candidate + update * h};
+std::vector<std::string> default_activations(Cell cell) {
+  if (cell == Cell::kRnn) return {"Tanh"};
+  if (cell == Cell::kGru) return {"Sigmoid", "Tanh"};
+  return {"Sigmoid", "Tanh", "Tanh"};
 }
-
-Values lstm_step(const Step& step) {
-  enum Gate : uint8_t { kInput, kOutput, kForget, kCandidate };
-  const Value sums = step.projected + step.recur(step.state[0], 0, 4);
-  const auto gate = [&](Gate which, Value cell) {
-    const Value sum = step.gates(sums, which);
-    return step.activate(0, step.peepholes ? sum + step.gates(step.peepholes, which) * cell : sum);
-  };
-  const Value input = gate(kInput, step.state[1]);
-  const Value forget = step.node.flag("input_forget") ? 1.0 - input : gate(kForget, step.state[1]);
-  const Value cell = forget * step.state[1] + input * step.activate(1, step.gates(sums, kCandidate));
-  return {gate(kOutput, cell) * step.activations[2](cell), cell};
-}
-
-struct Cell {
-  int gate_count;
-  int state_count;
-  std::vector<std::string> default_activations;
-  Values (*step)(const Step&);
-};
 
 /// The activations of every direction. Each takes the next alpha and beta, if it has such parameters.
-std::vector<NamedActivation> read_activations(const OnnxNode& node, const Cell& cell, int directions) {
-  const size_t per_direction = cell.default_activations.size();
-  const std::vector<std::string> names = node.texts("activations", cell.default_activations);
+std::vector<NamedActivation> read_activations(const OnnxNode& node, Cell cell, int directions) {
+  const size_t per_direction = default_activations(cell).size();
+  const std::vector<std::string> names = node.texts("activations", default_activations(cell));
   if (names.empty() || names.size() % per_direction != 0) {
     node.fail(
         {.cause = fmt::format("it lists {} activations, but each direction takes {}", names.size(), per_direction)});
@@ -95,7 +45,7 @@ class RecurrentLayer {
  public:
   RecurrentLayer(const OnnxNode& node, Cell cell)
       : node_(node),
-        cell_(std::move(cell)),
+        cell_(cell),
         batch_first_(node.flag("layout")),
         directions_(node.choice<int>("direction", {{"forward", 1}, {"reverse", 1}, {"bidirectional", 2}})),
         x_(time_first(widened(node.input_of_rank(kX, 3)))),
@@ -105,13 +55,12 @@ class RecurrentLayer {
   }
 
   Values lower() const {
-    std::vector<Values> by_result(1 + cell_.state_count);
-    for (int direction = 0; direction < directions_; ++direction) {
-      const Values results = run(direction);
-      for (size_t i = 0; i < results.size(); ++i) by_result[i].push_back(results[i]);
+    const Value all = is_usual() ? recurrent(layer()) : recurrent_loops(layer(), variant(), constants_of(node_));
+    Values outputs{transpose(slice_axis(all, 0, 0, steps()), batch_first_ ? Ints{1, 0, 2, 3} : Ints{0, 2, 1, 3})};
+    for (int i = 0; i < state_count(cell_); ++i) {
+      const Value state = reshape(slice_axis(all, 0, steps() + i, 1), {batch(), directions_, hidden_});
+      outputs.push_back(batch_first_ ? state : transpose(state, {1, 0, 2}));
     }
-    Values outputs{batch_first_ ? transpose(stack(by_result[0], 1), {2, 0, 1, 3}) : stack(by_result[0], 1)};
-    for (int i = 1; i <= cell_.state_count; ++i) outputs.push_back(stack(by_result[i], batch_first_ ? 1 : 0));
     for (Value& output : outputs) output = stored_like(output, node_.input(kX));
     return outputs;
   }
@@ -120,67 +69,58 @@ class RecurrentLayer {
   Value time_first(Value x) const { return batch_first_ ? transpose(x, {1, 0, 2}) : x; }
   Dim steps() const { return x_.dim(0); }
   Dim batch() const { return x_.dim(1); }
-  Dim gate_columns() const { return hidden_ * cell_.gate_count; }
+  Dim gate_columns() const { return hidden_ * gate_count(cell_); }
 
-  /// One direction's part of an input whose first axis counts the directions.
-  Value part(int position, int direction, Dims dims) const {
-    dims.insert(dims.begin(), directions_);
-    return widened(pick(input_with_dims(node_, position, dims), 0, direction));
+  Value input(int position, const Dims& dims) const {
+    if (!node_.has_input(position)) return full(node_.graph(), {x_.dtype(), dims}, 0);
+    return widened(input_with_dims(node_, position, dims));
   }
-  Value bias(int direction, int half) const {
-    return slice_axis(part(kBias, direction, {gate_columns() * 2}), 0, gate_columns() * half, gate_columns());
+  Value bias(int half) const {
+    return slice_axis(input(kBias, {directions_, gate_columns() * 2}), 1, gate_columns() * half, gate_columns());
   }
 
-  Values initial_state(int direction) const {
-    Values state;
-    for (int position = kFirstState; position < kFirstState + cell_.state_count; ++position) {
-      if (!node_.has_input(position)) {
-        state.push_back(full(node_.graph(), {x_.dtype(), {batch(), hidden_}}, 0));
-      } else if (batch_first_) {
-        state.push_back(widened(pick(input_with_dims(node_, position, {batch(), directions_, hidden_}), 1, direction)));
-      } else {
-        state.push_back(part(position, direction, {batch(), hidden_}));
-      }
+  Value initial_state() const {
+    Values parts;
+    for (int position = kFirstState; position < kFirstState + state_count(cell_); ++position) {
+      parts.push_back(batch_first_ ? input(position, {batch(), directions_, hidden_})
+                                   : transpose(input(position, {directions_, batch(), hidden_}), {1, 0, 2}));
     }
-    return state;
+    return stack(parts, 0);
   }
 
-  Step step_at(CountedLoop& loop, Value time, int direction) const {
-    Value projected = matmul_transposed(x_, part(kW, direction, {gate_columns(), x_.dim(2)}));
-    if (node_.has_input(kBias)) projected = projected + bias(direction, 0);
-    // The body must be valid even if it never runs.
-    if (steps() == 0) projected = resize_axis(projected, 0, 1, 0.0);
-    const size_t per_direction = cell_.default_activations.size();
-    Step step{.node = node_,
-              .hidden = hidden_,
-              .activations = std::span(activations_).subspan(direction * per_direction, per_direction),
-              .projected = gather(loop.capture(projected), 0, {time}),
-              .weights = loop.capture(part(kR, direction, {gate_columns(), hidden_}))};
-    if (node_.has_input(kBias)) step.bias = loop.capture(bias(direction, 1));
-    if (node_.has_input(kPeepholes)) step.peepholes = loop.capture(part(kPeepholes, direction, {hidden_ * 3}));
-    for (int i = 0; i < cell_.state_count; ++i) step.state.push_back(loop.state(i));
-    return step;
+  Recurrence layer() const {
+    const Dim columns = gate_columns() * directions_;
+    const Value weights = reshape(input(kW, {directions_, gate_columns(), x_.dim(2)}), {columns, x_.dim(2)});
+    const Value projected = matmul_transposed(x_, weights) + reshape(bias(0), {columns});
+    return {.cell = cell_,
+            .is_reversed = node_.text("direction", "") == "reverse",
+            .weights = input(kR, {directions_, gate_columns(), hidden_}),
+            .projected = reshape(projected, {steps(), batch(), directions_, gate_columns()}),
+            .bias = bias(1),
+            .state = initial_state(),
+            .lengths =
+                node_.has_input(kLengths) ? cast(input_with_dims(node_, kLengths, {batch()}), DType::kInt64) : Value()};
   }
 
-  /// Every step's h, then the final state.
-  Values run(int direction) const {
-    const bool reverse = direction == 1 || node_.text("direction", "") == "reverse";
-    CountedLoop loop(node_, steps(), initial_state(direction));
-    const Value time = reverse ? dim_value(loop.body(), steps() - 1) - loop.iteration() : loop.iteration();
-    const Step step = step_at(loop, time, direction);
-    Values next = cell_.step(step);
-    Value output = next[0];
-    if (node_.has_input(kLengths)) {
-      // Past its length a sequence holds its state, so the reverse direction starts at each sequence's own end.
-      const Value lengths = cast(input_with_dims(node_, kLengths, {batch()}), DType::kInt64);
-      const Value active = unsqueeze(less(time, loop.capture(lengths)), 1);
-      output = select(active, output, 0.0);
-      for (size_t i = 0; i < next.size(); ++i) next[i] = select(active, next[i], step.state[i]);
+  CellVariant variant() const {
+    const auto activate = [this](int direction, int number, Value x) {
+      // An LSTM's last activation is of its cell, which is not clipped.
+      if (node_.has_attribute("clip") && number < 2) x = clamp(x, -node_.real("clip"), node_.real("clip"));
+      return activations_[direction * activations_.size() / directions_ + number](x);
+    };
+    return {.activate = activate,
+            .peepholes = node_.has_input(kPeepholes) ? input(kPeepholes, {directions_, hidden_ * 3}) : Value(),
+            .couples_gates = cell_ == Cell::kLstm && node_.flag("input_forget"),
+            .resets_first = cell_ == Cell::kGru && !node_.flag("linear_before_reset")};
+  }
+
+  bool is_usual() const {
+    const std::vector<std::string> usual = default_activations(cell_);
+    for (size_t i = 0; i < activations_.size(); ++i) {
+      if (activations_[i].name != usual[i % usual.size()]) return false;
     }
-    Values results = loop.finish(next, {output});
-    if (reverse) results.back() = slice_axis(results.back(), 0, steps() - 1, steps(), -1);
-    std::rotate(results.begin(), results.end() - 1, results.end());
-    return results;
+    const CellVariant given = variant();
+    return !node_.has_attribute("clip") && !given.peepholes && !given.couples_gates && !given.resets_first;
   }
 
   const OnnxNode& node_;
@@ -192,13 +132,9 @@ class RecurrentLayer {
   std::vector<NamedActivation> activations_;
 };
 
-Values import_rnn(const OnnxNode& node) { return RecurrentLayer(node, {1, 1, {"Tanh"}, rnn_step}).lower(); }
-
-Values import_gru(const OnnxNode& node) { return RecurrentLayer(node, {3, 1, {"Sigmoid", "Tanh"}, gru_step}).lower(); }
-
-Values import_lstm(const OnnxNode& node) {
-  return RecurrentLayer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step}).lower();
-}
+Values import_rnn(const OnnxNode& node) { return RecurrentLayer(node, Cell::kRnn).lower(); }
+Values import_gru(const OnnxNode& node) { return RecurrentLayer(node, Cell::kGru).lower(); }
+Values import_lstm(const OnnxNode& node) { return RecurrentLayer(node, Cell::kLstm).lower(); }
 
 constexpr OnnxOperator kOperators[] = {
     {.name = "GRU", .since = 7, .lower = import_gru},

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "onnx/operators/axes.h"
-#include "onnx/operators/counted_loop.h"
+#include "onnx/operators/lowering.h"
 #include "onnx/operators/predictions.h"
 #include "onnx/registry.h"
 
@@ -60,7 +60,7 @@ class Forest {
   Value find_leaves(Value x) const {
     Graph& graph = node_.graph();
     const Value start = broadcast(int_vector(graph, trees_.roots), {x.dim(0), std::ssize(trees_.roots)});
-    CountedLoop loop(node_, depth(), {start});
+    CountedLoop loop = counted_loop(node_, depth(), {start});
     const Value place = loop.state(0);
     const Value at = min(place, node_count() - 1);
     const Value feature = look_up(at, trees_.features);

@@ -11,6 +11,7 @@ from . import (
     places,
     products,
     quantized,
+    recurrent,
     reindexing,
     tensor_cores,
 )
@@ -28,5 +29,6 @@ FAMILIES = (
     places,
     quantized,
     masks,
+    recurrent,
 )
 CASES = [case for family in FAMILIES for case in family.CASES]

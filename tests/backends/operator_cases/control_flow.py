@@ -1,21 +1,8 @@
-"""If, Loop, Scan, the recurrent layers, and sizes that come from data."""
+"""If, Loop, Scan, and sizes that come from data."""
 
-from .case import case, data, integers, normal, uniform, weight
+from .case import case, data, integers, uniform, weight
 
 TRIPS = data("i64[]", integers(0, 40))
-
-
-def recurrent(operator, gates, direction):
-    ways = 2 if direction == "bidirectional" else 1
-    return case(
-        f"{operator.lower()}_{direction}",
-        f'y, last = {operator}<hidden_size=8, direction="{direction}">(x, w, r, b)',
-        x="f32[t,n,5]",
-        w=weight(f"f32[{ways},{8 * gates},5]", normal(0, 0.4)),
-        r=weight(f"f32[{ways},{8 * gates},8]", normal(0, 0.2)),
-        b=weight(f"f32[{ways},{16 * gates}]"),
-        sizes="t=1 n=1; t=23 n=3",
-    )
 
 
 CASES = [
@@ -116,9 +103,6 @@ CASES = [
         x="f32[t,8]",
         sizes="t=1; t=33",
     ),
-    recurrent("LSTM", 4, "bidirectional"),
-    recurrent("GRU", 3, "reverse"),
-    recurrent("RNN", 1, "forward"),
     case(
         "size_from_float_arithmetic",
         """

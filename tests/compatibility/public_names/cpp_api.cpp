@@ -90,10 +90,25 @@ void building(const std::string& text) {
                     Engine::load(text, runtime), Engine::load_from_bytes(text), Engine::load_from_bytes(text, runtime));
 }
 
+void sequences(const Engine& engine, const NamedValues& named, const std::vector<IoValue>& inputs) {
+  const BuildOptions build{.state = {{"past", "present"}}, .finds_state = true};
+  Sequence first(engine);
+  Sequence sequence = engine.start();
+  have_type<std::vector<IoSpec>>(sequence.inputs(), sequence.outputs(), sequence.state_inputs());
+  have_type(inputs, sequence.run(inputs));
+  have_type(named, sequence.run(named), sequence.state());
+  have_type<std::vector<StepReport>>(engine.sequence_steps());
+  sequence.reset();
+  sequence.reset(named);
+  sequence.context().synchronize();
+}
+
 void quantizing(const std::string& path, const RuntimeOptions& runtime) {
   using enum RangeMethod;
   have_type(kBest, kMinMax, kPercentile, parse_range_method(name_of(kEntropy)));
-  have_type(WeightFormat::kFloat, WeightFormat::kInt8, parse_weight_format(name_of(WeightFormat::kInt4)));
+  have_type(Precision::kFp8);
+  have_type(WeightFormat::kFloat, WeightFormat::kFp8, WeightFormat::kInt8,
+            parse_weight_format(name_of(WeightFormat::kInt4)));
   const BuildOptions build{.precision = Precision::kInt8, .weights = WeightFormat::kFloat};
   const Calibration calibration{.sample_count = 1,
                                 .read_sample = [](size_t) { return NamedValues(); },

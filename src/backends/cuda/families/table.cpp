@@ -5,7 +5,8 @@ namespace camshaft::cuda {
 // Each is defined in its own folder.
 extern const Family kAttentionFamily, kByteProductFamily, kCublasFamily, kCudnnFamily, kDepthwiseFamily,
     kHopperAttentionFamily, kHopperProductFamily, kIrregularFamily, kLoopFamily, kMaskSpansFamily, kPackedProductFamily,
-    kReduceFamily, kRowsFamily, kSplitAttentionFamily, kTiledProductFamily, kTransposeFamily, kWindowFamily;
+    kRecurrentFamily, kReduceFamily, kRowsFamily, kSplitAttentionFamily, kTiledProductFamily, kTransposeFamily,
+    kWindowFamily;
 
 namespace {
 
@@ -23,6 +24,7 @@ constexpr const Family* kFamilies[] = {
     &kHopperAttentionFamily,  // Attention on wgmma
     &kAttentionFamily,        // Its general path, on mma.sync
     &kMaskSpansFamily,        // The keys that attention can skip
+    &kRecurrentFamily,        // RNN, GRU and LSTM layers
     &kRowsFamily,             // Softmax and the norms
     &kReduceFamily,           // Reductions and moments
     &kIrregularFamily,        // Scatter, scans, sort and NMS

@@ -52,7 +52,8 @@ class GeneratedTactic : public Tactic {
       if (blocks_x > INT32_MAX || blocks_y > UINT16_MAX || bindings.evaluate(grid.condition) == 0) return nullptr;
       if (blocks_x <= 0 || blocks_y <= 0) continue;
       const LaunchShape shape{static_cast<unsigned>(blocks_x), static_cast<unsigned>(blocks_y),
-                              static_cast<unsigned>(grid.threads), static_cast<unsigned>(grid.shared_bytes)};
+                              static_cast<unsigned>(grid.threads), static_cast<unsigned>(grid.shared_bytes),
+                              grid.is_cooperative};
       call->launches.emplace_back(grid.function->load(gpu, shape.shared_bytes), shape, grid.copied_input);
     }
     return call;

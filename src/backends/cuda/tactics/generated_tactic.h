@@ -19,6 +19,7 @@ struct Grid {
   int shared_bytes = 0;
   /// The tactic declines the shapes at which this does not hold.
   Dim condition = 1;
+  bool is_cooperative = false;  ///< As in LaunchShape.
   /// If set, the grid only copies this input to the first output, and is left out where they are the same memory.
   std::optional<int> copied_input;
 };

@@ -1,17 +1,21 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
-#include "onnx/onnx_node.h"
+#include "ir/graph.h"
 
 namespace camshaft {
+
+/// The contents of a value, if they are known while the graph is built.
+using FindConstant = std::function<std::optional<Tensor>(Value)>;
 
 /// Builds a loop of a known number of trips, whose state keeps its types. Its body is made of formulas over
 /// iteration(), state() and capture().
 class CountedLoop {
  public:
-  CountedLoop(const OnnxNode& node, const Dim& trips, const Values& initial_state);
+  CountedLoop(Graph& graph, const Dim& trips, const Values& initial_state, FindConstant find_constant);
 
   Graph& body() const { return *body_; }
   Value iteration() const { return body_->parameters()[0]; }
@@ -27,7 +31,8 @@ class CountedLoop {
  private:
   Values add_loop(Value goes_on, const Values& next_state, const Values& to_stack);
 
-  const OnnxNode& node_;
+  Graph& graph_;
+  FindConstant find_constant_;
   Dim trips_;
   Values operands_;
   std::unique_ptr<Graph> body_;

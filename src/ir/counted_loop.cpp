@@ -1,13 +1,15 @@
-#include "onnx/operators/counted_loop.h"
+#include "ir/counted_loop.h"
 
 #include "base/check.h"
+#include "ir/builder.h"
 
 namespace camshaft {
 
-CountedLoop::CountedLoop(const OnnxNode& node, const Dim& trips, const Values& initial_state)
-    : node_(node),
+CountedLoop::CountedLoop(Graph& graph, const Dim& trips, const Values& initial_state, FindConstant find_constant)
+    : graph_(graph),
+      find_constant_(std::move(find_constant)),
       trips_(trips),
-      operands_{dim_value(node.graph(), trips), scalar(node.graph(), DType::kBool, 1)},
+      operands_{dim_value(graph, trips), scalar(graph, DType::kBool, 1)},
       body_(std::make_unique<Graph>()),
       origins_(std::in_place, *body_, operands_.front().node().origins()) {
   body_->add_parameter({DType::kInt64, {}});
@@ -18,7 +20,7 @@ CountedLoop::CountedLoop(const OnnxNode& node, const Dim& trips, const Values& i
 }
 
 Value CountedLoop::capture(Value outer) {
-  if (std::optional<Tensor> known = node_.try_constant(outer)) return constant(*body_, *std::move(known));
+  if (std::optional<Tensor> known = find_constant_(outer)) return constant(*body_, *std::move(known));
   operands_.push_back(outer);
   return body_->add_parameter(outer.type());
 }
@@ -46,7 +48,7 @@ Values CountedLoop::add_loop(Value goes_on, const Values& next_state, const Valu
   Regions regions;
   regions.push_back(std::move(body_));
   const Attributes attributes{{"carried_count", static_cast<int64_t>(next_state.size())}, {"defines", Dims{}}};
-  return node_.graph().add(Op::kLoop, operands_, attributes, std::move(types), std::move(regions)).results();
+  return graph_.add(Op::kLoop, operands_, attributes, std::move(types), std::move(regions)).results();
 }
 
 }  // namespace camshaft
