@@ -127,7 +127,8 @@ def make_contest(left_out: list[str], name: str, folder: Path) -> Contest | Peer
 
 
 def speed_up(times: dict[str, float]) -> float:
-    return times["fp16"] / min(times.get(form, math.inf) for form in ("int8", "fp8", "int4"))
+    own = [times[form] for form in ("int8", "fp8", "int4") if form in times]
+    return times["fp16"] / min(own) if own else math.nan
 
 
 def table(results: list[dict[str, Any]]) -> str:

@@ -195,16 +195,17 @@ def test_the_cache_is_reused_mended_and_never_stale(open_session, tmp_path, monk
 def test_int8_from_a_calibration_table(open_session, is_native, tmp_path):
     from onnxruntime.quantization import calibrate, write_calibration_table
 
-    largest = np.abs(IMAGES["x"]).max(keepdims=True).ravel()
+    images = {"x": normal(2, 16, 12, 12)}  # With fewer channels, a GPU leaves the layer in floats.
+    largest = np.abs(images["x"]).max(keepdims=True).ravel()
     ranges = calibrate.TensorsData(calibrate.CalibrationMethod.MinMax, {"x": (-largest, largest)})
     write_calibration_table(ranges, dir=tmp_path)
     (tmp_path / "native").write_text(f"TRT-8601-EntropyCalibration2\nx: {(largest / 127).view(np.uint32)[0]:x}\n")
-    model = parse("(float[n, 8, 12, 12] x) => (float[n, 16, 11, 11] y) { y = Conv(x, w) }", w=normal(16, 8, 2, 2))
+    model = parse("(float[n, 16, 12, 12] x) => (float[n, 16, 11, 11] y) { y = Conv(x, w) }", w=normal(16, 16, 2, 2))
     options = {"trt_int8_enable": True, "trt_engine_cache_path": str(tmp_path), "trt_engine_cache_enable": True}
     tables = ["native", "calibration.flatbuffers"][:: 1 if is_native else -1]
     options["trt_int8_use_native_calibration_table"] = is_native
-    (got,) = open_session(model, trt_int8_calibration_table_name=tables[0], **options).run(None, IMAGES)
-    (want,) = onnxruntime.InferenceSession(model).run(None, IMAGES)
+    (got,) = open_session(model, trt_int8_calibration_table_name=tables[0], **options).run(None, images)
+    (want,) = onnxruntime.InferenceSession(model).run(None, images)
     assert np.linalg.norm(got - want) / np.linalg.norm(want) < 0.02
     (saved,) = tmp_path.glob("*.engine")
     assert any("integer_conv" in step.operation for step in camshaft.load(saved, device="cpu").steps())
