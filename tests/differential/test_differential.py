@@ -32,6 +32,13 @@ def test_random_models(device, tmp_path):
     assert f"{graphs} graphs on {device}" in result.stdout
 
 
+def test_random_models_compile_for_a_gpu(tmp_path):
+    """On a machine with no card, the GPU's own rewrites meet these graphs only here."""
+    result = run_command(tmp_path, "--device=offline", "--graphs=40")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "40 graphs on offline" in result.stdout
+
+
 def test_a_failing_model_is_saved_and_shrunk(tmp_path):
     result = run_command(tmp_path, "--device=abacus", "--seed=7", "--graphs=2")
     assert result.returncode == 1

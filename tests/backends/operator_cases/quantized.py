@@ -63,6 +63,13 @@ CASES = [
     layer("gemm", GEMM, "f32[n,70]", sizes="n=1; n=0; n=233; n=7", **filters("133,70")),
     layer("gemm_signed", GEMM, "f32[n,64]", levels="i8", zero_point=-3, sizes="n=5; n=30", **filters("17,64")),
     layer("gemm_zero_points", GEMM, "f32[n,67]", sizes="n=3; n=50", **filters("65,67", "u8", (100, 160))),
+    layer(
+        "gemm_then_scalars",
+        GEMM,
+        "f32[3,64]",
+        after="m = ReduceMax<keepdims=0>(y) s = Add(m, $1.5) t = Mul(s, $3.0)",
+        **filters("32,64"),
+    ),
     layer("gemm_deep", GEMM, "f32[13,2100]", **filters("200,2100")),
     layer("gemm_shallow", GEMM, "f32[9,3]", **filters("400,3")),
     layer(

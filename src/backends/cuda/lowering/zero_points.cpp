@@ -145,7 +145,7 @@ Value padded_filters(Value weights) {
 /// A constant that varies at most from column to column, as a vector, or else null.
 Value per_column(Value x) {
   const Value source = unbroadcast(x);
-  if (source.op() != Op::kConstant || source.element_count() != source.dim(-1)) return {};
+  if (source.op() != Op::kConstant || source.rank() == 0 || source.element_count() != source.dim(-1)) return {};
   return reshape(source, {source.dim(-1)});
 }
 
