@@ -28,6 +28,7 @@ constexpr int kMostConcatParts = 48;
 bool is_claimed(const Node& composite) {
   if (composite.op() == Op::kIntegerMatmul || composite.op() == Op::kIntegerConv)
     return suits_integer_product(composite);
+  if (composite.op() == Op::kMaskSpans) return true;
   if (compute_type(composite.result().dtype()) != DType::kFloat32) return false;
   switch (composite.op()) {
     case Op::kSoftmax: return axis_of(composite) == composite.result().rank() - 1;
@@ -64,6 +65,7 @@ TacticPtr choose_tactic(Site& site) {
     case Op::kNormalize:
     case Op::kGroupNorm: return make_normalization(site);
     case Op::kAttention: return make_attention(site);
+    case Op::kMaskSpans: return make_mask_spans(site);
     case Op::kSample: return make_sample(site);
     case Op::kBlockMatmul: return make_packed_product(site);
     case Op::kIntegerMatmul:

@@ -25,6 +25,7 @@ TacticPtr make_normalization(Site& site);
 
 /// In float32.
 TacticPtr make_attention(Site& site);
+TacticPtr make_mask_spans(Site& site);
 TacticPtr make_sample(Site& site);
 
 TacticPtr try_blocked_product(Site& site);
