@@ -148,6 +148,8 @@ Value bitcast(Value x, DType dtype) {
 Value saturate(Value x, DType dtype) { return add_map(ScalarFunction::kSaturate, {x}, dtype); }
 Value decode_float8(Value x) { return add_map(ScalarFunction::kDecode, {x}, DType::kFloat32); }
 
+Value widened(Value x) { return stored_as(x, compute_type(x.dtype())); }
+
 Value stored_as(Value x, DType dtype) {
   if (x.dtype() == dtype) return x;
   check(compute_type(x.dtype()) == compute_type(dtype), "only float16, bfloat16 and float32 stand for each other");

@@ -272,6 +272,14 @@ Value concat(const Values& parts, int64_t axis) {
   return add_value(Op::kConcat, std::move(operands), {{"axis", int64_t{position}}}, std::move(type));
 }
 
+Value pick(Value x, int64_t axis, const Dim& position) { return squeeze(slice_axis(x, axis, position, 1), axis); }
+
+Value stack(const Values& parts, int64_t axis) {
+  Values rows;
+  for (const Value& part : parts) rows.push_back(unsqueeze(part, axis));
+  return concat(rows, axis);
+}
+
 Value gather(Value x, int64_t axis, const Values& indices) {
   const int position = resolve_axis(x.graph(), axis, x.rank());
   Values operands = broadcast_indices(x, position, indices);

@@ -59,6 +59,8 @@ Value saturate(Value x, DType dtype);
 Value decode_float8(Value x);
 /// `x` stored as another of float16, bfloat16 and float32, where a fused kernel may skip the rounding.
 Value stored_as(Value x, DType dtype);
+/// A half value as float32, so that a formula over it rounds only once. Other types are unchanged.
+Value widened(Value x);
 
 // clang-format off
 inline Value operator+(Operand a, Operand b) { return map(ScalarFunction::kAdd, {a, b}); }
@@ -119,9 +121,13 @@ Value broadcast(Value x, const Dims& dims);
 /// The caller guarantees that every element lies within x.
 Value slice(Value x, const Dims& starts, const Dims& sizes, const Ints& steps);
 Value slice_axis(Value x, int64_t axis, const Dim& start, const Dim& size, int64_t step = 1);
+/// Entry `position` of `axis`, without that axis. The caller guarantees that it exists.
+Value pick(Value x, int64_t axis, const Dim& position);
 /// The caller guarantees that no pad is negative.
 Value pad(Value x, const Dims& before, const Dims& after, Operand fill);
 Value concat(const Values& parts, int64_t axis);
+/// The parts, which have one shape, along a new axis.
+Value stack(const Values& parts, int64_t axis);
 
 // Indexed. The index tensors broadcast with each other.
 

@@ -27,8 +27,6 @@ Value along_axis(Op op, Value x, int64_t axis, Attributes attributes) {
   return add_value(op, {x}, std::move(attributes), x.type());
 }
 
-Value widened(Value x) { return stored_as(x, compute_type(x.dtype())); }
-
 Value standardize(Value x, const Ints& axes, double epsilon) {
   const auto [mean, inverse_deviation] = moments(x, axes, epsilon);
   return (x - mean) * inverse_deviation;

@@ -6,14 +6,6 @@
 namespace camshaft {
 namespace {
 
-Value wide(Value x) { return stored_as(x, compute_type(x.dtype())); }
-
-Value part_of(Value x, int axis, int position) {
-  Dims dims = x.dims();
-  dims.erase(dims.begin() + axis);
-  return reshape(slice_axis(x, axis, position, 1), dims);
-}
-
 /// One time step of one direction, inside the loop.
 struct Step {
   const CellVariant& variant;
@@ -69,15 +61,15 @@ Value run_direction(const Recurrence& layer, const CellVariant& variant, int dir
   const bool is_reversed = direction == 1 || layer.is_reversed;
   Values state;
   for (int i = 0; i < state_count(layer.cell); ++i)
-    state.push_back(wide(part_of(part_of(layer.state, 0, i), 1, direction)));
+    state.push_back(widened(pick(pick(layer.state, 0, i), 1, direction)));
   CountedLoop loop(layer.state.graph(), steps, state, find);
-  const auto own_part = [&](Value all) { return part_of(loop.capture(all), 0, direction); };
+  const auto own_part = [&](Value all) { return pick(loop.capture(all), 0, direction); };
   const Value time = is_reversed ? dim_value(loop.body(), steps - 1) - loop.iteration() : loop.iteration();
   Step step{.variant = variant,
             .direction = direction,
-            .projected = wide(part_of(gather(loop.capture(layer.projected), 0, {time}), 1, direction)),
+            .projected = widened(pick(gather(loop.capture(layer.projected), 0, {time}), 1, direction)),
             .weights = own_part(layer.weights),
-            .bias = wide(own_part(layer.bias)),
+            .bias = widened(own_part(layer.bias)),
             .peepholes = variant.peepholes ? own_part(variant.peepholes) : Value()};
   for (int i = 0; i < std::ssize(state); ++i) step.state.push_back(loop.state(i));
   Values next = (layer.cell == Cell::kLstm ? lstm_step : layer.cell == Cell::kGru ? gru_step : rnn_step)(step);
@@ -118,11 +110,11 @@ Value recurrent(const Recurrence& layer) {
 }
 
 Value recurrent_loops(const Recurrence& layer, const CellVariant& variant, const FindConstant& find_constant) {
-  if (layer.projected.dim(0) == 0) return wide(layer.state);
+  if (layer.projected.dim(0) == 0) return widened(layer.state);
   Values directions;
   for (int direction = 0; direction < layer.weights.dim(0).value(); ++direction)
-    directions.push_back(unsqueeze(run_direction(layer, variant, direction, find_constant), 2));
-  return concat(directions, 2);
+    directions.push_back(run_direction(layer, variant, direction, find_constant));
+  return stack(directions, 2);
 }
 
 Value expand_recurrent(const Node& node, const Values& operands) {

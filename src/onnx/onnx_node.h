@@ -163,9 +163,7 @@ struct OnnxOperator {
 
 using OperatorTable = std::span<const OnnxOperator>;
 
-/// A half value as float32, so that a formula over it rounds only once. Other types are unchanged.
-inline Value widened(Value x) { return is_half(x.dtype()) ? stored_as(x, DType::kFloat32) : x; }
-/// The result of such a formula, stored as `like` is.
+/// The result of a formula over widened() values, stored as `like` is.
 inline Value stored_like(Value x, Value like) { return is_half(like.dtype()) ? stored_as(x, like.dtype()) : x; }
 
 }  // namespace camshaft

@@ -6,6 +6,7 @@
 #include "passes/passes.h"
 #include "passes/queries.h"
 #include "passes/rearrange.h"
+#include "passes/value_ranges.h"
 
 namespace camshaft {
 namespace {
@@ -88,8 +89,7 @@ Outcome drop_exact_cast(Rewriter& rewriter, Value root) {
 /// Maps, reductions and norms widen their operands themselves.
 Outcome skip_widening(Rewriter& rewriter, Value root) {
   const bool mixes_storage = root.op() == Op::kMap || root.op() == Op::kReduce || is_composite(root.op());
-  if (!mixes_storage || root.op() == Op::kAttention || root.op() == Op::kRecurrent || root.is_map(kBitcast))
-    return Outcome::no_match();
+  if (!mixes_storage || matrix_operand_count(root.node()) > 0 || root.is_map(kBitcast)) return Outcome::no_match();
   const auto is_widened = [](Value x) { return x.is_map(kIdentity) && widens_half(x); };
   if (std::ranges::none_of(root.node().operands(), is_widened)) return Outcome::no_match();
   Values operands = root.node().operands();

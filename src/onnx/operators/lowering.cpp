@@ -31,19 +31,11 @@ Value positions_along(Graph& graph, const Dim& count, int axis, int rank, DType 
   return along_axis(cast(iota(graph, count), dtype), axis, rank);
 }
 
-Value pick(Value x, int64_t axis, const Dim& position) { return squeeze(slice_axis(x, axis, position, 1), axis); }
-
 Value resize_axis(Value x, int axis, const Dim& extent, Operand fill) {
   const Dim kept = min(x.dim(axis), extent);
   Dims after(x.rank(), 0);
   after[axis] = extent - kept;
   return pad(slice_axis(x, axis, 0, kept), Dims(x.rank(), 0), after, fill);
-}
-
-Value stack(const Values& parts, int64_t axis) {
-  Values rows;
-  for (const Value& part : parts) rows.push_back(unsqueeze(part, axis));
-  return concat(rows, axis);
 }
 
 Value int_vector(Graph& graph, const Ints& values) {

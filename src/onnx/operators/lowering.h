@@ -30,12 +30,8 @@ Value number_of(Graph& graph, const Dim& dim, DType dtype);
 Value along_axis(Value vector, int axis, int rank);
 /// 0, 1, ... count - 1, laid out in the same way.
 Value positions_along(Graph& graph, const Dim& count, int axis, int rank, DType dtype = DType::kInt64);
-/// Entry `position` of `axis`, without that axis. The caller guarantees that it exists.
-Value pick(Value x, int64_t axis, const Dim& position);
 /// `x`, cut or filled out at the end of `axis` to `extent`.
 Value resize_axis(Value x, int axis, const Dim& extent, Operand fill);
-/// The parts, which have one shape, along a new axis.
-Value stack(const Values& parts, int64_t axis);
 
 inline FindConstant constants_of(const OnnxNode& node) {
   return [&node](Value x) { return node.try_constant(x); };
@@ -43,6 +39,7 @@ inline FindConstant constants_of(const OnnxNode& node) {
 inline CountedLoop counted_loop(const OnnxNode& node, const Dim& trips, const Values& initial_state) {
   return {node.graph(), trips, initial_state, constants_of(node)};
 }
+
 Value int_vector(Graph& graph, const Ints& values);
 Value real_vector(Graph& graph, DType dtype, const std::vector<double>& values);
 Tensor string_vector(const std::vector<std::string>& strings);

@@ -58,7 +58,7 @@ class RecurrentLayer {
     const Value all = is_usual() ? recurrent(layer()) : recurrent_loops(layer(), variant(), constants_of(node_));
     Values outputs{transpose(slice_axis(all, 0, 0, steps()), batch_first_ ? Ints{1, 0, 2, 3} : Ints{0, 2, 1, 3})};
     for (int i = 0; i < state_count(cell_); ++i) {
-      const Value state = reshape(slice_axis(all, 0, steps() + i, 1), {batch(), directions_, hidden_});
+      const Value state = pick(all, 0, steps() + i);
       outputs.push_back(batch_first_ ? state : transpose(state, {1, 0, 2}));
     }
     for (Value& output : outputs) output = stored_like(output, node_.input(kX));
