@@ -49,7 +49,10 @@ class Costs {
         const bool is_transposed = node.attributes().flag("transposed");
         return product_cost(node, (is_transposed ? most(dims_of(0)) : elements) * most(dims_of(1).subspan(1)));
       }
-      case Op::kAttention: {
+      case Op::kRoutedMatmul:
+      case Op::kNormedMatmul: return elements * most(dims_of(1).last(1)) * kMultiplyAddCost;
+      case Op::kAttention:
+      case Op::kCappedAttention: {
         const double scores = most(dims_of(0).first(3)) * most(dims_of(1).subspan(1, 1));
         return scores * (kElementCost + (most(dims_of(0).last(1)) + most(dims_of(2).last(1))) * kMultiplyAddCost);
       }

@@ -86,6 +86,14 @@ Value expand_attention(const Node& node, const Values& operands) {
   const AttentionOptions options = AttentionOptions::of(node);
   if (options.product_grid) scores = options.product_grid->nearest(scores);
   if (options.scale != 1) scores = scores * options.scale;
+  if (options.cap > 0) scores = tanh(scores / options.cap) * options.cap;
+  if (options.band) {
+    Graph& graph = scores.graph();
+    const Value distance = iota(graph, scores.dim(3)) - unsqueeze(iota(graph, scores.dim(2)), 1);
+    scores = select(less_equal(dim_value(graph, options.band->lowest), distance) &
+                        less_equal(distance, dim_value(graph, options.band->highest)),
+                    scores, -std::numeric_limits<double>::infinity());
+  }
   if (operands.size() > 3) scores = scores + operands[3];
   Value weights = softmax(scores, -1);
   if (options.zero_masked_rows) {
@@ -118,16 +126,29 @@ Value expand_sample(const Values& operands) {
   return reduce(terms, {3, 4}, Combiner::kSum, false);
 }
 
+Value expand_routed_matmul(Value a, Value weights, Value experts) {
+  const Value own = gather(weights, 0, {clamp(experts, 0, dim_value(a.graph(), weights.dim(0) - 1))});
+  return reduce(unsqueeze(widened(a), 1) * own, {2}, Combiner::kSum, false);
+}
+
+Value expand_normed_matmul(const Node& node, const Values& operands) {
+  const Value normed = rms_norm(widened(operands[0]), 1, node.attributes().real("epsilon")) * operands[2];
+  return matmul_transposed(stored_as(normed, operands[1].dtype()), operands[1]);
+}
+
 Values expand(const Node& node, const Values& operands) {
   switch (node.op()) {
     case Op::kSoftmax: return {expand_softmax(node, operands[0])};
     case Op::kNormalize: return {expand_normalize(node, operands[0])};
     case Op::kGroupNorm: return {expand_group_norm(node, operands[0])};
     case Op::kMoments: return expand_moments(node, operands[0]);
-    case Op::kAttention: return {expand_attention(node, operands)};
+    case Op::kAttention:
+    case Op::kCappedAttention: return {expand_attention(node, operands)};
     case Op::kMaskSpans: return {expand_mask_spans(operands[0])};
     case Op::kSample: return {expand_sample(operands)};
     case Op::kRecurrent: return {expand_recurrent(node, operands)};
+    case Op::kRoutedMatmul: return {expand_routed_matmul(operands[0], operands[1], operands[2])};
+    case Op::kNormedMatmul: return {expand_normed_matmul(node, operands)};
     default: return {expand_quantized(node, operands)};
   }
 }
@@ -195,20 +216,31 @@ Value attention(Value q, Value k, Value v, const AttentionOptions& options) {
   Attributes attributes{{"scale", options.scale}, {"zero_masked_rows", int64_t{options.zero_masked_rows}}};
   if (options.product_grid) options.product_grid->write(attributes, "product");
   if (options.weight_grid) options.weight_grid->write(attributes, "weight");
-  return add_value(Op::kAttention, std::move(operands), std::move(attributes),
+  if (options.band) attributes.set("band", Dims{options.band->lowest, options.band->highest});
+  if (options.cap > 0) attributes.set("cap", options.cap);
+  return add_value(options.cap > 0 ? Op::kCappedAttention : Op::kAttention, std::move(operands), std::move(attributes),
                    {q.dtype(), {q.dim(0), q.dim(1), q.dim(2), v.dim(3)}});
 }
 
 AttentionOptions AttentionOptions::of(const Node& attention) {
   const Attributes& attributes = attention.attributes();
+  const auto* band = std::get_if<Dims>(attributes.find("band"));
   return {.scale = attributes.real("scale"),
+          .cap = attention.op() == Op::kCappedAttention ? attributes.real("cap") : 0,
           .zero_masked_rows = attributes.flag("zero_masked_rows"),
           .product_grid = LevelGrid::read(attributes, "product"),
-          .weight_grid = LevelGrid::read(attributes, "weight")};
+          .weight_grid = LevelGrid::read(attributes, "weight"),
+          .band = band != nullptr ? std::optional(KeyBand{band->front(), band->back()}) : std::nullopt};
 }
 
 Value mask_spans(Value bias) {
   return add_value(Op::kMaskSpans, {bias}, {}, {DType::kInt32, {bias.dim(0), bias.dim(1), bias.dim(2), 3}});
+}
+
+Value routed_matmul(Value a, Value weights, Value experts) {
+  const DType shared = a.dtype() == weights.dtype() ? a.dtype() : compute_type(a.dtype());
+  return add_value(Op::kRoutedMatmul, {stored_as(a, shared), stored_as(weights, shared), experts}, {},
+                   {a.dtype(), {a.dim(0), weights.dim(1)}});
 }
 
 Value sample(Value x, Value images, const WeightedIndices& rows, const WeightedIndices& columns) {

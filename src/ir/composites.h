@@ -21,12 +21,25 @@ struct Moments {
 };
 Moments moments(Value x, const Ints& axes, double epsilon);
 
+/// The keys from query + lowest to query + highest: a causal mask or a sliding window.
+struct KeyBand {
+  Dim lowest;
+  Dim highest;
+
+  /// Whether every query has a key, unless there are none at all. Attention takes no other band.
+  bool suits(const Dim& queries, const Dim& keys) const {
+    return provably_le(0, highest) && provably_le(lowest, highest) && provably_le(queries + lowest, keys);
+  }
+};
+
 struct AttentionOptions {
   double scale = 1;
-  Value bias;  ///< Optional. It broadcasts to [batch, heads, queries, keys].
+  double cap = 0;  ///< Of the scores, if it is positive.
+  Value bias;      ///< Optional. It broadcasts to [batch, heads, queries, keys].
   bool zero_masked_rows = false;
   std::optional<LevelGrid> product_grid;  ///< What a quantized model rounds q k to, before the scale.
   std::optional<LevelGrid> weight_grid;   ///< What it rounds the softmax to.
+  std::optional<KeyBand> band;            ///< In place of a bias. Only lowering sets it, so engine files have none.
 
   /// Without the bias.
   static AttentionOptions of(const Node& attention);
@@ -38,6 +51,8 @@ Value attention(Value q, Value k, Value v, const AttentionOptions& options);
 /// Models close a key with a bias of -10,000 or less, and count on no score making up for that.
 inline constexpr double kMaskDepth = 9000;
 Value mask_spans(Value bias);
+
+Value routed_matmul(Value a, Value weights, Value experts);
 
 /// Indices along one axis of an image, and their weights.
 struct WeightedIndices {

@@ -81,8 +81,9 @@ enum class Op : uint8_t {
   /// (q[b, s, h, d], k[b, t, g, d], v[b, t, g, e], optional bias[b, h, s, t]) {scale, zero_masked_rows} -> [b, s, h,
   /// e]: softmax(scale * q k + bias) v, where head i uses group i / (h / g). A row whose scores are all -infinity gives
   /// zeros if `zero_masked_rows`, and NaN otherwise. A back end may add the bias's mask_spans, and skip other keys.
-  /// AttentionOptions has the optional attributes of quantized models.
+  /// AttentionOptions has the optional attributes.
   kAttention,
+  kCappedAttention,  ///< The same {cap}, with cap * tanh(scale * q k / cap) in place of scale * q k.
   /// (bias[b, h, s, t]) -> int32[b, h, s, 3]: for each row, the first open key, one past the last, and whether the bias
   /// is zero between them. A key is open unless its bias lies more than kMaskDepth below the row's largest.
   kMaskSpans,
@@ -93,6 +94,10 @@ enum class Op : uint8_t {
   /// (weights, projected inputs, bias, state, optional lengths) {cell, reversed}: a whole RNN, GRU or LSTM layer, as
   /// recurrent.h describes it.
   kRecurrent,
+  /// (a[m, k], b[e, n, k], int64 experts[m]) -> [m, n]: each row times its own expert's matrix. An expert that is out
+  /// of range counts as the nearest one.
+  kRoutedMatmul,
+  kNormedMatmul,  ///< (a[m, k], b[n, k], gains[k]) {epsilon}: a matmul of a's RMS normalization times the gains.
 
   // Composites of quantized models. A level is an int8, uint8 or Float8, and its zero point has its type. A Float8's
   // counts as zero.
@@ -121,6 +126,7 @@ inline bool is_elementwise(Op op) { return op == Op::kMap || op == Op::kQuantize
 inline bool is_matrix_product(Op op) {
   return op == Op::kMatmul || op == Op::kBlockMatmul || op == Op::kIntegerMatmul || op == Op::kFloat8Matmul;
 }
+inline bool is_attention(Op op) { return op == Op::kAttention || op == Op::kCappedAttention; }
 inline bool is_convolution(Op op) { return op == Op::kConv || op == Op::kIntegerConv || op == Op::kFloat8Conv; }
 /// A product of two tensors of levels.
 inline bool is_level_product(Op op) { return op >= Op::kIntegerMatmul; }

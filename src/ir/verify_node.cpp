@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "base/dtypes.h"
+#include "ir/composites.h"
 #include "ir/quantization.h"
 #include "ir/recurrent.h"
 
@@ -67,10 +68,13 @@ class NodeVerifier {
       case Op::kNormalize:
       case Op::kGroupNorm: return verify_normalization();
       case Op::kMoments: return verify_moments();
-      case Op::kAttention: return verify_attention();
+      case Op::kAttention:
+      case Op::kCappedAttention: return verify_attention();
       case Op::kMaskSpans: return verify_mask_spans();
       case Op::kSample: return verify_sample();
       case Op::kRecurrent: return verify_recurrent();
+      case Op::kRoutedMatmul: return verify_routed_matmul();
+      case Op::kNormedMatmul: return verify_normed_matmul();
       case Op::kQuantize:
       case Op::kDequantize: return verify_quantization();
       case Op::kDequantizeBlocks: return verify_dequantize_blocks();
@@ -550,6 +554,12 @@ class NodeVerifier {
     require_counts(3, 5, 1);
     attribute<double>("scale");
     attribute<int64_t>("zero_masked_rows");
+    if (node_.op() == Op::kCappedAttention) require(attribute<double>("cap") > 0, "its cap is not positive");
+    if (node_.attributes().find("band") != nullptr) {
+      const Dims& band = one_for_each<Dims>("band", 2);
+      require(node_.operand_count() == 3 && in(0).rank() == 4 && in(1).rank() == 4, "it has both a band and a bias");
+      require(KeyBand{band[0], band[1]}.suits(in(0).dims[1], in(1).dims[1]), "its band leaves a query with no key");
+    }
     for (const std::string grid : {"product", "weight"}) {
       if (node_.attributes().find(grid + "_step") == nullptr) continue;
       attribute<double>(grid + "_step");
@@ -619,6 +629,28 @@ class NodeVerifier {
       require_same_type(in(4), {DType::kInt64, {batch}}, "its lengths have the wrong type");
     require_computed_dtype();
     require_dims(out(), {steps + states, batch, directions, hidden});
+  }
+
+  void verify_routed_matmul() const {
+    require_counts(3, 3, 1);
+    require(is_float(in(0).dtype) && in(0).rank() == 2 && in(1).rank() == 3, "its operands are not float matrices");
+    const Dims& weights = in(1).dims;
+    require(weights[0].constant().value_or(0) > 0, "its experts are not a fixed, positive number");
+    require_same_type(in(1), {in(0).dtype, {weights[0], weights[1], in(0).dims[1]}}, "its weights do not fit its rows");
+    require_same_type(in(2), {DType::kInt64, {in(0).dims[0]}}, "it needs one int64 expert for each row");
+    require_computed_dtype();
+    require_dims(out(), {in(0).dims[0], weights[1]});
+  }
+
+  void verify_normed_matmul() const {
+    require_counts(3, 3, 1);
+    attribute<double>("epsilon");
+    for (int position = 0; position < 3; ++position)
+      require(is_storage_float(in(position).dtype), "its operands are not floats of up to 32 bits");
+    require(in(0).rank() == 2, "its operands are not matrices");
+    require_matmul_shapes();
+    require_dims(in(2), {in(0).dims[1]}, "it needs one gain for each column");
+    require_computed_dtype();
   }
 
   void verify_quantization() const {

@@ -27,6 +27,7 @@ OperatorTable linear_model_operators();
 OperatorTable loss_operators();
 OperatorTable matrix_operators();
 OperatorTable microsoft_attention_operators();
+OperatorTable expert_operators();
 OperatorTable microsoft_operators();
 OperatorTable microsoft_quantized_operators();
 OperatorTable normalization_operators();

@@ -170,7 +170,8 @@ class PrecisionPlan {
     const Estimate& estimate = ranges_[value];
     const Demand& demand = demands_.at(value);
     // After the last layer there is little left to save, so the arithmetic that makes the results stays exact.
-    return estimate.is_activation && estimate.range <= Range::kOrdinary && !demand.is_result && !demand.is_sensitive &&
+    const bool ends_network = demand.is_result && !(demand.feeds_layer && is_product(value));
+    return estimate.is_activation && estimate.range <= Range::kOrdinary && !ends_network && !demand.is_sensitive &&
            !demand.is_compared && (demand.feeds_layer || is_product(value));
   }
 

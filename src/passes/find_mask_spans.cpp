@@ -17,7 +17,7 @@ void find_mask_spans(Graph& graph) {
   ValueMap<Value> found;
   const auto rule = [&](Rewriter& rewriter, Value root) {
     const Node& node = root.node();
-    if (root.op() != Op::kAttention || node.operand_count() != 4) return Outcome::no_match();
+    if (!is_attention(root.op()) || node.operand_count() != 4) return Outcome::no_match();
     const Value bias = root.operand(3);
     const Value mask = unbroadcast(bias);
     if (provably_le(bias.dim(3), kMostKeysOfOneTile) || compute_type(bias.dtype()) != DType::kFloat32 ||

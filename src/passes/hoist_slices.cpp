@@ -58,7 +58,7 @@ Value pick_queries(Value attention, const Section& section) {
 /// The section of `x`, computed from sections of its operands, or null.
 Value compute_section(Value x, const Section& section, int last_axis) {
   if (x.op() == Op::kReshape) return pick_from_reshape(x, section, last_axis);
-  if (x.op() == Op::kAttention && last_axis == 1 && section.keeps_axis(0, x.dim(0))) return pick_queries(x, section);
+  if (is_attention(x.op()) && last_axis == 1 && section.keeps_axis(0, x.dim(0))) return pick_queries(x, section);
   if (!is_elementwise(x.op()) && !(x.op() == Op::kNormalize && last_axis < axis_of(x.node()))) return {};
   Values operands;
   for (const Value operand : x.node().operands()) operands.push_back(slice(operand, section));

@@ -27,6 +27,8 @@ void recover_activations(Graph& graph);
 /// Layer, RMS and group normalization.
 void recover_norms(Graph& graph);
 void recover_attention(Graph& graph);
+/// Finds products whose rows each gather their own weights, as in a mixture of experts.
+void recover_experts(Graph& graph);
 
 // Layout.
 

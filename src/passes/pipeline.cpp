@@ -12,6 +12,7 @@ void optimize(Graph& graph, const OptimizeOptions& options) {
   recover_activations(graph);
   recover_norms(graph);
   recover_attention(graph);
+  recover_experts(graph);
   canonicalize(graph);
 
   hoist_slices(graph);

@@ -27,7 +27,9 @@ bool is_epilogue(Value value, int maps_allowed) {
 }
 
 bool follows_sum(Value x, int& budget) {
-  if (is_product(x) || x.op() == Op::kNormalize || x.op() == Op::kGroupNorm || x.op() == Op::kAttention) return true;
+  if (is_product(x) || x.op() == Op::kNormalize || x.op() == Op::kGroupNorm || is_attention(x.op()) ||
+      x.op() == Op::kRoutedMatmul)
+    return true;
   if (x.op() == Op::kReduce && is_float(x.dtype())) {
     return combiner_of(x.node()) == Combiner::kSum || combiner_of(x.node()) == Combiner::kMean;
   }

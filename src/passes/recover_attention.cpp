@@ -14,7 +14,7 @@ namespace {
 using enum ScalarFunction;
 
 /// How many nodes may lie between the two products, or between a product and a scale.
-constexpr int kMaxSteps = 10;
+constexpr int kMaxSteps = 12;
 /// Adding a score to this leaves it as it is.
 constexpr double kAbsorbingFill = -1e30;
 /// A score replaced by this has no weight beside any real one.
@@ -71,6 +71,7 @@ struct Scores {
   Value q;
   Value k;
   double scale = 1;
+  double cap = 0;
   Value bias;  ///< Optional, and not yet broadcast.
   Dims dims;
   std::optional<LevelGrid> grid;  ///< Of q k.
@@ -144,7 +145,7 @@ std::optional<Scores> find_scores(Value value, Dims outer_dims, int steps_left) 
   if (passes_through(value)) return inner(0);
   if (std::optional<LevelGrid> grid = grid_of(value)) {
     std::optional<Scores> scores = find_scores(value.operand(0).operand(0), outer_dims, steps_left - 1);
-    if (!scores || scores->bias || scores->grid) return std::nullopt;
+    if (!scores || scores->bias || scores->grid || scores->cap > 0) return std::nullopt;
     grid->step /= scores->scale;
     scores->grid = grid;
     return scores;
@@ -159,7 +160,14 @@ std::optional<Scores> find_scores(Value value, Dims outer_dims, int steps_left) 
     std::optional<Scores> scores = inner(0);
     if (!scores || scores->has_raised_fill || (scores->bias && *factor < 0x1p-10)) return std::nullopt;
     scores->scale *= *factor;
+    scores->cap *= *factor;
     if (scores->bias) scores->bias = scores->bias * *factor;
+    return scores;
+  }
+  if (value.is_map(kTanh)) {
+    std::optional<Scores> scores = inner(0);
+    if (!scores || scores->bias || scores->grid || scores->cap > 0) return std::nullopt;
+    scores->cap = 1;
     return scores;
   }
   for (int operand = 0; value.is_map(kAdd) && operand < 2; ++operand) {
@@ -253,6 +261,7 @@ Outcome recover(Rewriter& rewriter, Value root) {
   }
   const Value mixed = attention(swap_heads(scores->q), swap_heads(k), swap_heads(v),
                                 {.scale = scores->scale,
+                                 .cap = scores->cap,
                                  .bias = scores->bias,
                                  .zero_masked_rows = weights->zero_masked_rows,
                                  .product_grid = scores->grid,

@@ -99,9 +99,9 @@ std::optional<int> axis_before_reshape(Value reshaped, int axis) {
 }  // namespace
 
 int matrix_operand_count(const Node& node) {
-  if (node.op() == Op::kAttention) return 3;
+  if (is_attention(node.op())) return 3;
   if (node.op() == Op::kRecurrent) return 1;
-  return node.op() == Op::kMatmul || node.op() == Op::kConv ? 2 : 0;
+  return node.op() == Op::kMatmul || node.op() == Op::kConv || node.op() == Op::kRoutedMatmul ? 2 : 0;
 }
 
 std::span<const Value> data_operands(const Node& node) {
@@ -148,7 +148,9 @@ Estimate ValueRanges::estimate(Value value) const {
     }
     case Op::kMatmul:
     case Op::kConv:
-    case Op::kAttention: return estimate_product(value);
+    case Op::kRoutedMatmul:
+    case Op::kAttention:
+    case Op::kCappedAttention: return estimate_product(value);
     case Op::kIntegerMatmul:
     case Op::kIntegerConv: return {Range::kUnknown, true};
     case Op::kDequantize:
@@ -263,7 +265,8 @@ Range ValueRanges::range_of_multiplication(Value a, Value b) const {
 Estimate ValueRanges::estimate_product(Value value) const {
   if (!is_float(value.dtype())) return {Range::kUnknown, true};
   const bool fits_half = matrices_fit_half(value.node());
-  if (value.op() == Op::kAttention) return {fits_half ? Range::kOrdinary : Range::kUnknown, true};
+  if (is_attention(value.op()) || value.op() == Op::kRoutedMatmul)
+    return {fits_half ? Range::kOrdinary : Range::kUnknown, true};
   const Estimate& left = (*this)[value.operand(0)];
   const Estimate& right = (*this)[value.operand(1)];
   const double terms = fits_half ? coherent_terms(value) : 0;

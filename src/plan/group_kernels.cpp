@@ -6,6 +6,7 @@
 #include "ir/builder.h"
 #include "ir/quantization.h"
 #include "passes/rearrange.h"
+#include "passes/section.h"
 #include "plan/backend.h"
 #include "plan/coordinates.h"
 #include "plan/join_quantizers.h"
@@ -66,6 +67,7 @@ struct Facts {
   bool holds_gathered_rows = false;
   // For anchors.
   Value output;
+  Values pairs;
   const Node* summary = nullptr;
   Values bases;  ///< For each operand, the stored value that it is a view of, or null if the kernel computes it.
 };
@@ -102,6 +104,22 @@ size_t without_decoding(std::span<const Node* const> epilogue) {
   return epilogue.size();
 }
 
+/// The slices that take a matrix's even and odd columns, if nothing else reads it.
+Values column_pairs_of(Value matrix) {
+  if (matrix.rank() != 2 || matrix.uses().size() != 2) return {};
+  Values pairs(2);
+  for (const Use& use : matrix.uses()) {
+    if (use.user->op() != Op::kSlice) return {};
+    const Section section = Section::of(use.user->result());
+    const int64_t first = section.starts[1].constant().value_or(2);
+    if (!section.keeps_axis(0, matrix.dim(0)) || section.steps[1] != 2 || section.sizes[1] * 2 != matrix.dim(1) ||
+        first > 1 || pairs[first])
+      return {};
+    pairs[first] = use.user->result();
+  }
+  return pairs;
+}
+
 /// Whether `user` reads each element of an operand several times.
 bool rereads(const Use& use) {
   const Node& user = *use.user;
@@ -110,7 +128,8 @@ bool rereads(const Use& use) {
     case Op::kPool:
     case Op::kConv:
     case Op::kMatmul:
-    case Op::kAttention: return true;
+    case Op::kAttention:
+    case Op::kCappedAttention: return true;
     case Op::kConcat: return user.operand_count() > 2;
     case Op::kGather: return typical_count(user.result()) >= 2 * typical_count(user.operand(use.operand));
     default: return false;
@@ -119,7 +138,7 @@ bool rereads(const Use& use) {
 
 /// A mask whose spans are known is not worth storing for the attentions that share it.
 bool is_seldom_read(const Use& use) {
-  return use.user->op() == Op::kAttention && use.operand == 3 && use.user->operand_count() > 4;
+  return is_attention(use.user->op()) && use.operand == 3 && use.user->operand_count() > 4;
 }
 
 bool moves_last_axis(const Node& node) {
@@ -182,6 +201,7 @@ class Grouper {
     output = anchor.result();
     if (anchor.result_count() != 1 || !rules_.takes_epilogue(anchor)) return;
 
+    const Values pairs = rules_.takes_pairs(anchor) ? column_pairs_of(output) : Values();
     constexpr int kEnd = std::numeric_limits<int>::max();
     std::set<int> waiting;
     std::vector<const Node*> chain;
@@ -193,7 +213,8 @@ class Grouper {
       if (waiting.empty() || *waiting.begin() == kEnd) break;
       node = order_[*waiting.begin()];
       waiting.erase(waiting.begin());
-      if ((node->op() != Op::kMap && node->op() != Op::kReshape) || !is_fusable(*node) ||
+      const bool is_pair = node->op() == Op::kSlice && std::ranges::count(pairs, node->result()) > 0;
+      if ((node->op() != Op::kMap && node->op() != Op::kReshape && !is_pair) || !is_fusable(*node) ||
           facts(*node).epilogue_of != nullptr)
         break;
       chain.push_back(node);
@@ -201,11 +222,13 @@ class Grouper {
     }
     claimed = without_decoding(std::span(chain).first(claimed));
     for (size_t i = 0; i < claimed; ++i) facts(*chain[i]).epilogue_of = &anchor;
-    if (claimed > 0) output = chain[claimed - 1]->result();
+    if (claimed == 0) return;
+    output = chain[claimed - 1]->result();
+    facts(anchor).pairs = pairs;
   }
 
   void claim_summary(const Node& anchor) {
-    if (facts(anchor).summary_of != nullptr || anchor.result_count() != 1) return;
+    if (facts(anchor).summary_of != nullptr || anchor.result_count() != 1 || !facts(anchor).pairs.empty()) return;
     Values views{facts(anchor).output};
     while (!views.empty()) {
       const Value view = views.back();
@@ -356,6 +379,7 @@ class Grouper {
     Values waiting{output};
     if (anchor != nullptr) {
       members.insert(facts(*anchor).position);
+      group.pairs = facts(*anchor).pairs;
       for (int operand = 0; operand < anchor->operand_count(); ++operand) {
         if (const Value base = facts(*anchor).bases[operand]) {
           add_input(base);

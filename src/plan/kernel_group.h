@@ -21,6 +21,9 @@ struct KernelGroup {
   const Node* anchor = nullptr;
   /// A reduce or moments of outputs[0] that the back end takes on the way out. Its results follow in `outputs`.
   const Node* summary = nullptr;
+  /// If set, the epilogue begins at these two slices of the anchor's result, its even and its odd columns, as a gated
+  /// layer's does. outputs[0] then has half as many elements.
+  Values pairs;
   /// Operands before users.
   std::vector<const Node*> nodes;
   /// Values read from memory: parameters, constants and other groups' outputs. Scalar constants that only elemental
@@ -72,6 +75,8 @@ class FusionRules {
   virtual bool reads_strided(const Node& anchor, int operand, const StridedView& view) const = 0;
   /// Whether it can apply elemental nodes to its one result before storing it.
   virtual bool takes_epilogue(const Node& anchor) const = 0;
+  /// Whether that epilogue can combine each two columns into one.
+  virtual bool takes_pairs(const Node& /*anchor*/) const { return false; }
   /// Whether it can also compute `summary`, a reduce or moments of what it stores.
   virtual bool takes_summary(const Node& /*anchor*/, const Node& /*summary*/) const { return false; }
   /// Whether its epilogue can go on from outputs[0] to a second output, of the same elements as levels.

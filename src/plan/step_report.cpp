@@ -56,7 +56,8 @@ double count_read(Value input, const KernelGroup& group, const Bindings& binding
 
 std::optional<DType> precision_of(const KernelGroup& group) {
   const Op op = group.anchor != nullptr ? group.anchor->op() : Op::kMap;
-  if (is_matrix_product(op) || is_convolution(op) || op == Op::kAttention) return group.anchor->operand(0).dtype();
+  if (is_matrix_product(op) || is_convolution(op) || is_attention(op) || op == Op::kRoutedMatmul)
+    return group.anchor->operand(0).dtype();
   return group.outputs.empty() ? std::nullopt : std::optional(group.outputs.front().dtype());
 }
 
@@ -119,6 +120,8 @@ double flops_of(const KernelGroup& group, const Bindings& bindings) {
   switch (node.op()) {
     case Op::kMatmul:
     case Op::kBlockMatmul:
+    case Op::kRoutedMatmul:
+    case Op::kNormedMatmul:
     case Op::kIntegerMatmul: return 2 * count_of(node.result(), bindings) * extent(0, -1);
     case Op::kConv:
     case Op::kIntegerConv: {
@@ -126,6 +129,7 @@ double flops_of(const KernelGroup& group, const Bindings& bindings) {
       return 2 * count_of(swept, bindings) * count_of(node.operand(1), bindings) / std::max(extent(1, 0), 1.0);
     }
     case Op::kAttention:
+    case Op::kCappedAttention:
       return 2 * (count_of(node.operand(0), bindings) + count_of(node.result(), bindings)) * extent(1, 1);
     default: return 0;
   }

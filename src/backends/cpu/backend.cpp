@@ -18,6 +18,7 @@
 #include "passes/absorb_quantization.h"
 #include "passes/find_mask_spans.h"
 #include "passes/pipeline.h"
+#include "plan/find_mask_bands.h"
 
 namespace camshaft::cpu {
 namespace {
@@ -32,10 +33,12 @@ bool is_claimed(const Node& composite) {
   if (compute_type(composite.result().dtype()) != DType::kFloat32) return false;
   switch (composite.op()) {
     case Op::kSoftmax: return axis_of(composite) == composite.result().rank() - 1;
-    case Op::kAttention: return !AttentionOptions::of(composite).rounds();
+    case Op::kAttention:
+    case Op::kCappedAttention: return !AttentionOptions::of(composite).rounds();
     case Op::kNormalize:
     case Op::kSample:
     case Op::kGroupNorm: return true;
+    case Op::kRoutedMatmul: return provably_le(1, composite.operand(1).element_count());
     case Op::kBlockMatmul: return suits_packed_product(composite);
     default: return false;
   }
@@ -64,7 +67,9 @@ TacticPtr choose_tactic(Site& site) {
     case Op::kSoftmax:
     case Op::kNormalize:
     case Op::kGroupNorm: return make_normalization(site);
-    case Op::kAttention: return make_attention(site);
+    case Op::kAttention:
+    case Op::kCappedAttention: return make_attention(site);
+    case Op::kRoutedMatmul: return make_routed_product(site);
     case Op::kMaskSpans: return make_mask_spans(site);
     case Op::kSample: return make_sample(site);
     case Op::kBlockMatmul: return make_packed_product(site);
@@ -104,6 +109,8 @@ class CpuFusionRules final : public FusionRules {
   bool computes_operand(const Node& anchor, int operand) const override {
     // Few of the boxes are ever read.
     if (anchor.op() == Op::kNms) return operand == 0;
+    // Nor are most experts' weights, which can thus stay quantized.
+    if (anchor.op() == Op::kRoutedMatmul) return operand == 1;
     // Only a loop of its own is cut into the pieces. Anywhere else, each element would compute all of them.
     if (is_made_of_pieces(anchor.operand(operand))) return false;
     // The others read an element more than once, so they would only copy the operand into their workspace.
@@ -112,7 +119,7 @@ class CpuFusionRules final : public FusionRules {
   }
 
   bool reads_strided(const Node& anchor, int operand, const StridedView& view) const override {
-    if (is_matrix_product(anchor.op()) || anchor.op() == Op::kAttention) return true;
+    if (is_matrix_product(anchor.op()) || is_attention(anchor.op())) return true;
     return operand == 0 && slides_own_window(anchor) && row_stride(anchor.operand(0).dims(), view.strides);
   }
 
@@ -224,6 +231,7 @@ class CpuBackend final : public Backend {
 
   void lower(Graph& graph, const PlanOptions& /*options*/) const override {
     absorb_into_products(graph);
+    find_mask_bands(graph);
     find_mask_spans(graph);
     expand_composites(graph, is_claimed);
     simplify(graph);

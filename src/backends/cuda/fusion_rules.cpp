@@ -33,6 +33,10 @@ bool CudaFusionRules::takes_epilogue(const Node& anchor) const {
   return std::ranges::any_of(families_for({&anchor, target_}), &Family::takes_epilogue);
 }
 
+bool CudaFusionRules::takes_pairs(const Node& anchor) const {
+  return std::ranges::any_of(families_for({&anchor, target_}), &Family::takes_pairs);
+}
+
 bool CudaFusionRules::takes_summary(const Node& anchor, const Node& summary) const {
   return any_family(&Family::takes_summary, anchor, target_, summary);
 }

@@ -18,6 +18,7 @@ class CudaFusionRules : public FusionRules {
   bool takes_summary(const Node& anchor, const Node& summary) const override;
   /// Neighbouring threads' loads meet in the first-level cache. Four let a bilinear resize run as one kernel.
   int most_repeated_loads() const override { return 4; }
+  bool takes_pairs(const Node& anchor) const override;
   bool takes_second_output(const Node& anchor) const override;
   bool writes_spaced(const KernelGroup& group, const Spacing& spacing) const override;
 

@@ -78,8 +78,9 @@ Value AttentionBuilder::weights() const {
 }
 
 Value AttentionBuilder::output() const {
-  if (softcap_ <= 0 && !sink_) {
-    return attention(q_, k_, v_, {.scale = scale_, .bias = bias_, .zero_masked_rows = static_cast<bool>(bias_)});
+  if (!sink_) {
+    return attention(q_, k_, v_,
+                     {.scale = scale_, .cap = softcap_, .bias = bias_, .zero_masked_rows = static_cast<bool>(bias_)});
   }
   const Value mixed = matmul(reshape(weights(), grouped_dims(k_.dim(1))), swap_sequence_and_heads(widened(v_)));
   return stored_like(swap_sequence_and_heads(reshape(mixed, {q_.dim(0), q_.dim(2), q_.dim(1), v_.dim(3)})), q_);

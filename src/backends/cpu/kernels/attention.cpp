@@ -4,6 +4,7 @@
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/panels.h"
 #include "backends/cpu/kernels/product_traits.h"
+#include "ir/composites.h"
 
 namespace camshaft::cpu {
 namespace {
@@ -43,6 +44,13 @@ class Attention final : public Tactic {
         packed_values_(site.reserve_for<float>(is_direct_ ? 0 : value_panels_.size(), threads_)),
         scores_(site.reserve_for<float>(query_blocks_.size * key_blocks_.size, threads_)),
         sums_(site.reserve_for<float>(query_blocks_.size * value_panels_.padded_columns(), threads_)) {
+    const AttentionOptions options = AttentionOptions::of(site.anchor());
+    if (options.cap > 0) {
+      cap_slope_ = static_cast<float>(options.scale / options.cap);
+      scale_ = static_cast<float>(options.cap);
+    }
+    if (options.band)
+      band_ = {site.bindings().evaluate(options.band->lowest), site.bindings().evaluate(options.band->highest)};
     if (site.anchor().operand_count() > 3) bias_.emplace(site, site.anchor().operand(3), Rows::kContiguous);
     if (site.anchor().operand_count() > 4)
       spans_.emplace(site, site.anchor().operand(4), Rows::kContiguous, DType::kInt32);
@@ -100,6 +108,10 @@ class Attention final : public Tactic {
   };
 
   KeySpans spans_of(const Task& task, const Operands& operands) const {
+    if (band_) {
+      const int64_t first = std::max<int64_t>(task.queries.first + band_->min, 0);
+      return {first - first % kernels_.panel_columns, std::min(task.queries.end() + band_->max, key_blocks_.total)};
+    }
     if (!spans_) return {.end = key_blocks_.total};
     KeySpans merged{.first = key_blocks_.total, .end_plain = key_blocks_.total};
     const Ints& s = spans_->strides();
@@ -150,7 +162,7 @@ class Attention final : public Tactic {
         continue;
       }
       score(task, queries, keys);
-      kernels_.softmax_block(block);
+      weigh(task, keys, block);
       add_values(task, weights, keys, first > spans.first);
     }
     write(task, block);
@@ -175,12 +187,29 @@ class Attention final : public Tactic {
                               .c_pitch = 1});
     }
     if (!accumulates) std::fill_n(block.sums, block.rows * block.sum_width, 0.0F);
-    kernels_.softmax_block(block);
+    weigh(task, keys, block);
     const StridedMatrix values{first_row(operands.values, values_.strides()), 1, values_.strides()[1]};
     for (int64_t row = 0; row < block.rows; ++row) {
       kernels_.add_weighted_rows(block.scores + row * block.pitch, values, keys.count, value_size_,
                                  block.sums + row * block.sum_width);
     }
+  }
+
+  void weigh(const Task& task, Range keys, const SoftmaxBlock& block) const {
+    if (cap_slope_) {
+      const TileView operands[] = {{block.scores, block.pitch}, {&*cap_slope_, 0, 0}};
+      for (const MapFunction& function : {multiply_, tanh_})
+        function({block.scores, block.pitch, block.rows, keys.count}, operands);
+    }
+    for (int64_t row = 0; band_ && row < block.rows; ++row) {
+      float* const scores = block.scores + row * block.pitch;
+      const auto place = [&](int64_t distance) {
+        return scores + std::clamp<int64_t>(task.queries.first + row + distance - keys.first, 0, keys.count);
+      };
+      std::fill(scores, place(band_->min), -std::numeric_limits<float>::infinity());
+      std::fill(place(band_->max + 1), scores + keys.count, -std::numeric_limits<float>::infinity());
+    }
+    kernels_.softmax_block(block);
   }
 
   void score(const Task& task, const float* const* queries, Range keys) const {
@@ -226,11 +255,14 @@ class Attention final : public Tactic {
 
   const ProductKernels& kernels_;
   MapFunction multiply_ = map_function(ScalarFunction::kMul, DType::kFloat32);
+  MapFunction tanh_ = map_function(ScalarFunction::kTanh, DType::kFloat32);
   int64_t batch_;
   int64_t heads_;
   int64_t heads_per_group_;
   int64_t value_size_;
   float scale_;
+  std::optional<float> cap_slope_;
+  std::optional<Interval> band_;  ///< Of a key's distance from its query.
   bool zeroes_masked_rows_;
   Partition query_blocks_;
   Partition key_blocks_;

@@ -27,6 +27,7 @@ TacticPtr make_normalization(Site& site);
 TacticPtr make_attention(Site& site);
 TacticPtr make_mask_spans(Site& site);
 TacticPtr make_sample(Site& site);
+TacticPtr make_routed_product(Site& site);
 
 TacticPtr try_blocked_product(Site& site);
 TacticPtr try_depthwise_conv(Site& site);

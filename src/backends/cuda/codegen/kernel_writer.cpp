@@ -53,9 +53,14 @@ void KernelWriter::define(const Reader& reader) {
   body_ += fmt::format("{}    return {};\n  }};\n", printer.statements(), pack);
 }
 
-void KernelWriter::define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position, bool splits_fetch) {
+void KernelWriter::define_epilogue(const Dims& indices, const Lanes& sum_lanes, const Dim& sum_position,
+                                   bool splits_fetch) {
+  const bool has_pairs = !group_.pairs.empty();
+  const Lanes lanes = has_pairs ? Lanes(sum_lanes.width / 2) : sum_lanes;
+  const Dim position = has_pairs ? (sum_position - sum_lanes.index) / 2 + lanes.index : sum_position;
   ElementalProgram program(group_);
-  program.add_argument(group_.anchor->result());
+  for (const Value argument : has_pairs ? group_.pairs : Values{group_.anchor->result()})
+    program.add_argument(argument);
   const int result = program.element_at_position(group_.outputs.front(), position);
   const bool has_second = group_.outputs.size() > 1 && group_.summary == nullptr;
   const int second = has_second ? program.element_at_position(group_.outputs[1], position) : -1;

@@ -39,16 +39,16 @@ class KernelWriter {
 
   void define(const Reader& reader);
 
-  /// Defines the group's epilogue, for the elements of the anchor's result at `position`:
+  /// Defines the group's epilogue, for the elements of the anchor's result at `sum_position`:
   ///  - `fetch(indices...)` issues its loads, and returns them in a struct;
   ///  - `finish(indices..., Pack result, fetched)` computes, stores to out0 and returns what it stored, before
   ///  rounding;
   ///  - `kFetchIsConstant` says whether fetch may be called before wait_for_predecessor().
-  /// `position` less the lane is a multiple of the width.
+  /// The position less the lane is a multiple of the width, which is even if the group has pairs.
   ///
   /// With `splits_fetch`, the loads that are the same for any first index are left to `fetch_shared(the others...)`,
   /// whose struct is a last argument of `finish`.
-  void define_epilogue(const Dims& indices, const Lanes& lanes, const Dim& position, bool splits_fetch = false);
+  void define_epilogue(const Dims& indices, const Lanes& sum_lanes, const Dim& sum_position, bool splits_fetch = false);
 
   /// Defines the function from `source` to `value`, at a `position` that decides nothing but what is loaded:
   ///  - `fetch_terms(indices...)` issues all its loads, and returns them in a struct;

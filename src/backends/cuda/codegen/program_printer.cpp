@@ -188,7 +188,8 @@ std::string ProgramPrinter::pack_expression(int number) const {
 std::string ProgramPrinter::expression(int number) {
   const Instruction& instruction = instructions_[number];
   switch (instruction.kind) {
-    case Kind::kArgument: return "result[lane]";
+    case Kind::kArgument:
+      return group_.pairs.empty() ? "result[lane]" : fmt::format("result[2 * lane + {}]", instruction.slot);
     case Kind::kLoad: break;
     case Kind::kLiteral: return print_literal(instruction.literal);
     case Kind::kIndex: return dims_.print(instruction.index, true);

@@ -41,10 +41,11 @@ struct Family {
   void (*propose)(const Request& request, Tactics& tactics) = nullptr;
 
   // What it can absorb, as in FusionRules. A group holds what any of its families can. Where that is a matmul's
-  // operand or a summary, the others run the group in two parts. They must take the rest, or propose nothing.
+  // operand, pairs or a summary, the others run the group in two parts. They must take the rest, or propose nothing.
   bool (*computes_operand)(const Anchor& anchor, int operand) = nullptr;
   bool (*reads_strided)(const Anchor& anchor, int operand, const StridedView& view) = nullptr;
-  bool takes_epilogue = false;       ///< Which also stores the result with any spacing.
+  bool takes_epilogue = false;  ///< Which also stores the result with any spacing.
+  bool takes_pairs = false;
   bool takes_second_output = false;  ///< It counts only if all of the anchor's families do.
   bool (*takes_summary)(const Anchor& anchor, const Node& summary) = nullptr;
 

@@ -3,10 +3,10 @@
 namespace camshaft::cuda {
 
 // Each is defined in its own folder.
-extern const Family kAttentionFamily, kByteProductFamily, kCublasFamily, kCudnnFamily, kDepthwiseFamily,
-    kHopperAttentionFamily, kHopperProductFamily, kIrregularFamily, kLoopFamily, kMaskSpansFamily, kPackedProductFamily,
-    kRecurrentFamily, kReduceFamily, kRowsFamily, kSplitAttentionFamily, kTiledProductFamily, kTransposeFamily,
-    kWindowFamily;
+extern const Family kAttentionFamily, kByteProductFamily, kCublasFamily, kCudnnAttentionFamily, kCudnnFamily,
+    kDepthwiseFamily, kHopperAttentionFamily, kHopperProductFamily, kIrregularFamily, kLoopFamily, kMaskSpansFamily,
+    kPackedProductFamily, kRecurrentFamily, kReduceFamily, kRoutedProductFamily, kRowsFamily, kSplitAttentionFamily,
+    kTiledProductFamily, kTransposeFamily, kWindowFamily;
 
 namespace {
 
@@ -23,7 +23,9 @@ constexpr const Family* kFamilies[] = {
     &kSplitAttentionFamily,   // Attention for a few queries, with split keys
     &kHopperAttentionFamily,  // Attention on wgmma
     &kAttentionFamily,        // Its general path, on mma.sync
+    &kCudnnAttentionFamily,   // Attention, which it puts before that path
     &kMaskSpansFamily,        // The keys that attention can skip
+    &kRoutedProductFamily,    // Grouped GEMM for a mixture of experts
     &kRecurrentFamily,        // RNN, GRU and LSTM layers
     &kRowsFamily,             // Softmax and the norms
     &kReduceFamily,           // Reductions and moments

@@ -59,6 +59,28 @@ INLINE void multiply_add(Pack<float, 4>& sum, const Pack<uint32_t, 4>& a, uint32
 #undef MULTIPLY_ADD
 }
 
+INLINE uint32_t nearest_tf32(float x) {
+  uint32_t bits;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+  return bits;
+}
+
+/// sum[16x8] += a[16x8] * b[8x8] for the bits of floats. Unless kAllowsTf32, each is split into two tf32 numbers, of
+/// whose four products the least is left out.
+template <bool kAllowsTf32>
+INLINE void multiply_add_floats(Pack<float, 4>& sum, const Pack<uint32_t, 4>& a, uint32_t b_low, uint32_t b_high) {
+  const auto high = [](uint32_t x) { return nearest_tf32(__uint_as_float(x)); };
+  const auto low = [&](uint32_t x) { return __float_as_uint(__uint_as_float(x) - __uint_as_float(high(x))); };
+  const auto add = [&](const auto& of_a, const auto& of_b) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+        : "r"(of_a(a[0])), "r"(of_a(a[1])), "r"(of_a(a[2])), "r"(of_a(a[3])), "r"(of_b(b_low)), "r"(of_b(b_high)));
+  };
+  if constexpr (!kAllowsTf32) add(low, high), add(high, low);
+  add(high, high);
+}
+
 /// sum[16x8] += a[16x32] * b[32x8], laid out likewise, where `a` holds bytes of type T and `b` signed ones.
 template <class T>
 INLINE void multiply_add(Pack<int32_t, 4>& sum, const Pack<uint32_t, 4>& a, uint32_t b_low, uint32_t b_high) {

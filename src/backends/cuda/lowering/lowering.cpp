@@ -8,9 +8,12 @@
 #include "backends/cuda/lowering/quantization.h"
 #include "backends/cuda/lowering/rewrites.h"
 #include "ir/builder.h"
+#include "ir/known_contents.h"
 #include "passes/absorb_quantization.h"
 #include "passes/find_mask_spans.h"
+#include "passes/per_channel.h"
 #include "passes/pipeline.h"
+#include "plan/find_mask_bands.h"
 #include "reference/interpreter.h"
 
 namespace camshaft::cuda {
@@ -61,6 +64,33 @@ Outcome lay_out_depthwise_weights(Rewriter& rewriter, Value root) {
   return rewriter.replace(root, rebuild(root.node(), {root.operand(0), view}, root.dims()));
 }
 
+/// For a decoder's few rows, an RMS norm costs as much as a kernel's launch, so the matmul that reads it does it too.
+Outcome absorb_norm(Rewriter& rewriter, Value root, const CudaFusionRules& families) {
+  if (root.op() != Op::kMatmul || root.rank() != 2) return Outcome::no_match();
+  const auto without_reshapes = [](Value x) {
+    while (x.op() == Op::kReshape && x.has_one_use()) x = x.operand(0);
+    return x;
+  };
+  const Dim depth = root.operand(0).dim(1);
+  Value normed = without_reshapes(root.operand(0));
+  Value gains;
+  if (normed.is_map(ScalarFunction::kMul) && normed.has_one_use() && normed.dim(-1) == depth &&
+      is_per_channel(normed.operand(1))) {
+    gains = channel_vector(normed.operand(1));
+    normed = without_reshapes(normed.operand(0));
+  }
+  if (normed.op() != Op::kNormalize || !normed.has_one_use() || normed.node().attributes().flag("centered") ||
+      product(std::span(normed.dims()).subspan(axis_of(normed.node()))) != depth) {
+    return Outcome::no_match();
+  }
+  if (!gains) gains = full(root.graph(), {DType::kFloat32, {depth}}, 1);
+  gains = constant(root.graph(), ConstantEvaluator().try_evaluate(gains).value());
+  const Value fused =
+      add_value(Op::kNormedMatmul, {reshape(normed.operand(0), root.operand(0).dims()), root.operand(1), gains},
+                {{"epsilon", normed.node().attributes().real("epsilon")}}, root.type());
+  return families.claims(fused.node()) ? rewriter.replace(root, fused) : Outcome::no_match();
+}
+
 Rules reshaping_rules(const Target& target) {
   Rules rules;
   for (const Family* family : all_families()) {
@@ -84,6 +114,7 @@ void lower_for_cuda(Graph& graph, const Target& target) {
   const CudaFusionRules families(target);
   const bool has_levels = is_quantized(graph);
   if (has_levels) lower_quantization(graph, families);
+  find_mask_bands(graph);
   find_mask_spans(graph);
   // Any kernel can unpack blocks as it reads them.
   expand_composites(graph,
@@ -95,6 +126,9 @@ void lower_for_cuda(Graph& graph, const Target& target) {
   apply_rules(graph, {split_long_concats(kMostConcatParts),
                       {"narrow_bias", narrow_bias},
                       {"lay_out_depthwise_weights", lay_out_depthwise_weights}});
+  apply_rules_once(graph, {{"interleave_gated_layer", interleave_gated_layer}});
+  apply_rules_once(
+      graph, {{"absorb_norm", [&](Rewriter& rewriter, Value root) { return absorb_norm(rewriter, root, families); }}});
   if (has_levels) load_scales_from_memory(graph);
 }
 

@@ -13,6 +13,11 @@ Outcome fold_upsampling_into_conv(Rewriter& rewriter, Value root);
 /// For a transposed convolution whose window is whole strides.
 Outcome split_transposed_into_phases(Rewriter& rewriter, Value root);
 
+// gated_layers.cpp
+
+/// Two matmuls of one operand, or the halves of one, that meet in a product become one with their columns in turn.
+Outcome interleave_gated_layer(Rewriter& rewriter, Value root);
+
 // few_channels.cpp
 
 /// A convolution of a few channels whose windows tile the image, as in a patch embedding, becomes a GEMM.

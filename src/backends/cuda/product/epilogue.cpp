@@ -64,6 +64,10 @@ Epilogue describe_epilogue(const KernelGroup& group, Value source) {
     if (input != source && input.element_count() == output.element_count())
       epilogue.bytes += static_cast<int>(size_of(input.dtype()));
   }
+  if (!group.pairs.empty()) {
+    epilogue.instructions /= 2;
+    epilogue.bytes /= 2;
+  }
   return epilogue;
 }
 

@@ -52,8 +52,10 @@ std::shared_ptr<const Product> describe_product(const KernelGroup& group) {
     place_matmul(group, product);
   }
   product.epilogue = describe_epilogue(group, product.a_place ? group.inputs[product.a_place->slot] : Value());
+  product.has_pairs = !group.pairs.empty();
   if (group.summary != nullptr) product.summary = summary_of(product, *group.summary);
-  product.result = {group.outputs.front().dtype(), row_stride(group.output_spacing, product.rows(), product.columns())};
+  product.result = {group.outputs.front().dtype(),
+                    row_stride(group.output_spacing, product.rows(), product.columns() / (product.has_pairs ? 2 : 1))};
   return std::make_shared<const Product>(std::move(product));
 }
 

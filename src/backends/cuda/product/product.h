@@ -37,6 +37,8 @@ struct Product : ProductForm {
   /// The prologue, if it has this form. `a_place` is then that of its source.
   std::optional<ChannelTransform> prologue;
   Epilogue epilogue;
+  /// Whether that makes one column of each two.
+  bool has_pairs = false;
   std::optional<Summary> summary;
   /// Of the epilogue's result, which is the group's first output, as a matrix of rows() by columns().
   ResultPlace result;

@@ -70,7 +70,7 @@ class TwoPartTactic : public Tactic {
     const Value output = group_.outputs.front();
     // An epilogue reads each element where it writes one, so it can work in place.
     const bool is_in_place = second_.group->anchor == nullptr && size_of(between.dtype()) == size_of(output.dtype()) &&
-                             group_.output_spacing.is_dense();
+                             group_.pairs.empty() && group_.output_spacing.is_dense();
     const bool second_is_summary = group_.summary != nullptr && second_.group->anchor == group_.summary;
     size_t bytes = 0;
     if (!second_is_summary && !is_in_place) {

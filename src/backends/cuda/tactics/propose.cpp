@@ -19,6 +19,7 @@ Tactics propose_whole(const Request& request) {
   Tactics tactics;
   for (const Family* family : families_for(anchor)) {
     if (lacks(*family, 0) || lacks(*family, 1)) continue;
+    if (!request.group.pairs.empty() && !family->takes_pairs) continue;
     if (summary != nullptr && (family->takes_summary == nullptr || !family->takes_summary(anchor, *summary))) continue;
     family->propose(request, tactics);
   }
@@ -41,6 +42,14 @@ Tactics propose_before_summary(const KernelGroup& group, const Target& target) {
   return tactics;
 }
 
+Tactics propose_before_pairs(const KernelGroup& group, const Target& target) {
+  const auto head = head_of(group, group.anchor->result(), Spacing());
+  const GroupPart rest = epilogue_part(group, group.anchor->result(), target);
+  Tactics tactics = propose_tactics(*head, target);
+  for (auto& tactic : tactics) tactic = two_part_tactic(group, {head, std::move(tactic)}, rest);
+  return tactics;
+}
+
 }  // namespace
 
 Tactics propose_tactics(const KernelGroup& group, const Target& target) {
@@ -56,9 +65,11 @@ Tactics propose_tactics(const KernelGroup& group, const Target& target) {
     return tactics;
   }
   const bool computes_b = request.product && request.product->computes_b;
-  if (computes_b || group.summary != nullptr) {
-    Tactics tactics = computes_b ? propose_after_prologue(group, request.product->b.value, target)
-                                 : propose_before_summary(group, target);
+  const bool has_pairs = request.product && request.product->has_pairs;
+  if (computes_b || has_pairs || group.summary != nullptr) {
+    Tactics tactics = computes_b  ? propose_after_prologue(group, request.product->b.value, target)
+                      : has_pairs ? propose_before_pairs(group, target)
+                                  : propose_before_summary(group, target);
     insert_whole(tactics, tactics.begin());
     return tactics;
   }

@@ -13,13 +13,24 @@
 namespace camshaft::cuda {
 namespace {
 
-constexpr int64_t kLargestHead = 256;
+constexpr int64_t kLargestHead = 512;
+constexpr int64_t kLargestSlice = 256;
+constexpr int64_t kMostSlices = 4;
 constexpr int64_t kWarpQueries = 16;
 
-/// As SharedRows::kPitch.
-int64_t pitch_of(Value heads) { return round_up(heads.dim(3).value(), 16) + 8; }
+int64_t key_size(const Node& attention) { return attention.operand(0).dim(3).value(); }
+int64_t slice_size(const Node& attention) { return attention.operand(2).dim(3).value() / value_slices(attention); }
 
-bool is_staged(const Node& attention) { return attention.result().dtype() == attention.operand(0).dtype(); }
+/// As SharedRows::kPitch.
+int64_t pitch_bytes(const Node& attention, int64_t size) {
+  return round_up(size * static_cast<int64_t>(size_of(attention.operand(0).dtype())), 32) + 16;
+}
+
+/// The result is staged where the queries were, so it must be no wider.
+bool is_staged(const Node& attention) {
+  const DType dtype = attention.result().dtype();
+  return is_half(dtype) && dtype == attention.operand(0).dtype() && slice_size(attention) <= key_size(attention);
+}
 
 std::string grid_type(const std::optional<LevelGrid>& grid) {
   if (!grid) return "Unrounded";
@@ -35,7 +46,7 @@ std::unique_ptr<Tactic> attention_tactic(const KernelGroup& group, const Target&
   if (shared_bytes > target.max_shared_bytes) return nullptr;
 
   KernelWriter kernel(group, target, "attention.cuh");
-  kernel.declare(attention_config(node, tiling));
+  kernel.declare(attention_config(node, tiling, target));
   const std::string readers = define_mask_readers(kernel, node);
   define_attention_epilogue(kernel, node, is_staged(node) ? kPackElements : 2);
   const AttentionOptions options = AttentionOptions::of(node);
@@ -46,6 +57,7 @@ std::unique_ptr<Tactic> attention_tactic(const KernelGroup& group, const Target&
   return generated_tactic(fmt::format("attention {}x{}", tiling.warps * kWarpQueries, tiling.keys), group,
                           {{.function = kernel.finish("attention", launch_bounds(threads)),
                             .blocks_x = q.dim(0) * q.dim(2) * ceil_div(q.dim(1), tiling.warps * kWarpQueries),
+                            .blocks_y = value_slices(node),
                             .threads = threads,
                             .shared_bytes = static_cast<int>(shared_bytes)}});
 }
@@ -56,17 +68,29 @@ int64_t even_sixteens(const Dim& count, int64_t most) {
   return count.is_constant() ? divide_up(sixteens, divide_up(sixteens, most)) : std::min<int64_t>(most, 4);
 }
 
+/// Each slice computes the scores again, so two GEMMs are faster unless keys can be skipped or split, or the scores
+/// would take too much memory.
+bool repays_slices(const Node& attention) {
+  constexpr int64_t kFewQueries = 16;
+  constexpr int64_t kManyScores = int64_t{1} << 29;
+  const Value q = attention.operand(0);
+  return has_spans(attention) || provably_le(q.dim(1), kFewQueries) ||
+         provably_le(kManyScores, q.dim(0) * q.dim(1) * q.dim(2) * attention.operand(1).dim(1));
+}
+
 bool can_fuse(const Anchor& anchor) {
   const Node& attention = *anchor.node;
-  const auto key_size = attention.operand(0).dim(3).constant();
-  const auto value_size = attention.operand(2).dim(3).constant();
-  const auto fits = [](std::optional<int64_t> size) {
-    return size && *size > 0 && *size % 8 == 0 && *size <= kLargestHead;
+  const DType dtype = attention.operand(0).dtype();
+  const auto fits = [&](int operand) {
+    const int64_t size = attention.operand(operand).dim(3).constant().value_or(0);
+    return size > 0 && size % 8 == 0 && size <= kLargestHead;
   };
-  // The result is staged where the queries were, so it must be no wider.
-  return anchor.target.features().has_async_mma && is_half(attention.operand(0).dtype()) && fits(key_size) &&
-         fits(value_size) && *value_size <= *key_size &&
-         (has_bias(attention) || attention.attributes().real("scale") > 0);
+  if (!anchor.target.features().has_async_mma || compute_type(dtype) != DType::kFloat32 || !fits(0) || !fits(2))
+    return false;
+  if (value_slices(attention) > (repays_slices(attention) ? kMostSlices : 1)) return false;
+  return attention_shared_bytes(attention, {}) <= anchor.target.max_shared_bytes &&
+         (is_half(dtype) || is_unrounded_attention(anchor)) &&
+         (kernel_scale(attention) > 0 || (has_bias(attention) && !has_spans(attention)));
 }
 
 void propose(const Request& request, Tactics& tactics) {
@@ -75,7 +99,7 @@ void propose(const Request& request, Tactics& tactics) {
   const size_t earlier_tactics = tactics.size();
   const Value q = group.anchor->operand(0);
   const Dim keys = group.anchor->operand(1).dim(1);
-  const bool is_small_head = q.dim(3).value() <= 64;
+  const bool is_small_head = q.dim(3).value() <= 64 && is_half(q.dtype());
   const bool fills_gpu = typical_value(q.dim(0) * q.dim(2) * ceil_div(q.dim(1), 64)) >= target.multiprocessors;
   const Ints warp_counts = fills_gpu ? Ints{even_sixteens(q.dim(1), 4), even_sixteens(q.dim(1), 8)} : Ints{2, 1, 4};
   // Rounded weights take a second pass over all tiles but the last.
@@ -84,7 +108,8 @@ void propose(const Request& request, Tactics& tactics) {
     for (const int64_t warps : warp_counts)
       add_unique(tactics, attention_tactic(group, target, {warps, 16 * even_sixteens(keys, most_sixteens)}));
   }
-  if (tactics.size() == earlier_tactics) tactics.push_back(attention_tactic(group, target, {4, 16}));
+  for (int64_t warps = 4; tactics.size() == earlier_tactics; warps /= 2)
+    add_unique(tactics, attention_tactic(group, target, {warps, 16}));
 }
 
 }  // namespace
@@ -99,31 +124,58 @@ std::string define_mask_readers(KernelWriter& kernel, const Node& attention) {
     return name;
   };
   const std::string read_bias = define_reader(3, "read_bias");
-  return read_bias + ", " + define_reader(4, "read_span");
+  const std::optional<KeyBand> band = AttentionOptions::of(attention).band;
+  if (!band) return read_bias + ", " + define_reader(4, "read_span");
+  kernel.statement(fmt::format(
+      "const auto read_span = [&](Index, Index, Index query, int number) {{\n"
+      "    return splat<1>(int(number == 0 ? greater(query + ({}), 0)\n"
+      "                        : number == 1 ? lesser(query + ({}), {}) : 1));\n  }};",
+      kernel.print(band->lowest), kernel.print(band->highest + 1), kernel.print(attention.operand(1).dim(1))));
+  return read_bias + ", read_span";
 }
 
 void define_attention_epilogue(KernelWriter& kernel, const Node& attention, int width) {
-  const Value result = attention.result();
-  const Dim row = Dim::index("row", product(std::span(result.dims()).first(3)));
-  const Dim pack = Dim::index("pack", result.dim(3) / width);
+  const Dim row = Dim::index("row", attention.result().element_count() / slice_size(attention));
+  const Dim pack = Dim::index("pack", slice_size(attention) / width);
   const Lanes lanes(width);
-  kernel.define_epilogue({row, pack}, lanes, row * result.dim(3) + pack * width + lanes.index);
+  kernel.define_epilogue({row, pack}, lanes, row * slice_size(attention) + pack * width + lanes.index);
 }
 
-std::string attention_config(const Node& attention, const AttentionTiling& tiling) {
+std::string score_config(const Node& attention) {
+  const AttentionOptions options = AttentionOptions::of(attention);
   return fmt::format(
-      "struct Config {{\n"
-      "  static constexpr int kKeySize = {}, kValueSize = {}, kWarps = {}, kKeys = {}, kStages = {};\n"
-      "  static constexpr bool kHasBias = {}, kHasSpans = {}, kZeroMaskedRows = {}, kIsStaged = {};\n}};",
-      attention.operand(0).dim(3), attention.operand(2).dim(3), tiling.warps, tiling.keys, tiling.stages,
-      has_bias(attention), has_spans(attention), attention.attributes().flag("zero_masked_rows"), is_staged(attention));
+      "  static constexpr bool kHasBias = {}, kHasSpans = {}, kZeroMaskedRows = {}, kIsCapped = {};\n"
+      "  static constexpr float kCapSlope = {:#.17g};\n",
+      has_bias(attention), has_spans(attention), options.zero_masked_rows, options.cap > 0,
+      options.cap > 0 ? options.scale / options.cap : 0);
+}
+
+double kernel_scale(const Node& attention) {
+  const AttentionOptions options = AttentionOptions::of(attention);
+  return options.cap > 0 ? options.cap : options.scale;
+}
+
+int64_t value_slices(const Node& attention) {
+  const int64_t size = attention.operand(2).dim(3).value();
+  int64_t slices = divide_up(size, kLargestSlice);
+  while (size / kPackElements % slices != 0) ++slices;
+  return slices;
+}
+
+std::string attention_config(const Node& attention, const AttentionTiling& tiling, const Target& target) {
+  return fmt::format(
+      "struct Config {{\n{}"
+      "  static constexpr int kKeySize = {}, kValueSize = {}, kValueSlices = {};\n"
+      "  static constexpr int kWarps = {}, kKeys = {}, kStages = {};\n"
+      "  static constexpr bool kIsStaged = {}, kAllowsTf32 = {};\n}};",
+      score_config(attention), key_size(attention), slice_size(attention), value_slices(attention), tiling.warps,
+      tiling.keys, tiling.stages, is_staged(attention), target.allow_tf32);
 }
 
 int64_t attention_shared_bytes(const Node& attention, const AttentionTiling& tiling) {
-  const Value q = attention.operand(0);
-  const int64_t stage_elements = tiling.keys * (pitch_of(q) + pitch_of(attention.operand(2)));
-  return static_cast<int64_t>(size_of(q.dtype())) *
-         (tiling.stages * stage_elements + tiling.warps * kWarpQueries * pitch_of(q));
+  const int64_t key_bytes = pitch_bytes(attention, key_size(attention));
+  return tiling.stages * tiling.keys * (key_bytes + pitch_bytes(attention, slice_size(attention))) +
+         tiling.warps * kWarpQueries * key_bytes;
 }
 
 std::string attention_arguments(const KernelWriter& kernel, const KernelGroup& group) {
@@ -140,11 +192,11 @@ std::string attention_arguments(const KernelWriter& kernel, const KernelGroup& g
                        indices({view->strides[0], view->strides[1], view->strides[2]}));
   };
   return fmt::format("{}, {}, {}, {{{}}}, float({:#.17g})", heads(0), heads(1), heads(2),
-                     indices({q.dim(1), v.dim(1), q.dim(2), q.dim(2) / v.dim(2)}), node.attributes().real("scale"));
+                     indices({q.dim(1), v.dim(1), q.dim(2), q.dim(2) / v.dim(2)}), kernel_scale(node));
 }
 
 bool is_unrounded_attention(const Anchor& anchor) {
-  return anchor.is(Op::kAttention) && !AttentionOptions::of(*anchor.node).rounds();
+  return anchor.node != nullptr && is_attention(anchor.node->op()) && !AttentionOptions::of(*anchor.node).rounds();
 }
 
 bool computes_bias(const Anchor& /*attention*/, int operand) { return operand >= 3; }
@@ -157,7 +209,7 @@ bool reads_heads(const Anchor& /*attention*/, int /*operand*/, const StridedView
 
 extern const Family kAttentionFamily{
     .name = "attention",
-    .supports = [](const Anchor& anchor) { return anchor.is(Op::kAttention); },
+    .supports = [](const Anchor& anchor) { return anchor.node != nullptr && is_attention(anchor.node->op()); },
     .claims = can_fuse,
     .propose = propose,
     .computes_operand = computes_bias,

@@ -2,180 +2,15 @@
 //
 // Config has:
 //  - kKeySize and kValueSize: of a head; multiples of 8;
+//  - kValueSlices: a head has this many times kValueSize values, and each such slice has blocks of its own;
 //  - kWarps: each takes 16 queries;
 //  - kKeys: in one tile; a multiple of 16;
 //  - kStages: tiles in shared memory;
-//  - kHasBias, kHasSpans and kZeroMaskedRows;
+//  - kHasBias, kHasSpans, kZeroMaskedRows, kAllowsTf32, kIsCapped and kCapSlope;
 //  - kIsStaged: the result has the operands' type, and the epilogue takes packs of 8 rather than 2.
 #pragma once
 
-#include "key_spans.cuh"
-#include "reducers.cuh"
-#include "warp_matrix.cuh"
-
-/// A [batch, sequence, head, size] operand. Strides count elements.
-template <class T>
-struct Heads {
-  T* data;
-  Index batch_stride, row_stride, head_stride;
-
-  INLINE T* at(Index batch, Index head) const { return data + batch * batch_stride + head * head_stride; }
-};
-
-struct AttentionSizes {
-  Index queries, keys, heads, heads_per_group;
-};
-
-/// Rows of kSize elements in shared memory, zero-filled to whole instructions and offset so that banks do not clash.
-template <class T, int kSize>
-struct SharedRows {
-  static constexpr int kSteps = (kSize + 15) / 16;
-  static constexpr int kPitch = kSteps * 16 + 8;
-  T* data;
-
-  INLINE T* at(int row, int column) const { return data + row * kPitch + column; }
-
-  /// Starts loading kRows rows, of which only the first `valid` exist.
-  template <int kRows, int kThreads>
-  INLINE void fill(const T* from, Index row_stride, Index valid) const {
-    constexpr int kPacks = kSteps * 2;
-#pragma unroll
-    for (int first = 0; first < kRows * kPacks; first += kThreads) {
-      const int row = (first + threadIdx.x) / kPacks;
-      const int column = (first + threadIdx.x) % kPacks * 8;
-      const bool exists = row < valid && column < kSize;
-      if (first + kThreads <= kRows * kPacks || row < kRows)
-        copy_async(at(row, column), from + (exists ? row * row_stride + column : 0), exists);
-    }
-  }
-};
-
-struct Unrounded {};
-
-/// As LevelGrid.
-template <int kLowest, int kHighest, uint32_t kStepBits>
-struct Levels {
-  static INLINE float step() { return __uint_as_float(kStepBits); }
-
-  /// Adding and subtracting rounds without the unit that the exponentials keep busy.
-  template <class Scores>
-  static INLINE void round(Scores& scores, const float (&factors)[2]) {
-#pragma unroll
-    for (auto& four : scores) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        four[i] = fminf(fmaxf(four[i] * factors[i / 2], kLowest), kHighest) + 0x1.8p23f - 0x1.8p23f;
-    }
-  }
-};
-
-template <class Reducer>
-INLINE float across_quad(float value) {
-  value = Reducer::merge(value, __shfl_xor_sync(kAllLanes, value, 1));
-  return Reducer::merge(value, __shfl_xor_sync(kAllLanes, value, 2));
-}
-
-/// One warp's 16 queries. A thread holds parts of two rows: `half` 0 and 1, eight rows apart.
-template <class Config, class T>
-struct QueryTile {
-  using Keys = SharedRows<T, Config::kKeySize>;
-  using Values = SharedRows<T, Config::kValueSize>;
-  using Scores = Pack<float, 4>[Config::kKeys / 8];
-
-  const int lane = threadIdx.x % kWarpSize;
-  Pack<uint32_t, 4> queries[Keys::kSteps];
-  Pack<float, 4> sums[Values::kSteps * 2] = {};
-  float largest[2] = {lowest<float>(), lowest<float>()};
-  float totals[2] = {};
-
-  INLINE void load_queries(Keys rows) {
-#pragma unroll
-    for (int step = 0; step < Keys::kSteps; ++step)
-      queries[step] = load_matrices(rows.at(lane % 16, step * 16 + lane / 16 * 8));
-  }
-
-  INLINE void score(Keys keys, Scores& scores) const {
-#pragma unroll
-    for (int step = 0; step < Keys::kSteps; ++step) {
-#pragma unroll
-      for (int pair = 0; pair < Config::kKeys / 16; ++pair) {
-        const auto k = load_matrices(keys.at(pair * 16 + lane / 16 * 8 + lane % 8, step * 16 + lane / 8 % 2 * 8));
-        multiply_add<T>(scores[2 * pair], queries[step], k[0], k[1]);
-        multiply_add<T>(scores[2 * pair + 1], queries[step], k[2], k[3]);
-      }
-    }
-  }
-
-  /// Turns scores into weights, 2 ^ (factor * (score - the largest so far)), and rescales what came before.
-  template <bool kIsBiased>
-  INLINE void weigh(Scores& scores, float factor) {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      float top = largest[half];
-#pragma unroll
-      for (auto& four : scores) top = map_max(top, map_max(four[2 * half], four[2 * half + 1]));
-      top = across_quad<Max<float>>(top);
-      const float base = top == lowest<float>() ? 0 : top;
-      const float rescale = fast_exp2((largest[half] - base) * factor);
-      largest[half] = top;
-      totals[half] *= rescale;
-#pragma unroll
-      for (int i = 2 * half; i < 2 * half + 2; ++i) {
-#pragma unroll
-        for (auto& four : sums) four[i] *= rescale;
-#pragma unroll
-        for (auto& four : scores) {
-          // A mask of float's minimum would overflow if it were scaled before the subtraction.
-          four[i] = fast_exp2(kIsBiased ? (four[i] - base) * factor : four[i] * factor - base * factor);
-          totals[half] += four[i];
-        }
-      }
-    }
-  }
-
-  INLINE void accumulate(const Scores& weights, Values values) {
-#pragma unroll
-    for (int pair = 0; pair < Config::kKeys / 16; ++pair) {
-      LANES(uint32_t, 4, a) =
-          narrow_pair<T>(weights[2 * pair + lane / 2][lane % 2 * 2], weights[2 * pair + lane / 2][lane % 2 * 2 + 1]);
-#pragma unroll
-      for (int step = 0; step < Values::kSteps; ++step) {
-        const auto v = load_transposed_matrices(values.at(pair * 16 + lane % 16, step * 16 + lane / 16 * 8));
-        multiply_add<T>(sums[2 * step], a, v[0], v[1]);
-        multiply_add<T>(sums[2 * step + 1], a, v[2], v[3]);
-      }
-    }
-  }
-
-  /// Hands put(row, pack, results) the first `valid` rows. 16-bit results go through `staging`, to be stored in whole
-  /// sectors.
-  template <class Put>
-  INLINE void write(Put put, Index valid, Values staging) const {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const float total = across_quad<Sum<float>>(totals[half]);
-      const float scale = Config::kZeroMaskedRows && total == 0 ? 0 : 1 / total;
-      const int row = lane / 4 + 8 * half;
-#pragma unroll
-      for (int i = 0; i < Config::kValueSize / 8; ++i) {
-        const Pack<float, 2> two{sums[i][2 * half] * scale, sums[i][2 * half + 1] * scale};
-        if constexpr (Config::kIsStaged) {
-          store(staging.at(row, i * 8 + lane % 4 * 2), two);
-        } else if (row < valid) {
-          put(row, i * 4 + lane % 4, two);
-        }
-      }
-    }
-    if constexpr (Config::kIsStaged) {
-      constexpr int kPacks = Config::kValueSize / 8;
-      __syncwarp();
-#pragma unroll
-      for (int i = lane; i < 16 * kPacks; i += kWarpSize) {
-        if (i / kPacks < valid) put(i / kPacks, i % kPacks, widen(load<8>(staging.at(i / kPacks, i % kPacks * 8))));
-      }
-    }
-  }
-};
+#include "query_tile.cuh"
 
 /// `scale` is positive if there are spans or there is no bias. attention.h describes the lambdas.
 ///
@@ -203,6 +38,8 @@ __device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, 
   const Index batch = quotient(Index(blockIdx.x), query_tiles * sizes.heads);
   const Index group = quotient(head, sizes.heads_per_group);
   const int warp = threadIdx.x / kWarpSize;
+  const Index slice = Config::kValueSlices > 1 ? blockIdx.y : 0;
+  v.data += slice * Config::kValueSize;
   const Index first_query = block_query + warp * 16;
 
   begin_kernel();
@@ -255,7 +92,7 @@ __device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, 
       if (tile == 0) own.load_queries(Keys{query_rows.at(warp * 16, 0)});
       own.score(keys_in(tile), scores);
       if constexpr (!kSame<Products, Unrounded>) Products::round(scores, {1 / Products::step(), 1 / Products::step()});
-      if (!spans.is_plain) {
+      if (Config::kHasBias && !spans.is_plain) {
         if constexpr (Config::kHasSpans) read_biases();
 #pragma unroll
         for (int i = 0; i < Config::kKeys / 2; ++i)
@@ -275,7 +112,7 @@ __device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, 
           if (key_of(i) < firsts[i / 2 % 2] || key_of(i) >= ends[i / 2 % 2]) scores[i / 4][i % 4] = lowest<float>();
         }
       }
-      if (spans.is_plain) {
+      if (!Config::kHasBias || spans.is_plain) {
         own.template weigh<false>(scores, kLog2E * scale);
       } else {
         own.template weigh<true>(scores, kLog2E);
@@ -304,7 +141,7 @@ __device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, 
 
   if (first_query >= sizes.queries) return;
   const auto put = [&](int row, int pack, const auto& results) {
-    const Index at = (batch * sizes.queries + first_query + row) * sizes.heads + head;
+    const Index at = ((batch * sizes.queries + first_query + row) * sizes.heads + head) * Config::kValueSlices + slice;
     finish(at, pack, results, fetch(at, pack));
   };
   own.write(put, sizes.queries - first_query, Values{query_rows.at(warp * 16, 0)});

@@ -1,7 +1,20 @@
-// What attention's kernels make of a mask's spans.
+// What all attention's kernels do to their scores before the softmax.
 #pragma once
 
 #include "indexing.cuh"
+#include "scalar_functions.cuh"
+
+/// A product of a query and a key, soft-capped to (-1, 1) if Config::kIsCapped. The scale is then the cap.
+template <class Config, class T>
+INLINE float capped(float product) {
+  if constexpr (!Config::kIsCapped) {
+    return product;
+  } else if constexpr (kIsNarrowFloat<T>) {
+    return 1 - 2 * fast_reciprocal(1 + fast_exp2(product * (2 * kLog2E * Config::kCapSlope)));
+  } else {
+    return tanhf(product * Config::kCapSlope);
+  }
+}
 
 /// The keys of a block of queries.
 struct KeySpans {

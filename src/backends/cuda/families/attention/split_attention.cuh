@@ -4,7 +4,7 @@
 // Config is as in attention.cuh, with two stages.
 #pragma once
 
-#include "attention.cuh"
+#include "query_tile.cuh"
 
 /// For each row of the result and each split: the weighted sums, the largest score and the total weight.
 template <class Config>
@@ -29,9 +29,11 @@ __device__ void attend_to_split(Heads<const T> q, Heads<const T> k, Heads<const 
   const Index rows = sizes.queries * sizes.heads_per_group;
   const Index row_tiles = quotient(rows + 15, 16);
   const Index groups = quotient(sizes.heads, sizes.heads_per_group);
-  const Index first_row = modulo(Index(blockIdx.x), row_tiles) * 16;
-  const Index group = modulo(quotient(Index(blockIdx.x), row_tiles), groups);
-  const Index batch = quotient(Index(blockIdx.x), row_tiles * groups);
+  const Index slice = blockIdx.x % Config::kValueSlices, item = blockIdx.x / Config::kValueSlices;
+  const Index first_row = modulo(item, row_tiles) * 16;
+  const Index group = modulo(quotient(item, row_tiles), groups);
+  const Index batch = quotient(item, row_tiles * groups);
+  v.data += slice * Config::kValueSize;
   const auto query_of = [&](Index row) { return quotient(lesser(row, rows - 1), sizes.heads_per_group); };
   const auto head_of = [&](Index row) {
     return group * sizes.heads_per_group + modulo(lesser(row, rows - 1), sizes.heads_per_group);
@@ -41,7 +43,7 @@ __device__ void attend_to_split(Heads<const T> q, Heads<const T> k, Heads<const 
   Tile own;
   begin_kernel();
   for (int pack = own.lane; pack < 16 * Keys::kSteps * 2; pack += kWarpSize) {
-    const int row = pack / (Keys::kSteps * 2), column = pack % (Keys::kSteps * 2) * 8;
+    const int row = pack / (Keys::kSteps * 2), column = pack % (Keys::kSteps * 2) * Keys::kPack;
     const bool exists = column < Config::kKeySize;
     const T* const query = q.at(batch, head_of(first_row + row)) + query_of(first_row + row) * q.row_stride;
     copy_async(query_rows.at(row, column), query + (exists ? column : 0), exists);
@@ -110,7 +112,8 @@ __device__ void attend_to_split(Heads<const T> q, Heads<const T> k, Heads<const 
     const bool has_keys = spans.first < spans.end;
     const float total = has_keys ? across_quad<Sum<float>>(own.totals[half]) : 1;
     if (row >= rows) continue;
-    const Index result_row = (batch * sizes.queries + query_of(row)) * sizes.heads + head_of(row);
+    const Index result_row =
+        ((batch * sizes.queries + query_of(row)) * sizes.heads + head_of(row)) * Config::kValueSlices + slice;
     auto& partial = static_cast<PartialResult<Config>*>(workspace)[result_row * splits + blockIdx.y];
 #pragma unroll
     for (int i = 0; i < Config::kValueSize / 8; ++i) {

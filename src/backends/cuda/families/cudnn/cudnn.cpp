@@ -1,30 +1,20 @@
 // Convolutions on cuDNN.
 #include <algorithm>
+#include <utility>
 
-#include "backends/cuda/families/cudnn/cudnn_graph.h"
+#include "backends/cuda/families/cudnn/cudnn_plan.h"
 #include "backends/cuda/families/family.h"
 #include "backends/cuda/tactics/library_tactics.h"
 #include "base/dtypes.h"
-#include "base/log.h"
 #include "base/text.h"
-#include "plan/backend.h"
 
 namespace camshaft::cuda {
 namespace {
 
 using cudnn::Descriptor;
+using cudnn::library_type;
 
-constexpr int64_t kMostWorkspaceBytes = int64_t{256} << 20;
 enum Uid : int64_t { kInput = 1, kWeights, kOutput, kBias, kResidual, kFirstVirtual };
-
-cudnnDataType_t library_type(DType dtype) {
-  switch (dtype) {
-    case DType::kFloat16: return CUDNN_DATA_HALF;
-    case DType::kBFloat16: return CUDNN_DATA_BFLOAT16;
-    case DType::kFloat32: return CUDNN_DATA_FLOAT;
-    default: return CUDNN_DATA_DOUBLE;
-  }
-}
 
 /// A convolution at one shape, with two or three spatial axes. Shapes are channels-last.
 struct Geometry {
@@ -80,12 +70,7 @@ Descriptor describe_tensor(int64_t uid, DType dtype, Ints shape, std::optional<i
   padded.back() = pitch.value_or(shape.back());
   Ints strides = strides_of(padded);
   for (Ints* axes : {&shape, &strides}) std::rotate(axes->begin() + 1, axes->end() - 1, axes->end());
-  return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, library_type(dtype))
-      .set(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)
-      .set(CUDNN_ATTR_TENSOR_STRIDES, strides)
-      .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, uid)
-      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, int64_t{kKernelAlignment})
+  return cudnn::tensor(uid, library_type(dtype), shape, strides)
       .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, uid >= kFirstVirtual)
       .finalize();
 }
@@ -124,7 +109,7 @@ Descriptor describe_convolution(const Geometry& sizes, const Product& product, c
 }
 
 /// In the order that the precompiled fused engines match: convolution, residual, bias, activation.
-Descriptor describe_graph(cudnnHandle_t handle, const Geometry& sizes, const LibraryJob& job) {
+std::vector<Descriptor> describe_graph(const Geometry& sizes, const LibraryJob& job) {
   const LibraryEpilogue& epilogue = job.epilogue;
   const DType dtype = job.result.dtype;
   int remaining = (epilogue.residual ? 1 : 0) + (epilogue.bias ? 1 : 0) + (epilogue.relu ? 1 : 0);
@@ -136,98 +121,28 @@ Descriptor describe_graph(cudnnHandle_t handle, const Geometry& sizes, const Lib
   Descriptor current = next_tensor();
   std::vector<Descriptor> operations{describe_convolution(sizes, *job.product, current)};
   const auto append = [&](cudnnPointwiseMode_t mode, const std::optional<Descriptor>& other) {
-    Descriptor operation(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
-    operation.set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, current)
-        .set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR,
-             Descriptor(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
-                 .set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
-                 .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
-                 .finalize());
-    if (other) operation.set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, *other);
-    current = next_tensor();
-    operations.push_back(operation.set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, current).finalize());
+    std::vector operands{std::exchange(current, next_tensor())};
+    if (other) operands.push_back(*other);
+    operations.push_back(cudnn::pointwise_operation(cudnn::pointwise(mode).finalize(), operands, current));
   };
   Ints bias_shape(sizes.output.size(), 1);
   bias_shape.back() = sizes.output.back();
   if (epilogue.residual) append(CUDNN_POINTWISE_ADD, describe_tensor(kResidual, dtype, sizes.output));
   if (epilogue.bias) append(CUDNN_POINTWISE_ADD, describe_tensor(kBias, dtype, bias_shape));
   if (epilogue.relu) append(CUDNN_POINTWISE_RELU_FWD, std::nullopt);
-  return Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
-      .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations)
-      .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle)
-      .finalize();
+  return operations;
 }
 
-/// Leaves out engines that round more than the model allows, vary from run to run, or take a second to compile.
-bool is_acceptable(const Descriptor& configuration, bool allow_tensor_cores) {
-  const Descriptor engine =
-      configuration.get_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
-  for (const auto note : engine.get<cudnnBackendNumericalNote_t>(
-           CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT)) {
-    if (note != CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP &&
-        (note != CUDNN_NUMERICAL_NOTE_TENSOR_CORE || !allow_tensor_cores))
-      return false;
-  }
-  const auto behaviors = engine.get<cudnnBackendBehaviorNote_t>(
-      CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
-  return std::find(behaviors.begin(), behaviors.end(), CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == behaviors.end();
-}
-
-Descriptor new_plan(cudnnHandle_t handle) {
-  return Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
-      .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle);
-}
-
-int64_t workspace_of(const Descriptor& plan) {
-  return plan.get<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1).at(0);
-}
-
-std::optional<Descriptor> find_plan(cudnnHandle_t handle, const Descriptor& graph, bool allow_tensor_cores, int rank) {
-  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    const Descriptor heuristic = Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
-                                     .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
-                                     .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
-                                     .finalize();
-    for (const Descriptor& configuration :
-         heuristic.get_descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, 32)) {
-      if (!is_acceptable(configuration, allow_tensor_cores) || rank-- > 0) continue;
-      try {
-        const Descriptor plan = new_plan(handle).set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration).finalize();
-        if (workspace_of(plan) <= kMostWorkspaceBytes) return plan;
-      } catch (const cudnn::Unsupported&) {
-        // The heuristic also lists engines that turn out not to support the problem.
-      }
-    }
-  }
-  return std::nullopt;
-}
-
-struct CudnnCall : TacticCall {
-  CudnnCall(cudnnHandle_t shared_handle, Descriptor found_plan)
-      : handle(shared_handle), plan(std::move(found_plan)), workspace(workspace_of(plan)) {}
-
-  size_t workspace_bytes() const override { return workspace; }
-  bool uses_library() const override { return true; }
+struct CudnnCall : cudnn::PlanCall {
+  using PlanCall::PlanCall;
 
   void enqueue(Queue& queue, const Buffers& buffers) const override {
     std::vector<void*> pointers{pointer_to(buffers.outputs.front())};
     pointers.push_back(pointer_to(buffers.inputs[image_slot] + image_offset_bytes));
     for (const int slot : slots) pointers.push_back(pointer_to(buffers.inputs[slot]));
-    cudnn::execute(handle, plan, queue.stream(), uids, pointers, pointer_to(buffers.workspace));
+    execute(queue, uids, pointers, buffers);
   }
 
-  void save(PlanCache& cache) const override {
-    try {
-      if (!cache.find(key)) cache.store(key, plan.get_text(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION));
-    } catch (const cudnn::Unsupported&) {
-      // Not every engine can be serialized. The heuristic finds such a one again.
-    }
-  }
-
-  cudnnHandle_t handle;
-  Descriptor plan;
-  size_t workspace;
-  std::string key;
   Ints uids{kOutput, kInput};
   int image_slot = 0;
   int64_t image_offset_bytes = 0;
@@ -246,18 +161,15 @@ class CudnnTactic : public Tactic {
   std::unique_ptr<TacticCall> prepare(const Gpu& gpu, const Bindings& bindings, PlanCache& cache) const override {
     const std::optional<Geometry> sizes = geometry_of(job_, bindings);
     if (!sizes) return nullptr;
-    const std::string key =
-        fmt::format("cudnn {} {} {} {}>{} {} {} {} {} {}", cudnn::version(), gpu.target().name, sizes->describe(),
-                    name_of(job_.product->a.dtype), name_of(job_.result.dtype), job_.epilogue.bias.has_value(),
-                    job_.epilogue.residual.has_value(), job_.epilogue.relu, allow_tensor_cores_, job_.rank);
-    cudnnHandle_t handle = cudnn::handle_for(gpu);
-    const std::optional<std::string> saved = cache.find(key);
-    const auto lock = exclude_recordings();
-    const std::optional<Descriptor> plan = make_plan(handle, *sizes, saved);
+    const std::string problem =
+        fmt::format("{} {}>{} {} {} {}", sizes->describe(), name_of(job_.product->a.dtype), name_of(job_.result.dtype),
+                    job_.epilogue.bias.has_value(), job_.epilogue.residual.has_value(), job_.epilogue.relu);
+    std::optional<cudnn::Plan> plan =
+        cudnn::find_plan(gpu, cache, problem, [&] { return describe_graph(*sizes, job_); },
+                         {.rank = job_.rank, .allows_tensor_cores = allow_tensor_cores_});
     if (!plan) return nullptr;
 
-    auto call = std::make_unique<CudnnCall>(handle, *plan);
-    call->key = key;
+    auto call = std::make_unique<CudnnCall>(*std::move(plan));
     const auto read = [&](Uid uid, std::optional<int> slot) {
       if (!slot) return;
       call->uids.push_back(uid);
@@ -273,19 +185,6 @@ class CudnnTactic : public Tactic {
   }
 
  private:
-  std::optional<Descriptor> make_plan(cudnnHandle_t handle, const Geometry& sizes,
-                                      const std::optional<std::string>& saved) const {
-    try {
-      if (!saved) return find_plan(handle, describe_graph(handle, sizes, job_), allow_tensor_cores_, job_.rank);
-      return new_plan(handle)
-          .set_array(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, std::ssize(*saved), saved->data())
-          .finalize();
-    } catch (const cudnn::Unsupported& refusal) {
-      log_message(LogLevel::kDebug, fmt::format("{} for {}: {}", name(), sizes.describe(), refusal.what()));
-      return saved ? make_plan(handle, sizes, std::nullopt) : std::nullopt;
-    }
-  }
-
   LibraryJob job_;
   bool allow_tensor_cores_;
 };

@@ -1,4 +1,4 @@
-// Attention on Hopper's tensor cores, for heads of up to 128 elements.
+// Attention on Hopper's tensor cores, for heads of up to 256 elements.
 #include <algorithm>
 #include <array>
 #include <stdexcept>
@@ -8,6 +8,7 @@
 #include "backends/cuda/families/family.h"
 #include "backends/cuda/families/hopper/layout.h"
 #include "backends/cuda/families/hopper/tensor_maps.h"
+#include "base/dtypes.h"
 #include "base/rounding.h"
 #include "base/text.h"
 #include "passes/queries.h"
@@ -15,21 +16,26 @@
 namespace camshaft::cuda {
 namespace {
 
-constexpr int64_t kLargestHead = 128;
+constexpr int64_t kLargestHead = 256;
 constexpr int64_t kChunkColumns = 64;
+constexpr int64_t kMostShortKeys = 256;
 
 struct Blocking {
   int warpgroups = 1;
   int occupancy = 1;
-  int64_t keys = 0;
+  bool overlaps = false;
+  int64_t keys = 128;  ///< In a tile. It is the most that is wanted, until choose_blocking().
   int64_t stages = 0;
+  int64_t query_stages = 0;
   bool is_one_tile = false;
 
   int64_t queries() const { return warpgroups * hopper::kInstructionRows; }
 };
 
-/// Warpgroups and occupancy, likeliest first.
-constexpr Blocking kShapes[] = {{2, 1}, {1, 2}, {1, 3}, {3, 1}, {2, 2}, {4, 1}};
+/// Likeliest first.
+constexpr Blocking kShortShapes[] = {{2, 1}, {1, 2}, {1, 3}, {3, 1}, {2, 2}, {4, 1}, {1, 1}};
+constexpr Blocking kLongShapes[] = {{3, 1, true}, {2, 1, true, 192}, {2, 1, true},       {4, 1}, {3, 1},
+                                    {1, 2, true}, {4, 1, true},      {3, 1, false, 192}, {2, 1}, {1, 1, true}};
 
 hopper::Threads threads_of(const Blocking& blocking) {
   return hopper::threads({}, {.warpgroups = blocking.warpgroups, .occupancy = blocking.occupancy});
@@ -41,59 +47,73 @@ int64_t padded_size(const Node& node, int operand) {
   return round_up(node.operand(operand).dim(3).value(), kChunkColumns);
 }
 
+int64_t result_columns(const Node& node) {
+  constexpr int64_t kWidths[] = {64, 80, 96, 128, 160, 192, 256};
+  return *std::ranges::lower_bound(kWidths, node.operand(2).dim(3).value());
+}
+
 /// As Attention::Shared.
 int64_t shared_bytes(const Node& node, const Blocking& blocking) {
   constexpr int64_t kBarrierBytes = 256;
-  const int64_t query_stages = blocking.is_one_tile ? blocking.stages : std::min<int64_t>(blocking.stages, 2);
-  const int64_t query_elements = query_stages * padded_size(node, 0) + padded_size(node, 2) + hopper::kPackColumns;
+  const int64_t value_size = node.operand(2).dim(3).value();
+  const int64_t staged = (value_size <= 128 ? value_size / 16 * 16 : 64) + hopper::kPackColumns;
+  const int64_t query_elements = blocking.query_stages * padded_size(node, 0) + staged;
   const int64_t key_elements = blocking.stages * (padded_size(node, 1) + padded_size(node, 2));
   return (blocking.queries() * query_elements + blocking.keys * key_elements) * element_bytes(node) + kBarrierBytes;
 }
 
-/// The longest tile of keys whose scores, biases and results fit in a thread's registers.
+bool holds_biases(const Node& node) { return has_bias(node) && !has_spans(node); }
+
+/// The longest tile of keys whose scores, biases, weights and results fit in a thread's registers.
 int64_t most_keys(const Node& node, const Blocking& blocking, bool is_one_tile) {
   constexpr int64_t kWorkingRegisters = 32;
-  const bool holds_biases = has_bias(node) && !has_spans(node);
   // With one tile, the results take the place of the biases and of half the scores.
-  const int64_t results = !is_one_tile ? padded_size(node, 2) / 2 : holds_biases ? 0 : padded_size(node, 2) / 4;
-  const int64_t spare = threads_of(blocking).consumer_registers - kWorkingRegisters - results;
-  return std::min<int64_t>(spare * (holds_biases ? 1 : 2) / 32 * 32, threads_of(blocking).widest_instruction);
+  const int64_t results = !is_one_tile ? result_columns(node) / 2 : holds_biases(node) ? 0 : result_columns(node) / 4;
+  const hopper::Threads threads = threads_of(blocking);
+  const int64_t spare = threads.consumer_registers - kWorkingRegisters - results;
+  const int64_t registers_for_four_keys = holds_biases(node) ? 4 : blocking.overlaps ? 3 : 2;
+  return std::min<int64_t>(spare * 4 / registers_for_four_keys / 32 * 32, threads.widest_instruction);
 }
 
 std::optional<Blocking> choose_blocking(const Node& node, Blocking blocking) {
   constexpr int64_t kUsefulStages = 4;
-  constexpr int64_t kLongestRunningTile = 128;
+  if (result_columns(node) > threads_of(blocking).widest_instruction) return std::nullopt;
   const Dim keys = node.operand(1).dim(1);
-  blocking.is_one_tile = keys.is_constant() && keys.value() <= most_keys(node, blocking, true);
-  blocking.keys = std::min(most_keys(node, blocking, false), kLongestRunningTile);
-  if (blocking.keys < 32) return std::nullopt;
-  if (keys.is_constant()) {
-    const int64_t tiles = blocking.is_one_tile ? 1 : divide_up(keys.value(), blocking.keys);
-    blocking.keys = round_up(divide_up(keys.value(), tiles), 32);
-  }
-  for (blocking.stages = kUsefulStages; blocking.stages > 0; --blocking.stages) {
-    if (shared_bytes(node, blocking) <= hopper::shared_limit_bytes(blocking.occupancy)) return blocking;
+  blocking.is_one_tile = !blocking.overlaps && keys.is_constant() && keys.value() <= most_keys(node, blocking, true);
+  // One tile's keys must load while the values of the tile before are in use.
+  const int64_t least_stages = blocking.overlaps ? 2 : 1;
+  for (int64_t most = std::min(most_keys(node, blocking, false), blocking.keys); most >= 32; most -= 32) {
+    blocking.keys = most;
+    if (keys.is_constant())
+      blocking.keys = round_up(divide_up(keys.value(), blocking.is_one_tile ? 1 : divide_up(keys.value(), most)), 32);
+    for (blocking.stages = kUsefulStages; blocking.stages >= least_stages; --blocking.stages) {
+      const int64_t fewest = blocking.stages > 2 ? 2 : 1;
+      blocking.query_stages = blocking.is_one_tile ? blocking.stages : std::min<int64_t>(blocking.stages, 2);
+      for (; blocking.query_stages >= fewest; --blocking.query_stages) {
+        if (shared_bytes(node, blocking) <= hopper::shared_limit_bytes(blocking.occupancy)) return blocking;
+      }
+    }
+    blocking.is_one_tile = false;
   }
   return std::nullopt;
 }
 
-/// Under a causal mask, a head's first and last tile of queries have as many keys together as any other such pair.
-bool pairs_tiles(const Node& node) { return has_spans(node) && unbroadcast(node.operand(4)).dim(2) != 1; }
-
 std::string config_struct(const Node& node, const Blocking& blocking) {
-  const bool takes_turns = blocking.occupancy == 1 && blocking.warpgroups < 4;
+  const bool takes_turns = blocking.occupancy == 1 && blocking.warpgroups < 4 && blocking.warpgroups > 1;
+  const bool spans_vary = has_band(node) || (has_spans(node) && unbroadcast(node.operand(4)).dim(2) != 1);
   const int64_t live_keys = blocking.is_one_tile ? round_up(node.operand(1).dim(1).value(), 8) : blocking.keys;
   return fmt::format(
-      "struct Config {{\n  using Element = {};\n"
-      "  static constexpr int kKeySize = {}, kValueSize = {}, kWarpgroups = {}, kRegisters = {};\n"
-      "  static constexpr int kProducerRegisters = {}, kKeys = {}, kLiveKeys = {}, kStages = {}, kSharedBytes = {};\n"
-      "  static constexpr bool kIsOneTile = {}, kHasBias = {}, kZeroMaskedRows = {}, kTakesTurns = {};\n"
-      "  static constexpr bool kReleasesEarly = {}, kHasSpans = {}, kPairsTiles = {};\n}};",
-      storage_type_name(node.operand(0).dtype()), node.operand(0).dim(3).value(), node.operand(2).dim(3).value(),
-      blocking.warpgroups, threads_of(blocking).consumer_registers, threads_of(blocking).producer_registers,
-      blocking.keys, live_keys, blocking.stages, shared_bytes(node, blocking), blocking.is_one_tile, has_bias(node),
-      node.attributes().flag("zero_masked_rows"), takes_turns, blocking.occupancy > 1, has_spans(node),
-      pairs_tiles(node));
+      "struct Config {{\n  using Element = {};\n{}"
+      "  static constexpr int kKeySize = {}, kValueSize = {}, kResultColumns = {}, kWarpgroups = {}, kRegisters = {};\n"
+      "  static constexpr int kProducerRegisters = {}, kKeys = {}, kLiveKeys = {}, kStages = {}, kQueryStages = {};\n"
+      "  static constexpr int kSharedBytes = {};\n"
+      "  static constexpr bool kIsOneTile = {}, kTakesTurns = {}, kReleasesEarly = {}, kOverlaps = {};\n"
+      "  static constexpr bool kSpansVary = {};\n}};",
+      storage_type_name(node.operand(0).dtype()), score_config(node), node.operand(0).dim(3).value(),
+      node.operand(2).dim(3).value(), result_columns(node), blocking.warpgroups,
+      threads_of(blocking).consumer_registers, threads_of(blocking).producer_registers, blocking.keys, live_keys,
+      blocking.stages, blocking.query_stages, shared_bytes(node, blocking), blocking.is_one_tile, takes_turns,
+      blocking.occupancy > 1, blocking.overlaps, spans_vary);
 }
 
 std::shared_ptr<DeviceFunction> write_kernel(const KernelGroup& group, const Target& target, const Blocking& blocking) {
@@ -111,7 +131,7 @@ std::shared_ptr<DeviceFunction> write_kernel(const KernelGroup& group, const Tar
                                  [&](const Dim& dim) { return "uint32_t(" + kernel.print(dim) + ")"; });
   kernel.statement(
       fmt::format("camshaft::cuda::hopper::attention<Config>(map_q, map_k, map_v, {{{}}}, float({:#.17g}), {});", sizes,
-                  node.attributes().real("scale"), lambdas));
+                  kernel_scale(node), lambdas));
   return kernel.finish("hopper_attention",
                        fmt::format("__launch_bounds__({}, {})", threads_of(blocking).count, blocking.occupancy));
 }
@@ -153,7 +173,8 @@ class AttentionTactic : public Tactic {
   }
 
   std::string name() const override {
-    return fmt::format("Hopper-attention {}x{}_o{}", blocking_.queries(), blocking_.keys, blocking_.occupancy);
+    return fmt::format("Hopper-attention {}x{}_o{}{}", blocking_.queries(), blocking_.keys, blocking_.occupancy,
+                       blocking_.overlaps ? "_overlapped" : "");
   }
   DeviceFunctions functions() const override { return {function_}; }
 
@@ -195,17 +216,18 @@ void propose(const Request& request, Tactics& tactics) {
   const int64_t query_tiles = divide_up(typical_value(q.dim(1)), hopper::kInstructionRows);
   const bool fills_gpu = typical_value(q.dim(0) * q.dim(2)) * query_tiles > target.multiprocessors;
   const int64_t most_warpgroups = fills_gpu ? query_tiles : 1;
-  for (const Blocking& shape : kShapes) {
+  const bool is_long = !provably_le(node.operand(1).dim(1), kMostShortKeys) && !holds_biases(node);
+  for (const Blocking& shape : is_long ? std::span<const Blocking>(kLongShapes) : kShortShapes) {
     const auto blocking = choose_blocking(node, shape);
-    if (blocking && shape.warpgroups <= most_warpgroups) {
-      tactics.push_back(std::make_unique<AttentionTactic>(group, target, *blocking));
-    }
+    if (blocking && shape.warpgroups <= most_warpgroups)
+      add_unique(tactics, std::make_unique<AttentionTactic>(group, target, *blocking));
   }
 }
 
 bool supports(const Anchor& anchor) {
   return anchor.target.features().has_warpgroup_mma && is_unrounded_attention(anchor) &&
-         provably_le(anchor.node->operand(0).dim(3), kLargestHead);
+         is_half(anchor.node->operand(0).dtype()) &&
+         provably_le(max(anchor.node->operand(0).dim(3), anchor.node->operand(2).dim(3)), kLargestHead);
 }
 
 }  // namespace

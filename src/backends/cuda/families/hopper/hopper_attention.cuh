@@ -3,71 +3,21 @@
 //
 // Config has:
 //  - Element, kKeySize and kValueSize: of a head; multiples of 8;
+//  - kResultColumns: kValueSize, rounded up to a width that wgmma has;
 //  - kWarpgroups, kRegisters and kProducerRegisters;
 //  - kKeys: in one tile; a multiple of 32;
 //  - kIsOneTile: no sequence is longer; kLiveKeys: no tile holds more, a multiple of 8;
-//  - kStages: tiles in shared memory, which has kSharedBytes;
-//  - kHasBias, kHasSpans, kZeroMaskedRows, kTakesTurns and kReleasesEarly;
-//  - kPairsTiles: a block takes a late and an early tile of queries together.
+//  - kStages and kQueryStages: tiles in shared memory, which has kSharedBytes;
+//  - kHasBias, kHasSpans, kZeroMaskedRows, kIsCapped, kCapSlope, kTakesTurns and kReleasesEarly;
+//  - kOverlaps: a warpgroup weighs one tile's scores while the tile before is multiplied by its values;
+//  - kSpansVary: later queries may have more keys.
 #pragma once
 
+#include "hopper_head_stages.cuh"
 #include "hopper_softmax.cuh"
-#include "hopper_tiling.cuh"
 #include "key_spans.cuh"
 
 namespace camshaft::cuda::hopper {
-
-/// A head is held in chunks, each as wide as the widest swizzle. The copy engine fills the last with zeros.
-constexpr int kChunkColumns = 64;
-constexpr int kChunkRowBytes = 128;
-
-/// Stages of kRows rows of one operand, whose map has the axes [size, sequence, head, batch, 1].
-template <int kRows, int kSize, int kStages>
-struct HeadStages {
-  static constexpr int kChunks = (kSize + kChunkColumns - 1) / kChunkColumns;
-  unsigned char bytes[kStages][kChunks][kRows][kChunkRowBytes];
-
-  /// The rows' place in the `use`-th tile that passes through.
-  INLINE uint32_t address(uint32_t use, int chunk, int row) const {
-    return shared_address(bytes[use % kStages][chunk][row]);
-  }
-
-  INLINE uint64_t descriptor(uint32_t use, int row = 0) const {
-    return matrix_descriptor<kChunkRowBytes>(address(use, 0, row));
-  }
-
-  /// The distance from a tile's first element to one in the same swizzle phase.
-  static constexpr uint32_t offset_bytes(int row, int column) {
-    return (column / kChunkColumns * kRows + row) * kChunkRowBytes + column % kChunkColumns * 2;
-  }
-};
-
-template <int kStages>
-struct StageBarriers {
-  Barrier full[kStages];
-  Barrier empty[kStages];
-
-  INLINE void initialize(uint32_t stage, uint32_t reading_warps) {
-    if (stage < kStages) full[stage].initialize(1), empty[stage].initialize(reading_warps);
-  }
-
-  template <class Stages>
-  INLINE void load(const Stages& stages, uint32_t use, const TensorMap& map, int row, int head, int batch) {
-    empty[use % kStages].wait(use / kStages % 2 ^ 1);
-    full[use % kStages].arrive_expecting(sizeof stages.bytes[0]);
-#pragma unroll
-    for (int chunk = 0; chunk < Stages::kChunks; ++chunk) {
-      copy_box<false>(stages.address(use, chunk, 0), full[use % kStages], map, chunk * kChunkColumns, row, head, batch,
-                      0);
-    }
-  }
-
-  INLINE void acquire(uint32_t use) { full[use % kStages].wait(use / kStages % 2); }
-
-  INLINE void release(uint32_t use) {
-    if (lane_index() == 0) empty[use % kStages].arrive();
-  }
-};
 
 struct AttentionSizes {
   uint32_t batch, queries, keys, heads, heads_per_group;
@@ -114,31 +64,12 @@ class Attention {
   INLINE void consume(uint32_t warp, float scale, const ReadBias& read_bias, const ReadSpan& read_span,
                       const Put& put) const {
     for_each_item(read_span, [&](const Item& item) {
-      RunningSoftmax<Config> softmax;
+      Softmax softmax;
       Results results = {};
-#pragma unroll 1
-      for (uint32_t tile = 0; tile < item.tiles; ++tile) {
-        // With spans, few masks need their biases, so no registers are kept for them.
-        [[maybe_unused]] Scores biases;
-        if constexpr (Config::kHasBias && !Config::kHasSpans) {
-#pragma unroll
-          for (int i = 0; i < kLiveScores; ++i) biases[i] = bias_at(item, warp, tile, i, read_bias);
-        }
-        Scores scores = {};
-        score(scores, warp, item, tile);
-        take_turn(warp, item.first_use + tile);
-        if (item.spans.is_plain) {
-          hide_closed_keys(scores, item, warp, tile, read_span);
-          softmax.template weigh<false>(scores, kLog2E * scale);
-        } else if constexpr (Config::kHasBias) {
-#pragma unroll
-          for (int i = 0; i < kLiveScores; ++i) {
-            scores[i] = scores[i] * scale + (Config::kHasSpans ? bias_at(item, warp, tile, i, read_bias) : biases[i]);
-          }
-          hide_closed_keys(scores, item, warp, tile, read_span);
-          softmax.template weigh<true>(scores, kLog2E);
-        }
-        accumulate(results, scores, softmax, item.first_use + tile);
+      if constexpr (Config::kOverlaps) {
+        attend_overlapped(results, softmax, item, warp, scale, read_bias, read_span);
+      } else {
+        attend(results, softmax, item, warp, scale, read_bias, read_span);
       }
       write(put, results, softmax, item, warp);
     });
@@ -148,18 +79,22 @@ class Attention {
   static constexpr int kQueries = Config::kWarpgroups * kInstructionRows;
   static constexpr int kWarpQueries = kInstructionRows / kWarpgroupWarps;
   static constexpr int kLiveScores = Config::kLiveKeys / 2;
-  static constexpr int kQueryStages = Config::kIsOneTile || Config::kStages < 2 ? Config::kStages : 2;
+  static constexpr int kQueryStages = Config::kQueryStages;
+  static constexpr int kWeightSteps = (Config::kLiveKeys + kInstructionDepth - 1) / kInstructionDepth;
+  static constexpr int kStagedColumns = Config::kValueSize <= 128 ? Config::kValueSize : 64;
   using Queries = HeadStages<kQueries, Config::kKeySize, kQueryStages>;
   using Keys = HeadStages<Config::kKeys, Config::kKeySize, Config::kStages>;
   using Values = HeadStages<Config::kKeys, Config::kValueSize, Config::kStages>;
   using Scores = float[Config::kKeys / 2];
-  using Results = float[Values::kChunks][kChunkColumns / 2];
+  using Weights = uint32_t[kWeightSteps][4];
+  using Results = float[Config::kResultColumns / 2];
+  using Softmax = RunningSoftmax<Config>;
 
   struct Shared {
     Queries queries;
     Keys keys;
     Values values;
-    Element staging[kWarps][kWarpQueries][Values::kChunks * kChunkColumns + kPackColumns];  ///< Padded to spread banks.
+    Element staging[kWarps][kWarpQueries][kStagedColumns / 16 * 16 + kPackColumns];  ///< Padded to spread banks.
     StageBarriers<kQueryStages> query_barriers;
     StageBarriers<Config::kStages> key_barriers;
     StageBarriers<Config::kStages> value_barriers;
@@ -179,21 +114,35 @@ class Attention {
     }
   };
 
+  /// Under a causal mask, items come in order of length, and the blocks take them to and fro, so that all get about the
+  /// same work. That order runs down and up through sections of heads whose keys fit the L2 cache, and ends short.
+  INLINE void locate(Item& item, uint32_t number) const {
+    constexpr uint32_t kCachedKeys = (16 << 20) / (2 * (Config::kKeySize + Config::kValueSize));
+    uint32_t head = number / query_tiles_, tile = number % query_tiles_;
+    if constexpr (Config::kSpansVary) {
+      const uint32_t heads = sizes_.batch * sizes_.heads;
+      const uint32_t section_heads = min(max(kCachedKeys / sizes_.keys, 1u) * sizes_.heads_per_group, heads);
+      const uint32_t section = head / section_heads;
+      const uint32_t width = min(section_heads, heads - section * section_heads);
+      const uint32_t place = number - section * section_heads * query_tiles_;
+      head = section * section_heads + place % width;
+      tile = ((heads - 1) / section_heads - section) % 2 == 0 ? query_tiles_ - 1 - place / width : place / width;
+    }
+    item.batch = head / sizes_.heads;
+    item.head = head % sizes_.heads;
+    item.first_query = tile * kQueries;
+  }
+
   template <class ReadSpan, class Body>
   INLINE void for_each_item(const ReadSpan& read_span, const Body& body) const {
     const uint32_t items = sizes_.batch * sizes_.heads * query_tiles_;
-    const bool takes_pairs = Config::kPairsTiles && items > gridDim.x;
     Item item{};
 #pragma unroll 1
     for (;; ++item.round, item.first_use += item.tiles) {
-      const uint32_t number = takes_pairs ? 2 * (blockIdx.x + item.round / 2 * gridDim.x) + item.round % 2
-                                          : blockIdx.x + item.round * gridDim.x;
+      const bool goes_back = Config::kSpansVary && item.round % 2 != 0;
+      const uint32_t number = item.round * gridDim.x + (goes_back ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
       if (number >= items) return;
-      const uint32_t place = number % query_tiles_;
-      const uint32_t tile = !Config::kPairsTiles ? place : place % 2 == 0 ? query_tiles_ - 1 - place / 2 : place / 2;
-      item.batch = number / query_tiles_ / sizes_.heads;
-      item.head = number / query_tiles_ % sizes_.heads;
-      item.first_query = tile * kQueries;
+      locate(item, number);
       item.spans = {0, int(sizes_.keys), 0, int(sizes_.keys), !Config::kHasBias};
       if constexpr (Config::kHasSpans) {
         item.spans = merge_spans<kQueries>(Index(item.first_query), Index(sizes_.queries), [&](Index query, int i) {
@@ -212,28 +161,115 @@ class Attention {
 
   template <class ReadBias>
   INLINE float bias_at(const Item& item, uint32_t warp, uint32_t tile, int index, const ReadBias& read) const {
-    const int key = min(item.key_of(tile, index), int(sizes_.keys) - 1);
-    return read(item.batch, item.head, query_of(item, warp, half_of(index)), key)[0];
+    if constexpr (Config::kHasBias) {
+      const int key = min(item.key_of(tile, index), int(sizes_.keys) - 1);
+      return read(item.batch, item.head, query_of(item, warp, half_of(index)), key)[0];
+    } else {
+      return 0;
+    }
   }
 
-  INLINE void score(Scores& scores, uint32_t warp, const Item& item, uint32_t tile) const {
+  template <class ReadBias, class ReadSpan>
+  INLINE void attend(Results& results, Softmax& softmax, const Item& item, uint32_t warp, float scale,
+                     const ReadBias& read_bias, const ReadSpan& read_span) const {
+#pragma unroll 1
+    for (uint32_t tile = 0; tile < item.tiles; ++tile) {
+      // With spans, few masks need their biases, so no registers are kept for them.
+      [[maybe_unused]] Scores biases;
+      if constexpr (Config::kHasBias && !Config::kHasSpans) {
+#pragma unroll
+        for (int i = 0; i < kLiveScores; ++i) biases[i] = bias_at(item, warp, tile, i, read_bias);
+      }
+      Scores scores;
+      Weights weights;
+      start_scoring(scores, item, warp, tile);
+      end_scoring<0>(scores, item, tile);
+      take_turn(warp, item.first_use + tile);
+      weigh(scores, softmax, item, warp, tile, scale, read_span,
+            [&](int i) { return Config::kHasSpans ? bias_at(item, warp, tile, i, read_bias) : biases[i]; });
+      narrow_weights(weights, scores);
+      if constexpr (!Config::kIsOneTile) rescale(results, softmax);
+      pin_registers(weights);
+      pin_registers(results);
+      shared_.value_barriers.acquire(item.first_use + tile);
+      start_accumulating(results, weights, item.first_use + tile);
+      pass_turn();
+      end_accumulating(results, weights, item.first_use + tile);
+    }
+  }
+
+  template <class ReadBias, class ReadSpan>
+  INLINE void attend_overlapped(Results& results, Softmax& softmax, const Item& item, uint32_t warp, float scale,
+                                const ReadBias& read_bias, const ReadSpan& read_span) const {
+    Scores scores;
+    Weights weights;
+    const auto weigh_tile = [&](uint32_t tile) {
+      weigh(scores, softmax, item, warp, tile, scale, read_span,
+            [&](int i) { return bias_at(item, warp, tile, i, read_bias); });
+      // This loop also keeps the assembler from moving the next wait for the tensor cores above the exponentials.
+      pin_registers(scores);
+      shared_.value_barriers.acquire(item.first_use + tile);
+    };
+    take_turn(warp, item.first_use);
+    start_scoring(scores, item, warp, 0);
+    pass_turn();
+    end_scoring<0>(scores, item, 0);
+    weigh_tile(0);
+    narrow_weights(weights, scores);
+#pragma unroll 1
+    for (uint32_t tile = 1; tile < item.tiles; ++tile) {
+      take_turn(warp, item.first_use + tile);
+      start_scoring(scores, item, warp, tile);
+      start_accumulating(results, weights, item.first_use + tile - 1);
+      pass_turn();
+      end_scoring<1>(scores, item, tile);
+      weigh_tile(tile);
+      end_accumulating(results, weights, item.first_use + tile - 1);
+      narrow_weights(weights, scores);
+      rescale(results, softmax);
+    }
+    start_accumulating(results, weights, item.first_use + item.tiles - 1);
+    end_accumulating(results, weights, item.first_use + item.tiles - 1);
+  }
+
+  INLINE void start_scoring(Scores& scores, const Item& item, uint32_t warp, uint32_t tile) const {
     const uint32_t use = item.first_use + tile;
     const uint64_t queries = shared_.queries.descriptor(item.round, warp / kWarpgroupWarps * kInstructionRows);
     const uint64_t keys = shared_.keys.descriptor(use);
-    pin_registers(scores);
     if (tile == 0) shared_.query_barriers.acquire(item.round);
     shared_.key_barriers.acquire(use);
     begin_multiplies();
+    multiply<Element>(scores, queries, keys);
 #pragma unroll
-    for (int column = 0; column < Config::kKeySize; column += kInstructionDepth) {
+    for (int column = kInstructionDepth; column < Config::kKeySize; column += kInstructionDepth) {
       multiply_add<Element>(scores, advance_descriptor(queries, Queries::offset_bytes(0, column)),
                             advance_descriptor(keys, Keys::offset_bytes(0, column)));
     }
     commit_multiplies();
-    wait_for_multiplies<0>();
+  }
+
+  template <int kLaterGroups>
+  INLINE void end_scoring(Scores& scores, const Item& item, uint32_t tile) const {
+    wait_for_multiplies<kLaterGroups>();
     pin_registers(scores);
-    shared_.key_barriers.release(use);
+    shared_.key_barriers.release(item.first_use + tile);
     if (tile + 1 == item.tiles) shared_.query_barriers.release(item.round);
+  }
+
+  template <class ReadSpan, class Bias>
+  INLINE void weigh(Scores& scores, Softmax& softmax, const Item& item, uint32_t warp, uint32_t tile, float scale,
+                    const ReadSpan& read_span, const Bias& bias) const {
+#pragma unroll
+    for (int i = 0; i < kLiveScores; ++i) scores[i] = capped<Config, Element>(scores[i]);
+    if (!Config::kHasBias || item.spans.is_plain) {
+      hide_closed_keys(scores, item, warp, tile, read_span);
+      softmax.template weigh<false>(scores, kLog2E * scale);
+    } else {
+#pragma unroll
+      for (int i = 0; i < kLiveScores; ++i) scores[i] = scores[i] * scale + bias(i);
+      hide_closed_keys(scores, item, warp, tile, read_span);
+      softmax.template weigh<true>(scores, kLog2E);
+    }
   }
 
   /// Warpgroups that weigh their scores in turn leave each other the tensor cores meanwhile.
@@ -272,61 +308,64 @@ class Attention {
   }
 
   /// A thread's scores for 16 keys are just the part of A that wgmma takes from its registers.
-  INLINE void accumulate(Results& results, const Scores& weights, const RunningSoftmax<Config>& softmax,
-                         uint32_t use) const {
-    constexpr int kSteps = (Config::kLiveKeys + kInstructionDepth - 1) / kInstructionDepth;
-    uint32_t pairs[kSteps][4];
+  static INLINE void narrow_weights(Weights& weights, const Scores& scores) {
 #pragma unroll
-    for (int i = 0; i < 8 * kSteps; i += 2) {
-      pairs[i / 8][i % 8 / 2] = i < kLiveScores ? narrow_pair<Element>(weights[i], weights[i + 1]) : 0;
+    for (int i = 0; i < 8 * kWeightSteps; i += 2) {
+      weights[i / 8][i % 8 / 2] = i < kLiveScores ? narrow_pair<Element>(scores[i], scores[i + 1]) : 0;
     }
-    if constexpr (!Config::kIsOneTile) {
+  }
+
+  static INLINE void rescale(Results& results, const Softmax& softmax) {
 #pragma unroll
-      for (int i = 0; i < Values::kChunks * kChunkColumns / 2; ++i) results[i / 32][i % 32] *= softmax.decay(i);
-    }
-    const uint64_t values = shared_.values.descriptor(use);
-    pin_registers(pairs);
+    for (int i = 0; i < Config::kValueSize / 2; ++i) results[i] *= softmax.decay(i);
+  }
+
+  INLINE void start_accumulating(Results& results, Weights& weights, uint32_t use) const {
+    const uint64_t values = shared_.values.transposed_descriptor(use);
+    pin_registers(weights);
     pin_registers(results);
-    shared_.value_barriers.acquire(use);
     begin_multiplies();
 #pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
-#pragma unroll
-      for (int chunk = 0; chunk < Values::kChunks; ++chunk) {
-        const uint32_t offset = Values::offset_bytes(step * kInstructionDepth, chunk * kChunkColumns);
-        multiply_add_from_registers<Element>(results[chunk], pairs[step], advance_descriptor(values, offset));
-      }
+    for (int step = 0; step < kWeightSteps; ++step) {
+      multiply_add_from_registers<Element>(
+          results, weights[step], advance_descriptor(values, Values::offset_bytes(step * kInstructionDepth, 0)));
     }
     commit_multiplies();
-    pass_turn();
+  }
+
+  INLINE void end_accumulating(Results& results, Weights& weights, uint32_t use) const {
     wait_for_multiplies<0>();
+    pin_registers(weights);
     pin_registers(results);
     shared_.value_barriers.release(use);
   }
 
   /// The results pass through shared memory, to be stored in whole lines.
   template <class Put>
-  INLINE void write(const Put& put, const Results& results, const RunningSoftmax<Config>& softmax, const Item& item,
+  INLINE void write(const Put& put, const Results& results, const Softmax& softmax, const Item& item,
                     uint32_t warp) const {
-    constexpr int kRowPacks = Config::kValueSize / kPackColumns;
+    constexpr int kRowPacks = kStagedColumns / kPackColumns;
     auto& staging = shared_.staging[warp];
     const float scales[2] = {softmax.inverse_total(0), softmax.inverse_total(1)};
-    __syncwarp();
 #pragma unroll
-    for (int i = 0; i < Config::kValueSize / 2; i += 2) {
-      const float* pair = &results[i / 32][i % 32];
-      store(&staging[lane_index() / 4 + 8 * half_of(i)][lane_index() % 4 * 2 + column_of(i)],
-            Pack<float, 2>{pair[0] * scales[half_of(i)], pair[1] * scales[half_of(i)]});
-    }
-    __syncwarp();
+    for (int start = 0; start < Config::kValueSize; start += kStagedColumns) {
+      __syncwarp();
 #pragma unroll
-    for (int first = 0; first < kWarpQueries * kRowPacks; first += kWarpSize) {
-      const uint32_t row = (first + lane_index()) / kRowPacks;
-      const uint32_t column = (first + lane_index()) % kRowPacks * kPackColumns;
-      const uint32_t query = item.first_query + warp * kWarpQueries + row;
-      if (row >= kWarpQueries || query >= sizes_.queries) continue;
-      const uint32_t head = (item.batch * sizes_.queries + query) * sizes_.heads + item.head;
-      put(head, column / kPackColumns, widen(load<kPackColumns>(&staging[row][column])));
+      for (int i = 0; i < kStagedColumns / 2 && start / 2 + i < Config::kValueSize / 2; i += 2) {
+        const float* pair = &results[start / 2 + i];
+        store(&staging[lane_index() / 4 + 8 * half_of(i)][lane_index() % 4 * 2 + column_of(i)],
+              Pack<float, 2>{pair[0] * scales[half_of(i)], pair[1] * scales[half_of(i)]});
+      }
+      __syncwarp();
+#pragma unroll
+      for (int first = 0; first < kWarpQueries * kRowPacks; first += kWarpSize) {
+        const uint32_t row = (first + lane_index()) / kRowPacks;
+        const uint32_t column = (first + lane_index()) % kRowPacks * kPackColumns;
+        const uint32_t query = item.first_query + warp * kWarpQueries + row;
+        if (row >= kWarpQueries || query >= sizes_.queries || start + column >= Config::kValueSize) continue;
+        const uint32_t head = (item.batch * sizes_.queries + query) * sizes_.heads + item.head;
+        put(head, (start + column) / kPackColumns, widen(load<kPackColumns>(&staging[row][column])));
+      }
     }
   }
 

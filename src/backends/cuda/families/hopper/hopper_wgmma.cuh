@@ -48,6 +48,7 @@ INLINE void pin_registers(Item (&items)[kCount]) {
 #define CAMSHAFT_REGISTERS_32 "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17"
 #define CAMSHAFT_REGISTERS_64 \
   CAMSHAFT_REGISTERS_32 ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
+#define CAMSHAFT_REGISTERS_80 CAMSHAFT_REGISTERS_64 ", %34, %35, %36, %37, %38, %39, %40, %41"
 #define CAMSHAFT_REGISTERS_96 \
   CAMSHAFT_REGISTERS_64 ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49"
 #define CAMSHAFT_REGISTERS_128 \
@@ -70,6 +71,7 @@ INLINE void pin_registers(Item (&items)[kCount]) {
       CAMSHAFT_4_OPERANDS(c, i + 12)
 #define CAMSHAFT_OPERANDS_32(c) CAMSHAFT_16_OPERANDS(c, 0)
 #define CAMSHAFT_OPERANDS_64(c) CAMSHAFT_OPERANDS_32(c), CAMSHAFT_16_OPERANDS(c, 16)
+#define CAMSHAFT_OPERANDS_80(c) CAMSHAFT_OPERANDS_64(c), CAMSHAFT_4_OPERANDS(c, 32), CAMSHAFT_4_OPERANDS(c, 36)
 #define CAMSHAFT_OPERANDS_96(c) CAMSHAFT_OPERANDS_64(c), CAMSHAFT_16_OPERANDS(c, 32)
 #define CAMSHAFT_OPERANDS_128(c) CAMSHAFT_OPERANDS_96(c), CAMSHAFT_16_OPERANDS(c, 48)
 #define CAMSHAFT_OPERANDS_160(c) CAMSHAFT_OPERANDS_128(c), CAMSHAFT_16_OPERANDS(c, 64)
@@ -84,7 +86,16 @@ INLINE void pin_registers(Item (&items)[kCount]) {
 
 /// Defines multiply_add, which starts sums += A * transpose(B) for 64 rows of A and `columns` rows of B. Lane l of warp
 /// w holds, in sums[4 * j + 2 * h + e], row 16 * w + 8 * h + l / 4 and column 8 * j + 2 * (l % 4) + e.
+/// Also defines multiply, which starts sums = A * transpose(B) for halves.
 #define CAMSHAFT_DEFINE_MULTIPLY_ADD(columns)                                 \
+  template <class Element>                                                    \
+  INLINE void multiply(float(&sums)[columns / 2], uint64_t a, uint64_t b) {   \
+    if constexpr (kSame<Element, Half>) {                                     \
+      CAMSHAFT_WGMMA(columns, "k16.f32.f16.f16", "0, 1, 1, 0, 0", "=f");      \
+    } else {                                                                  \
+      CAMSHAFT_WGMMA(columns, "k16.f32.bf16.bf16", "0, 1, 1, 0, 0", "=f");    \
+    }                                                                         \
+  }                                                                           \
   template <class Element, class Sum>                                         \
   INLINE void multiply_add(Sum(&sums)[columns / 2], uint64_t a, uint64_t b) { \
     if constexpr (kSame<Element, Half>) {                                     \
@@ -109,21 +120,31 @@ CAMSHAFT_DEFINE_MULTIPLY_ADD(192)
 CAMSHAFT_DEFINE_MULTIPLY_ADD(224)
 CAMSHAFT_DEFINE_MULTIPLY_ADD(256)
 
-/// Starts sums += A * B, where the threads hold A as pairs laid out like 16 columns of sums, and B is 16 rows of 64.
-template <class Element>
-INLINE void multiply_add_from_registers(float (&sums)[32], const uint32_t (&a)[4], uint64_t b) {
-  uint32_t first = a[0];  // An output only to take the place of A's descriptor.
-#define CAMSHAFT_MULTIPLY(type)                                                                       \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type " {" CAMSHAFT_REGISTERS_64 \
-               "}, {%0, %34, %35, %36}, %1, 1, 1, 1, 1;"                                              \
-               : "+r"(first), "+l"(b), CAMSHAFT_OPERANDS_64("+f")                                     \
+#define CAMSHAFT_WGMMA_FROM_REGISTERS(columns, type, rest_of_a)                                                        \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type " {" CAMSHAFT_REGISTERS_##columns \
+               "}, {%0, " rest_of_a "}, %1, 1, 1, 1, 1;"                                                               \
+               : "+r"(a[0]), "+l"(b), CAMSHAFT_OPERANDS_##columns("+f")                                                \
                : "r"(a[1]), "r"(a[2]), "r"(a[3]))
-  if constexpr (kSame<Element, Half>) {
-    CAMSHAFT_MULTIPLY("f16");
-  } else {
-    CAMSHAFT_MULTIPLY("bf16");
+
+/// Defines multiply_add_from_registers, which starts sums += A * B. The threads hold A as pairs laid out like 16
+/// columns of sums, and B is 16 rows of `columns`. a[0] is an output only to take the place of A's descriptor.
+#define CAMSHAFT_DEFINE_FROM_REGISTERS(columns, rest_of_a)                                          \
+  template <class Element>                                                                          \
+  INLINE void multiply_add_from_registers(float(&sums)[columns / 2], uint32_t(&a)[4], uint64_t b) { \
+    if constexpr (kSame<Element, Half>) {                                                           \
+      CAMSHAFT_WGMMA_FROM_REGISTERS(columns, "f16", rest_of_a);                                     \
+    } else {                                                                                        \
+      CAMSHAFT_WGMMA_FROM_REGISTERS(columns, "bf16", rest_of_a);                                    \
+    }                                                                                               \
   }
-#undef CAMSHAFT_MULTIPLY
-}
+
+CAMSHAFT_DEFINE_FROM_REGISTERS(32, "%18, %19, %20")
+CAMSHAFT_DEFINE_FROM_REGISTERS(64, "%34, %35, %36")
+CAMSHAFT_DEFINE_FROM_REGISTERS(80, "%42, %43, %44")
+CAMSHAFT_DEFINE_FROM_REGISTERS(96, "%50, %51, %52")
+CAMSHAFT_DEFINE_FROM_REGISTERS(128, "%66, %67, %68")
+CAMSHAFT_DEFINE_FROM_REGISTERS(160, "%82, %83, %84")
+CAMSHAFT_DEFINE_FROM_REGISTERS(192, "%98, %99, %100")
+CAMSHAFT_DEFINE_FROM_REGISTERS(256, "%130, %131, %132")
 
 }  // namespace camshaft::cuda::hopper

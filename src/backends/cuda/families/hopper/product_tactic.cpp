@@ -95,7 +95,8 @@ std::optional<Instance> instance_of(const Product& product, const Evaluate& eval
                     .b_row_stride = evaluate(b.leading_stride),
                     .b_batch_stride = evaluate(b.batch_stride),
                     .transforms_a = product.prologue.has_value(),
-                    .stores_bytes = size_of(product.result.dtype) == 1 && product.n.value() % (2 * kPackElements) == 0,
+                    .stores_bytes = size_of(product.result.dtype) <= (product.has_pairs ? 2 : 1) &&
+                                    product.n.value() % (2 * kPackElements) == 0,
                     .b_is_constant = b.is_constant,
                     .epilogue_instructions = product.epilogue.instructions,
                     .epilogue_bytes = product.epilogue.bytes};
@@ -278,6 +279,7 @@ extern const Family kHopperProductFamily{
           return reads_matrix(anchor, operand, view) || reads_image(anchor, operand, view);
         },
     .takes_epilogue = true,
+    .takes_pairs = true,
     .takes_summary = takes_summary,
     .rewrites = rewrites,
 };

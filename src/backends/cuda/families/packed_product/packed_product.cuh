@@ -4,7 +4,10 @@
 //  - kBits, and Code: an integer type that holds them, a half type, or Float8, which is then never NaN;
 //  - kWords: the 32-bit words in a pack, kPacks: the packs in a column, and kBlockPacks: those that share a scale;
 //  - kRows, kColumns and kThreads: of a block;
-//  - kWidth: the elements that one read of A gives.
+//  - kWidth: the elements that one read of A gives;
+//  - kResults: the neighbouring columns that the epilogue takes at once;
+//  - kNormalizes: each row of A is divided by its root mean square, over kDepth elements and with kEpsilon, and
+//    multiplied by the gains.
 #pragma once
 
 #include "indexing.cuh"
@@ -50,8 +53,12 @@ struct Weights {
   float zero_points[Config::kColumns];
 };
 
-template <class Config, class ReadA>
-INLINE void add_pack(float (&sums)[Config::kRows][Config::kColumns], const Weights<Config>& weights, ReadA read_a) {
+/// A row's last sum is that of its squares.
+template <class Config>
+using Sums = float[Config::kRows][Config::kColumns + Config::kNormalizes];
+
+template <class Config, class ReadA, class ReadGains>
+INLINE void add_pack(Sums<Config>& sums, const Weights<Config>& weights, ReadA read_a, ReadGains read_gains) {
   constexpr int kWordCodes = 32 / Config::kBits;
   float parts[Config::kRows][Config::kColumns] = {};
 #pragma unroll
@@ -59,6 +66,15 @@ INLINE void add_pack(float (&sums)[Config::kRows][Config::kColumns], const Weigh
     Pack<float, Config::kWidth> a[Config::kRows];
 #pragma unroll
     for (int row = 0; row < Config::kRows; ++row) a[row] = read_a(row, run);
+    if constexpr (Config::kNormalizes) {
+      const auto gains = read_gains(run);
+#pragma unroll
+      for (int i = 0; i < Config::kRows * Config::kWidth; ++i) {
+        float& x = a[i / Config::kWidth][i % Config::kWidth];
+        sums[i / Config::kWidth][Config::kColumns] += x * x;
+        x *= gains[i % Config::kWidth];
+      }
+    }
 #pragma unroll
     for (int i = 0; i < Config::kWidth * Config::kColumns; ++i) {
       const int column = i % Config::kColumns;
@@ -76,29 +92,35 @@ INLINE void add_pack(float (&sums)[Config::kRows][Config::kColumns], const Weigh
   }
 }
 
-/// Gives thread i the block's total of sums[i / kColumns][i % kColumns].
+/// The block's results in `row`, from `column` on. Only the first warp gets them.
 template <class Config>
-INLINE float total_for_thread(const float (&sums)[Config::kRows][Config::kColumns]) {
-  constexpr int kCount = Config::kRows * Config::kColumns;
-  __shared__ float totals[Config::kThreads / kWarpSize][kCount];
+INLINE Pack<float, Config::kResults> add_up(const Sums<Config>& sums, int row, int column) {
+  constexpr int kRowSums = Config::kColumns + Config::kNormalizes;
+  __shared__ float totals[Config::kThreads / kWarpSize][Config::kRows * kRowSums];
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) {
-    float sum = sums[i / Config::kColumns][i % Config::kColumns];
+  for (int i = 0; i < Config::kRows * kRowSums; ++i) {
+    float sum = sums[i / kRowSums][i % kRowSums];
 #pragma unroll
     for (int distance = kWarpSize / 2; distance > 0; distance /= 2) sum += __shfl_xor_sync(kAllLanes, sum, distance);
     if (threadIdx.x % kWarpSize == 0) totals[threadIdx.x / kWarpSize][i] = sum;
   }
   __syncthreads();
-  float total = 0;
+  if (threadIdx.x >= kWarpSize) return {};
+  const auto total_of = [&](int number) {
+    float total = 0;
 #pragma unroll
-  for (int warp = 0; warp < Config::kThreads / kWarpSize; ++warp) total += totals[warp][threadIdx.x % kCount];
-  return total;
+    for (const auto& of_warp : totals) total += of_warp[row * kRowSums + number];
+    return total;
+  };
+  const float scale = Config::kNormalizes ? rsqrtf(total_of(kRowSums - 1) / Config::kDepth + Config::kEpsilon) : 1;
+  LANES(float, Config::kResults, results) = total_of(column + lane) * scale;
+  return results;
 }
 
 /// `read_scale` and `read_zero_point` take a column and a block, and read only constants. `read_a` takes a row and a
-/// run of kWidth elements, and gives zeros beyond the depth.
-template <class Config, class ReadA, class ReadScale, class ReadZeroPoint, class Fetch, class Finish>
-INLINE void run(Index rows, Index columns, const void* codes, ReadA read_a, ReadScale read_scale,
+/// run of kWidth elements, and gives zeros beyond the depth. `read_gains` takes a run.
+template <class Config, class ReadA, class ReadGains, class ReadScale, class ReadZeroPoint, class Fetch, class Finish>
+INLINE void run(Index rows, Index columns, const void* codes, ReadA read_a, ReadGains read_gains, ReadScale read_scale,
                 ReadZeroPoint read_zero_point, Fetch fetch, Finish finish) {
   constexpr int kRuns = Config::kWords * 32 / Config::kBits / Config::kWidth;
   const Index first_row = blockIdx.y * Config::kRows;
@@ -120,21 +142,23 @@ INLINE void run(Index rows, Index columns, const void* codes, ReadA read_a, Read
   release_successor();
   Weights<Config> next = load_weights(lesser(int(threadIdx.x), Config::kPacks - 1));
   wait_for_predecessor();
-  const Index row = first_row + threadIdx.x / Config::kColumns;
-  const Index column = first_column + threadIdx.x % Config::kColumns;
-  const auto fetched = fetch(lesser(row, rows - 1), lesser(column, columns - 1));
-  float sums[Config::kRows][Config::kColumns] = {};
+  const int place = threadIdx.x * Config::kResults;
+  const Index row = first_row + place / Config::kColumns % Config::kRows;
+  const Index column = first_column + place % Config::kColumns;
+  const auto fetched = fetch(lesser(row, rows - 1), lesser(column, columns - 1) / Config::kResults);
+  Sums<Config> sums = {};
 #pragma unroll 1
   for (Index pack = threadIdx.x; pack < Config::kPacks; pack += Config::kThreads) {
     const Weights<Config> weights = next;
     if (pack + Config::kThreads < Config::kPacks) next = load_weights(pack + Config::kThreads);
-    add_pack<Config>(sums, weights,
-                     [&](int row, int run) { return read_a(lesser(first_row + row, rows - 1), pack * kRuns + run); });
+    add_pack<Config>(
+        sums, weights, [&](int row, int run) { return read_a(lesser(first_row + row, rows - 1), pack * kRuns + run); },
+        [&](auto run) { return read_gains(pack * kRuns + run); });
   }
 
-  const float total = total_for_thread<Config>(sums);
-  if (threadIdx.x < Config::kRows * Config::kColumns && row < rows && column < columns) {
-    finish(row, column, splat<1>(total), fetched);
+  const auto results = add_up<Config>(sums, row - first_row, column - first_column);
+  if (place < Config::kRows * Config::kColumns && row < rows && column < columns) {
+    finish(row, column / Config::kResults, results, fetched);
   }
 }
 
