@@ -41,6 +41,7 @@ class Measurement:
     peer_ms: float | None
     memory_mib: float
     error: float | None
+    slowest_steps: list[str] | None = None
 
     def ratio(self) -> float:
         return self.ms / self.peer_ms if self.peer_ms else 0
@@ -111,7 +112,11 @@ def measure(case: Case, scale: int, built: bytes, device: str, threads: int) -> 
     peer = with_onnxruntime(model, feeds, threads) if device == "cpu" else lambda: in_torch(*tensors.values())
     peer_ms = median_ms(peer, wait) if peer else None
     error = first_error(engine.run(feeds), peer()) if peer and case.is_compared else None
-    return Measurement(case.name, scale, ms, peer_ms, engine.peak_memory_bytes() / 2**20, error)
+    found = Measurement(case.name, scale, ms, peer_ms, engine.peak_memory_bytes() / 2**20, error)
+    if found.is_slow():
+        steps = sorted(engine.profile(feeds, repeats=3), key=lambda step: -step.milliseconds)
+        found.slowest_steps = [f"{s.milliseconds:.3f} ms: {s.operation} -> {s.results} ({s.tactic})" for s in steps[:5]]
+    return found
 
 
 def measure_all(names: list[str], device: str, threads: int) -> Iterator[Measurement]:

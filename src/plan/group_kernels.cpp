@@ -35,6 +35,7 @@ struct Access {
   bool is_shared = false;      ///< By several kernels, or at several indices.
   bool is_repeated = false;    ///< Each element, several times over.
   bool crosses_rows = false;   ///< Neighbours in the kernel's loop are not neighbours along its last axis.
+  bool is_gathered = false;    ///< In long rows, several times over.
   int depth = 0;
   int indices = 1;  ///< At most this many in the one kernel, or kCountless if there are several kernels.
 
@@ -49,6 +50,7 @@ struct Access {
     if (root != other.root || indices > kCountless) indices = kCountless;
     is_repeated |= other.is_repeated;
     crosses_rows |= other.crosses_rows;
+    is_gathered |= other.is_gathered;
     depth = std::max(depth, other.depth);
   }
 };
@@ -332,6 +334,7 @@ class Grouper {
       if (node.op() != Op::kMap && node.op() != Op::kReshape) access.path = use;
       access.is_repeated |= rereads(use);
       access.crosses_rows |= moves_last_axis(node);
+      access.is_gathered |= operand == 0 && gathers_rows(node) && holds_gathered_rows(node) && rereads(use);
       access.depth += node.op() == Op::kReshape ? kReshapeDepth : 1;
       facts(node.operand(operand).node()).access.merge(access);
     }
@@ -355,6 +358,7 @@ class Grouper {
     const Access& access = known.access;
     if (is_source(node.op()) || node.op() == Op::kBroadcast) return false;
     if (access.depth >= kMaxDepth) return true;
+    if (access.is_gathered && !access.crosses_rows && moves_last_axis(node)) return true;
     if (is_reindexing(node.op())) return false;
     if (access.crosses_rows && known.holds_gathered_rows && rules_.stores_gathered_rows()) return true;
     if (facts(*access.root).weight + node.operand_count() > kMaxKernelWeight) return true;

@@ -51,6 +51,11 @@ def test_grouped_and_transposed_convolutions_reach_the_hopper_kernel(name, tmp_p
         "grouped_wider_than_a_tile",
         "mask_causal_many_heads",
         "mask_over_a_bias",
+        "mask_none_many_tiles",
+        "mask_capped_causal",
+        "mask_causal_head_256",
+        "gated_any_rows",
+        "routed_wide",
         "float8_conv",
         "float8_gemm_deep",
     ],
@@ -109,4 +114,13 @@ def test_a_replayed_graph_follows_the_callers_tensors(precision, capfd):
     for feed, got in zip(feeds, outputs, strict=True):
         want = _core.interpret(layers.model(), feed)["y"]
         assert np.linalg.norm(got.cpu().numpy() - want) / np.linalg.norm(want) < (1e-6 if precision == "fp32" else 2e-3)
+    assert "warning" not in capfd.readouterr().err
+
+
+@pytest.mark.gpu
+def test_weights_beyond_the_cache_are_taken_in_bands(capfd):
+    layer = make_case("wide", "y = MatMul(x, w)", x="f32[700,2048]", w=weight("f32[2048,10600]"))
+    model, feeds = layer.model("fp16"), layer.feeds({}, "fp16")
+    got = camshaft.build(model, device="cuda", precision="fp16").run(feeds)["y"]
+    assert_close(got, camshaft.build(model, device="cpu").run(feeds)["y"], layer, "fp16", "y")
     assert "warning" not in capfd.readouterr().err

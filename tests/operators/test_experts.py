@@ -6,7 +6,7 @@ from single_node import MICROSOFT, SingleNode, integers, normal
 
 import camshaft
 
-EXPERTS, WIDTH, HIDDEN = 5, 32, 64
+EXPERTS, WIDTH, HIDDEN = 5, 64, 96
 SWIGLU = {"activation_type": "swiglu", "swiglu_fusion": 1}
 GPT_OSS = SWIGLU | {"activation_alpha": 1.702, "activation_beta": 1.0, "swiglu_limit": 0.7}
 

@@ -143,7 +143,7 @@ void CudaStream::download(void* host, const void* device, size_t bytes) {
   if (bytes == 0) return;
   const Turn turn(*this);
   turn.refuse_capture();
-  if (!is_pinned(host, bytes) && (bytes >= Staging::kLeastBytes || is_pinned(host, 1))) {
+  if (!is_pinned(host, bytes) && (getenv("XD") || bytes >= Staging::kLeastBytes || is_pinned(host, 1))) {
     return staging_.download(static_cast<std::byte*>(host), address_of(device), bytes, current_);
   }
   expect(driver().cuMemcpyDtoHAsync(host, address_of(device), bytes, current_), "copy from the GPU");

@@ -54,8 +54,9 @@ int slot_of(const KernelGroup& group, Value input) {
 
 std::vector<const Node*> fault_sites_of(const KernelGroup& group) {
   std::vector<const Node*> sites;
-  std::copy_if(group.nodes.begin(), group.nodes.end(), std::back_inserter(sites),
-               [](const Node* node) { return node->op() == Op::kGather || node->op() == Op::kScatter; });
+  std::copy_if(group.nodes.begin(), group.nodes.end(), std::back_inserter(sites), [](const Node* node) {
+    return node->op() == Op::kGather || node->op() == Op::kScatter || node->op() == Op::kSample;
+  });
   return sites;
 }
 

@@ -167,20 +167,31 @@ std::optional<OnnxValues> try_unroll(const OnnxNode& node, const LoopStart& star
   return last.carried;
 }
 
-/// Whether the body's only dealing with carried value `position` is to append an element and pass it on.
-bool only_appends(const GraphSyntax& body, size_t position) {
-  if (position + 2 >= body.inputs.size() || position + 1 >= body.outputs.size()) return false;
+/// The node that appends to carried value `position`, if the body's only other dealing with it is to pass it on.
+const NodeSyntax* only_appender(const GraphSyntax& body, size_t position, std::string_view op_type) {
+  if (position + 2 >= body.inputs.size() || position + 1 >= body.outputs.size()) return nullptr;
   const std::string& before = body.inputs[position + 2].name;
   const std::string& after = body.outputs[position + 1].name;
-  bool appends = false;
+  const NodeSyntax* appender = nullptr;
   int mentions = 0;
   for (const NodeSyntax& node : body.nodes) {
     for (const std::string* name : names_used_by(node)) mentions += *name == before || *name == after ? 1 : 0;
-    appends = appends || (node.op_type == "SequenceInsert" && node.domain.empty() && node.inputs.size() == 2 &&
-                          node.inputs[0] == before && node.outputs == std::vector{after});
+    if (node.op_type == op_type && node.domain.empty() && node.inputs.size() == 2 && node.inputs[0] == before &&
+        node.outputs == std::vector{after}) {
+      appender = &node;
+    }
   }
   for (const ValueSyntax& output : body.outputs) mentions += output.name == before || output.name == after ? 1 : 0;
-  return appends && mentions == 2;
+  return mentions == 2 ? appender : nullptr;
+}
+
+/// The axis along which the body only extends a carried tensor, whose parts can then be joined once, after the loop.
+std::optional<int> extended_axis(const OnnxNode& node, size_t position, const OnnxValue& initial) {
+  const NodeSyntax* concat = only_appender(node.subgraph("body"), position, "Concat");
+  if (concat == nullptr || initial.tensor() == nullptr || initial.dtype() == DType::kString) return std::nullopt;
+  const int rank = initial.tensor()->rank();
+  const int64_t axis = OnnxNode(*concat, node.opset(), {}, node.scope()).integer("axis", rank);
+  return -rank <= axis && axis < rank ? std::optional(static_cast<int>((axis + rank) % rank)) : std::nullopt;
 }
 
 /// Unrolling lets shapes and sequences be known, at the price of a longer graph.
@@ -197,7 +208,10 @@ OnnxValues import_loop(const OnnxNode& node) {
   LoopStart start{node.has_input(0) ? cast(node.scalar_input(0), DType::kInt64) : dim_value(graph, Interval::kHighest),
                   node.has_input(1) ? as_condition(node.scalar_input(1)) : scalar(graph, DType::kBool, 1)};
   for (int position = 2; position < node.input_count(); ++position) {
-    if (only_appends(node.subgraph("body"), start.carried.size())) start.appended.push_back(start.carried.size());
+    const size_t number = start.carried.size();
+    if (only_appender(node.subgraph("body"), number, "SequenceInsert") != nullptr) start.appended.push_back(number);
+    if (const std::optional<int> axis = extended_axis(node, number, node.any_input(position)))
+      start.extended[number] = *axis;
     start.carried.push_back(node.any_input(position));
   }
   constexpr int64_t kMostUnrolledTrips = 4096;

@@ -31,6 +31,16 @@ Value suppress(Value ranked_boxes, Value eligible, Value limit, Value threshold)
       dims);
 }
 
+/// Enough ranks for the boxes that pass in any one class. It is rounded up, so that few shapes need planning.
+Dim read_most_passing(Value passes) {
+  constexpr int64_t kStep = 64;
+  constexpr int64_t kFewScores = 1 << 15;
+  if (provably_le(passes.element_count(), kFewScores)) return passes.dim(2);
+  const Value counts = reduce(cast(passes, DType::kInt32), {2}, Combiner::kSum);
+  const Value most = max(reduce(counts, {0, 1, 2}, Combiner::kMax, false), 0);
+  return min(read_dims(most / kStep, {0, kMaxExtent / kStep}, "most_passing").front() * kStep + kStep, passes.dim(2));
+}
+
 Values import_non_max_suppression(const OnnxNode& node) {
   Graph& graph = node.graph();
   const auto [batch, classes, count] = node.input_dims<3>(1);
@@ -47,15 +57,16 @@ Values import_non_max_suppression(const OnnxNode& node) {
 
   const Value scores = cast(node.input(1), DType::kFloat32);
   const Value least_score = optional_scalar(4, DType::kFloat32);
-  const Sorted ranked =
-      sort(least_score ? select(less(least_score, scores), scores, kRejected) : scores, 2, true, count);
+  const Value passes = least_score ? less(least_score, scores) : Value();
+  const Dim ranks = passes ? read_most_passing(passes) : count;
+  const Sorted ranked = sort(passes ? select(passes, scores, kRejected) : scores, 2, true, ranks);
   const Value eligible =
       least_score ? less(least_score, ranked.values) : full(graph, {DType::kBool, ranked.values.dims()}, 1);
   const Value kept = suppress(gather(boxes, 0, {positions_along(graph, batch, 0, 3), ranked.positions}), eligible,
                               scalar_or_zero(2, DType::kInt64), scalar_or_zero(3, DType::kFloat32));
 
   const Value places = nonzero(reshape(kept, {kept.element_count()}));
-  const Value group = places / dim_value(graph, count);
+  const Value group = places / dim_value(graph, ranks);
   const Value box = gather(reshape(ranked.positions, {kept.element_count()}), 0, {places});
   return {stack({group / dim_value(graph, classes), mod(group, dim_value(graph, classes)), box}, 1)};
 }

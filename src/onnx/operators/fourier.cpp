@@ -11,7 +11,8 @@ namespace camshaft {
 namespace {
 
 constexpr DType kWide = DType::kFloat64;
-/// Longer transforms are made of shorter ones.
+/// Longer transforms are made of shorter ones: of their factors if they have any, and else by way of a chirp.
+constexpr int64_t kLongestUnsplitTransform = 64;
 constexpr int64_t kLongestDirectTransform = 512;
 
 /// a times b, under any bilinear `multiply`. b has both parts.
@@ -44,11 +45,12 @@ Complex first_columns(const Complex& x, const Dim& count) {
 
 /// Short factors of the length, or none if it has a long prime one or is not fixed.
 Dims short_factors(const Dim& length) {
-  if (provably_le(length, kLongestDirectTransform)) return {length};
-  if (!length.is_constant()) return {};
+  if (provably_le(length, kLongestUnsplitTransform)) return {length};
+  const Dims whole = provably_le(length, kLongestDirectTransform) ? Dims{length} : Dims();
+  if (!length.is_constant()) return whole;
   auto factor = static_cast<int64_t>(std::sqrt(length.value()));
   while (length.value() % factor != 0) --factor;
-  if (factor == 1) return {};
+  if (factor == 1) return whole;
   Dims factors = short_factors(factor);
   const Dims rest = short_factors(length.value() / factor);
   if (factors.empty() || rest.empty()) return {};

@@ -97,6 +97,52 @@ Values weighted_pixels(Value image, const Values& leading, const std::vector<Tap
   return pixels;
 }
 
+WeightedIndices tap_table(const Taps& taps, const Dim& extent, const Dims& dims) {
+  Values indices;
+  Values weights;
+  for (const Tap& tap : taps) {
+    const Value position = clamp(tap.position, 0.0, last_position(tap.position, extent));
+    indices.push_back(broadcast(cast(position, DType::kInt64), dims));
+    weights.push_back(broadcast(tap.counts ? select(tap.counts, tap.weight, 0.0) : tap.weight, dims));
+  }
+  // Each tap is a plane of its own, so that a loop that stores the table runs along a long axis.
+  return {move_axis(stack(indices, 0), 0, -1), move_axis(stack(weights, 0), 0, -1)};
+}
+
+Value interpolate_at_once(Value image, const Values& leading, const std::vector<Taps>& taps) {
+  if (taps.size() != 2 && taps.size() != 3) return interpolate(image, leading, taps);
+  Graph& graph = image.graph();
+  Dims places;
+  for (const Taps& along_axis : taps) places = broadcast_dims(graph, places, along_axis.front().position.dims());
+  Value images = integer_scalar(graph, DType::kInt64, 0);
+  for (int axis = 0; axis < std::ssize(leading); ++axis)
+    images = images * dim_value(graph, image.dim(axis)) + leading[axis];
+  places = broadcast_dims(graph, places, images.dims());
+
+  const Dim count = product(places);
+  const auto table = [&](int axis) {
+    const WeightedIndices whole = tap_table(taps[axis], image.dim(static_cast<int>(leading.size()) + axis), places);
+    const Dims dims{count, 1, std::ssize(taps[axis])};
+    return WeightedIndices{reshape(whole.indices, dims), reshape(whole.weights, dims)};
+  };
+  WeightedIndices rows = table(0);
+  if (taps.size() == 3) {
+    // A volume's planes lie one below another.
+    const WeightedIndices lines = table(1);
+    const Dims dims{count, 1, rows.indices.dim(2) * lines.indices.dim(2)};
+    rows = {reshape(unsqueeze(rows.indices, 3) * dim_value(graph, image.dim(-3)) + unsqueeze(lines.indices, 2), dims),
+            reshape(unsqueeze(rows.weights, 3) * unsqueeze(lines.weights, 2), dims)};
+  }
+  const std::span dims(image.dims());
+  const Value planes =
+      reshape(image, {product(dims.first(leading.size())), product(dims.subspan(leading.size(), taps.size() - 1)),
+                      image.dim(-2), image.dim(-1)});
+  const Value sums =
+      sample(planes, reshape(broadcast(images, places), {count}), rows, table(static_cast<int>(taps.size()) - 1));
+  places.push_back(image.dim(-1));
+  return reshape(sums, places);
+}
+
 Value interpolate(Value image, const Values& leading, const std::vector<Taps>& taps) {
   Value sum;
   for (const Value& pixel : weighted_pixels(image, leading, taps)) sum = sum ? sum + pixel : pixel;

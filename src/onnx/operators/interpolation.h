@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/builder.h"
+#include "ir/composites.h"
 
 namespace camshaft {
 
@@ -32,5 +33,9 @@ Taps flattened_taps(const Taps& rows, const Taps& columns, Value start, Value wi
 /// image. The results have the shape that the indices and taps broadcast to, and then the channels.
 Values weighted_pixels(Value image, const Values& leading, const std::vector<Taps>& taps);
 Value interpolate(Value image, const Values& leading, const std::vector<Taps>& taps);
+/// The same as one `sample`, which suits taps that differ at every place. They must all have weights.
+Value interpolate_at_once(Value image, const Values& leading, const std::vector<Taps>& taps);
+/// The taps' indices and weights, of the shape `dims` and then one entry for each tap.
+WeightedIndices tap_table(const Taps& taps, const Dim& extent, const Dims& dims);
 
 }  // namespace camshaft

@@ -13,6 +13,7 @@ namespace {
 struct Carried {
   OnnxValue initial;
   bool is_stacked = false;  ///< Its new elements leave the loop as a stacked result, and it is not carried at all.
+  int axis = 0;             ///< Along which a tensor that is stacked grows.
   Layout layout;
   Values tensors;                ///< `initial` in that layout.
   std::vector<SharedDims> dims;  ///< Of each tensor. Those that change are absent.
@@ -68,7 +69,7 @@ class Attempt {
     for (size_t i = 0; i < carried_.size(); ++i) {
       const Carried& value = carried_[i];
       if (value.is_stacked) {
-        stacked.push_back(iteration_.carried[i].listed()->elements.front());
+        stacked.push_back(new_part(value, iteration_.carried[i]));
         continue;
       }
       operands.insert(operands.end(), value.tensors.begin(), value.tensors.end());
@@ -91,7 +92,27 @@ class Attempt {
   }
 
  private:
+  /// A tensor's has the other extents of the initial value, which the Concat required.
+  static Value new_part(const Carried& value, const OnnxValue& next) {
+    if (value.initial.is_sequence()) return next.listed()->elements.front();
+    Dims dims = value.initial.tensor()->dims();
+    dims[value.axis] = next.tensor()->dim(value.axis);
+    return with_dims(*next.tensor(), dims, {.cause = "a part does not fit the tensor that the loop adds it to"});
+  }
+
+  OnnxValue joined(const Carried& value, Value parts) const {
+    if (value.initial.is_sequence()) return join_sequences(outer_.graph(), value.initial, {unstack(parts)});
+    Dims dims = value.initial.tensor()->dims();
+    dims[value.axis] = parts.dim(0) * parts.dim(value.axis + 1);
+    return {concat({*value.initial.tensor(), reshape(move_axis(parts, 0, value.axis), dims)}, value.axis)};
+  }
+
   OnnxValue add_parameters(const Carried& value) {
+    if (value.is_stacked && !value.initial.is_sequence()) {
+      Type nothing = value.initial.tensor()->type();
+      nothing.dims[value.axis] = 0;
+      return {full(region_.graph(), nothing, 0)};
+    }
     if (value.is_stacked) return {ListedSequence{value.initial.dtype(), {}}};
     Values parameters;
     for (const Type& type : value.types(own_symbols_)) parameters.push_back(region_.graph().add_parameter(type));
@@ -103,8 +124,9 @@ class Attempt {
 
   bool settle(Carried& value, const OnnxValue& next, size_t position) {
     if (value.is_stacked) {
-      value.is_stacked = std::ranges::all_of(next.listed()->elements.front().dims(),
-                                             [&](const Dim& dim) { return is_invariant(dim); });
+      value.is_stacked = std::ranges::all_of(
+          value.initial.is_sequence() ? new_part(value, next).dims() : Dims{next.tensor()->dim(value.axis)},
+          [&](const Dim& dim) { return is_invariant(dim); });
       return value.is_stacked;
     }
     const std::optional<Layout> common =
@@ -161,9 +183,7 @@ class Attempt {
     size_t next_appended = carried_count + stacked.size();
     OnnxValues outputs;
     for (const Carried& value : carried_) {
-      outputs.push_back(value.is_stacked
-                            ? join_sequences(outer_.graph(), value.initial, {unstack(results[next_appended++])})
-                            : unflatten(value.layout, last));
+      outputs.push_back(value.is_stacked ? joined(value, results[next_appended++]) : unflatten(value.layout, last));
     }
     for (const Value& value : stacked) outputs.push_back({value});
     return outputs;
@@ -191,7 +211,10 @@ OnnxValues build_loop(Scope& outer, const LoopStart& start, const LoopBody& body
   std::vector<Carried> carried;
   for (const OnnxValue& initial : start.carried) {
     const bool is_appended = initial.is_sequence() && std::ranges::count(start.appended, carried.size()) > 0;
-    carried.push_back({.initial = initial, .is_stacked = is_appended});
+    const auto extended = start.extended.find(carried.size());
+    const bool is_extended = extended != start.extended.end();
+    carried.push_back(
+        {.initial = initial, .is_stacked = is_appended || is_extended, .axis = is_extended ? extended->second : 0});
     carried.back().lay_out(outer.graph(), layout_of(initial));
   }
   while (true) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <vector>
 
 #include "onnx/scope.h"
@@ -22,6 +23,8 @@ struct LoopStart {
   OnnxValues carried;
   /// The carried sequences that the body only adds one element to, and never reads.
   std::vector<size_t> appended = {};
+  /// Likewise, the carried tensors that it only adds to the end of, and along which axis.
+  std::map<size_t, int> extended = {};
 };
 
 /// Adds a kLoop, and returns the last carried values and then the stacked ones. `body` is called until the shapes that

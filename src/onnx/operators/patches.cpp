@@ -74,7 +74,7 @@ Value deformed_patches(const OnnxNode& node, const DeformConv& form, const Dims&
   }
   const Value image = move_axis(reshape(x, joined({{x.dim(0), groups, x.dim(1) / groups}, spatial_dims(x)})), 2, -1);
   const Value patches =
-      interpolate(image, {positions_along(graph, x.dim(0), 0, 4), positions_along(graph, groups, 2, 4)}, taps);
+      interpolate_at_once(image, {positions_along(graph, x.dim(0), 0, 4), positions_along(graph, groups, 2, 4)}, taps);
   return form.mask ? patches * per_tap(*form.mask, 1) : patches;
 }
 
@@ -89,9 +89,11 @@ Value deform_conv(const OnnxNode& node, const DeformConv& form) {
   const Dims places = count_places(node, form.steps, spatial_dims(x), window);
 
   const Dim depth = weights.dim(1) * product(window);
-  const Value patches = transpose(stored_like(deformed_patches(node, form, window, places), x), {0, 1, 2, 4, 3});
-  const Value rows = transpose(reshape(patches, {x.dim(0) * product(places), groups, depth}), {1, 0, 2});
-  const Value sums = matmul_transposed(rows, reshape(weights, {groups, filters / groups, depth}));
+  const Dim pixels = x.dim(0) * product(places);
+  const Value patches = transpose(stored_like(deformed_patches(node, form, window, places), x), {0, 1, 3, 2, 4});
+  const Value rows = transpose(reshape(patches, {pixels, product(window), groups, weights.dim(1)}), {2, 0, 1, 3});
+  const Value sums = matmul_transposed(reshape(rows, {groups, pixels, depth}),
+                                       reshape(channels_last(weights), {groups, filters / groups, depth}));
   Value y = reshape(transpose(sums, {1, 0, 2}), joined({{x.dim(0)}, places, {filters}}));
   if (node.has_input(form.bias)) y = y + input_with_dims(node, form.bias, {filters});
   return channels_first(y);

@@ -48,7 +48,8 @@ Value grid_sample(const OnnxNode& node, Interpolation mode, Padding padding) {
   }
   const bool only_copies = taps.front().size() == 1;
   const Value image = only_copies ? channels_last(x) : cast(channels_last(x), dtype);
-  const Value samples = interpolate(image, {positions_along(node.graph(), x.dim(0), 0, spatial + 1)}, taps);
+  const Values batch{positions_along(node.graph(), x.dim(0), 0, spatial + 1)};
+  const Value samples = only_copies ? interpolate(image, batch, taps) : interpolate_at_once(image, batch, taps);
   return channels_first(cast(samples, x.dtype()));
 }
 
@@ -112,7 +113,7 @@ void require_levels_within(const OnnxNode& node, Value shapes, Value starts, con
 Value deformable_attention(const OnnxNode& node) {
   Graph& graph = node.graph();
   const auto [batch, length, heads, head_size] = node.input_dims<4>(0);
-  const Value image = transpose(widened(float_input(node, 0)), {0, 2, 1, 3});
+  const Value image = widened(float_input(node, 0));
   const std::array<Dim, 6> given = node.input_dims<6>(3);
   const Dim& levels = given[3];
   const Value shapes = cast(input_with_dims(node, 1, {levels, 2}), DType::kInt64);
@@ -128,9 +129,18 @@ Value deformable_attention(const OnnxNode& node) {
   };
   const Taps rows = taps_along(0);
   const Taps taps = flattened_taps(rows, taps_along(1), per_level(starts), per_level(pick(shapes, 1, 1)));
-  const Value samples =
-      interpolate(image, {positions_along(graph, batch, 0, 5), positions_along(graph, heads, 2, 5)}, {taps});
-  return stored_like(reduce(samples * unsqueeze(weights, -1), {3, 4}, Combiner::kSum, false), node.input(0));
+  const WeightedIndices pixels = tap_table(taps, length, weights.dims());
+
+  // The pyramid is an image with a row for each pixel and a column for each head.
+  const Dims by_head{batch * given[1] * heads, 1, levels * given[4] * std::ssize(taps)};
+  const auto of_each_head = [&](int axis) {
+    return reshape(iota(graph, {batch, given[1], heads}, axis), {by_head[0], 1, 1});
+  };
+  const Value sums =
+      sample(image, reshape(of_each_head(0), {by_head[0]}),
+             {reshape(pixels.indices, by_head), reshape(pixels.weights * unsqueeze(weights, -1), by_head)},
+             {of_each_head(2), full(graph, {image.dtype(), {by_head[0], 1, 1}}, 1)});
+  return stored_like(reshape(sums, {batch, given[1], heads, head_size}), node.input(0));
 }
 
 Values import_deformable_attention(const OnnxNode& node) { return {deformable_attention(node)}; }

@@ -5,8 +5,8 @@ namespace camshaft::cuda {
 // Each is defined in its own folder.
 extern const Family kAttentionFamily, kByteProductFamily, kCublasFamily, kCudnnAttentionFamily, kCudnnFamily,
     kDepthwiseFamily, kHopperAttentionFamily, kHopperProductFamily, kIrregularFamily, kLoopFamily, kMaskSpansFamily,
-    kPackedProductFamily, kRecurrentFamily, kReduceFamily, kRoutedProductFamily, kRowsFamily, kSplitAttentionFamily,
-    kTiledProductFamily, kTransposeFamily, kWindowFamily;
+    kPackedProductFamily, kRecurrentFamily, kReduceFamily, kRoutedProductFamily, kRowsFamily, kSampleFamily,
+    kSplitAttentionFamily, kTiledProductFamily, kTransposeFamily, kWindowFamily;
 
 namespace {
 
@@ -27,6 +27,7 @@ constexpr const Family* kFamilies[] = {
     &kMaskSpansFamily,        // The keys that attention can skip
     &kRoutedProductFamily,    // Grouped GEMM for a mixture of experts
     &kRecurrentFamily,        // RNN, GRU and LSTM layers
+    &kSampleFamily,           // RoiAlign, GridSample and deformable attention
     &kRowsFamily,             // Softmax and the norms
     &kReduceFamily,           // Reductions and moments
     &kIrregularFamily,        // Scatter, scans, sort and NMS

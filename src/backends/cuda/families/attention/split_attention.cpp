@@ -43,7 +43,7 @@ std::unique_ptr<Tactic> split_tactic(const Request& request, const Dim& rows, in
                      .blocks_x = ceil_div(result_rows * (slice_size / kPackElements), kMergeWarps),
                      .threads = kMergeWarps * 32};
   return generated_tactic(fmt::format("split-attention {}_o{}", tile_keys, occupancy), group, {attending, merging},
-                          result_rows * splits * (slice_size + 4) * 4);
+                          result_rows * max(most_splits, 1) * (slice_size + 4) * 4);
 }
 
 void propose(const Request& request, Tactics& tactics) {

@@ -132,26 +132,39 @@ __device__ void merge_splits(Index rows, Index splits, const void* workspace, Fe
   begin_kernel();
   if (row >= rows) return;
   const auto fetched = fetch(row, pack);
+  const auto* const partials = static_cast<const PartialResult<Config>*>(workspace) + row * splits;
+  const auto base_for = [](float top) { return top == lowest<float>() ? 0 : top; };
+  const auto across = [](float x, int distance) { return __shfl_xor_sync(kAllLanes, x, distance); };
   float largest = lowest<float>(), total = 0;
   Pack<float, 8> sums = {};
-  const auto merge = [&](float other_largest, float other_total, const Pack<float, 8>& other_sums) {
-    const float top = map_max(largest, other_largest);
-    const float base = top == lowest<float>() ? 0 : top;
-    const float own = fast_exp2((largest - base) * kLog2E), other = fast_exp2((other_largest - base) * kLog2E);
-    largest = top;
-    total = total * own + other_total * other;
+  // Two splits a lane in each round, so that their loads overlap.
+  for (Index round = 0; round < splits; round += 2 * kWarpSize) {
+    float tops[2], totals[2];
+    Pack<float, 8> parts[2];
 #pragma unroll
-    for (int lane = 0; lane < 8; ++lane) sums[lane] = sums[lane] * own + other_sums[lane] * other;
-  };
-  for (Index split = threadIdx.x % kWarpSize; split < splits; split += kWarpSize) {
-    const auto& partial = static_cast<const PartialResult<Config>*>(workspace)[row * splits + split];
-    merge(partial.largest, partial.total, load<8>(partial.sums + pack * 8));
+    for (int i = 0; i < 2; ++i) {
+      const Index split = round + i * kWarpSize + threadIdx.x % kWarpSize;
+      const auto& partial = partials[lesser(split, splits - 1)];
+      tops[i] = split < splits ? partial.largest : lowest<float>();
+      totals[i] = partial.total;
+      parts[i] = load<8>(partial.sums + pack * 8);
+    }
+    float top = map_max(largest, map_max(tops[0], tops[1]));
+#pragma unroll
+    for (int distance = kWarpSize / 2; distance > 0; distance /= 2) top = map_max(top, across(top, distance));
+    const auto weight_of = [&](float own) { return fast_exp2((own - base_for(top)) * kLog2E); };
+    const float weights[] = {weight_of(largest), weight_of(tops[0]), weight_of(tops[1])};
+    total = total * weights[0] + totals[0] * weights[1] + totals[1] * weights[2];
+#pragma unroll
+    for (int lane = 0; lane < 8; ++lane)
+      sums[lane] = sums[lane] * weights[0] + parts[0][lane] * weights[1] + parts[1][lane] * weights[2];
+    largest = top;
   }
 #pragma unroll
   for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
-    const auto across = [&](float x) { return __shfl_xor_sync(kAllLanes, x, distance); };
-    LANES(float, 8, other_sums) = across(sums[lane]);
-    merge(across(largest), across(total), other_sums);
+    total += across(total, distance);
+#pragma unroll
+    for (int lane = 0; lane < 8; ++lane) sums[lane] += across(sums[lane], distance);
   }
   const float scale = Config::kZeroMaskedRows && total == 0 ? 0 : 1 / total;
   LANES(float, 8, results) = sums[lane] * scale;

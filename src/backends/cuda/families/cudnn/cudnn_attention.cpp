@@ -35,11 +35,13 @@ class AttentionGraph {
     multiply(operand(kQueries), operand(kKeys), scores);
     scores = map(CUDNN_POINTWISE_MUL, {scores, number(kScale)}, inner(scores_));
     if (is_causal) scores = causal(scores);
-    const Descriptor shifted =
-        map(CUDNN_POINTWISE_SUB, {scores, reduce(CUDNN_REDUCE_TENSOR_MAX, scores)}, inner(scores_));
+    const Descriptor largest = reduce(CUDNN_REDUCE_TENSOR_MAX, scores);
+    const Descriptor shifted = map(CUDNN_POINTWISE_SUB, {scores, largest}, inner(scores_));
     const Descriptor powers = map(CUDNN_POINTWISE_EXP, {shifted}, inner(scores_));
-    const Descriptor weights =
-        map(CUDNN_POINTWISE_DIV, {powers, reduce(CUDNN_REDUCE_TENSOR_ADD, powers)}, inner(scores_, type));
+    const Descriptor total = reduce(CUDNN_REDUCE_TENSOR_ADD, powers);
+    // Nothing reads the log-sum-exp, but cuDNN's pattern has it.
+    map(CUDNN_POINTWISE_ADD, {largest, map(CUDNN_POINTWISE_LOG, {total}, inner(rows_))}, inner(rows_));
+    const Descriptor weights = map(CUDNN_POINTWISE_DIV, {powers, total}, inner(scores_, type));
     multiply(weights, operand(kValues), operand(kResult));
   }
 

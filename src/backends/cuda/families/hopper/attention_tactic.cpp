@@ -34,8 +34,8 @@ struct Blocking {
 
 /// Likeliest first.
 constexpr Blocking kShortShapes[] = {{2, 1}, {1, 2}, {1, 3}, {3, 1}, {2, 2}, {4, 1}, {1, 1}};
-constexpr Blocking kLongShapes[] = {{3, 1, true}, {2, 1, true, 192}, {2, 1, true},       {4, 1}, {3, 1},
-                                    {1, 2, true}, {4, 1, true},      {3, 1, false, 192}, {2, 1}, {1, 1, true}};
+constexpr Blocking kLongShapes[] = {{3, 1, true}, {2, 1, true}, {2, 1, true, 192}, {4, 1},
+                                    {2, 1},       {1, 2, true}, {1, 1, true}};
 
 hopper::Threads threads_of(const Blocking& blocking) {
   return hopper::threads({}, {.warpgroups = blocking.warpgroups, .occupancy = blocking.occupancy});
@@ -219,7 +219,9 @@ void propose(const Request& request, Tactics& tactics) {
   const bool is_long = !provably_le(node.operand(1).dim(1), kMostShortKeys) && !holds_biases(node);
   for (const Blocking& shape : is_long ? std::span<const Blocking>(kLongShapes) : kShortShapes) {
     const auto blocking = choose_blocking(node, shape);
-    if (blocking && shape.warpgroups <= most_warpgroups)
+    // Many warpgroups leave a large head so few registers that its tiles are too short.
+    const bool is_starved = is_long && blocking && blocking->keys < (shape.warpgroups == 3 ? 96 : 64);
+    if (blocking && !is_starved && shape.warpgroups <= most_warpgroups)
       add_unique(tactics, std::make_unique<AttentionTactic>(group, target, *blocking));
   }
 }

@@ -51,6 +51,12 @@ std::vector<std::byte> serialize(const Parameters& parameters) {
   return bytes;
 }
 
+ColumnBands column_bands(int64_t width, const Schedule& tiles) {
+  if (width == 0) return {};
+  return {narrow(tiles.column_items / width), divisor(tiles.items / tiles.column_items * width), divisor(width),
+          divisor(std::max<int64_t>(tiles.column_items % width, 1))};
+}
+
 }  // namespace
 
 unsigned shared_bytes(const Gemm& gemm, const Config& config) {
@@ -75,6 +81,7 @@ GridSetup product_grid(const Device& device, const Gemm& gemm, const Config& con
       .column_items = divisor(tiles.column_items),
       .group_items = divisor(tiles.column_items / gemm.groups),
       .row_items = divisor(tiles.row_items),
+      .bands = column_bands(band_width(gemm, config), tiles),
       .segment = segment(gemm, tiles),
       .columns = narrow(gemm.n),
       .depth = narrow(gemm.k),

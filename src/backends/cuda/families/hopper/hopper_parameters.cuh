@@ -29,6 +29,14 @@ struct Segment {
   Divisor line_positions;
 };
 
+/// Where B would not stay in the L2 cache, the items take one band of its columns through all the rows before the next.
+struct ColumnBands {
+  unsigned whole_bands;  ///< Zero if there are no bands.
+  Divisor items;
+  Divisor width;
+  Divisor last_width;
+};
+
 struct FilterAxis {
   unsigned input;
   int taps;
@@ -46,6 +54,7 @@ struct ProductParameters {
   Divisor column_items;
   Divisor group_items;  ///< The column items of one group of a convolution.
   Divisor row_items;
+  ColumnBands bands;
   Segment segment;
   unsigned columns;  ///< Of one group.
   unsigned depth;    ///< Elements of k for one tap and group.

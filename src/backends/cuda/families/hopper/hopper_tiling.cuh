@@ -98,6 +98,11 @@ struct Tile {
 
 template <class T>
 INLINE Tile tile_of(const ProductParameters& p, uint32_t item) {
+  if (T::kHasBands && p.bands.whole_bands != 0) {
+    const uint32_t band = item / p.bands.items, place = item % p.bands.items;
+    const Divisor& width = band < p.bands.whole_bands ? p.bands.width : p.bands.last_width;
+    item = place / width * p.column_items.value + band * p.bands.width.value + place % width;
+  }
   const uint32_t row_item = item / p.column_items;
   const uint32_t row_tile = row_item % p.row_items * T::kClusterRows + cluster_rank<T>() % T::kClusterRows;
   const uint32_t group = T::kIsGrouped ? item % p.column_items / p.group_items : 0;

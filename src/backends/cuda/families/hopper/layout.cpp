@@ -55,6 +55,14 @@ Schedule schedule(const Gemm& gemm, const Config& config) {
   return result;
 }
 
+int64_t band_width(const Gemm& gemm, const Config& config) {
+  constexpr int64_t kCachedBytes = 12 << 20;
+  constexpr int64_t kLeastColumns = 2048;
+  if (gemm.convolution || gemm.b_batch_stride != 0 || config.resident_b) return 0;
+  const int64_t bands = std::min(gemm.n * gemm.k * bytes_of(gemm.element) / kCachedBytes, gemm.n / kLeastColumns);
+  return bands < 2 ? 0 : divide_up(divide_up(gemm.n, config.tile_columns * config.cluster_columns), bands);
+}
+
 int cluster_blocks(const Config& config) { return config.cluster_rows * config.cluster_columns * config.split; }
 
 int64_t cluster_count(const Schedule& schedule, const Config& config, int multiprocessor_count) {

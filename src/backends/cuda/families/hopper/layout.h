@@ -37,6 +37,8 @@ struct Schedule {
 };
 Schedule schedule(const Gemm& gemm, const Config& config);
 
+/// The column items in one of ColumnBands, or 0 if B needs none.
+int64_t band_width(const Gemm& gemm, const Config& config);
 int cluster_blocks(const Config& config);
 int64_t cluster_count(const Schedule& schedule, const Config& config, int multiprocessor_count);
 

@@ -25,6 +25,7 @@ std::string config_struct(const Gemm& gemm, const Config& config) {
       {"kTransformsA", gemm.transforms_a},
       {"kIsGrouped", gemm.groups > 1},
       {"kUnitColumns", unit_columns(gemm)},
+      {"kHasBands", band_width(gemm, config) != 0},
       {"kHasColumnTail", gemm.n % (config.tile_columns * config.cluster_columns) != 0},
   };
   constexpr const char* kElementNames[] = {"Half", "BFloat16", "int8_t", "uint8_t", "Float8"};

@@ -1,4 +1,4 @@
-// The primitives whose loops follow their data: each has one tactic, which runs every shape.
+// The primitives whose loops follow their data: each has a tactic that runs every shape.
 #pragma once
 
 #include <memory>
@@ -13,6 +13,8 @@ std::unique_ptr<Tactic> scatter_tactic(const KernelGroup& group, const Target& t
 std::unique_ptr<Tactic> prefix_tactic(const KernelGroup& group, const Target& target);
 std::unique_ptr<Tactic> nonzero_tactic(const KernelGroup& group, const Target& target);
 std::unique_ptr<Tactic> sort_tactic(const KernelGroup& group, const Target& target);
+/// For long lines of which few elements matter. Null for others.
+std::unique_ptr<Tactic> selecting_sort_tactic(const KernelGroup& group, const Target& target);
 std::unique_ptr<Tactic> nms_tactic(const KernelGroup& group, const Target& target);
 
 /// Defines `name(pack)`, which gives that pack of `width` of the value's elements, in row-major order.

@@ -1,16 +1,23 @@
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 #include "backends/cuda/families/irregular/irregular.h"
 #include "backends/cuda/tactics/generated_tactic.h"
 #include "base/rounding.h"
 #include "base/text.h"
+#include "ir/builder.h"
+#include "passes/queries.h"
 
 namespace camshaft::cuda {
 namespace {
 
 constexpr int64_t kMostTile = 2048;
 constexpr int64_t kLeastTile = 256;
+/// As in sort.cuh.
+constexpr int64_t kSelectedItems = 16;
+constexpr int64_t kMostSelectedTile = 1024 * kSelectedItems;
+constexpr int64_t kMostSelected = 1024;
 constexpr int64_t kFanIn = 4;
 constexpr int kMergeThreads = 256;
 
@@ -37,22 +44,33 @@ struct SortCall : TacticCall {
   std::vector<Grid> grids;
 };
 
+/// Whether a threshold has put -infinity in place of some elements, which is then likely to be most of them.
+bool is_masked(Value x) {
+  while (moves_elements(x.op())) x = x.operand(0);
+  return x.is_map(ScalarFunction::kSelect) && uniform_value(x.operand(2)) == -std::numeric_limits<double>::infinity();
+}
+
 class SortTactic : public Tactic {
  public:
-  SortTactic(const KernelGroup& group, const Target& target)
+  SortTactic(const KernelGroup& group, const Target& target, bool selects)
       : group_(group),
         target_(target),
         operand_(group.anchor->operand(0)),
         lines_(operand_, axis_of(*group.anchor)),
         kept_(group.anchor->result().dim(axis_of(*group.anchor))),
-        key_bytes_(size_of(operand_.dtype()) == 8 ? 8 : 4) {
+        key_bytes_(size_of(operand_.dtype()) == 8 ? 8 : 4),
+        selects_(selects) {
     const int64_t longest = lines_.length.bounds().max;
-    tile_ = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::clamp(longest, kLeastTile, kMostTile))));
-    sort_tiles_ = write("sort_tiles(span)", static_cast<int>(tile_ / 2));
+    tile_ =
+        selects
+            ? round_up(std::min(longest, kMostSelectedTile * 4 / key_bytes_), kSelectedItems * 32)
+            : static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::clamp(longest, kLeastTile, kMostTile))));
+    sort_tiles_ = write(selects ? "select_tiles()" : "sort_tiles(span)", static_cast<int>(tile_threads()));
     if (longest > tile_) merge_runs_ = write("merge_runs(span, reads_second_half)", kMergeThreads);
   }
 
-  std::string name() const override { return "sort"; }
+  std::string name() const override { return selects_ ? "select" : "sort"; }
+  bool has_conditions() const override { return selects_; }
 
   DeviceFunctions functions() const override {
     return merge_runs_ ? DeviceFunctions{sort_tiles_, merge_runs_} : DeviceFunctions{sort_tiles_};
@@ -62,14 +80,16 @@ class SortTactic : public Tactic {
     const int64_t lines = bindings.evaluate(lines_.count);
     const int64_t length = bindings.evaluate(lines_.length);
     const int64_t kept = bindings.evaluate(kept_);
+    if (selects_ && (length <= kMostTile || (kept > kMostSelected && !is_masked(operand_)))) return nullptr;
     const auto entries = [&](int64_t span) {
       return lines * (length / span * std::min(kept, span) + std::min(kept, length % span));
     };
 
     auto call = std::make_unique<SortCall>(KernelArguments(symbols_, bindings));
-    const auto piece = std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length))), tile_);
+    const auto piece =
+        selects_ ? tile_ : std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(length))), tile_);
     const int64_t tile_blocks = divide_up(lines * divide_up(length, piece), tile_ / piece);
-    call->grids.push_back({sort_tiles_->load(gpu, 0), shape_of(tile_blocks, tile_ / 2), piece});
+    call->grids.push_back({sort_tiles_->load(gpu, 0), shape_of(tile_blocks, tile_threads()), piece});
     int half = 0;
     for (int64_t span = tile_; span < length; span *= kFanIn, half ^= 1) {
       const LaunchShape shape = shape_of(divide_up(entries(span), kMergeThreads), kMergeThreads);
@@ -82,6 +102,8 @@ class SortTactic : public Tactic {
   }
 
  private:
+  int64_t tile_threads() const { return tile_ / (selects_ ? kSelectedItems : 2); }
+
   static LaunchShape shape_of(int64_t blocks, int64_t threads) {
     return {.blocks_x = static_cast<unsigned>(blocks), .threads = static_cast<unsigned>(threads)};
   }
@@ -107,6 +129,7 @@ class SortTactic : public Tactic {
   Lines lines_;
   Dim kept_;
   int64_t key_bytes_;
+  bool selects_;
   int64_t tile_ = 0;
   std::shared_ptr<DeviceFunction> sort_tiles_;
   std::shared_ptr<DeviceFunction> merge_runs_;  ///< Null if a line always fits a tile.
@@ -115,7 +138,15 @@ class SortTactic : public Tactic {
 }  // namespace
 
 std::unique_ptr<Tactic> sort_tactic(const KernelGroup& group, const Target& target) {
-  return std::make_unique<SortTactic>(group, target);
+  return std::make_unique<SortTactic>(group, target, false);
+}
+
+std::unique_ptr<Tactic> selecting_sort_tactic(const KernelGroup& group, const Target& target) {
+  const Node& node = *group.anchor;
+  const bool keeps_many =
+      provably_le(kMostSelected + 1, node.result().dim(axis_of(node))) && !is_masked(node.operand(0));
+  if (keeps_many || provably_le(node.operand(0).dim(axis_of(node)), kMostTile)) return nullptr;
+  return std::make_unique<SortTactic>(group, target, true);
 }
 
 }  // namespace camshaft::cuda

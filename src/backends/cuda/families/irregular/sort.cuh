@@ -1,5 +1,6 @@
 // A stable sort that keeps the first few of each line. Tiles are sorted in shared memory into runs, and runs are then
 // merged several at a time. No run holds more than is kept in the end, so a top-k does little beyond the first pass.
+// Where few entries are kept, or most are masked, select_tiles() finds them in longer tiles and sorts only those.
 #pragma once
 
 #include "lines.cuh"
@@ -56,10 +57,59 @@ class LineSorter {
       slots[slot] =
           place.is_filled ? entry_at(place.line, place.run * span + place.rank) : Entry{~Key(0), lines_.length};
     }
-    sort_pieces(slots, int(span));
+    sort_pieces(slots, kTile, int(span));
     for (int slot = threadIdx.x; slot < kTile; slot += kTile / 2) {
       const Place place = place_of(slot, span);
       if (place.is_filled) put(slots[slot], place.line, place.run, place.rank, span, runs_);
+    }
+  }
+
+  /// A block of kTile / kItems threads holds one tile's keys in registers, and emits its entries in sorted batches.
+  /// Those with the last key that a mask gives need no sorting.
+  INLINE void select_tiles() const {
+    __shared__ Entry slots[kBatch];
+    __shared__ int filled;
+    const Index runs_of_line = quotient(lines_.length - 1, kTile) + 1;
+    const Index line = quotient(Index(blockIdx.x), runs_of_line), run = modulo(Index(blockIdx.x), runs_of_line);
+    const int count = int(lesser(Index(kTile), lines_.length - run * kTile));
+    const int wanted = int(lesser(Index(count), kept_));
+    begin_kernel();
+    Key keys[kItems];
+    unsigned left = 0, masked = 0;  // A bit for each item.
+#pragma unroll
+    for (int item = 0; item < kItems; ++item) {
+      keys[item] = entry_at(line, run * kTile + min(place_of_item(item), count - 1)).key;
+      if (place_of_item(item) < count) (keys[item] == masked_key() ? masked : left) |= 1u << item;
+    }
+    int rank = 0;
+    for (int remaining = count_in_block(left); remaining > 0 && rank < wanted;) {
+      const int least = min(wanted - rank, kBatch / 2);
+      const unsigned chosen = smallest(keys, left, remaining, least, max(2 * least, kLeastBatch));
+      if (threadIdx.x == 0) filled = 0;
+      __syncthreads();
+#pragma unroll
+      for (int item = 0; item < kItems; ++item) {
+        if (chosen >> item & 1) slots[atomicAdd(&filled, 1)] = {keys[item], run * kTile + place_of_item(item)};
+      }
+      __syncthreads();
+      const int size = filled, span = 1 << (32 - __clz(size - 1));
+      for (int slot = size + threadIdx.x; slot < span; slot += blockDim.x) slots[slot] = {~Key(0), lines_.length};
+      sort_pieces(slots, span, span);
+      for (int slot = threadIdx.x; slot < size; slot += blockDim.x)
+        put(slots[slot], line, run, rank + slot, kTile, runs_);
+      __syncthreads();
+      left &= ~chosen;
+      rank += size;
+      remaining -= size;
+    }
+    if (rank >= wanted) return;
+    rank += total_before_warp(__popc(masked));
+#pragma unroll
+    for (int item = 0; item < kItems; ++item) {
+      const unsigned lanes = __ballot_sync(kAllLanes, masked >> item & 1);
+      const int own = rank + __popc(lanes & ((1u << threadIdx.x % kWarpSize) - 1));
+      if (masked >> item & 1) put({masked_key(), run * kTile + place_of_item(item)}, line, run, own, kTile, runs_);
+      rank += __popc(lanes);
     }
   }
 
@@ -95,6 +145,76 @@ class LineSorter {
   static constexpr int kTile = Config::kTile;
   static constexpr int kFanIn = Config::kFanIn;
 
+  static constexpr int kItems = 16;
+  static constexpr int kBatch = 2048;
+  static constexpr int kLeastBatch = 64;
+
+  /// A warp's items are consecutive.
+  static INLINE int place_of_item(int item) {
+    return (threadIdx.x / kWarpSize * kItems + item) * kWarpSize + threadIdx.x % kWarpSize;
+  }
+
+  /// No key comes after it.
+  static INLINE Key masked_key() {
+    using Number = decltype(widen(T{}));
+    if constexpr (Config::kDescending && kIsReal<Number>) {
+      return ~sort_key<Key>(Number(__uint_as_float(0xff800000)));
+    } else {
+      return ~Key(0);
+    }
+  }
+
+  /// The sum of `own` over the threads of the first `warps` warps. All of the block must call it.
+  static INLINE int total_of_warps(int own, int warps) {
+    __shared__ int totals[kWarpSize];
+    const int lane = threadIdx.x % kWarpSize;
+    own = total_in_warp(own);
+    __syncthreads();
+    if (lane == 0) totals[threadIdx.x / kWarpSize] = own;
+    __syncthreads();
+    return total_in_warp(lane < warps ? totals[lane] : 0);
+  }
+
+  static INLINE int total_in_warp(int own) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_add_sync(kAllLanes, own);
+#else
+    for (int distance = kWarpSize / 2; distance > 0; distance /= 2) own += __shfl_xor_sync(kAllLanes, own, distance);
+    return own;
+#endif
+  }
+
+  static INLINE int total_before_warp(int own) { return total_of_warps(own, threadIdx.x / kWarpSize); }
+  static INLINE int count_in_block(unsigned items) { return total_of_warps(__popc(items), kTile / kItems / kWarpSize); }
+
+  /// From `least` to `most` of the smallest of the block's `count` items, or all if they are fewer. The undecided ones
+  /// are split by each bit of their keys in turn, and then by each of their places.
+  static INLINE unsigned smallest(const Key (&keys)[kItems], unsigned undecided, int count, int least, int most) {
+    constexpr int kPlaceBits = 14;
+    unsigned chosen = 0;
+    int chosen_count = 0;
+    for (int bit = 8 * sizeof(Key) + kPlaceBits - 1; chosen_count + count > most; --bit) {
+      unsigned low = 0;
+#pragma unroll
+      for (int item = 0; item < kItems; ++item) {
+        const bool is_high = (bit >= kPlaceBits ? keys[item] >> (bit - kPlaceBits) : place_of_item(item) >> bit) & 1;
+        low |= unsigned(!is_high) << item;
+      }
+      low &= undecided;
+      const int low_count = count_in_block(low);
+      if (chosen_count + low_count >= least) {
+        undecided = low;
+        count = low_count;
+      } else {
+        chosen |= low;
+        chosen_count += low_count;
+        undecided &= ~low;
+        count -= low_count;
+      }
+    }
+    return chosen | undecided;
+  }
+
   struct Place {
     Index line;
     Index run;
@@ -121,17 +241,19 @@ class LineSorter {
   }
 
   /// A bitonic network, in the form whose comparisons all point the same way.
-  static INLINE void sort_pieces(Entry* slots, int span) {
+  static INLINE void sort_pieces(Entry* slots, int count, int span) {
     __syncthreads();
     for (int size = 2; size <= span; size *= 2) {
       for (int distance = size / 2; distance > 0; distance /= 2) {
-        const int low = 2 * threadIdx.x - (threadIdx.x & (distance - 1));
-        const int high = distance == size / 2 ? low ^ (size - 1) : low + distance;
-        const Entry first = slots[low];
-        const Entry second = slots[high];
-        if (second < first) {
-          slots[low] = second;
-          slots[high] = first;
+        for (int pair = threadIdx.x; pair < count / 2; pair += blockDim.x) {
+          const int low = 2 * pair - (pair & (distance - 1));
+          const int high = distance == size / 2 ? low ^ (size - 1) : low + distance;
+          const Entry first = slots[low];
+          const Entry second = slots[high];
+          if (second < first) {
+            slots[low] = second;
+            slots[high] = first;
+          }
         }
         __syncthreads();
       }

@@ -141,6 +141,18 @@ INLINE void run(Index rows, Index columns, const void* codes, ReadA read_a, Read
   // The first weights are on their way while the preceding kernel ends.
   release_successor();
   Weights<Config> next = load_weights(lesser(int(threadIdx.x), Config::kPacks - 1));
+#if XP
+  if (!kIsNarrowFloat<typename Config::Code>
+          ? false
+          : Config::kNormalizes && gridDim.x > 1500 && blockIdx.x < 128 && threadIdx.x < XP) {
+    constexpr uint32_t kBytes = Config::kColumns * Config::kPacks * 16;
+    const uint64_t at = uint64_t(128 + blockIdx.x) * kBytes + uint64_t(threadIdx.x) * 128 * 32768;
+    asm volatile(
+        "cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(static_cast<const char*>(codes) + uint64_t(128) * kBytes +
+                                                           uint64_t(threadIdx.x * 128 + blockIdx.x) * 32768),
+        "r"(32768));
+  }
+#endif
   wait_for_predecessor();
   const int place = threadIdx.x * Config::kResults;
   const Index row = first_row + place / Config::kColumns % Config::kRows;
@@ -150,10 +162,12 @@ INLINE void run(Index rows, Index columns, const void* codes, ReadA read_a, Read
 #pragma unroll 1
   for (Index pack = threadIdx.x; pack < Config::kPacks; pack += Config::kThreads) {
     const Weights<Config> weights = next;
-    if (pack + Config::kThreads < Config::kPacks) next = load_weights(pack + Config::kThreads);
+    if (Config::kThreads < Config::kPacks && pack + Config::kThreads < Config::kPacks)
+      next = load_weights(pack + Config::kThreads);
     add_pack<Config>(
         sums, weights, [&](int row, int run) { return read_a(lesser(first_row + row, rows - 1), pack * kRuns + run); },
         [&](auto run) { return read_gains(pack * kRuns + run); });
+    if (Config::kPacks <= Config::kThreads) break;  // Telling the compiler so halves the registers.
   }
 
   const auto results = add_up<Config>(sums, row - first_row, column - first_column);
