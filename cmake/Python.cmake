@@ -11,6 +11,12 @@ foreach(entry IN LISTS entries ITEMS ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${CMAKE_R
   endif()
 endforeach()
 
+# As installing it would, this lets torch.compile find the back end.
+file(STRINGS pyproject.toml torch_backend REGEX "^camshaft = .*:backend\"$")
+string(REPLACE "\"" "" torch_backend "${torch_backend}")
+file(WRITE ${package}-${PROJECT_VERSION}.dist-info/entry_points.txt "[torch_dynamo_backends]\n${torch_backend}\n")
+file(WRITE ${package}-${PROJECT_VERSION}.dist-info/METADATA "Name: camshaft\nVersion: ${PROJECT_VERSION}\n")
+
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS Development.SABIModule)
 run_command(${Python_EXECUTABLE} -m nanobind --cmake_dir)
 find_package(nanobind CONFIG REQUIRED HINTS ${output})

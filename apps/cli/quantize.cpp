@@ -19,7 +19,7 @@ class Quantize : public Command {
     source_.declare(options, "The model to quantize");
     std::erase_if(options, [](const Option& option) {
       return option.names == "--no-overflow-check" || option.names == "--shape" || option.names == "--effort" ||
-             option.names == "--tuning-limit";
+             option.names == "--tuning-limit" || option.names == "--refittable" || option.names == "--overridable";
     });
     options.push_back({"output", &output_, "OUT.onnx", "Where to write the result"});
     samples_.declare(options);

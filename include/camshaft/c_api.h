@@ -28,7 +28,8 @@ CamshaftError* camshaft_options_create(CamshaftOptions** options);
 /// The names are "device", "precision", "threads", "effort" and "tuning-limit", and the values are those of the command
 /// line's options. For models given as bytes, "data-folder" is where their external data is.
 /// "check-overflow" is "0" to skip an fp16 build's trial on generated inputs. "weights", "max-error" and "ranges"
-/// are for quantizing.
+/// are for quantizing. "refittable" is "1" for an engine that can be refitted, and each "overridable" adds a weight
+/// that a run may feed.
 CamshaftError* camshaft_options_set(CamshaftOptions* options, const char* name, const char* value);
 /// An input's shape to tune for. Other shapes still run.
 CamshaftError* camshaft_options_set_shape(CamshaftOptions* options, const char* input, const int64_t* shape,
@@ -63,6 +64,14 @@ typedef struct CamshaftPort {
 const CamshaftPort* camshaft_engine_inputs(const CamshaftEngine* engine, size_t* count);
 const CamshaftPort* camshaft_engine_outputs(const CamshaftEngine* engine, size_t* count);
 CamshaftDevice camshaft_engine_device(const CamshaftEngine* engine);
+
+/// What a refittable engine's refit can replace. Other engines have none.
+const CamshaftPort* camshaft_engine_weights(const CamshaftEngine* engine, size_t* count);
+/// Each makes a new engine, with copies of the `count` named tensors, or with all the weights of another export.
+CamshaftError* camshaft_engine_refit(const CamshaftEngine* engine, const char* const* names,
+                                     const CamshaftTensor* weights, size_t count, CamshaftEngine** refitted);
+CamshaftError* camshaft_engine_refit_from_onnx(const CamshaftEngine* engine, const char* onnx_path,
+                                               CamshaftEngine** refitted);
 
 // Quantizing.
 

@@ -4,6 +4,7 @@
 #include <camshaft/options.h>
 #include <camshaft/report.h>
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -57,6 +58,17 @@ class Engine {
   Sequence start() const;
   /// As steps(), for a run of such a sequence.
   std::vector<StepReport> sequence_steps() const;
+
+  /// What refit() can replace. Empty unless the engine was built as refittable.
+  std::vector<IoSpec> weights() const;
+  /// A new engine, as a build with these weights in place of the present ones would give it, which compiles and times
+  /// no kernel that this one has. They are copied, from the host or the engine's device, where their work must have
+  /// ended. The error lists every wrong name, type and shape.
+  Engine refit(const std::map<std::string, Tensor>& weights, const ProgressCallback& progress = {}) const;
+  /// The same with all the weights of another export of the model.
+  Engine refit_from_onnx(const std::string& onnx_path, const ProgressCallback& progress = {}) const;
+  Engine refit_from_bytes(std::string_view onnx, const std::string& data_folder = {},
+                          const ProgressCallback& progress = {}) const;
 
   /// Waits until the repeated shapes that were being tuned in the background have their kernels.
   void wait_for_tuning() const;

@@ -89,6 +89,10 @@ struct BuildOptions {
   std::map<std::string, std::string> state;
   /// Whether to add the pairs whose names follow the usual patterns, such as "past.0.key" and "present.0.key".
   bool finds_state = false;
+  /// Whether the engine keeps its model and named weights beside the optimized ones, so that it can be refitted.
+  bool refittable = false;
+  /// Initializers to keep as optional inputs, which a run may feed in their place: names, or patterns such as "*lora*".
+  std::vector<std::string> overridable;
 };
 
 }  // namespace camshaft

@@ -92,13 +92,33 @@ class PythonEngine {
   NamedPorts outputs_;
 };
 
-/// `progress`, a callable or None, outlives the options.
-RuntimeOptions runtime_options(std::string_view device, int threads, bool specialize, nb::handle progress) {
-  const auto report = [progress](std::string_view stage, int64_t done, int64_t total) {
+/// `progress`, a callable or None, outlives the callback.
+ProgressCallback reporting_to(nb::handle progress) {
+  return [progress](std::string_view stage, int64_t done, int64_t total) {
     check_signals();
     if (!progress.is_none()) with_gil([&] { call_python(progress, stage, done, total); });
   };
-  RuntimeOptions options{.threads = threads, .specialize_repeated_shapes = specialize, .progress = report};
+}
+
+PythonEngine refit(const PythonEngine& self, const nb::dict& arrays, nb::handle progress) {
+  std::vector<nb::object> owners;
+  std::map<std::string, Tensor> weights;
+  for (const auto [name, array] : arrays)
+    weights[to_text(name)] = tensor_from_numpy(array, {.name = to_text(name)}, owners);
+  return PythonEngine(without_gil([&] { return self.engine().refit(weights, reporting_to(progress)); }));
+}
+
+PythonEngine refit_from_model(const PythonEngine& self, const nb::bytes& path, const nb::bytes& onnx,
+                              const nb::bytes& data_folder, nb::handle progress) {
+  return PythonEngine(without_gil([&, name = to_text(path), bytes = view_of(onnx), folder = to_text(data_folder)] {
+    return name.empty() ? self.engine().refit_from_bytes(bytes, folder, reporting_to(progress))
+                        : self.engine().refit_from_onnx(name, reporting_to(progress));
+  }));
+}
+
+RuntimeOptions runtime_options(std::string_view device, int threads, bool specialize, nb::handle progress) {
+  RuntimeOptions options{
+      .threads = threads, .specialize_repeated_shapes = specialize, .progress = reporting_to(progress)};
   set_device(options, device);
   return options;
 }
@@ -121,6 +141,8 @@ void bind_factories(nb::module_& module) {
       .def(nb::new_(&build_options))
       .def_rw("notes", &BuildOptions::notes)
       .def_rw("state", &BuildOptions::state)
+      .def_rw("refittable", &BuildOptions::refittable)
+      .def_rw("overridable", &BuildOptions::overridable)
       .def_rw("finds_state", &BuildOptions::finds_state)
       .def("choose_weights",
            [](BuildOptions& options, std::string_view name) { options.weights = parse_weight_format(name); })
@@ -171,6 +193,16 @@ void bind_engine(nb::module_& module) {
            })
       .def("inputs", [](Self self) { return describe(self.engine().inputs()); })
       .def("outputs", [](Self self) { return describe(self.engine().outputs()); })
+      .def("weights", [](Self self) { return describe(self.engine().weights()); })
+      .def("refittable", [](Self self) { return self.engine().build_options().refittable; })
+      .def("refit", &refit, nb::arg("arrays"), nb::arg("progress").none())
+      .def("refit_from_model", &refit_from_model, nb::arg("path"), nb::arg("onnx"), nb::arg("data_folder"),
+           nb::arg("progress").none())
+      .def("placement",
+           [](Self self) {
+             const RuntimeOptions placement = planned_of(self.engine()).placement();
+             return nb::make_tuple(placement.threads, placement.specialize_repeated_shapes);
+           })
       .def("steps", [](Self self) { return describe(self.engine().steps()); })
       .def("sequence_steps", [](Self self) { return describe(self.engine().sequence_steps()); })
       .def("notes", [](Self self) { return self.engine().build_options().notes; })

@@ -6,6 +6,7 @@
 #include "onnx/import.h"
 #include "python.h"
 #include "source_files.h"
+#include "tools/comparison.h"
 #include "tools/optimization_level.h"
 #include "tools/shape_text.h"
 
@@ -55,6 +56,7 @@ NB_MODULE(_core, module) {
   bind_numpy_support(module);
   bind_device_array(module);
   bind_engine(module);
+  bind_engine_cache(module);
   bind_custom_operators(module);
   bind_accuracy(module);
   bind_simplify(module);
@@ -65,6 +67,8 @@ NB_MODULE(_core, module) {
   module.def("stop_background_work", [] { without_gil([] { BackgroundWorker::stop_all(); }); });
   module.def("operator_table", [] { return to_python(operator_table()); });
   module.def("lists_operator", [](nb::handle name) { return lists_operator(to_text(name)); });
+  module.def("default_tolerance",
+             [](nb::handle precision) { return default_tolerance(parse_precision(to_text(precision))); });
   module.def("effort_of_level", effort_of_level);
   module.attr("version") = to_python(version());
 }

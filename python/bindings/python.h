@@ -59,6 +59,7 @@ void bind_accuracy(nb::module_& module);
 void bind_numpy_support(nb::module_& module);
 void bind_device_array(nb::module_& module);
 void bind_engine(nb::module_& module);
+void bind_engine_cache(nb::module_& module);
 void bind_simplify(nb::module_& module);
 void bind_test_hooks(nb::module_& module);
 

@@ -3,12 +3,13 @@
 import atexit
 
 from camshaft import _core
+from camshaft._compile import compile
 from camshaft._core import DeviceArray, Dim
 from camshaft._engine import Engine, build, devices, load
 from camshaft._inspect import Inspection, inspect
 from camshaft._operators import TensorType, load_plugin, register_operator
 from camshaft._quantize import quantize
-from camshaft._records import DeviceInfo, Diagnostic, Error, IoSpec, Quantization, Step
+from camshaft._records import DeviceInfo, Diagnostic, Error, FallbackWarning, IoSpec, Quantization, Step
 from camshaft._sequence import Sequence
 from camshaft._simplify import NodeChange, Simplified, simplify
 from camshaft._verify import Fault, Verification, verify
@@ -20,6 +21,7 @@ __all__ = [
     "Dim",
     "Engine",
     "Error",
+    "FallbackWarning",
     "Fault",
     "Inspection",
     "IoSpec",
@@ -31,6 +33,7 @@ __all__ = [
     "TensorType",
     "Verification",
     "build",
+    "compile",
     "devices",
     "inspect",
     "load",

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from camshaft._arrays import dtype_named
+
 _CUDA_DEVICE_TYPES = (2, 13)  # kDLCUDA and kDLCUDAManaged.
 _LEGACY_DEFAULT_STREAM = 1  # CUDA's other name for stream 0, and the only one that DLPack allows.
 
@@ -59,6 +61,10 @@ class Adapter:
             return self.namespace.from_dlpack(output)
         return output if _is_on_gpu(output) else np.from_dlpack(output)
 
+    def on_host(self, array: Any) -> Any:
+        """As something that NumPy takes."""
+        return array
+
     def detached(self, array: Any) -> Any:
         return array
 
@@ -77,6 +83,11 @@ class Adapter:
 
 
 class TorchAdapter(Adapter):
+    def on_host(self, array: Any) -> Any:
+        # NumPy has bfloat16 and the 8-bit floats only from ml_dtypes, which torch does not know.
+        as_bytes = array.detach().cpu().contiguous().flatten().view(self.namespace.uint8).numpy()
+        return as_bytes.view(dtype_named(str(array.dtype).removeprefix("torch."))).reshape(array.shape)
+
     def detached(self, array: Any) -> Any:
         return array.detach()
 
@@ -92,6 +103,9 @@ class TorchAdapter(Adapter):
 
 
 class CupyAdapter(Adapter):
+    def on_host(self, array: Any) -> Any:
+        return array.get()
+
     def contiguous(self, array: Any) -> Any:
         return array if array.flags.c_contiguous else array.copy(order="C")
 

@@ -1,13 +1,16 @@
 """Building, loading and running engines."""
 
 import atexit
+import copy
+import functools
 import operator
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, cast
 
 from camshaft import _core, _sequence
-from camshaft._dlpack import stream_handle
+from camshaft._dlpack import adapter_for, stream_handle
 from camshaft._records import DeviceInfo, Error, IoSpec, Quantization, Step
 
 Path = str | os.PathLike[str]
@@ -46,6 +49,26 @@ class Engine:
         self.quantization: Quantization | None = None
         """After an int8 or fp8 build from sample inputs: which layers it quantized, and why not the others."""
 
+    @functools.cached_property
+    def weights(self) -> list[IoSpec]:
+        """What refit() can replace: names, types and shapes. It is empty unless the engine is refittable."""
+        return self._core.weights()
+
+    @property
+    def refittable(self) -> bool:
+        return self._core.refittable()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        threads, specializes = self._core.placement()
+        reload = functools.partial(load, device=self.device, threads=threads, specialize_repeated_shapes=specializes)
+        return reload, (self.to_bytes(),), {"kept_in_fp32": self.kept_in_fp32, "quantization": self.quantization}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Engine":
+        """The compiled engine cannot change, so copies share it."""
+        twin = Engine(self._core)
+        vars(twin).update(copy.deepcopy({name: value for name, value in vars(self).items() if name != "_core"}, memo))
+        return twin
+
     def __repr__(self) -> str:
         inputs, outputs = ([port.name for port in ports] for ports in (self.inputs, self.outputs))
         return f"<camshaft.Engine {inputs} -> {outputs}, {self.precision} on {self.device}>"
@@ -67,6 +90,29 @@ class Engine:
         sequence = _sequence.Sequence(self._core.start())
         sequence.reset(state)
         return sequence
+
+    def refit(
+        self,
+        weights: Mapping[str, Any] | Path | Bytes | ModelProto,
+        *,
+        data_folder: Path | None = None,
+        progress: Progress | None = None,
+    ) -> "Engine":
+        """A new engine with other weights, as a build would give it, but with no kernel compiled or timed again.
+
+        `weights` is some or all of them by name, as arrays on either device or a state dict, or else another export of
+        the model, as build() takes one. This engine is unchanged, and other threads may run it meanwhile.
+        """
+        if isinstance(weights, Mapping):
+            # A state dict's counters of training steps are in no exported model.
+            known = {weight.name for weight in self.weights}
+            names = [name for name in weights if name in known or not str(name).endswith("num_batches_tracked")]
+            core = self._core.refit({name: adapter_for(weights[name]).on_host(weights[name]) for name in names}, progress)
+        else:
+            core = self._core.refit_from_model(*_source(weights, data_folder), progress)
+        engine = Engine(core)
+        engine.kept_in_fp32 = dict(self.kept_in_fp32)
+        return engine
 
     def output_shapes(self, input_shapes: Sequence[Sequence[int]]) -> list[tuple[int, ...] | None]:
         """Each output's shape, given each input's, in the graph's order. One that depends on data is None."""
@@ -106,14 +152,18 @@ class Engine:
 
 
 def build(
-    model: Path | Bytes | ModelProto,
+    model: Path | Bytes | ModelProto | Any,
+    example_inputs: Any = None,
     *,
+    dynamic_shapes: Any = None,
     device: str = "auto",
     precision: Literal["fp32", "tf32", "fp16", "bf16", "int8", "fp8"] = "fp32",
     weights: Weights | None = None,
     outputs: str | Sequence[str] | None = None,
     state: Mapping[str, str | None] | Literal["auto"] | None = None,
     shapes: ShapeHint | Sequence[ShapeHint] | None = None,
+    refittable: bool = False,
+    overridable: str | Sequence[str] = (),
     keep_fp32: str | Sequence[str] = (),
     sample_inputs: Samples | None = None,
     max_error: float | None = None,
@@ -128,9 +178,11 @@ def build(
     notes: Mapping[str, str] | None = None,
     progress: Progress | None = None,
 ) -> Engine:
-    """Compiles an ONNX model, given as a path, its bytes or a ModelProto.
+    """Compiles an ONNX model, given as a path, its bytes or a ModelProto, or a torch.nn.Module or ExportedProgram.
 
     Args:
+        example_inputs: For a module: a tensor, a tuple of arguments, or a dict of keyword arguments.
+        dynamic_shapes: For a module: the sizes that vary, as torch.export takes them.
         device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if one is usable and otherwise the CPU. An architecture
             such as "sm_86" needs no GPU, and gives an engine that is only to be inspected or saved.
         precision: How far the arithmetic may depart from float32. Inputs and outputs keep the model's types.
@@ -140,6 +192,8 @@ def build(
         state: Inputs for start() to carry from step to step, each with the output that gives its next value, or with
             None to hold the value that it starts with. "auto" pairs the usual names, such as past.* and present.*.
         shapes: Input shapes to tune for, by name, as (1, 3, 8) or "1x3x8", or a list of such sets. Others still run.
+        refittable: Whether the engine keeps its named weights beside the optimized ones, for refit().
+        overridable: Initializers to keep as optional inputs, which a run may feed: names, or patterns with `*`.
         keep_fp32: Nodes that stay in fp32 whatever the precision: names, operators, or patterns with `*`.
         sample_inputs: NumPy arrays by name, a list of such sets, or a folder with a .npz or .npy file for each. They
             calibrate int8 and fp8, and in fp16 or bf16 the nodes that they show to need fp32 keep it.
@@ -155,7 +209,16 @@ def build(
         notes: Texts of your own to keep with the engine, as its `notes`. They affect nothing.
         progress: Called with a stage's name, the work done, and the total or 0. An exception from it ends the build.
     """
+    if _is_from_torch(model):
+        given = dict(locals())
+        from camshaft._torch.building import build_module
+
+        return build_module(**given)
+    if example_inputs is not None or dynamic_shapes is not None:
+        raise TypeError("example_inputs and dynamic_shapes are for a torch.nn.Module. Give options by keyword")
     options = _core.BuildOptions(precision, _hints(shapes), effort, tuning_limit_seconds)
+    options.refittable = refittable
+    options.overridable = _patterns(overridable)
     options.choose_weights(weights or "float")
     options.notes = dict(notes or {})
     if not isinstance(state, str):
@@ -226,8 +289,13 @@ def _source(model: Path | Bytes | ModelProto, data_folder: Path | None) -> tuple
     return b"", bytes(model) if isinstance(model, Bytes) else model.SerializeToString(), _encode(data_folder or "")
 
 
-def _patterns(keep_fp32: str | Sequence[str]) -> list[str]:
-    return [keep_fp32] if isinstance(keep_fp32, str) else list(keep_fp32)
+def _is_from_torch(model: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(model, torch.nn.Module | torch.export.ExportedProgram)
+
+
+def _patterns(patterns: str | Sequence[str]) -> list[str]:
+    return [patterns] if isinstance(patterns, str) else list(patterns)
 
 
 def _samples(given: Samples | None) -> bytes | Sequence[Mapping[str, Any]]:

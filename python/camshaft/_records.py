@@ -29,6 +29,12 @@ class Error(RuntimeError):
         self.diagnostics = tuple(diagnostics)
 
 
+class FallbackWarning(UserWarning):
+    """Says what part of a compiled module runs in PyTorch, and why."""
+
+    __module__ = "camshaft"
+
+
 @dataclass(frozen=True)
 class IoSpec:
     """An input or output. In `shape`, a size that varies is a name or formula. A sequence's shape is None."""

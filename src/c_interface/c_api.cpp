@@ -25,6 +25,7 @@ struct CamshaftEngine {
   explicit CamshaftEngine(Engine built) : engine(std::move(built)) {
     for (const IoSpec& spec : engine.inputs()) inputs.push_back(describe_port(spec));
     for (const IoSpec& spec : engine.outputs()) outputs.push_back(describe_port(spec));
+    for (const IoSpec& spec : weight_specs) weights.push_back(describe_port(spec));
   }
 
   CamshaftPort describe_port(const IoSpec& spec) {
@@ -36,9 +37,11 @@ struct CamshaftEngine {
   }
 
   Engine engine;
+  std::vector<IoSpec> weight_specs = engine.weights();
   std::deque<Shape> shapes;
   std::vector<CamshaftPort> inputs;
   std::vector<CamshaftPort> outputs;
+  std::vector<CamshaftPort> weights;
 };
 
 struct CamshaftContext {
@@ -132,12 +135,16 @@ void set_option(CamshaftOptions& options, std::string_view name, std::string_vie
     options.build.tuning_limit_seconds = parse_number<double>(name, value);
   } else if (name == "check-overflow") {
     options.runtime.check_overflow = parse_number<int>(name, value) != 0;
+  } else if (name == "refittable") {
+    options.build.refittable = parse_number<int>(name, value) != 0;
+  } else if (name == "overridable") {
+    options.build.overridable.emplace_back(value);
   } else if (name == "data-folder") {
     options.data_folder = value;
   } else {
     throw Error(fmt::format("there is no option \"{}\"", name),
                 "use device, precision, weights, max-error, ranges, state, threads, effort, tuning-limit, "
-                "check-overflow or data-folder");
+                "check-overflow, refittable, overridable or data-folder");
   }
 }
 
@@ -252,6 +259,27 @@ const CamshaftPort* camshaft_engine_outputs(const CamshaftEngine* engine, size_t
 
 CamshaftDevice camshaft_engine_device(const CamshaftEngine* engine) {
   return to_c(engine != nullptr ? engine->engine.device() : Device());
+}
+
+const CamshaftPort* camshaft_engine_weights(const CamshaftEngine* engine, size_t* count) {
+  return list_ports(engine != nullptr ? &engine->weights : nullptr, count);
+}
+
+CamshaftError* camshaft_engine_refit(const CamshaftEngine* engine, const char* const* names,
+                                     const CamshaftTensor* weights, size_t count, CamshaftEngine** refitted) {
+  return create(refitted, [&] {
+    std::map<std::string, Tensor> named;
+    for (size_t i = 0; i < count; ++i) {
+      named[required(required(names, "names")[i], "name")] = tensor_from_c(required(weights, "weights")[i]);
+    }
+    return required(engine, "engine")->engine.refit(named);
+  });
+}
+
+CamshaftError* camshaft_engine_refit_from_onnx(const CamshaftEngine* engine, const char* onnx_path,
+                                               CamshaftEngine** refitted) {
+  return create(refitted,
+                [&] { return required(engine, "engine")->engine.refit_from_onnx(required(onnx_path, "onnx_path")); });
 }
 
 CamshaftError* camshaft_quantize(const char* onnx_path, const char* output_path, const CamshaftOptions* options,

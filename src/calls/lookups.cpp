@@ -36,8 +36,11 @@ template <class Key>
 Ints search(std::span<const Key> wanted, std::span<const Key> sorted, std::span<const int64_t> positions) {
   Ints found;
   for (const Key& key : wanted) {
-    const auto after = std::ranges::upper_bound(sorted, key) - sorted.begin();
-    found.push_back(after > 0 && sorted[after - 1] == key ? positions[after - 1] : std::ssize(sorted));
+    // Unlike std::upper_bound's, this search has no branch that depends on the key.
+    size_t last = 0;
+    for (size_t count = sorted.size(); count > 1; count -= count / 2)
+      last += key < sorted[last + count / 2] ? 0 : count / 2;
+    found.push_back(!sorted.empty() && sorted[last] == key ? positions[last] : std::ssize(sorted));
   }
   return found;
 }

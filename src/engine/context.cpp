@@ -144,6 +144,8 @@ class Context::State {
   /// Checks the inputs and runs every stage but the last, showing each to `visit` if there is one.
   LastStage reach_last_stage(std::span<const IoValue> inputs, const Visitor& visit) {
     if (engine_->backend().device().is_cpu()) engine_->check_file();  // A GPU has its own copy of the weights.
+    const std::vector<IoValue> completed = with_defaults(inputs);
+    if (!completed.empty()) inputs = completed;
     engine_->checker().check(inputs, symbol_values_);
     if (is_step()) engine_->unbind_growing(symbol_values_, std::exchange(earlier_values_, symbol_values_));
     Tensors arguments = arguments_from(inputs);
@@ -159,6 +161,22 @@ class Context::State {
       executor = &executors_.executor_for(stage->program());
     }
     return {*executor, std::move(arguments)};
+  }
+
+  /// Empty if no overridable weight is left out.
+  std::vector<IoValue> with_defaults(std::span<const IoValue> inputs) {
+    std::vector<IoValue> completed;
+    const std::vector<Port>& ports = engine_->model().inputs;
+    for (size_t i = 0; i < std::min(inputs.size(), ports.size()); ++i) {
+      if (inputs[i].has_value() || !ports[i].default_value) continue;
+      if (completed.empty()) completed.assign(inputs.begin(), inputs.end());
+      if (!defaults_.contains(i)) {
+        const Tensor& value = *ports[i].default_value;
+        defaults_[i] = engine_->inputs()[i].is_read_on_host ? value : to_device(value);
+      }
+      completed[i] = defaults_[i];
+    }
+    return completed;
   }
 
   Tensors arguments_from(std::span<const IoValue> inputs) {
@@ -208,6 +226,7 @@ class Context::State {
   const std::shared_ptr<PlannedEngine> engine_;
   ExecutorSet executors_;
   std::vector<int> output_of_result_;  ///< -1 for a result that is only part of an output.
+  std::map<size_t, Tensor> defaults_;  ///< By input, on the device.
   SymbolValues symbol_values_;
   SymbolValues earlier_values_;
   std::function<void()> poll_;

@@ -62,6 +62,9 @@ BuildOptions options(const format::Options& stored) {
   if (stored.outputs() != nullptr) {
     for (const auto* name : *stored.outputs()) result.outputs.push_back(name->str());
   }
+  if (stored.overridable() != nullptr) {
+    for (const auto* pattern : *stored.overridable()) result.overridable.push_back(pattern->str());
+  }
   if (stored.state() != nullptr) {
     for (const format::Note* pair : *stored.state()) result.state[pair->key()->str()] = pair->text()->str();
   }
@@ -107,6 +110,8 @@ class Decoder {
     }
     for (const format::Plan* plan : *header_.plans())
       result.plans[plan->key()->str()] = {at(blobs_, plan->blob()), owner_};
+    result.options.refittable = header_.source() != nullptr;
+    if (result.options.refittable) result.source = std::make_shared<SplitModel>(source(*header_.source()));
     return result;
   }
 
@@ -254,6 +259,18 @@ class Decoder {
     const Kind optional = stored.is_sequence() ? Kind::kOptionalSequence : Kind::kOptionalTensor;
     Port result{stored.name()->str(), stored.is_optional() ? optional : required, dtype(stored.dtype())};
     if (stored.dims() != nullptr && !stored.is_sequence()) result.dims = dims(*stored.dims());
+    if (stored.default_value() != nullptr) {
+      result.default_value = tensor(*stored.default_value());
+      expect(result.kind == Kind::kTensor && result.dims && result.default_value->dtype() == result.dtype,
+             "an input's default value is of another type");
+    }
+    return result;
+  }
+
+  SplitModel source(const format::Source& stored) const {
+    SplitModel result{.onnx = std::string(at(blobs_, stored.onnx_blob()))};
+    for (const format::Weight* weight : *stored.weights())
+      result.weights.push_back({weight->name()->str(), tensor(*weight->value())});
     return result;
   }
 

@@ -52,8 +52,16 @@ void detach_weights(Model& model) {
   for_each_graph(*model.graph, [&](Graph& graph) {
     for (Node* node : graph.all_nodes()) detacher.detach(*node);
   });
+  for (Port& input : model.inputs) {
+    if (input.default_value) input.default_value = detacher.detached(*input.default_value);
+  }
   if (!model.deferred) return;
   for (Tensor& weight : model.deferred->weights) weight = detacher.detached(weight);
+}
+
+void detach_weights(std::span<NamedTensor> weights) {
+  Detacher detacher;
+  for (NamedTensor& weight : weights) weight.tensor = detacher.detached(weight.tensor);
 }
 
 }  // namespace camshaft

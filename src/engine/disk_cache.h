@@ -18,6 +18,11 @@ class DiskCache {
   /// In CAMSHAFT_CACHE_DIR, or else in camshaft/ under XDG_CACHE_HOME or ~/.cache, within CAMSHAFT_CACHE_LIMIT_MB.
   static DiskCache of_user();
 
+  /// Another in a folder inside this one's, with a limit of its own of the same size.
+  DiskCache inner(std::string_view name) const {
+    return DiskCache(folder_.empty() ? "" : folder_ + "/" + std::string(name), limit_bytes_);
+  }
+
   const std::string& folder() const { return folder_; }
   bool is_writable() const;
 

@@ -22,6 +22,7 @@ class Encoder {
     const auto build_options = options(record.options);
     const auto planned_for = record.planned_for ? target(*record.planned_for) : 0;
     const auto plans = list(record.plans, &Encoder::plan);
+    const auto kept_source = record.source ? source(*record.source) : 0;
 
     // These tables come last, since all of the above adds to them. Origins add expressions, and those add symbols.
     const auto origins = list(origins_, &Encoder::origin);
@@ -29,7 +30,7 @@ class Encoder {
     const auto symbols = list(symbols_, &Encoder::symbol);
     const auto expressions = list(expressions_, &Encoder::expression);
     builder_.Finish(format::CreateHeader(builder_, blob_table(), symbols, expressions, origins, inputs, outputs,
-                                         main_graph, rest, build_options, planned_for, plans));
+                                         main_graph, rest, build_options, planned_for, plans, kept_source));
     return {reinterpret_cast<const char*>(builder_.GetBufferPointer()), builder_.GetSize()};
   }
 
@@ -183,8 +184,9 @@ class Encoder {
 
   Offset<format::Port> port(const Port& value) {
     const auto name = text(value.name);
+    const auto default_value = value.default_value ? tensor(*value.default_value) : 0;
     return format::CreatePort(builder_, name, value.is_sequence(), value.is_optional(),
-                              static_cast<uint8_t>(value.dtype), value.dims ? dims(*value.dims) : 0);
+                              static_cast<uint8_t>(value.dtype), value.dims ? dims(*value.dims) : 0, default_value);
   }
 
   Offset<format::Deferred> deferred(const Deferred& value) {
@@ -193,6 +195,16 @@ class Encoder {
     std::vector<format::Need> needs;
     for (const Deferred::Need need : value.needs) needs.push_back(static_cast<format::Need>(need));
     return format::CreateDeferred(builder_, onnx, weights, builder_.CreateVector(needs));
+  }
+
+  Offset<format::Weight> weight(const NamedTensor& value) {
+    const auto name = text(value.name);
+    return format::CreateWeight(builder_, name, tensor(value.tensor));
+  }
+
+  Offset<format::Source> source(const SplitModel& value) {
+    const uint32_t onnx = blobs_.add(value.onnx);
+    return format::CreateSource(builder_, onnx, list(value.weights, &Encoder::weight));
   }
 
   Offset<format::InputShape> input_shape(const ShapeHint::value_type& entry) {
@@ -216,8 +228,9 @@ class Encoder {
     const auto outputs = value.outputs.empty() ? 0 : builder_.CreateVectorOfStrings(value.outputs);
     const auto weights = value.weights == WeightFormat::kFloat ? 0 : text(std::string(name_of(value.weights)));
     const auto state = value.state.empty() ? 0 : list(value.state, &Encoder::note);
+    const auto overridable = value.overridable.empty() ? 0 : builder_.CreateVectorOfStrings(value.overridable);
     return format::CreateOptions(builder_, precision, list(value.shapes, &Encoder::shape_hint), value.effort,
-                                 value.tuning_limit_seconds, notes, keep_fp32, outputs, weights, state);
+                                 value.tuning_limit_seconds, notes, keep_fp32, outputs, weights, state, overridable);
   }
 
   Offset<format::PlannedFor> target(const PlannedFor& value) {

@@ -16,8 +16,8 @@
 #include "engine/planned_engine.h"
 #include "engine/ports.h"
 #include "engine/state_names.h"
-#include "onnx/import.h"
 #include "onnx/model_importer.h"
+#include "onnx/protobuf.h"
 #include "passes/absorb_quantization.h"
 #include "passes/node_patterns.h"
 
@@ -51,12 +51,22 @@ std::shared_ptr<PlannedEngine> plan_engine(Model model, EngineRecord record, con
   return engine;
 }
 
-std::shared_ptr<PlannedEngine> build_engine(const std::function<Model()>& import, const BuildOptions& build,
-                                            const RuntimeOptions& runtime) {
+std::shared_ptr<PlannedEngine> build_engine(const std::function<ModelSyntax()>& read, const BuildOptions& build,
+                                            const RuntimeOptions& runtime, Plans plans = {}) {
   check_options(build);
   const std::shared_ptr<Backend> backend = open_backend(runtime);
   Model model;
-  run_stage(runtime, "importing", [&] { model = import(); });
+  std::shared_ptr<const SplitModel> source;
+  run_stage(runtime, "importing", [&] {
+    ModelSyntax syntax = read();
+    if (build.refittable || !build.overridable.empty()) lift_constant_weights(syntax);
+    if (build.refittable) {
+      detach_weights(syntax.graph.initializers);
+      source = std::make_shared<SplitModel>(SplitModel::of(syntax));
+    }
+    make_overridable(syntax, build.overridable);
+    model = import_model(std::move(syntax));
+  });
   BuildOptions recorded = build;
   recorded.state = checked_state(model, build);
   recorded.finds_state = false;
@@ -70,7 +80,8 @@ std::shared_ptr<PlannedEngine> build_engine(const std::function<Model()>& import
     optimize_model(model, build.precision, build.keep_fp32, build.weights);
     detach_weights(model);
   });
-  return plan_engine(std::move(model), {.options = std::move(recorded)}, backend, runtime);
+  return plan_engine(std::move(model), {.options = std::move(recorded), .plans = std::move(plans), .source = source},
+                     backend, runtime);
 }
 
 Engine checked(Engine engine, const RuntimeOptions& runtime) {
@@ -108,24 +119,23 @@ std::optional<Shape> known_shape(const Port& output, const Bindings& bindings) {
 Engine engine_of(std::shared_ptr<PlannedEngine> planned) { return Engine(std::move(planned)); }
 
 Engine Engine::build(const std::string& onnx_path, const BuildOptions& build, const RuntimeOptions& runtime) {
-  const auto import = [&] {
+  const auto read = [&] {
     if (is_engine_file(onnx_path)) {
       throw Error(onnx_path + " is an engine already, not an ONNX model", "load it, or build from the .onnx file");
     }
-    return import_onnx_file(onnx_path, build.outputs);
+    return read_model_file(onnx_path, Reading::kToImport, build.outputs);
   };
-  return checked(Engine(build_engine(import, build, runtime)), runtime);
+  return checked(Engine(build_engine(read, build, runtime)), runtime);
 }
 
 Engine Engine::build_from_bytes(std::string_view onnx, const BuildOptions& build, const RuntimeOptions& runtime,
                                 const std::string& data_folder) {
-  const auto import = [&] { return import_onnx_bytes(onnx, data_folder, build.outputs); };
-  return checked(Engine(build_engine(import, build, runtime)), runtime);
+  const auto read = [&] { return read_model_bytes(onnx, data_folder, Reading::kToImport, build.outputs); };
+  return checked(Engine(build_engine(read, build, runtime)), runtime);
 }
 
-Engine build_from_syntax(ModelSyntax model, const BuildOptions& build, const RuntimeOptions& runtime) {
-  const auto import = [&] { return import_model(std::move(model)); };
-  return checked(engine_of(build_engine(import, build, runtime)), runtime);
+Engine build_from_syntax(ModelSyntax model, const BuildOptions& build, const RuntimeOptions& runtime, Plans plans) {
+  return checked(engine_of(build_engine([&] { return std::move(model); }, build, runtime, std::move(plans))), runtime);
 }
 
 Engine Engine::load(const std::string& path, const RuntimeOptions& runtime) {

@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "engine/plan_store.h"
 #include "ir/model.h"
+#include "onnx/named_weights.h"
 
 namespace camshaft {
 
@@ -25,6 +26,8 @@ struct EngineRecord {
   BuildOptions options;
   std::optional<PlannedFor> planned_for;
   Plans plans;
+  /// Of a refittable engine.
+  std::shared_ptr<const SplitModel> source = {};
 };
 
 struct EngineFile {

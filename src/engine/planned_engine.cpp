@@ -17,6 +17,12 @@ PlannedFor target_of(const Backend& backend) {
   return {.release = std::string(version()), .is_gpu = !backend.device().is_cpu(), .device = backend.planned_device()};
 }
 
+RuntimeOptions placement_of(RuntimeOptions runtime, const Backend& backend) {
+  runtime.device = backend.device();
+  runtime.progress = nullptr;
+  return runtime;
+}
+
 bool is_same_target(const PlannedFor& a, const PlannedFor& b) { return a.device == b.device && a.release == b.release; }
 
 std::string why_plans_differ(const PlannedFor& then, const PlannedFor& now) {
@@ -50,7 +56,8 @@ PlannedEngine::PlannedEngine(Model model, EngineRecord record, std::shared_ptr<B
       checker_(model.inputs, planner_->backend().device()),
       inputs_(specs_of(model.inputs)),
       outputs_(specs_of(model.outputs)),
-      architecture_(runtime.architecture) {
+      placement_(placement_of(runtime, planner_->backend())),
+      source_(std::move(record.source)) {
   std::vector<SymbolValues> hints;
   for (const ShapeHint& hint : options().shapes) hints.push_back(checker_.check_hint(hint));
   if (record.planned_for) {
@@ -75,7 +82,7 @@ PlannedEngine::PlannedEngine(Model step, StateLayout layout, std::shared_ptr<Pla
       checker_(step.inputs, planner_->backend().device()),
       inputs_(specs_of(step.inputs)),
       outputs_(specs_of(step.outputs)),
-      architecture_(runtime.architecture) {
+      placement_(placement_of(runtime, planner_->backend())) {
   plan(std::move(step), runtime);
 }
 
@@ -111,7 +118,10 @@ void PlannedEngine::unbind_growing(SymbolValues& values, const SymbolValues& ear
 }
 
 EngineRecord PlannedEngine::record() {
-  return {.options = options(), .planned_for = target_of(backend()), .plans = planner_->plans().snapshot()};
+  return {.options = options(),
+          .planned_for = target_of(backend()),
+          .plans = planner_->plans().snapshot(),
+          .source = source_};
 }
 
 void PlannedEngine::mark_host_inputs() {

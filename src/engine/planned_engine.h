@@ -33,7 +33,7 @@ class PlannedEngine {
   const BuildOptions& options() const { return planner_->options(); }
   Backend& backend() const { return planner_->backend(); }
   /// As in RuntimeOptions.
-  std::optional<int> architecture() const { return architecture_; }
+  std::optional<int> architecture() const { return placement_.architecture; }
   const std::shared_ptr<Stage>& first_stage() const { return stage_; }
   Planner& planner() { return *planner_; }
   Specializer& specializer() { return *specializer_; }
@@ -48,6 +48,10 @@ class PlannedEngine {
 
   /// What its file holds beside the model.
   EngineRecord record();
+  /// Null unless it is refittable.
+  const std::shared_ptr<const SplitModel>& source() const { return source_; }
+  /// Options that put another engine where this one is.
+  RuntimeOptions placement() const { return placement_; }
 
   /// For an engine whose weights lie in its mapped file. Call it before the engine is shared.
   void guard_file(std::shared_ptr<const OverwriteGuard> guard) { file_guard_ = std::move(guard); }
@@ -67,7 +71,8 @@ class PlannedEngine {
   std::vector<IoSpec> inputs_;
   const std::vector<IoSpec> outputs_;
   std::shared_ptr<const OverwriteGuard> file_guard_;
-  const std::optional<int> architecture_;
+  const RuntimeOptions placement_;
+  const std::shared_ptr<const SplitModel> source_;
   std::shared_ptr<Stage> stage_;
   std::unique_ptr<Specializer> specializer_;
   std::shared_ptr<PlannedEngine> step_engine_;

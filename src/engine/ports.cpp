@@ -6,8 +6,10 @@ namespace camshaft {
 namespace {
 
 IoSpec spec_of(const Port& port) {
-  IoSpec spec{
-      .name = port.name, .dtype = port.dtype, .is_sequence = port.is_sequence(), .is_optional = port.is_optional()};
+  IoSpec spec{.name = port.name,
+              .dtype = port.dtype,
+              .is_sequence = port.is_sequence(),
+              .is_optional = port.is_optional() || port.default_value};
   if (!port.dims) return spec;
   spec.shape.emplace();
   for (const Dim& dim : *port.dims) {

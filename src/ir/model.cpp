@@ -83,6 +83,7 @@ void append_tensor(const Port& input, const Tensor& tensor, std::vector<Tensor>&
 }  // namespace
 
 void append_arguments(const Port& input, const PortValue& value, std::vector<Tensor>& arguments) {
+  if (!value && input.default_value) return append_tensor(input, *input.default_value, arguments);
   if (input.is_optional()) {
     arguments.push_back(tensor_of_ints(DType::kBool, {}, Ints{value ? 1 : 0}));
   } else if (!value) {

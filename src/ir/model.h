@@ -23,6 +23,8 @@ struct Port {
   /// Absent for a sequence, or if the rank is not known until run time. An input's extents are numbers or plain
   /// symbols.
   std::optional<Dims> dims;
+  /// For a weight that a run may override: what stands in if it does not.
+  std::optional<Tensor> default_value = {};
 
   bool is_sequence() const { return kind == Kind::kSequence || kind == Kind::kOptionalSequence; }
   bool is_optional() const { return kind == Kind::kOptionalTensor || kind == Kind::kOptionalSequence; }

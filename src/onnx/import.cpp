@@ -52,7 +52,7 @@ class ModelImporter {
       for (const Type& type : types) parameters.push_back(graph().add_parameter(type));
       const bool is_ranked = !input.type.is_sequence && input.type.shape;
       model_.inputs.push_back({input.name, kind_of(input.type), *input.type.dtype,
-                               is_ranked ? std::optional(types.back().dims) : std::nullopt});
+                               is_ranked ? std::optional(types.back().dims) : std::nullopt, input.default_value});
       define_input(input, std::move(parameters));
     }
   }

@@ -36,7 +36,8 @@ using Extras = std::string;
 struct ValueSyntax {
   std::string name;
   TypeSyntax type;
-  Extras extras = {};  ///< The whole declaration. If present, it is written in place of `type`.
+  Extras extras = {};                        ///< The whole declaration. If present, it is written in place of `type`.
+  std::optional<Tensor> default_value = {};  ///< Of an input that make_overridable() made. Files do not hold it.
 };
 
 struct GraphSyntax;

@@ -28,5 +28,7 @@ void expand_composites(Graph& graph, const std::function<bool(const Node&)>& is_
 
 /// Makes a tree of each concat that has more parts. simplify() would undo it.
 Rule split_long_concats(int most_parts);
+/// Makes a concat of slices of a gather along the last axis at a few runs of constant positions, which can be copied.
+Rule gather_as_runs();
 
 }  // namespace camshaft

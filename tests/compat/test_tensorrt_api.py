@@ -202,3 +202,22 @@ def test_what_is_out_of_scope_says_so():
         setup.network.add_convolution_nd()
     assert trt.Runtime(setup.logger).deserialize_cuda_engine(b"ftrt" + bytes(100)) is None
     assert "is a TensorRT engine" in setup.logger.text
+
+
+def test_a_refitter_changes_the_engine_under_its_contexts():
+    def shifted(w):
+        return parse("g (float[3] x) => (float[3] y) { y = Add(x, w) }", w=w)
+
+    setup = Setup(shifted(A[0]))
+    setup.config.set_flag(trt.BuilderFlag.REFIT)
+    engine, y = setup.engine(), np.empty(3, np.float32)
+    context, refitter = engine.create_execution_context(), trt.Refitter(engine, setup.logger)
+    assert refitter.get_all_weights() == ["w"]
+    assert not refitter.set_named_weights("w", A)
+    assert refitter.set_named_weights("w", trt.Weights(trt.float32, A[2].ctypes.data, 3))
+    assert refitter.refit_cuda_engine()
+    assert context.execute_v2(addresses(A[1], y))
+    assert y.tolist() == (A[1] + A[2]).tolist()
+    assert trt.OnnxParserRefitter(refitter, setup.logger).refit_from_bytes(shifted(A[3]).SerializeToString())
+    assert context.execute_v2(addresses(A[1], y))
+    assert y.tolist() == (A[1] + A[3]).tolist()

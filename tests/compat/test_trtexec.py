@@ -78,7 +78,7 @@ def test_a_name_with_a_colon_and_a_default_shape(tool, tmp_path):
     assert "Automatically overriding shape to: 1x2" in result.stderr
 
 
-@pytest.mark.parametrize("flag", ["--refit", "--layerPrecisions=*:fp32"])
+@pytest.mark.parametrize("flag", ["--stripWeights", "--layerPrecisions=*:fp32"])
 def test_what_would_change_results_is_never_silent(tool, flag):
     result = tool("trtexec", f"--onnx={DIGITS}", "--skipInference", "--builderOptimizationLevel=0", flag)
     assert f"[W] {flag.split('=')[0]} is not supported" in result.stderr

@@ -379,6 +379,20 @@ WHOLE_LAYERS = case(
     v="f32[n,2,t,8]",
 )
 
+CAPS_AND_EXPERTS = case(
+    "caps_and_experts",
+    """y = Attention<softcap=2.0>(q, k, v)
+       own = Gather(w, experts)  column = Unsqueeze(x, $[2])  product = MatMul(own, column)""",
+    opset=23,
+    sizes="n=2 t=5",
+    q="f32[n,2,t,8]",
+    k="f32[n,2,t,8]",
+    v="f32[n,2,t,8]",
+    x="f32[n,8]",
+    w=weight("f32[3,4,8]"),
+    experts=data("i64[n]", integers(0, 2)),
+)
+
 MODELS = {
     **{
         example.name: from_case(example)
@@ -400,6 +414,9 @@ MODELS = {
     "float8": from_case(FLOAT8, precision="fp8"),
     "whole_layers": from_case(WHOLE_LAYERS, state={"h_in": "h_out"}),
     "samples_and_keys": from_case(SAMPLES_AND_KEYS),
+    "caps_and_experts": from_case(CAPS_AND_EXPERTS),
+    "refittable": from_case(CONVOLUTIONS, refittable=True),
+    "overridable": from_case(CAPS_AND_EXPERTS, overridable="w"),
     "ports": Frozen(
         PORTS, [{"items": [PAIR], "item": PAIR[:1]}, {"items": [PAIR, -PAIR], "item": PAIR, "maybe": PAIR}]
     ),

@@ -5,6 +5,7 @@ import struct
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from frozen_models import ENGINES, MODELS, load_runs, register_custom_operator
 
@@ -50,6 +51,13 @@ def test_runs_as_it_did_and_can_be_saved_again(name, device):
     assert_repeats_its_runs(camshaft.load(engine.to_bytes(), device=device), name)
 
 
+def test_a_refittable_engine_still_refits():
+    engine = camshaft.load(ENGINES / "refittable.engine", device="cpu")
+    weights = {each.name: onnx.numpy_helper.to_array(each) for each in MODELS["refittable"].model.graph.initializer}
+    zeroed = engine.refit({name: np.zeros_like(x) for name, x in weights.items() if x.ndim > 1})
+    assert_repeats_its_runs(zeroed.refit(weights), "refittable")
+
+
 def test_guards_still_name_their_node():
     engine = camshaft.load(ENGINES / "indexing.engine", device="cpu")
     inputs = load_runs(ENGINES / "indexing.npz")[0]["inputs"]
@@ -72,7 +80,7 @@ def test_the_files_hold_all_that_a_file_can(source, table):
     absent = {name for name in names if struct.pack("<I", len(name)) + name.encode() + b"\0" not in contents}
     assert names
     # A file has the first two as its graph's parameters and results, and only a back end makes the rest.
-    lowered = {"block_matmul", "float8_matmul", "float8_conv", "mask_spans", "saturate", "decode"}
+    lowered = {"block_matmul", "float8_matmul", "float8_conv", "mask_spans", "normed_matmul", "saturate", "decode"}
     assert absent <= {"parameter", "return", *lowered}
 
 

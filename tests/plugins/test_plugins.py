@@ -107,6 +107,11 @@ def test_the_c_api_carries_state(device, tmp_path):
     assert succeed(compile_c("c_api_sequence", tmp_path), tmp_path / "sum.onnx", device).split() == ["3", "6", "9", "6"]
 
 
+def test_the_c_api_refits(device, tmp_path):
+    onnx.save(parse("g (float[1] x) => (float[1] y) { y = Add(x, w) }", w=[1.0]), tmp_path / "add.onnx")
+    assert succeed(compile_c("c_api_refit", tmp_path), tmp_path / "add.onnx", device).split() == ["4", "6", "4"]
+
+
 def test_the_c_api_loads_and_runs_without_leaks(device, request, tmp_path):
     program = compile_c("c_api_user", tmp_path)
     plugin, cycles = ("host_plugin", 1000) if device == "cpu" else ("cuda_plugin", 10)

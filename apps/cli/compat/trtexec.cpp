@@ -19,6 +19,7 @@ namespace {
 
 void check_outputs(const Flags& flags) {
   if (flags.has("onnx")) protect_model(flags.text("onnx"));
+  if (!flags.text("refitFromOnnx").empty()) protect_model(flags.text("refitFromOnnx"));
   // Saving an engine under its own name only adds plans to it.
   if (flags.text("loadEngine") != flags.text("saveEngine")) protect_file(flags.text("loadEngine"), "the engine");
   for (const auto& [pattern, path] : parse_named_list(flags.text("loadInputs"))) protect_file(path, "an input");
@@ -27,6 +28,13 @@ void check_outputs(const Flags& flags) {
   for (const char* flag : {"exportOutput", "exportTimes", "exportProfile", "exportLayerInfo"}) {
     if (flags.has(flag) && flags.text(flag) != kStandardOutput) reserve_output(flags.text(flag));
   }
+}
+
+/// The flag may name the model, or leave that to --onnx.
+Engine refitted(const Engine& engine, const Flags& flags, const ProgressCallback& progress) {
+  const std::string path = flags.text(flags.text("refitFromOnnx").empty() ? "onnx" : "refitFromOnnx");
+  if (path.empty()) throw Error("--refitFromOnnx has no model to take the weights from", "give --onnx");
+  return engine.refit_from_onnx(path, progress);
 }
 
 Engine open_engine(const Flags& flags) {
@@ -39,6 +47,11 @@ Engine open_engine(const Flags& flags) {
   if (const auto index = static_cast<int>(flags.number("device", 0)); index > 0)
     runtime.device = {Device::Kind::kCuda, index};
   Engine engine = loads ? Engine::load(flags.text("loadEngine"), runtime) : build_engine(flags, runtime);
+  if (flags.has("refitFromOnnx")) engine = refitted(engine, flags, runtime.progress);
+  if (flags.has("dumpRefit")) {
+    for (const IoSpec& weight : engine.weights())
+      inform(fmt::format("Refittable weights: {} {}", weight.name, type_string(weight)));
+  }
   if (engine.device().is_cpu()) warn("No GPU is usable, so the engine runs on the CPU");
   inform(fmt::format("Selected Device: {}", engine.device_description()));
   inform(fmt::format("Precision: {}", name_of(engine.build_options().precision)));

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -53,6 +54,8 @@ void check_formats(const Flags& flags, std::string_view flag, std::span<const Io
 BuildOptions build_options_from(const Flags& flags, const Model& model) {
   const auto level = static_cast<int64_t>(flags.number("builderOptimizationLevel", 3));
   BuildOptions options{.precision = precision_from(flags, model), .effort = effort_of_level(level)};
+  for (const char* flag : {"refit", "refitFromOnnx", "stripWeights", "stripAllWeights", "weightless"})
+    options.refittable |= flags.has(flag);
   check_formats(flags, "inputIOFormats", specs_of(model.inputs));
   check_formats(flags, "outputIOFormats", specs_of(model.outputs));
   add_profiles(profiles_from(flags, specs_of(model.inputs)), options);
@@ -101,6 +104,8 @@ Engine build_engine(const Flags& flags, const RuntimeOptions& runtime) {
   }
   if (!calibration) return Engine::build(flags.text("onnx"), options, runtime);
   options.precision = Precision::kInt8;
+  if (std::exchange(options.refittable, false))
+    warn("A calibrated engine is not refittable: its ranges fit its weights");
   const auto [engine, report] = build_calibrated(flags.text("onnx"), options, *calibration, runtime);
   for (const auto& [name, op_type, reason] : report.layers) {
     if (!reason.empty()) inform(fmt::format("{} ({}) stays in floats: {}", name, op_type, reason));

@@ -23,6 +23,7 @@ struct FlagGroup {
 
 constexpr FlagGroup kGroups[] = {
     {Treatment::kHonored, "onnx loadEngine saveEngine skipInference buildOnly device verbose help", "Model and engine"},
+    {Treatment::kHonored, "refit refitFromOnnx dumpRefit", "Refitting"},
     {Treatment::kHonored, "shapes minShapes optShapes maxShapes profile useProfile", "Shapes"},
     {Treatment::kHonored,
      "fp16 bf16 fp8 int8 int4 best calib noTF32 stronglyTyped inputIOFormats outputIOFormats builderOptimizationLevel",
@@ -44,8 +45,7 @@ constexpr FlagGroup kGroups[] = {
      "allowWeightStreaming weightStreamingBudget runtimePlatform dumpOptimizationProfile asyncFileReader sleepTime "
      "calibProfile minShapesCalib optShapesCalib maxShapesCalib",
      "Hints that Camshaft does not need"},
-    {Treatment::kWarned, "refit stripWeights stripAllWeights weightless dumpRefit",
-     "engines cannot be refitted, and keep their weights. To change weights, build again"},
+    {Treatment::kWarned, "stripWeights stripAllWeights weightless", "the engine keeps its weights, and is refittable"},
     {Treatment::kWarned, "layerPrecisions layerOutputTypes layerDeviceTypes",
      "Camshaft chooses each layer's precision itself. `camshaft verify` checks the result"},
     {Treatment::kWarned, "infStreams streams", "one stream is measured"},
@@ -53,7 +53,6 @@ constexpr FlagGroup kGroups[] = {
     {Treatment::kRefused, "uff uffInput uffNHWC deploy model output", "convert the model to ONNX, and pass --onnx"},
     {Treatment::kRefused, "plugins staticPlugins dynamicPlugins setPluginsToSerialize",
      "plugins built for TensorRT cannot be loaded. Leave the flag out if the model has only ONNX's operators"},
-    {Treatment::kRefused, "refitFromOnnx", "build again from the model that has the new weights"},
     {Treatment::kRefused, "loadRefOutputs accuracyAlgorithm accuracyThreshold atol rtol", "use `camshaft verify`"},
     {Treatment::kRefused, "safe consistency restricted buildDLAStandalone", "Camshaft has no safety or DLA runtime"},
 };

@@ -120,6 +120,7 @@ class CpuFusionRules final : public FusionRules {
 
   bool reads_strided(const Node& anchor, int operand, const StridedView& view) const override {
     if (is_matrix_product(anchor.op()) || is_attention(anchor.op())) return true;
+    if (anchor.op() == Op::kSample) return operand >= 2;
     return operand == 0 && slides_own_window(anchor) && row_stride(anchor.operand(0).dims(), view.strides);
   }
 
@@ -235,7 +236,7 @@ class CpuBackend final : public Backend {
     find_mask_spans(graph);
     expand_composites(graph, is_claimed);
     simplify(graph);
-    apply_rules(graph, {split_long_concats(kMostConcatParts)});
+    apply_rules(graph, {split_long_concats(kMostConcatParts), gather_as_runs()});
   }
 
   const FusionRules& fusion_rules() const override { return rules_; }

@@ -21,14 +21,14 @@ Window with_ceil_mode(const OnnxNode& node, Window window) {
 }
 
 /// On each spatial axis, the input position of the `tap`-th element of each window. `tap` is [batch, channels,
-/// output..., taps], or broadcasts to that.
+/// taps, output...], or broadcasts to that.
 Values tap_positions(const Window& window, const Dims& output_dims, Value tap) {
   Graph& graph = tap.graph();
   Values positions(window.rank());
   for (int axis = window.rank() - 1; axis >= 0; --axis) {
     const Value start =
         iota(graph, output_dims[axis + 2]) * window.strides[axis] - dim_value(graph, window.pads_before[axis]);
-    positions[axis] = along_axis(start, axis, window.rank() + 1) + mod(tap, window.size[axis]) * window.dilations[axis];
+    positions[axis] = along_axis(start, axis, window.rank()) + mod(tap, window.size[axis]) * window.dilations[axis];
     tap = tap / window.size[axis];
   }
   return positions;
@@ -37,7 +37,7 @@ Values tap_positions(const Window& window, const Dims& output_dims, Value tap) {
 /// Which element of each window is the first to hold its maximum.
 Value winning_taps(Value x, Value maxima, const Window& window) {
   const Dim tap_count = product(to_dims(window.size));
-  const Value taps = iota(x.graph(), tap_count);
+  const Value taps = along_axis(iota(x.graph(), tap_count), 0, window.rank() + 1);
   Values positions = tap_positions(window, maxima.dims(), taps);
   Value is_inside = scalar(x.graph(), DType::kBool, 1);
   for (int axis = 0; axis < window.rank(); ++axis) {
@@ -46,8 +46,8 @@ Value winning_taps(Value x, Value maxima, const Window& window) {
     positions[axis] = clamped;
   }
   const Value candidates = gather(x, 2, positions);
-  const Value wins = equal(candidates, unsqueeze(maxima, -1)) | ~equal(candidates, candidates);
-  return reduce(select(is_inside & wins, taps, tap_count.value() - 1), {-1}, Combiner::kMin);
+  const Value wins = equal(candidates, unsqueeze(maxima, 2)) | ~equal(candidates, candidates);
+  return reduce(select(is_inside & wins, taps, tap_count.value() - 1), {2}, Combiner::kMin);
 }
 
 Value max_pool_indices(const OnnxNode& node, Value x, Value maxima, const Window& window) {
@@ -59,7 +59,7 @@ Value max_pool_indices(const OnnxNode& node, Value x, Value maxima, const Window
   Ints order = axis_range(0, window.rank());
   if (node.flag("storage_order")) std::ranges::reverse(order);
   for (const int64_t axis : order) index = index * dim_value(graph, x.dims()[axis + 2]) + positions[axis];
-  return squeeze(index, -1);
+  return squeeze(index, 2);
 }
 
 Values import_max_pool(const OnnxNode& node) {

@@ -48,6 +48,11 @@ void check_request(const BuildOptions& build, const Calibration& calibration) {
   if (!calibrates && (calibration.sample_count > 0 || calibration.max_error != 0 || !calibration.cache.empty())) {
     throw Error("quantizing the weights alone takes no sample inputs, cache or error bound", "leave them out");
   }
+  if (calibrates && (build.refittable || !build.overridable.empty())) {
+    throw Error(
+        "calibration fits the ranges to the weights, which then cannot be changed",
+        "write a Q/DQ model with `camshaft quantize` or camshaft.quantize(), build that, and refit from another");
+  }
   if (!(calibration.max_error >= 0)) {
     throw Error(fmt::format("the error bound is {}", calibration.max_error), "give a positive number, such as 0.05");
   }

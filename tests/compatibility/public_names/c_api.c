@@ -31,6 +31,10 @@ FUNCTION(void, camshaft_engine_free, CamshaftEngine*)
 FUNCTION(const CamshaftPort*, camshaft_engine_inputs, const CamshaftEngine*, size_t*)
 FUNCTION(const CamshaftPort*, camshaft_engine_outputs, const CamshaftEngine*, size_t*)
 FUNCTION(CamshaftDevice, camshaft_engine_device, const CamshaftEngine*)
+FUNCTION(const CamshaftPort*, camshaft_engine_weights, const CamshaftEngine*, size_t*)
+FUNCTION(CamshaftError*, camshaft_engine_refit, const CamshaftEngine*, const char* const*, const CamshaftTensor*, size_t,
+         CamshaftEngine**)
+FUNCTION(CamshaftError*, camshaft_engine_refit_from_onnx, const CamshaftEngine*, const char*, CamshaftEngine**)
 FUNCTION(CamshaftError*, camshaft_quantize, const char*, const char*, const CamshaftOptions*, const CamshaftTensor*,
          size_t)
 FUNCTION(CamshaftError*, camshaft_context_create, const CamshaftEngine*, CamshaftContext**)

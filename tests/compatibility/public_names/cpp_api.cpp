@@ -90,6 +90,13 @@ void building(const std::string& text) {
                     Engine::load(text, runtime), Engine::load_from_bytes(text), Engine::load_from_bytes(text, runtime));
 }
 
+void refitting(const Engine& engine, const std::string& text, const std::map<std::string, Tensor>& weights) {
+  const BuildOptions build{.refittable = true, .overridable = {text}};
+  have_type<std::vector<IoSpec>>(engine.weights());
+  have_type<Engine>(engine.refit(weights), engine.refit(weights, ProgressCallback()), engine.refit_from_onnx(text),
+                    engine.refit_from_bytes(text), engine.refit_from_bytes(text, text, ProgressCallback()));
+}
+
 void sequences(const Engine& engine, const NamedValues& named, const std::vector<IoValue>& inputs) {
   const BuildOptions build{.state = {{"past", "present"}}, .finds_state = true};
   Sequence first(engine);

@@ -13,7 +13,7 @@ from camshaft.compat.tensorrt._builder import (
 )
 from camshaft.compat.tensorrt._calibration import IInt8Calibrator, IInt8MinMaxCalibrator
 from camshaft.compat.tensorrt._context import IExecutionContext, IOutputAllocator
-from camshaft.compat.tensorrt._engine import ICudaEngine, Refitter, Runtime
+from camshaft.compat.tensorrt._engine import ICudaEngine, Runtime
 from camshaft.compat.tensorrt._enums import (
     BuilderFlag,
     CalibrationAlgoType,
@@ -31,6 +31,7 @@ from camshaft.compat.tensorrt._enums import (
     TensorLocation,
 )
 from camshaft.compat.tensorrt._network import ILayer, INetworkDefinition, ITensor, OnnxParser, ParserError
+from camshaft.compat.tensorrt._refitting import OnnxParserRefitter, Refitter, Weights
 
 # Scripts choose their calls by it. Those of the other versions work too.
 __version__ = "10.16.0"

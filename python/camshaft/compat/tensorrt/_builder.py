@@ -21,10 +21,7 @@ from camshaft.compat.tensorrt._enums import (
 )
 from camshaft.compat.tensorrt._network import INetworkDefinition
 
-_NO_REFIT = "engines cannot be refitted, and keep their weights. To change weights, build again"
-_UNSUPPORTED_FLAGS = {
-    **dict.fromkeys([BuilderFlag.REFIT, BuilderFlag.REFIT_IDENTICAL, BuilderFlag.STRIP_PLAN], _NO_REFIT),
-}
+_REFIT_FLAGS = {BuilderFlag.REFIT, BuilderFlag.REFIT_IDENTICAL, BuilderFlag.STRIP_PLAN}
 
 
 class ITimingCache(Scoped):
@@ -157,8 +154,8 @@ class Builder(Scoped):
 
     def _build(self, network: INetworkDefinition, config: IBuilderConfig, narrow_int64: bool) -> ICudaEngine | None:
         flags = self._flags_with(config)
-        for flag in flags & _UNSUPPORTED_FLAGS.keys():
-            self._warn(f"{flag.name} is not supported: {_UNSUPPORTED_FLAGS[flag]}")
+        if BuilderFlag.STRIP_PLAN in flags:
+            self._warn("STRIP_PLAN is not supported: the engine keeps its weights, and is refittable")
         if network.layers_with_precision():
             self._warn("A layer's precision cannot be set: Camshaft chooses it. `camshaft verify` checks the result")
         profiles = [profile.shapes for profile in config.profiles]
@@ -175,7 +172,9 @@ class Builder(Scoped):
                 notes={PROFILES_NOTE: json.dumps(profiles)},
             )
             engine = self._calibrated(build, network, config, narrow_int64) if BuilderFlag.INT8 in flags else None
-            engine = engine or build(precision=self._precision(flags, network))
+            if engine and flags & _REFIT_FLAGS:
+                self._warn("A calibrated engine is not refittable: its ranges fit its weights")
+            engine = engine or build(precision=self._precision(flags, network), refittable=bool(flags & _REFIT_FLAGS))
         except camshaft.Error as error:
             self.logger.log(Severity.ERROR, str(error))
             return None

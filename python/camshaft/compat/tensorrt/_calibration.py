@@ -1,6 +1,5 @@
 """Calibrators and dynamic ranges, as the samples and the cache that camshaft.build() takes."""
 
-import ctypes
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -91,7 +90,4 @@ def batch_buffers(inputs: Iterable[ITensor], shapes: Mapping[str, Sequence[int]]
 def _copy(buffer: Any, address: int) -> None:
     if address == 0:
         raise camshaft.Error("get_batch() gave a null address")
-    if _cuda.is_device_address(address):
-        _cuda.copy_to_host(buffer.ctypes.data, address, buffer.nbytes)
-    else:
-        ctypes.memmove(buffer.ctypes.data, address, buffer.nbytes)
+    _cuda.read_into(buffer, address)

@@ -143,6 +143,10 @@ class IExecutionContext(Scoped):
         inputs = [self._input_for(spec) for spec in self._model.inputs]
         outputs = [self._output_for(spec.name, stream) for spec in self._model.outputs]
         try:
+            if self._model is not self.engine.camshaft_engine:  # It has been refitted.
+                self._raw.synchronize()
+                self._model = self.engine.camshaft_engine
+                self._raw = self._model._core.raw_context()
             shapes = self._raw.run(inputs, outputs, stream)
         except camshaft.Error as error:
             return self._fail(str(error))

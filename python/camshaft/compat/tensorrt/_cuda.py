@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+from typing import Any
 
 import camshaft
 from camshaft.compat.tensorrt._basics import ILogger, Severity
@@ -40,6 +41,19 @@ def copy_to_host(target: int, source: int, size: int) -> None:
         ctypes.c_void_p(target), ctypes.c_uint64(source), ctypes.c_size_t(size)
     ):
         raise camshaft.Error(f"{size} bytes cannot be read at the GPU's address {source:#x}: is the buffer too small?")
+
+
+def read_into(array: Any, address: int) -> None:
+    """From the host or the GPU, whichever the address is on."""
+    if is_device_address(address):
+        copy_to_host(array.ctypes.data, address, array.nbytes)
+    else:
+        ctypes.memmove(array.ctypes.data, address, array.nbytes)
+
+
+def synchronize(stream: int) -> None:
+    if driver := _driver():
+        driver.cuStreamSynchronize(ctypes.c_void_p(stream))
 
 
 def record_event(event: int, stream: int) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import camshaft
 from camshaft.compat.tensorrt import _cuda
@@ -22,7 +22,6 @@ class ICudaEngine(Scoped):
     # Scripts multiply their buffers' sizes by this, and the shapes already hold the batch.
     max_batch_size = 1
     has_implicit_batch_dimension = False
-    refittable = False
     # Contexts bring their own memory.
     device_memory_size = device_memory_size_v2 = 0
     name = ""
@@ -31,6 +30,7 @@ class ICudaEngine(Scoped):
         _cuda.say_once_if_on_cpu(engine, logger)
         self.camshaft_engine = engine
         self.logger = logger
+        self.refittable = engine.refittable
         self.profiles: list[dict[str, list[list[int]]]] = json.loads(engine.notes.get(PROFILES_NOTE, "[]")) or [{}]
         self._names = [spec.name for spec in engine.inputs + engine.outputs]
         self._specs = {spec.name: spec for spec in engine.outputs + engine.inputs}
@@ -130,7 +130,3 @@ class Runtime(Scoped):
             self.logger.log(Severity.ERROR, str(error))
             return None
         return ICudaEngine(engine, self.logger)
-
-
-def Refitter(engine: ICudaEngine, logger: ILogger) -> NoReturn:
-    raise NotImplementedError("Camshaft's engines cannot be refitted: build again from a model with the new weights")

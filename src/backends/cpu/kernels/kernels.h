@@ -13,6 +13,7 @@ using TacticPtr = std::unique_ptr<const Tactic>;
 TacticPtr make_loop(Site& site);
 
 TacticPtr make_reduce(Site& site);
+TacticPtr make_extreme_search(Site& site);
 TacticPtr make_prefix(Site& site);
 TacticPtr make_sort(Site& site);
 TacticPtr make_scatter(Site& site);

@@ -9,7 +9,7 @@ class Loop final : public Tactic {
   explicit Loop(const Site& site) : threads_(site.threads()) {
     const Value result = site.group().outputs[0];
     for (LoopNest& piece : cut_at_conditions(loops_over_output(site, result.dims(), {}))) {
-      pieces_.push_back(compile_tiles(site, std::move(piece), {.stored = result.dtype()}));
+      pieces_.push_back(compile_tiles(site, std::move(piece), {.stored = result.dtype(), .reorders = true}));
     }
   }
 

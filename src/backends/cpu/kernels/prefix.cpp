@@ -7,29 +7,29 @@
 namespace camshaft::cpu {
 namespace {
 
-/// T is wide, since a running sum cannot be taken by halves and its rounding errors would add up.
-template <class T>
+/// Totals are kept in the wide type T, since a running sum cannot be taken by halves and its rounding errors would add
+/// up. Elements are read and written as Stored.
+template <class T, class Stored>
 class Prefix final : public Tactic {
  public:
   explicit Prefix(Site& site)
       : combiner_(combiner_of(site.anchor())),
         split_(split_at(site.shape_of(site.anchor().operand(0)), axis_of(site.anchor()))),
-        columns_(Partition::even(split_.inner, 1024)),
-        operand_(site, site.anchor().operand(0), kDTypeOf<T>),
-        result_(site, kDTypeOf<T>),
+        columns_(Partition::even(split_.inner, kMostColumns)),
+        operand_(site, site.anchor().operand(0), kDTypeOf<Stored>),
+        result_(site, kDTypeOf<Stored>),
         threads_(threads_for(4 * site.count_of(site.anchor().operand(0)), site.threads())) {}
 
   void run(const Frame& frame) const override {
-    const T* const in = operand_.get<T>(frame);
-    T* const out = result_.target<T>(frame);
-    run_tasks(threads_, split_.outer * columns_.count(), [&](int64_t task, int) {
+    const auto* const in = operand_.get<Stored>(frame);
+    auto* const out = result_.target<Stored>(frame);
+    run_tasks(threads_, split_.extent == 0 ? 0 : split_.outer * columns_.count(), [&](int64_t task, int) {
       const Range columns = columns_[task % columns_.count()];
-      int64_t first = task / columns_.count() * split_.extent * split_.inner + columns.first;
-      std::copy_n(in + first, columns.count, out + first);
-      for (int64_t row = 1; row < split_.extent; ++row) {
-        first += split_.inner;
-        for (int64_t i = first; i < first + columns.count; ++i)
-          out[i] = combine(combiner_, out[i - split_.inner], in[i]);
+      const int64_t first = task / columns_.count() * split_.extent * split_.inner + columns.first;
+      if (combiner_ == Combiner::kSum) {
+        accumulate(in + first, out + first, columns.count, [](T a, T b) { return wrapping_add(a, b); });
+      } else {
+        accumulate(in + first, out + first, columns.count, [&](T a, T b) { return combine(combiner_, a, b); });
       }
     });
     result_.finish(frame);
@@ -38,6 +38,27 @@ class Prefix final : public Tactic {
   std::string description() const override { return "running total"; }
 
  private:
+  static constexpr int64_t kMostColumns = 1024;
+
+  template <class Merge>
+  void accumulate(const Stored* in, Stored* out, int64_t columns, const Merge& merge) const {
+    const auto [outer, rows, pitch] = split_;
+    std::copy_n(in, columns, out);
+    if (columns == 1) {
+      T total = in[0];
+      for (int64_t row = 1; row < rows; ++row)
+        out[row * pitch] = static_cast<Stored>(total = merge(total, in[row * pitch]));
+      return;
+    }
+    T totals[kMostColumns];
+    std::copy_n(in, columns, totals);
+    for (int64_t row = 1; row < rows; ++row) {
+      for (int64_t i = 0; i < columns; ++i) {
+        out[row * pitch + i] = static_cast<Stored>(totals[i] = merge(totals[i], in[row * pitch + i]));
+      }
+    }
+  }
+
   Combiner combiner_;
   AxisSplit split_;
   Partition columns_;
@@ -49,8 +70,9 @@ class Prefix final : public Tactic {
 }  // namespace
 
 TacticPtr make_prefix(Site& site) {
-  return visit_accumulator(site.anchor().operand(0).dtype(),
-                           [&]<class T>(T) -> TacticPtr { return std::make_unique<Prefix<T>>(site); });
+  const DType dtype = site.anchor().operand(0).dtype();
+  if (compute_type(dtype) == DType::kFloat32) return std::make_unique<Prefix<double, float>>(site);
+  return visit_accumulator(dtype, [&]<class T>(T) -> TacticPtr { return std::make_unique<Prefix<T, T>>(site); });
 }
 
 }  // namespace camshaft::cpu

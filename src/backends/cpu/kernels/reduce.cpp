@@ -1,35 +1,13 @@
 #include <algorithm>
 
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/reduction_layout.h"
 #include "backends/cpu/operands.h"
 #include "base/axis_range.h"
 #include "reference/elements.h"
 
 namespace camshaft::cpu {
 namespace {
-
-/// What one task reads.
-constexpr int64_t kTaskElements = 8 << 10;
-/// Wider results are cut into slabs, so that a task still merges several rows.
-constexpr int64_t kSlabColumns = 1024;
-
-/// The operand as [outer, reduced, inner], under a permutation that makes the reduced axes adjacent.
-struct ReductionLayout {
-  Ints permutation;
-  AxisSplit split;
-};
-
-ReductionLayout layout_of(const Site& site, bool reduces_last) {
-  const Ints& axes = site.anchor().attributes().ints("axes");
-  const Ints shape = site.shape_of(site.anchor().operand(0));
-  Ints order = axis_range(0, static_cast<int>(shape.size()));
-  const auto is_kept = [&](int64_t axis) { return std::find(axes.begin(), axes.end(), axis) == axes.end(); };
-  const auto end = reduces_last || axes.empty() ? order.end() : order.begin() + axes.back() + 1;
-  const auto first = std::stable_partition(order.begin(), end, is_kept) - order.begin();
-  Ints permuted;
-  for (const int64_t axis : order) permuted.push_back(shape[axis]);
-  return {order, split_at(permuted, static_cast<int>(first), static_cast<int>(axes.size()))};
-}
 
 /// Merges by halves, which keeps float sums accurate and makes every step a vector operation on a tile. An axis too
 /// long for one task takes several sweeps, whose shapes do not depend on the number of threads.
@@ -48,9 +26,11 @@ class Reduce final : public Tactic {
         identity_(identity_bits(combiner_, dtype_)),
         threads_(threads_for(site.count_of(site.anchor().operand(0)), site.threads())),
         columns_(Partition::even(split_.inner, kSlabColumns)),
-        task_rows_(kTaskElements / columns_.size) {
+        task_rows_(kReductionTaskElements / columns_.size) {
     convert_elements({DType::kInt64, &split_.extent}, {dtype_, &divisor_}, 1);
-    buffer_ = site.reserve(std::min(kTaskElements, split_.outer * split_.extent * split_.inner), dtype_, threads_);
+    const int64_t block_elements = std::min(kReductionTaskElements, split_.outer * split_.extent * split_.inner);
+    buffer_ = site.reserve(block_elements, dtype_, threads_);
+    if (split_.inner == 1) transposed_ = site.reserve(block_elements, dtype_, threads_);
     for (int64_t extent = split_.extent; extent > task_rows_;) {
       extent = divide_up(extent, task_rows_);
       partials_.push_back(site.reserve(split_.outer * extent * split_.inner, dtype_));
@@ -106,7 +86,8 @@ class Reduce final : public Tactic {
       void* const buffer = buffer_.in(frame, thread);
       const void* const block = read(frame, sweep, first, slices.count * rows[piece].count, columns.count, buffer);
       const int64_t position = (slices.first * rows.count() + piece) * split_.inner + columns.first;
-      fold(block, {slices.count, rows[piece].count, columns.count}, buffer, element(sweep.target, position));
+      fold(block, {slices.count, rows[piece].count, columns.count}, buffer, transposed_.in(frame, thread),
+           element(sweep.target, position));
     });
   }
 
@@ -126,9 +107,15 @@ class Reduce final : public Tactic {
   }
 
   /// `buffer` has the block's size, and may be the block.
-  void fold(const void* block, AxisSplit shape, void* buffer, void* totals) const {
+  void fold(const void* block, AxisSplit shape, void* buffer, void* transposed, void* totals) const {
     const int64_t pitch = shape.extent * shape.inner;
     for (int64_t rows = shape.extent; rows > 1; block = buffer) {
+      // What is left of many rows fills vectors only once it is transposed.
+      if (split_.inner == 1 && rows <= 16 && shape.outer >= 8) {
+        const TileView columns{block, 1, pitch};
+        copy_({transposed, shape.outer, rows, shape.outer}, &columns);
+        return fold(transposed, {1, rows, shape.outer}, transposed, nullptr, totals);
+      }
       const int64_t pairs = rows / 2;
       rows -= pairs;
       const TileView halves[] = {{block, pitch}, {element(block, rows * shape.inner), pitch}};
@@ -162,82 +149,28 @@ class Reduce final : public Tactic {
   Partition columns_;
   int64_t task_rows_;
   Scratch buffer_;
+  Scratch transposed_;
   std::vector<Scratch> partials_;
-};
-
-/// The position of each row's first extreme. T holds every value of the operand's type.
-template <class T>
-class FindExtreme final : public Tactic {
- public:
-  FindExtreme(Site& site, const ReductionLayout& layout)
-      : finds_largest_(combiner_of(site.anchor()) == Combiner::kArgMax),
-        length_(layout.split.extent),
-        rows_{layout.split.outer, std::max<int64_t>(kTaskElements / std::max<int64_t>(length_, 1), 1)},
-        pieces_{length_, kTaskElements},
-        reader_(site, site.anchor().operand(0), kDTypeOf<T>, layout.permutation),
-        result_(site, DType::kInt64),
-        threads_(threads_for(2 * rows_.total * length_, site.threads())),
-        buffer_(site.reserve(reader_.is_in_place() ? 0 : rows_[0].count * pieces_[0].count, kDTypeOf<T>, threads_)) {}
-
-  void run(const Frame& frame) const override {
-    auto* const positions = result_.target<int64_t>(frame);
-    run_tasks(threads_, rows_.count(), [&](int64_t task, int thread) {
-      const Range rows = rows_[task];
-      std::fill_n(positions + rows.first, rows.count, 0);
-      T best{};  // A task has several rows or several pieces, never both.
-      for (int64_t i = 0; i < pieces_.count(); ++i) {
-        const Range piece = pieces_[i];
-        const Range range{rows.first * length_ + piece.first, rows.count * piece.count};
-        const auto* values = static_cast<const T*>(reader_.read(frame, range, buffer_.in(frame, thread)));
-        for (int64_t row = rows.first; row < rows.end(); ++row, values += piece.count) {
-          const int64_t found = find(values, piece.count);
-          if (i > 0 && !beats(values[found], best)) continue;
-          best = values[found];
-          positions[row] = piece.first + found;
-        }
-      }
-    });
-    result_.finish(frame);
-  }
-
-  std::string description() const override { return "search for extremes"; }
-
- private:
-  /// The first NaN is the extreme.
-  bool beats(T value, T best) const {
-    return !is_not_a_number(best) && (is_not_a_number(value) || (finds_largest_ ? value > best : value < best));
-  }
-
-  int64_t find(const T* values, int64_t count) const {
-    int64_t found = 0;
-    for (int64_t i = 1; i < count; ++i) {
-      if (beats(values[i], values[found])) found = i;
-    }
-    return found;
-  }
-
-  bool finds_largest_;
-  int64_t length_;
-  Partition rows_;
-  Partition pieces_;
-  Reader reader_;
-  DenseResult result_;
-  int threads_;
-  Scratch buffer_;
 };
 
 }  // namespace
 
+ReductionLayout reduction_layout(const Site& site, bool reduces_last) {
+  const Ints& axes = site.anchor().attributes().ints("axes");
+  const Ints shape = site.shape_of(site.anchor().operand(0));
+  Ints order = axis_range(0, static_cast<int>(shape.size()));
+  const auto is_kept = [&](int64_t axis) { return std::find(axes.begin(), axes.end(), axis) == axes.end(); };
+  const auto end = reduces_last || axes.empty() ? order.end() : order.begin() + axes.back() + 1;
+  const auto first = std::stable_partition(order.begin(), end, is_kept) - order.begin();
+  Ints permuted;
+  for (const int64_t axis : order) permuted.push_back(shape[axis]);
+  return {order, split_at(permuted, static_cast<int>(first), static_cast<int>(axes.size()))};
+}
+
 TacticPtr make_reduce(Site& site) {
   const Combiner combiner = combiner_of(site.anchor());
-  if (combiner != Combiner::kArgMin && combiner != Combiner::kArgMax) {
-    return std::make_unique<Reduce>(site, layout_of(site, false));
-  }
-  const auto make = [&]<class T>(T) -> TacticPtr {
-    return std::make_unique<FindExtreme<T>>(site, layout_of(site, true));
-  };
-  const DType dtype = site.anchor().operand(0).dtype();
-  return compute_type(dtype) == DType::kFloat32 ? make(float{}) : visit_accumulator(dtype, make);
+  if (combiner == Combiner::kArgMin || combiner == Combiner::kArgMax) return make_extreme_search(site);
+  return std::make_unique<Reduce>(site, reduction_layout(site, false));
 }
 
 }  // namespace camshaft::cpu

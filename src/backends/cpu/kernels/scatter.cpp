@@ -1,8 +1,10 @@
 #include <cstring>
+#include <functional>
 
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/operands.h"
 #include "base/dtypes.h"
+#include "reference/elements.h"
 
 namespace camshaft::cpu {
 namespace {
@@ -40,6 +42,10 @@ class Scatter final : public Tactic {
     run_tasks(threads, split_.outer * columns_.count(), [&](int64_t task, int) {
       const int64_t slice = task / columns_.count();
       const Range columns = columns_[task % columns_.count()];
+      if (split_.inner == 1 && (replaces_ || dtype_ == DType::kFloat32)) {
+        return scatter_elements(advance(out, slice * split_.extent * element_bytes_),
+                                advance(updates, slice * update_count_ * element_bytes_), positions);
+      }
       const auto offset_of = [&](int64_t row) { return (row * split_.inner + columns.first) * element_bytes_; };
       for (int64_t i = 0; i < update_count_; ++i) {
         if (positions[i] < 0) continue;
@@ -58,6 +64,22 @@ class Scatter final : public Tactic {
   std::string description() const override { return "scatter"; }
 
  private:
+  /// For rows of one element, which a call for each would swamp.
+  void scatter_elements(void* out, const void* updates, const int64_t* positions) const {
+    const auto apply = [&, count = update_count_]<class T>(T, const auto& merge) {
+      for (int64_t i = 0; i < count; ++i) {
+        if (positions[i] < 0) continue;
+        T& element = static_cast<T*>(out)[positions[i]];
+        element = merge(element, static_cast<const T*>(updates)[i]);
+      }
+    };
+    const Combiner combiner = combiner_of(anchor_);
+    if (replaces_)
+      return visit_bytes(element_bytes_, [&](auto zero) { apply(zero, [](auto, auto next) { return next; }); });
+    if (combiner == Combiner::kSum) return apply(0.0F, std::plus());
+    apply(0.0F, [=](float so_far, float next) { return combine(combiner, so_far, next); });
+  }
+
   /// Each update's row-major position within the indexed axes, or -1 if it lies outside.
   const int64_t* find_positions(const Frame& frame) const {
     auto* const positions = positions_.in<int64_t>(frame);
@@ -65,7 +87,7 @@ class Scatter final : public Tactic {
     for (size_t axis = 0; axis < indices_.size(); ++axis) {
       const int64_t extent = shape_[axis_ + axis];
       const auto* const given = indices_[axis].get<int64_t>(frame);
-      for (int64_t i = 0; i < update_count_; ++i) {
+      for (int64_t i = 0, count = update_count_; i < count; ++i) {
         const auto position = frame.faults->wrap(anchor_, given[i], extent);
         positions[i] = position && positions[i] >= 0 ? positions[i] * extent + *position : -1;
       }

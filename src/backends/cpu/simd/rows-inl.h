@@ -10,6 +10,7 @@
 #include <cmath>
 
 #include "backends/cpu/simd/math-inl.h"
+#include "backends/cpu/simd/vector_maps.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace camshaft::cpu::HWY_NAMESPACE {
@@ -114,6 +115,46 @@ inline void standardize_columns(const float* in, float* out, int64_t rows, int64
       lanes.store((lanes.load(in + i) - lanes.load(means + i)) * lanes.load(scales + i), out + i);
     });
   }
+}
+
+inline int64_t first_extreme(const float* in, int64_t count, bool finds_largest) {
+  const Floats flip = splat(finds_largest ? 0.0F : -0.0F);
+  Floats largest = splat(-kInfinity);
+  auto any_nan = hn::MaskFalse(kFloats);
+  for_each_vector(count, [&](int64_t i, auto lanes) HWY_ATTR {
+    const Floats x = lanes.kept(hn::Xor(lanes.load(in + i), flip), splat(-kInfinity));
+    largest = hn::Max(x, largest);
+    any_nan = hn::Or(any_nan, hn::IsNaN(x));
+  });
+  const bool has_nan = !hn::AllFalse(kFloats, any_nan);
+  const Floats extreme = hn::Xor(hn::MaxOfLanes(kFloats, largest), flip);
+  for (int64_t i = 0;; i += kLanes) {
+    const Floats x = hn::LoadN(kFloats, in + i, count - i);
+    const intptr_t found = hn::FindFirstTrue(kFloats, has_nan ? hn::IsNaN(x) : x == extreme);
+    if (found >= 0) return i + found;
+  }
+}
+
+inline void track_extremes(const float* in, int64_t columns, bool finds_largest, int32_t row, float* extremes,
+                           int32_t* positions) {
+  const hn::RebindToSigned<FloatTag> integers;
+  for_each_vector(columns, [&](int64_t i, auto lanes) HWY_ATTR {
+    const Floats x = lanes.load(in + i);
+    const Floats best = lanes.load(extremes + i);
+    const auto beats = hn::AndNot(hn::IsNaN(best), hn::Or(hn::IsNaN(x), finds_largest ? x > best : x < best));
+    lanes.store(hn::IfThenElse(beats, x, best), extremes + i);
+    lanes.store(
+        hn::IfThenElse(hn::RebindMask(integers, beats), hn::Set(integers, row), lanes.load(integers, positions + i)),
+        positions + i);
+  });
+}
+
+inline void add_weighted(const float* base, std::span<const WeightedRow> rows, int64_t columns, float* sums) {
+  for_each_vector(columns, [&](int64_t i, auto lanes) HWY_ATTR {
+    Floats sum = lanes.load(sums + i);
+    for (const WeightedRow& row : rows) sum = hn::MulAdd(splat(row.weight), lanes.load(base + row.offset + i), sum);
+    lanes.store(sum, sums + i);
+  });
 }
 
 }  // namespace camshaft::cpu::HWY_NAMESPACE

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backends/cpu/simd/targets.h"
+#include "backends/cpu/simd/trigonometric_maps.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/vector_maps.cpp"
@@ -12,7 +13,7 @@
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
-#include "backends/cpu/simd/math-inl.h"
+#include "backends/cpu/simd/map_loops-inl.h"
 #include "backends/cpu/simd/rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -20,74 +21,6 @@ namespace camshaft::cpu::HWY_NAMESPACE {
 namespace {
 
 using Fn = ScalarFunction;
-using FloatMask = hn::Mask<FloatTag>;
-/// As many lanes as a float vector has, of another type.
-template <class T>
-using Lanes = hn::Vec<hn::Rebind<T, FloatTag>>;
-using Bools = Lanes<uint8_t>;
-using Integers = Lanes<int32_t>;
-constexpr hn::Rebind<uint8_t, FloatTag> kBools;
-constexpr hn::RebindToSigned<FloatTag> kIntegers;
-constexpr hn::RebindToUnsigned<FloatTag> kBits;
-
-/// One row of an operand whose vectors are of type Vector.
-template <class Vector>
-class Row {
-  using T = hn::TFromV<Vector>;
-
- public:
-  explicit HWY_INLINE Row(const TileView& view)
-      : data_(static_cast<const T*>(view.data)), pitch_(view.pitch), repeats_(view.step == 0) {}
-
-  template <class Span>
-  HWY_INLINE Vector at(int64_t row, int64_t column, Span lanes) const {
-    const hn::DFromV<Vector> tag;
-    return repeats_ ? hn::Set(tag, data_[row * pitch_]) : lanes.load(tag, data_ + row * pitch_ + column);
-  }
-
- private:
-  const T* data_;
-  int64_t pitch_;
-  bool repeats_;
-};
-
-template <auto kFunction, class Result, class... Rows>
-HWY_INLINE void apply_to_rows(const TileTarget target, const Rows... operands) {
-  for (int64_t row = 0; row < target.rows; ++row) {
-    auto* const out = static_cast<hn::TFromV<Result>*>(target.data) + row * target.pitch;
-    for_each_vector(target.columns, [&](int64_t column, auto lanes) HWY_ATTR {
-      lanes.store(kFunction(operands.at(row, column, lanes)...), out + column);
-    });
-  }
-}
-
-template <auto kFunction, class Result, class... Operands, size_t... kPositions>
-HWY_INLINE void apply_to_views(const TileTarget& target, const TileView* views, std::index_sequence<kPositions...>) {
-  apply_to_rows<kFunction, Result>(target, Row<Operands>(views[kPositions])...);
-}
-
-template <auto kFunction, class Result, class... Operands>
-void tile_loop(const TileTarget& target, const TileView* views) {
-  apply_to_views<kFunction, Result, Operands...>(target, views, std::index_sequence_for<Operands...>());
-}
-
-template <auto kFunction, class Result, class... Operands>
-TileLoop loop_with_signature(Result (*)(Operands...)) {
-  return tile_loop<kFunction, Result, Operands...>;
-}
-
-/// The loop that applies a function of vectors to tiles. The function's signature gives the element types.
-template <auto kFunction>
-TileLoop loop_of() {
-  return loop_with_signature<kFunction>(kFunction);
-}
-
-HWY_INLINE Bools to_bools(FloatMask mask) {
-  return hn::DemoteTo(kBools, hn::IfThenElseZero(hn::RebindMask(kIntegers, mask), hn::Set(kIntegers, 1)));
-}
-HWY_INLINE FloatMask to_mask(Bools x) {
-  return hn::RebindMask(kFloats, hn::PromoteTo(kIntegers, x) != hn::Zero(kIntegers));
-}
 
 HWY_INLINE Floats negate(Floats x) { return hn::Neg(x); }
 HWY_INLINE Floats absolute(Floats x) { return hn::Abs(x); }
@@ -115,6 +48,8 @@ HWY_INLINE Bools equal(Floats a, Floats b) { return to_bools(a == b); }
 HWY_INLINE Bools less(Floats a, Floats b) { return to_bools(a < b); }
 HWY_INLINE Bools less_equal(Floats a, Floats b) { return to_bools(a <= b); }
 HWY_INLINE Bools is_nan(Floats x) { return to_bools(hn::IsNaN(x)); }
+HWY_INLINE Bools is_infinite(Floats x) { return to_bools(hn::IsInf(x)); }
+HWY_INLINE Floats sign(Floats x) { return hn::IfThenElse(hn::Abs(x) > splat(0), hn::CopySignToAbs(splat(1), x), x); }
 HWY_INLINE Floats select(Bools condition, Floats a, Floats b) { return hn::IfThenElse(to_mask(condition), a, b); }
 
 /// Highway's logarithms take only positive finite numbers. `argument` is the number whose logarithm `result` is.
@@ -334,6 +269,8 @@ TileLoop float_loop(Fn function) {
     case Fn::kGelu: return loop_of<gelu>();
     case Fn::kGeluTanh: return loop_of<gelu_tanh>();
     case Fn::kIsNan: return loop_of<is_nan>();
+    case Fn::kIsInf: return loop_of<is_infinite>();
+    case Fn::kSign: return loop_of<sign>();
     case Fn::kAdd: return loop_of<add<Floats>>();
     case Fn::kSub: return loop_of<subtract<Floats>>();
     case Fn::kMul: return loop_of<multiply<Floats>>();
@@ -344,7 +281,7 @@ TileLoop float_loop(Fn function) {
     case Fn::kLess: return loop_of<less>();
     case Fn::kLessEqual: return loop_of<less_equal>();
     case Fn::kSelect: return loop_of<select>();
-    default: return nullptr;
+    default: return trigonometric_map(function);
   }
 }
 
@@ -409,7 +346,10 @@ TileLoop find_conversion(DType from, DType to) {
   return to == DType::kFloat32 ? loop_to_float(from) : from == DType::kFloat32 ? loop_from_float(to) : nullptr;
 }
 
-RowKernels find_row_kernels() { return {softmax_rows, normalize_rows, column_moments, standardize_columns}; }
+RowKernels find_row_kernels() {
+  return {softmax_rows,  normalize_rows, column_moments, standardize_columns,
+          first_extreme, track_extremes, add_weighted};
+}
 
 }  // namespace
 }  // namespace camshaft::cpu::HWY_NAMESPACE

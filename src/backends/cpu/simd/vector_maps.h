@@ -1,6 +1,8 @@
 // Vector loops for tiles and rows, in the best instruction set that the processor has.
 #pragma once
 
+#include <span>
+
 #include "backends/cpu/tiles/maps.h"
 
 namespace camshaft::cpu {
@@ -28,6 +30,11 @@ TileLoop vector_requantizer();
 /// Likewise of (a + offset) * scale + (b + offset) * scale, for uint8 `a` and `b`, and single numbers between them.
 TileLoop vector_level_adder();
 
+struct WeightedRow {
+  int64_t offset;
+  float weight;
+};
+
 /// Each works on `rows` dense rows of `columns` floats. `out` may be `in`.
 struct RowKernels {
   void (*softmax)(const float* in, float* out, int64_t rows, int64_t columns, bool logarithmic);
@@ -37,6 +44,13 @@ struct RowKernels {
   /// out = (in - means) * scales, with one mean and one scale for each column.
   void (*standardize)(const float* in, float* out, int64_t rows, int64_t columns, const float* means,
                       const float* scales);
+  /// The position of the first largest or smallest of a row's numbers, or of its first NaN.
+  int64_t (*first_extreme)(const float* in, int64_t count, bool finds_largest);
+  /// The same down columns, a row at a time: where `in` beats `extremes`, it replaces it, and `row` the position.
+  void (*track_extremes)(const float* in, int64_t columns, bool finds_largest, int32_t row, float* extremes,
+                         int32_t* positions);
+  /// Adds the weighted rows to `sums`.
+  void (*add_weighted)(const float* base, std::span<const WeightedRow> rows, int64_t columns, float* sums);
 };
 const RowKernels& row_kernels();
 

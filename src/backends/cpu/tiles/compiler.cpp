@@ -28,7 +28,8 @@ class TileCompiler {
     if (result + 1 != std::ssize(operations_) || !operations_[result].needs_storage()) {
       append({.kind = Kind::kMap, .dtype = options_.stored, .operands = {result}, .function = copier(result)});
     }
-    return {std::move(operations_), nest_.extents, split(nest_.destination).linear, options_.keeps_columns};
+    return {std::move(operations_), nest_.extents, split(nest_.destination).linear, options_.keeps_columns,
+            options_.reorders};
   }
 
  private:

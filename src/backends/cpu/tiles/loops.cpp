@@ -84,7 +84,13 @@ std::set<int64_t> find_cuts(const LoopNest& nest, size_t loop) {
     if (cut > 0 && cut < nest.extents[loop]) cuts.insert(cut);
   };
   if (nest.extents[loop] < 2) return cuts;
-  for (const Instruction& instruction : nest.instructions) for_each_atom(instruction.condition, inspect);
+  for (const Instruction& instruction : nest.instructions) {
+    for_each_atom(instruction.condition, inspect);
+    // A condition on an index of 0 or 1 has been simplified to arithmetic.
+    const std::optional<Affine> line =
+        nest.extents[loop] == 2 ? as_affine(instruction.condition, nest.indices[loop]) : std::nullopt;
+    if (line && line->stride != 0) cuts.insert(1);
+  }
   return cuts;
 }
 

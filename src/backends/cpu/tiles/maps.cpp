@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "backends/cpu/memory.h"
+#include "backends/cpu/simd/transposes.h"
+#include "backends/cpu/simd/typed_maps.h"
 #include "backends/cpu/simd/vector_maps.h"
 #include "reference/elements.h"
 
@@ -15,10 +17,38 @@ const T* row_of(const TileView& view, int64_t row) {
   return static_cast<const T*>(view.data) + row * view.pitch;
 }
 
+/// Rows so short that a loop over each would cost more than its elements.
+template <class T, int kColumns>
+void copy_short_rows(const TileTarget target, const TileView source) {
+  if (source.step == 0 && source.pitch == 1 && target.pitch == kColumns) {  // With constant strides, it is vectorized.
+    for (int64_t row = 0; row < target.rows; ++row) {
+      for (int i = 0; i < kColumns; ++i)
+        static_cast<T*>(target.data)[row * kColumns + i] = static_cast<const T*>(source.data)[row];
+    }
+    return;
+  }
+  for (int64_t row = 0; row < target.rows; ++row) {
+    T* const out = static_cast<T*>(target.data) + row * target.pitch;
+    for (int column = 0; column < kColumns; ++column) out[column] = row_of<T>(source, row)[column * source.step];
+  }
+}
+
 template <class T>
 void copy_tile(const TileTarget& target, const TileView* operands) {
   const int64_t columns = target.columns;
   const int64_t step = operands[0].step;
+  switch (columns) {
+    case 1: return copy_short_rows<T, 1>(target, operands[0]);
+    case 2: return copy_short_rows<T, 2>(target, operands[0]);
+    case 3: return copy_short_rows<T, 3>(target, operands[0]);
+    case 4: return copy_short_rows<T, 4>(target, operands[0]);
+    case 5: return copy_short_rows<T, 5>(target, operands[0]);
+    case 6: return copy_short_rows<T, 6>(target, operands[0]);
+    default: break;
+  }
+  if (sizeof(T) == 4 && operands[0].pitch == 1 && std::abs(step) > 4 && target.rows > 4) {
+    return copy_transposed(target, operands[0]);
+  }
   for (int64_t row = 0; row < target.rows; ++row) {
     T* const out = static_cast<T*>(target.data) + row * target.pitch;
     const T* const in = row_of<T>(operands[0], row);
@@ -26,23 +56,13 @@ void copy_tile(const TileTarget& target, const TileView* operands) {
       std::memmove(out, in, columns * sizeof(T));
     } else if (step == 0) {
       std::fill_n(out, columns, T{*in});
+    } else if (step == -1) {
+      std::reverse_copy(in + 1 - columns, in + 1, out);
+    } else if (step == 2) {
+      for (int64_t column = 0; column < columns; ++column) out[column] = in[column * 2];
     } else {
+#pragma GCC unroll 4
       for (int64_t column = 0; column < columns; ++column) out[column] = in[column * step];
-    }
-  }
-}
-
-template <class T>
-void select_tile(const TileTarget& target, const TileView* operands) {
-  const int64_t columns = target.columns;
-  const int64_t steps[] = {operands[0].step, operands[1].step, operands[2].step};
-  for (int64_t row = 0; row < target.rows; ++row) {
-    T* const out = static_cast<T*>(target.data) + row * target.pitch;
-    const auto* const condition = row_of<uint8_t>(operands[0], row);
-    const T* const if_true = row_of<T>(operands[1], row);
-    const T* const if_false = row_of<T>(operands[2], row);
-    for (int64_t i = 0; i < columns; ++i) {
-      out[i] = condition[i * steps[0]] != 0 ? if_true[i * steps[1]] : if_false[i * steps[2]];
     }
   }
 }
@@ -75,15 +95,15 @@ void MapFunction::apply_scalar_definition(const TileTarget& target, const TileVi
 
 MapFunction map_function(ScalarFunction function, DType dtype) {
   TileLoop loop = vector_map(function, dtype);
-  if (loop == nullptr && function == ScalarFunction::kSelect) {
-    loop = visit_bytes(size_of(dtype), []<class T>(T) -> TileLoop { return select_tile<T>; });
-  }
+  if (loop == nullptr)
+    loop = function == ScalarFunction::kSelect ? select_loop(size_of(dtype)) : typed_map(function, dtype);
   return {loop, function, dtype, info_of(function).gives_bool ? DType::kBool : dtype};
 }
 
 MapFunction convert_function(DType from, DType to) {
   if (from == to) return copy_function(size_of(from));
-  return {vector_conversion(from, to), ScalarFunction::kCast, from, to};
+  const TileLoop loop = vector_conversion(from, to);
+  return {loop != nullptr ? loop : typed_conversion(from, to), ScalarFunction::kCast, from, to};
 }
 
 MapFunction copy_function(size_t element_bytes) {

@@ -1,11 +1,11 @@
 #include "backends/cpu/tiles/program.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "backends/cpu/tiles/chains.h"
 #include "backends/cpu/tiles/level_conversions.h"
+#include "backends/cpu/tiles/operations.h"
 
 namespace camshaft::cpu {
 namespace {
@@ -19,8 +19,6 @@ constexpr int64_t kTileBytes = kTileElements * sizeof(int64_t) + 5 * 64;
 /// A transposing tile is this wide, so that it is tall enough to use each cache line that it reads whole.
 constexpr int64_t kTransposingColumns = kTileElements / 16;
 constexpr int64_t kTaskElements = 16 << 10;
-/// Those of the longest Chain.
-constexpr int kMaxOperands = 9;
 
 /// Each thread's tiles. They grow to the largest program that it has run.
 struct Registers {
@@ -47,70 +45,6 @@ int64_t evaluate(const LinearIndex& index, const Ints& coordinates) {
   return value;
 }
 
-int64_t integer_at(const TileView& view, int64_t row, int64_t column) {
-  return static_cast<const int64_t*>(view.data)[row * view.pitch + column * view.step];
-}
-
-/// Runs the tile as one long row where its operands allow, since short rows waste most of each vector.
-void run_map(const MapFunction& function, TileTarget target, std::span<TileView> operands) {
-  if (target.rows > 1 && target.pitch == target.columns) {
-    const auto is_dense = [&](const TileView& view) {
-      return view.pitch == target.columns * view.step || (target.columns == 1 && view.pitch == 1);
-    };
-    if (std::all_of(operands.begin(), operands.end(), is_dense)) {
-      for (TileView& view : operands) view.step = view.pitch / target.columns;
-      target = {target.data, 0, 1, target.rows * target.columns};
-    }
-  }
-  function(target, operands.data());
-}
-
-void run_ramp(const TileTarget& target, int64_t start, const LinearIndex& index) {
-  const int64_t step = index.column_stride();
-  for (int64_t row = 0; row < target.rows; ++row) {
-    int64_t* const out = static_cast<int64_t*>(target.data) + row * target.pitch;
-    const int64_t first = start + row * index.row_stride();
-    for (int64_t column = 0; column < target.columns; ++column) out[column] = first + column * step;
-  }
-}
-
-template <class T>
-void gather_tile(const TileTarget& target, const void* input, int64_t start, const LinearIndex& index,
-                 const TileView& offsets, const TileView& wanted) {
-  const T* const source = static_cast<const T*>(input);
-  const int64_t step = index.column_stride();
-  const bool copies_rows = offsets.step == 0 && wanted.step == 0 && step == 1 && target.columns >= 8;
-  for (int64_t row = 0; row < target.rows; ++row) {
-    T* const out = static_cast<T*>(target.data) + row * target.pitch;
-    const int64_t first = start + row * index.row_stride();
-    if (!copies_rows) {
-      for (int64_t column = 0; column < target.columns; ++column) {
-        const bool is_wanted = integer_at(wanted, row, column) != 0;
-        out[column] = is_wanted ? source[first + column * step + integer_at(offsets, row, column)] : T{};
-      }
-    } else if (integer_at(wanted, row, 0) != 0) {
-      std::memcpy(out, source + (first + integer_at(offsets, row, 0)), target.columns * sizeof(T));
-    } else {
-      std::memset(out, 0, target.columns * sizeof(T));
-    }
-  }
-}
-
-void wrap_indices(const TileTarget& target, const TileOperation& operation, const TileView* operands, Faults& faults) {
-  for (int64_t row = 0; row < target.rows; ++row) {
-    int64_t* const out = static_cast<int64_t*>(target.data) + row * target.pitch;
-    for (int64_t column = 0; column < target.columns; ++column) {
-      const int64_t given = integer_at(operands[0], row, column);
-      const int64_t index = given < 0 ? given + operation.extent : given;
-      const bool is_valid = index >= 0 && index < operation.extent;
-      if (!is_valid && integer_at(operands[1], row, column) != 0) {
-        faults.report(*operation.node, given, operation.extent);
-      }
-      out[column] = is_valid ? index : 0;
-    }
-  }
-}
-
 }  // namespace
 
 std::vector<int> count_uses(const std::vector<TileOperation>& operations) {
@@ -129,10 +63,11 @@ struct TileProgram::Tile {
 };
 
 TileProgram::TileProgram(std::vector<TileOperation> operations, Ints extents, LinearIndex destination,
-                         bool keeps_columns)
+                         bool keeps_columns, bool reorders)
     : operations_(std::move(operations)), extents_(std::move(extents)), destination_(std::move(destination)) {
   remove_unused();
   merge_loops(keeps_columns);
+  if (reorders) choose_row_loop();
   find_variation();
   fuse_level_conversions(operations_);
   remove_unused();
@@ -200,6 +135,27 @@ void TileProgram::merge_loops(bool keeps_columns) {
   if (extents_.size() == 1) insert_unit_loop(0);
 }
 
+void TileProgram::choose_row_loop() {
+  constexpr int64_t kLeastTile = 128;
+  const size_t present = extents_.size() - 2;
+  size_t chosen = present;
+  // A tile should be large, and read whole cache lines of what it transposes.
+  while (chosen > 0 && extents_[chosen] * extents_.back() < kLeastTile) --chosen;
+  if (extents_[chosen] < extents_[present]) chosen = present;
+  for (const TileOperation& operation : operations_) {
+    if (operation.kind != Kind::kView || std::abs(operation.index.column_stride()) <= 4) continue;
+    const size_t loop = std::ranges::find(operation.index.strides, 1) - operation.index.strides.begin();
+    if (loop <= present && extents_[loop] > 4) chosen = loop;
+  }
+  const auto move_to_rows = [&](Ints& values) {
+    const auto at = [&](size_t loop) { return values.begin() + static_cast<ptrdiff_t>(loop); };
+    std::rotate(at(chosen), at(chosen + 1), at(present + 1));
+  };
+  move_to_rows(extents_);
+  move_to_rows(destination_.strides);
+  for (TileOperation& operation : operations_) move_to_rows(operation.index.strides);
+}
+
 void TileProgram::find_variation() {
   for (TileOperation& operation : operations_) {
     operation.element_bytes = static_cast<int64_t>(size_of(operation.dtype));
@@ -253,13 +209,9 @@ void TileProgram::run_tile(const Tile& tile) const {
         views[i] = {advance(input(), start() * operation.element_bytes), operation.index.row_stride(),
                     operation.index.column_stride()};
         break;
-      case Kind::kGather:
-        visit_bytes(operation.element_bytes, [&]<class T>(T) {
-          gather_tile<T>(target, input(), start(), operation.index, operands[0], operands[1]);
-        });
-        break;
+      case Kind::kGather: run_gather(target, operation, input(), start(), operands); break;
       case Kind::kRamp: run_ramp(target, start(), operation.index); break;
-      case Kind::kMap: run_map(operation.function, target, {operands, operation.operands.size()}); break;
+      case Kind::kMap: run_map(target, operation, operations_, operands); break;
       case Kind::kWrapIndex: wrap_indices(target, operation, operands, *tile.frame.faults); break;
     }
   }

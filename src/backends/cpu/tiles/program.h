@@ -57,8 +57,9 @@ std::vector<int> count_uses(const std::vector<TileOperation>& operations);
 class TileProgram {
  public:
   /// The last operation's result is stored at `destination`. Loops are merged where the indices allow, except that
-  /// with `keeps_columns` the last of `extents` stays the number of columns.
-  TileProgram(std::vector<TileOperation> operations, Ints extents, LinearIndex destination, bool keeps_columns);
+  /// with `keeps_columns` the last of `extents` stays the number of columns. With `reorders`, any loop may be the rows.
+  TileProgram(std::vector<TileOperation> operations, Ints extents, LinearIndex destination, bool keeps_columns,
+              bool reorders);
 
   /// `argument` holds the block alone. Element p of the destination is at output[p - origin].
   void run_block(const Frame& frame, Range rows, Range columns, TileView argument, void* output,
@@ -75,6 +76,7 @@ class TileProgram {
   struct Tile;
   void locate_row(int64_t row, Ints& coordinates) const;
   void merge_loops(bool keeps_columns);
+  void choose_row_loop();
   void find_variation();
   void remove_unused();
   void assign_storage();

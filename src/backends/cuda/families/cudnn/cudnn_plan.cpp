@@ -17,10 +17,6 @@ bool is_acceptable(const Descriptor& configuration, const EngineChoice& choice) 
       configuration.get_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
   for (const auto note : engine.get<cudnnBackendNumericalNote_t>(
            CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT)) {
-    if (getenv("XC")) {
-      fprintf(stderr, "NOTE %d\n", note);
-      continue;
-    }
     if (note != CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP &&
         (note != CUDNN_NUMERICAL_NOTE_TENSOR_CORE || !choice.allows_tensor_cores))
       return false;

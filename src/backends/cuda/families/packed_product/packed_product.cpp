@@ -68,8 +68,7 @@ KernelWriter kernel_with_lambdas(const Request& request, const ProductForm& prod
   const Dim column = Dim::index("column", product.n);
   const Dim run = Dim::index("run", packs.in_column * packs.codes / packs.width);
   const Lanes lanes(packs.width);
-  KernelWriter kernel(request.group, request.target, "");
-  kernel.declare(fmt::format("#define XP {}\n#include \"packed_product.cuh\"", getenv("XP") ? getenv("XP") : "0"));
+  KernelWriter kernel(request.group, request.target, "packed_product.cuh");
   kernel.define({.name = "read_a",
                  .value = product.a.value,
                  .indices = {row, run},

@@ -141,18 +141,6 @@ INLINE void run(Index rows, Index columns, const void* codes, ReadA read_a, Read
   // The first weights are on their way while the preceding kernel ends.
   release_successor();
   Weights<Config> next = load_weights(lesser(int(threadIdx.x), Config::kPacks - 1));
-#if XP
-  if (!kIsNarrowFloat<typename Config::Code>
-          ? false
-          : Config::kNormalizes && gridDim.x > 1500 && blockIdx.x < 128 && threadIdx.x < XP) {
-    constexpr uint32_t kBytes = Config::kColumns * Config::kPacks * 16;
-    const uint64_t at = uint64_t(128 + blockIdx.x) * kBytes + uint64_t(threadIdx.x) * 128 * 32768;
-    asm volatile(
-        "cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(static_cast<const char*>(codes) + uint64_t(128) * kBytes +
-                                                           uint64_t(threadIdx.x * 128 + blockIdx.x) * 32768),
-        "r"(32768));
-  }
-#endif
   wait_for_predecessor();
   const int place = threadIdx.x * Config::kResults;
   const Index row = first_row + place / Config::kColumns % Config::kRows;

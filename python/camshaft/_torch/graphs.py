@@ -1,0 +1,152 @@
+"""Compiles FX graphs: those that torch.compile captures, and the pieces of one that was split."""
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+
+from camshaft._engine import Engine
+from camshaft._torch.gradients import NEEDS_GRADIENTS, TRAINING, with_eager_backward
+from camshaft._torch.options import Options, as_arguments
+from camshaft._torch.tracing import Function, Size
+from camshaft._torch.variants import COMPILING, NotTraceable, Variants, key_of
+from camshaft._torch.watching import WeightWatch
+
+
+def _run(variants: Variants, function: Function, inputs: Sequence[Any]) -> Any:
+    try:
+        return variants.run(function, inputs)
+    except NotTraceable as error:
+        variants.options.fall_back(f"{function.name} stays in PyTorch: {error}")
+        variants.by_call[key_of(inputs)] = None
+        return function.call(*inputs)
+
+
+class Piece(torch.nn.Module):
+    """A part of a split graph. Its owner watches the weights."""
+
+    def __init__(self, options: Options, name: str, graph: GraphModule) -> None:
+        super().__init__()
+        self.graph = graph
+        self.name = f"A part of {name}"
+        self.variants = Variants(options)
+
+    def forward(self, *inputs: Any) -> Any:
+        if variant := self.variants.by_call.get(key_of(inputs)):
+            return variant(inputs)
+        names = [node.name for node in self.graph.graph.find_nodes(op="placeholder")]
+        return _run(self.variants, Function(self.name, self.graph, self.graph.forward, names), inputs)
+
+
+def _example(node: Node) -> Any:
+    return node.meta.get("example_value")
+
+
+def _is_weight(node: Node) -> bool:
+    value = _example(node)
+    is_static = isinstance(value, torch.nn.Parameter) or node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
+    # A static cache is marked as a buffer is, but written to.
+    return bool(is_static) and (value.is_inference() or value._version == 0)
+
+
+def _modules_in_frame() -> list[weakref.ref[torch.nn.Module]]:
+    """Those among the variables of the function that torch.compile is capturing."""
+    frame = torch._dynamo.symbolic_convert.InstructionTranslator.current_tx()
+    return [weakref.ref(value) for value in frame.f_locals.values() if isinstance(value, torch.nn.Module)]
+
+
+class CompiledGraph:
+    """torch.compile passes weights as inputs, and may use one graph for several modules of a class."""
+
+    def __init__(self, graph: GraphModule, options: Options, name: str) -> None:
+        self._graph = graph
+        self._name = name
+        self._options = options
+        self._modules = _modules_in_frame()
+        self._nodes = graph.graph.find_nodes(op="placeholder")
+        self._weights = [i for i, node in enumerate(self._nodes) if _is_weight(node)]
+        # An integer that is a tensor's size is read from the tensor, so that shapes do not depend on values.
+        axes = {
+            str(size): (i, axis) for i, node in enumerate(self._nodes) if torch.is_tensor(_example(node))
+            for axis, size in enumerate(_example(node).shape) if isinstance(size, torch.SymInt)
+        }  # fmt: skip
+        numbers = {i: str(_example(node)) for i, node in enumerate(self._nodes) if isinstance(_example(node), torch.SymInt)}
+        self._sizes = {i: axes[symbol] for i, symbol in numbers.items() if symbol in axes}
+        self._inputs = sorted(set(range(len(self._nodes))) - {*self._weights, *self._sizes})
+        self._varying: set[Size] = {
+            (position, axis) for position, i in enumerate(self._inputs) if torch.is_tensor(_example(self._nodes[i]))
+            for axis, size in enumerate(_example(self._nodes[i]).shape) if isinstance(size, torch.SymInt)
+        }  # fmt: skip
+        self._by_weights: dict[tuple[int, ...], tuple[WeightWatch, Variants]] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        inputs = [arguments[i] for i in self._inputs]
+        weights = [arguments[i] for i in self._weights]
+        if any((module := each()) is not None and module.training for each in self._modules):
+            self._options.say_once(TRAINING)
+            return self._graph(*arguments)
+        if not torch.is_grad_enabled() or not any(getattr(x, "requires_grad", False) for x in arguments):
+            return self._infer(inputs, weights)
+        if any(getattr(x, "requires_grad", False) for x in inputs):
+            self._options.say_once(NEEDS_GRADIENTS)
+            return self._graph(*arguments)
+        return with_eager_backward(lambda: self._infer(inputs, weights), lambda *given: self._call(given, weights), inputs)
+
+    def engines(self) -> list[Engine]:
+        return [engine for _, variants in self._by_weights.values() for engine in variants.engines()]
+
+    def _infer(self, inputs: list[Any], weights: list[torch.Tensor]) -> Any:
+        identity = tuple(map(id, weights))
+        watch, variants = self._by_weights.get(identity, (None, None))
+        if watch and variants and (variant := variants.by_call.get(key_of(inputs))):
+            is_served, result = variant.run_if(lambda: watch.seems_unchanged(weights), inputs)
+            if is_served:
+                return result
+        with COMPILING:
+            if watch is None or variants is None or not watch.is_unchanged(weights):
+                if watch is None and weights:
+                    weakref.finalize(weights[0], self._by_weights.pop, identity, None)
+                variants = Variants(self._options, self._varying, Piece)
+                self._by_weights[identity] = WeightWatch(weights), variants
+        return _run(variants, self._function(inputs, weights), inputs)
+
+    def _call(self, inputs: Sequence[Any], weights: Sequence[torch.Tensor]) -> Any:
+        arguments = dict(zip(self._inputs, inputs, strict=True)) | dict(zip(self._weights, weights, strict=True))
+        arguments |= {i: arguments[tensor].size(axis) for i, (tensor, axis) in self._sizes.items()}
+        return self._graph.forward(*(arguments[i] for i in range(len(arguments))))
+
+    def _function(self, inputs: Sequence[Any], weights: Sequence[torch.Tensor]) -> Function:
+        owner = torch.nn.Module()
+        for i, weight in zip(self._weights, weights, strict=True):
+            owner.register_buffer(self._nodes[i].name, weight.detach())
+        names = [self._nodes[i].name for i in self._inputs]
+        return Function(self._name, owner, lambda *given: self._call(given, [*owner._buffers.values()]), names, self._samples(inputs))
+
+    def _samples(self, inputs: Sequence[Any]) -> list[list[Any]]:
+        """The graph's inputs are in no known order, so they are told apart by name, or else by type and rank."""
+        samples = []
+        for arguments, keywords in map(as_arguments, self._options.build.get("sample_inputs") or []):
+            tensors = [x for x in (*arguments, *keywords.values()) if torch.is_tensor(x)]
+            sample = list(inputs)
+            for position, x in enumerate(inputs):
+                if not torch.is_tensor(x):
+                    continue
+                named = [value for name, value in keywords.items() if self._nodes[self._inputs[position]].name.endswith(f"_{name}_")]
+                alike = named or [each for each in tensors if (each.dtype, each.shape[1:]) == (x.dtype, x.shape[1:])]
+                if len(alike) != 1 or (not self._varying and alike[0].shape != x.shape):
+                    return []
+                sample[position] = alike[0]
+            samples.append(sample)
+        return samples
+
+
+_shared_messages: set[str] = set()
+
+
+def backend(graph: GraphModule, example_inputs: Sequence[Any], *, mode: str | None = None, options: dict[str, Any] | None = None) -> CompiledGraph:
+    """What torch.compile(backend="camshaft") calls. Its `options` are those of camshaft.compile()."""
+    chosen = Options.of(**({"effort": 3} if "max-autotune" in (mode or "") else {}) | (options or {}))
+    chosen.said = _shared_messages
+    return CompiledGraph(graph, chosen, "torch.compile's graph")

@@ -1,0 +1,76 @@
+#include "backends/cpu/simd/transposes.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "backends/cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/transposes.cpp"
+#include <hwy/foreach_target.h>  // Before every other Highway header.
+
+#include <hwy/highway.h>
+
+#include "backends/cpu/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace camshaft::cpu::HWY_NAMESPACE {
+namespace {
+
+/// A square of kLanes, of which only `rows` and `columns` exist unless it is whole.
+template <bool kIsWhole>
+HWY_INLINE void transpose_square(const float* in, int64_t step, float* out, int64_t pitch, size_t rows,
+                                 size_t columns) {
+  Floats lines[2][kLanes];
+  unrolled<kLanes>([&](auto i) CAMSHAFT_INLINED {
+    lines[0][i] = kIsWhole      ? hn::LoadU(kFloats, in + i * step)
+                  : i < columns ? hn::LoadN(kFloats, in + i * step, rows)
+                                : splat(0);
+  });
+  // Each round rotates the bits of an element's position by one.
+  constexpr int kRounds = std::countr_zero(uint64_t{kLanes});
+  unrolled<kRounds, kLanes / 2>([&](auto round, auto i) CAMSHAFT_INLINED {
+    lines[(round + 1) % 2][i] = hn::ConcatEven(kFloats, lines[round % 2][2 * i + 1], lines[round % 2][2 * i]);
+    lines[(round + 1) % 2][i + kLanes / 2] =
+        hn::ConcatOdd(kFloats, lines[round % 2][2 * i + 1], lines[round % 2][2 * i]);
+  });
+  unrolled<kLanes>([&](auto i) CAMSHAFT_INLINED {
+    if (kIsWhole) {
+      hn::StoreU(lines[kRounds % 2][i], kFloats, out + i * pitch);
+    } else if (i < rows) {
+      hn::StoreN(lines[kRounds % 2][i], kFloats, out + i * pitch, columns);
+    }
+  });
+}
+
+void transpose_tile(const TileTarget target, const TileView source) {
+  for (int64_t column = 0; column < target.columns; column += kLanes) {
+    for (int64_t row = 0; row < target.rows; row += kLanes) {
+      const float* const in = static_cast<const float*>(source.data) + column * source.step + row;
+      float* const out = static_cast<float*>(target.data) + row * target.pitch + column;
+      const int64_t rows = std::min(kLanes, target.rows - row);
+      const int64_t columns = std::min(kLanes, target.columns - column);
+      if (rows == kLanes && columns == kLanes) {
+        transpose_square<true>(in, source.step, out, target.pitch, kLanes, kLanes);
+      } else {
+        transpose_square<false>(in, source.step, out, target.pitch, rows, columns);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace camshaft::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace camshaft::cpu {
+
+HWY_EXPORT(transpose_tile);
+
+void copy_transposed(const TileTarget& target, const TileView& source) {
+  HWY_DYNAMIC_DISPATCH(transpose_tile)(target, source);
+}
+
+}  // namespace camshaft::cpu
+#endif

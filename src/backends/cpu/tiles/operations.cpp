@@ -1,0 +1,139 @@
+#include "backends/cpu/tiles/operations.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace camshaft::cpu {
+namespace {
+
+/// Rows shorter than this waste so much of each vector that copying them together costs less.
+constexpr int64_t kShortRow = 7;
+
+int64_t integer_at(const TileView& view, int64_t row, int64_t column) {
+  return static_cast<const int64_t*>(view.data)[row * view.pitch + column * view.step];
+}
+
+bool is_dense(const TileView& view, int64_t columns) {
+  return view.pitch == columns * view.step || (columns == 1 && view.pitch == 1);
+}
+
+/// Joins the short rows of whatever is not dense, on the stack, and maps them as one.
+void map_joined_rows(const TileTarget& target, const TileOperation& operation, std::span<const TileOperation> program,
+                     const TileView* operands) {
+  constexpr int64_t kElements = 512;
+  uint64_t joined[kMaxOperands + 1][kElements];
+  const int64_t columns = target.columns;
+  for (int64_t first = 0; first < target.rows; first += kElements / columns) {
+    const int64_t rows = std::min(kElements / columns, target.rows - first);
+    TileView views[kMaxOperands];
+    for (size_t i = 0; i < operation.operands.size(); ++i) {
+      const int64_t bytes = program[operation.operands[i]].element_bytes;
+      const TileView part{advance(operands[i].data, first * operands[i].pitch * bytes), operands[i].pitch,
+                          operands[i].step};
+      if (is_dense(part, columns)) {
+        views[i] = {part.data, 0, part.pitch / columns};
+      } else {
+        copy_function(bytes)({joined[i], columns, rows, columns}, &part);
+        views[i] = {joined[i]};
+      }
+    }
+    void* const out = advance(target.data, first * target.pitch * operation.element_bytes);
+    void* const results = target.pitch == columns ? out : joined[kMaxOperands];
+    operation.function({results, 0, 1, rows * columns}, views);
+    const TileView computed{results, columns};
+    if (results != out) copy_function(operation.element_bytes)({out, target.pitch, rows, columns}, &computed);
+  }
+}
+
+template <class T>
+void gather_tile(const TileTarget target, const T* source, int64_t start, const LinearIndex& index,
+                 const TileView offsets, const TileView wanted) {
+  const int64_t step = index.column_stride();
+  const int64_t row_step = index.row_stride();
+  for (int64_t row = 0; row < target.rows; ++row) {
+    T* const out = static_cast<T*>(target.data) + row * target.pitch;
+    const int64_t first = start + row * row_step;
+    if (wanted.step != 0) {
+      for (int64_t column = 0; column < target.columns; ++column) {
+        const bool is_wanted = integer_at(wanted, row, column) != 0;
+        out[column] = is_wanted ? source[first + column * step + integer_at(offsets, row, column)] : T{};
+      }
+    } else if (integer_at(wanted, row, 0) == 0) {
+      std::fill_n(out, target.columns, T{});
+    } else if (offsets.step == 0 && step == 1 && target.columns >= 8) {
+      std::memcpy(out, source + (first + integer_at(offsets, row, 0)), target.columns * sizeof(T));
+    } else if (offsets.step == 1 && step == 0) {
+      const int64_t* const places = static_cast<const int64_t*>(offsets.data) + row * offsets.pitch;
+#pragma GCC unroll 4
+      for (int64_t column = 0; column < target.columns; ++column) out[column] = source[first + places[column]];
+    } else {
+      for (int64_t column = 0; column < target.columns; ++column) {
+        out[column] = source[first + column * step + integer_at(offsets, row, column)];
+      }
+    }
+  }
+}
+
+/// Whether all are in [0, extent), as they nearly always are.
+bool are_in_range(const int64_t* indices, int64_t count, int64_t extent) {
+  uint64_t signs = 0;
+  for (int64_t i = 0; i < count; ++i)
+    signs |= static_cast<uint64_t>(indices[i]) | (extent - 1 - static_cast<uint64_t>(indices[i]));
+  return signs >> 63 == 0;
+}
+
+}  // namespace
+
+void run_map(TileTarget target, const TileOperation& operation, std::span<const TileOperation> program,
+             TileView* operands) {
+  const std::span views(operands, operation.operands.size());
+  if (target.rows > 1) {
+    const auto is_one_row = [&](const TileView& view) { return is_dense(view, target.columns); };
+    if (target.pitch == target.columns && std::ranges::all_of(views, is_one_row)) {
+      for (TileView& view : views) view.step = view.pitch / target.columns;
+      target = {target.data, 0, 1, target.rows * target.columns};
+    } else if (target.columns < kShortRow && target.rows > 8 &&
+               operation.function != copy_function(operation.element_bytes)) {
+      return map_joined_rows(target, operation, program, operands);
+    }
+  }
+  operation.function(target, operands);
+}
+
+void run_ramp(const TileTarget& target, int64_t start, const LinearIndex& index) {
+  const int64_t step = index.column_stride();
+  for (int64_t row = 0, columns = target.columns; row < target.rows; ++row) {
+    int64_t* const out = static_cast<int64_t*>(target.data) + row * target.pitch;
+    const int64_t first = start + row * index.row_stride();
+    for (int64_t column = 0; column < columns; ++column) out[column] = first + column * step;
+  }
+}
+
+void run_gather(const TileTarget& target, const TileOperation& operation, const void* input, int64_t start,
+                const TileView* operands) {
+  visit_bytes(operation.element_bytes, [&]<class T>(T) {
+    gather_tile(target, static_cast<const T*>(input), start, operation.index, operands[0], operands[1]);
+  });
+}
+
+void wrap_indices(const TileTarget& target, const TileOperation& operation, const TileView* operands, Faults& faults) {
+  for (int64_t row = 0; row < target.rows; ++row) {
+    int64_t* const out = static_cast<int64_t*>(target.data) + row * target.pitch;
+    const int64_t* const line = static_cast<const int64_t*>(operands[0].data) + row * operands[0].pitch;
+    if (operands[0].step == 1 && target.columns >= 8 && are_in_range(line, target.columns, operation.extent)) {
+      std::copy_n(line, target.columns, out);
+      continue;
+    }
+    for (int64_t column = 0; column < target.columns; ++column) {
+      const int64_t given = integer_at(operands[0], row, column);
+      const int64_t index = given < 0 ? given + operation.extent : given;
+      const bool is_valid = index >= 0 && index < operation.extent;
+      if (!is_valid && integer_at(operands[1], row, column) != 0) {
+        faults.report(*operation.node, given, operation.extent);
+      }
+      out[column] = is_valid ? index : 0;
+    }
+  }
+}
+
+}  // namespace camshaft::cpu
