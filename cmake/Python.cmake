@@ -12,6 +12,7 @@ foreach(entry IN LISTS entries ITEMS ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${CMAKE_R
 endforeach()
 
 # As installing it would, this lets torch.compile find the back end.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
 file(STRINGS pyproject.toml torch_backend REGEX "^camshaft = .*:backend\"$")
 string(REPLACE "\"" "" torch_backend "${torch_backend}")
 file(WRITE ${package}-${PROJECT_VERSION}.dist-info/entry_points.txt "[torch_dynamo_backends]\n${torch_backend}\n")

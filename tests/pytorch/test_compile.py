@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("error::camshaft.FallbackWarning")
 def inference():
     torch.manual_seed(0)
     torch.compiler.reset()
-    pytest.importorskip("camshaft._torch.graphs")._shared_messages.clear()
+    pytest.importorskip("camshaft._torch.backend").said.clear()
     with torch.no_grad():
         yield
 
@@ -77,6 +77,25 @@ def test_a_size_that_changes_becomes_dynamic(compiled, device, engine_runs):
         assert_close(fast(x), module(x))
     assert len(set(engine_runs)) == 2
     assert isinstance(fast, nn.Module)
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_recurrent_layers_stay_whole(kind, compiled, device, engine_runs):
+    class Reader(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = kind(8, 16, 2, bidirectional=True, batch_first=True)
+
+        def forward(self, x):
+            return self.layers(x.relu())[0]
+
+    module = Reader().to(device).eval()
+    fast = compiled(module)
+    for steps in (50, 7, 9):
+        x = torch.randn(2, steps, 8, device=device)
+        torch.testing.assert_close(fast(x), module(x), rtol=1e-2, atol=1e-3)  # cuDNN's use TF32.
+    assert len(engine_runs[0].steps()) < 100
+    assert len(set(engine_runs)) == 2
 
 
 def test_a_branch_on_a_size_is_guarded(compiled):
@@ -234,7 +253,7 @@ def test_a_branch_on_data_is_compiled_in_pieces():
         for x in torch.randn(6, 2, 16):
             assert_close(fast(x), module(x))
     assert fast.engines
-    with pytest.raises(camshaft.Error, match="cannot be compiled whole"):
+    with pytest.raises(camshaft.Error, match="pass fallback=True"):
         camshaft.compile(module, x, fallback=False)
 
 

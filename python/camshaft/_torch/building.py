@@ -17,6 +17,7 @@ from camshaft._engine import Engine, build
 from camshaft._records import Error
 from camshaft._torch.calls import name_of
 from camshaft._torch.options import NotCompilable, as_arguments, as_samples, first_line
+from camshaft._torch.tracing import exporting
 
 # The first with Attention and RMSNormalization.
 _OPSET = 23
@@ -65,7 +66,7 @@ def to_onnx(
     except ImportError:
         raise Error("PyTorch's ONNX exporter is not installed\n  remedy: pip install 'camshaft[torch]'") from None
     try:
-        with _quietly(), torch.inference_mode(False), torch.no_grad():
+        with _quietly(), exporting():
             # Its optimizer would fold and rename weights, and take longer than ours.
             exported = torch.onnx.export(program, dynamo=True, opset_version=_OPSET, optimize=False, verbose=False)
     except torch.onnx.OnnxExporterError as error:
@@ -124,7 +125,7 @@ def build_module(model: Any, example_inputs: Any, dynamic_shapes: Any, **options
         arguments, keywords = as_arguments(example_inputs)
         distinct = _pytree.tree_map_only(torch.Tensor, torch.clone, (arguments, keywords))
         try:
-            with torch.no_grad():
+            with exporting():
                 program = torch.export.export(model, *distinct, dynamic_shapes=dynamic_shapes)
         except Exception as error:
             raise Error(

@@ -140,13 +140,3 @@ class CompiledGraph:
                 sample[position] = alike[0]
             samples.append(sample)
         return samples
-
-
-_shared_messages: set[str] = set()
-
-
-def backend(graph: GraphModule, example_inputs: Sequence[Any], *, mode: str | None = None, options: dict[str, Any] | None = None) -> CompiledGraph:
-    """What torch.compile(backend="camshaft") calls. Its `options` are those of camshaft.compile()."""
-    chosen = Options.of(**({"effort": 3} if "max-autotune" in (mode or "") else {}) | (options or {}))
-    chosen.said = _shared_messages
-    return CompiledGraph(graph, chosen, "torch.compile's graph")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._dynamo import exc
 
 from camshaft._engine import Engine
 from camshaft._records import Error
@@ -64,6 +65,7 @@ class CompiledMethod:
         self._snapshot: _Snapshot | None = None
         self._failed_traces: collections.Counter[Any] = collections.Counter()
         self._why_in_pieces = ""
+        self._has_breaks = False
         self._graphs: list[CompiledGraph] = []
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -87,10 +89,13 @@ class CompiledMethod:
             except NotTraceable as error:
                 self._failed_traces[call.structure] += 1
                 self._why_in_pieces = str(error)
-        try:
-            return self._in_pieces(*arguments, **keywords)
-        except (torch._dynamo.exc.Unsupported, torch._dynamo.exc.UserError) as error:
-            raise Error(f"{self._name} cannot be compiled whole: {first_line(error)}\n  remedy: pass fallback=True") from error
+        if not self._has_breaks:
+            try:
+                return self._as_one_graph(*arguments, **keywords)
+            except (exc.Unsupported, exc.UserError, exc.FailOnRecompileLimitHit) as error:
+                self._options.fall_back(f"Parts of {self._name} stay in PyTorch, between compiled ones: {first_line(error)}")
+                self._has_breaks = True
+        return self._in_pieces(*arguments, **keywords)
 
     def engines(self) -> list[Engine]:
         whole = self._snapshot.variants.values() if self._snapshot else []
@@ -139,21 +144,26 @@ class CompiledMethod:
         return [call.inputs for call in calls if call.structure == like.structure]
 
     @functools.cached_property
+    def _as_one_graph(self) -> Any:
+        return self._through_dynamo(fullgraph=True)
+
+    @functools.cached_property
     def _in_pieces(self) -> Any:
+        return self._through_dynamo(fullgraph=False)
+
+    def _through_dynamo(self, fullgraph: bool) -> Any:
         method = self._method
 
         def call(*arguments: Any, **keywords: Any) -> Any:
             return method(*arguments, **keywords)
 
         def backend(graph: Any, example_inputs: Any) -> CompiledGraph:
-            if (reason := graph.compile_subgraph_reason).graph_break:
-                self._options.say_once(f"Parts of {self._name} stay in PyTorch, between compiled ones: {reason.reason.splitlines()[0]}")
             self._graphs.append(CompiledGraph(graph, self._options, self._name))
             return self._graphs[-1]
 
         # torch.compile keeps what it learns with the code, and limits its compilations by it.
         call.__code__ = call.__code__.replace(co_name=f"call_{id(self)}")
-        return torch.compile(call, backend=backend, fullgraph=not self._options.fallback)
+        return torch._dynamo.config.patch(allow_rnn=True)(torch.compile(call, backend=backend, fullgraph=fullgraph))
 
 
 def _forwarding(original: Any, compiled: CompiledMethod) -> Callable[..., Any]:

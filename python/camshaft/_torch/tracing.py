@@ -1,10 +1,12 @@
 """Captures a function of tensors and numbers with torch.export."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.export._patches import register_gru_while_loop_decomposition, register_lstm_while_loop_decomposition
 
 from camshaft._torch.options import NotCompilable, first_line
 from camshaft._torch.skeleton import Skeleton
@@ -135,6 +137,21 @@ def copies_of(inputs: Sequence[Any]) -> list[Any]:
         return [x.detach().clone() if isinstance(x, torch.Tensor) else x for x in inputs]
 
 
+@contextlib.contextmanager
+def exporting() -> Iterator[None]:
+    """What each step of an export runs in."""
+    hooks = torch.nn.modules.module._global_buffer_registration_hooks
+    hooks_before = set(hooks)
+    try:
+        # Finding a recurrent layer's shapes would otherwise unroll it, and so fix the sequence's length.
+        with register_lstm_while_loop_decomposition(), register_gru_while_loop_decomposition():
+            with torch.inference_mode(False), torch.no_grad():
+                yield
+    finally:
+        for leaked in set(hooks) - hooks_before:  # By an export that fails, as of torch 2.11.
+            del hooks[leaked]
+
+
 def trace(function: Function, example: Sequence[Any], varying: set[Size]) -> tuple[torch.export.ExportedProgram, Assembly]:
     """The sizes in `varying` stay free where the function lets them."""
     auto = torch.export.Dim.AUTO
@@ -144,19 +161,14 @@ def trace(function: Function, example: Sequence[Any], varying: set[Size]) -> tup
     ]
     # Copies, or a tensor that is passed twice would be traced as one input.
     fed = tuple(copies_of([example[i] for i in assembly.fed]))
-    hooks = torch.nn.modules.module._global_buffer_registration_hooks
-    hooks_before = set(hooks)
     try:
-        with torch.inference_mode(False), torch.no_grad():
+        with exporting():
             flat = _Flat(function, example, assembly)
             program = torch.export.export(flat, fed, dynamic_shapes=(tuple(dynamic),) if any(dynamic) else None)
     except NotCompilable:
         raise
     except Exception as error:
         raise NotCompilable(f"torch.export cannot capture it ({first_line(error)})") from error
-    finally:
-        for leaked in set(hooks) - hooks_before:  # By an export that fails, as of torch 2.11.
-            del hooks[leaked]
     return program, assembly
 
 

@@ -72,6 +72,12 @@ class WeightWatch:
         self._epoch = _all_markings
 
 
+def _identities(container: Any) -> list[Any]:
+    # A recurrent layer lists its weights again when an export swaps them, and the export restores that.
+    items = [item for name, item in container.items() if name not in ("_flat_weights", "_flat_weight_refs")] if isinstance(container, dict) else container
+    return [item if type(item) in (int, float, str) else id(item) for item in items]
+
+
 class Attributes:
     """Those of a module and its submodules, and of the lists, dicts and plain objects that they hold."""
 
@@ -99,12 +105,7 @@ class Attributes:
 
     def restore(self) -> bool:
         """Undoes any change, and tells whether there was one. It compares no tensors, which may be traced ones."""
-
-        def identities(container: Any) -> list[Any]:
-            items = container.values() if isinstance(container, dict) else container
-            return [item if type(item) in (int, float, str) else id(item) for item in items]
-
-        changed = [(live, copy) for live, copy in zip(self._live, self._copies, strict=True) if identities(live) != identities(copy)]
+        changed = [(live, copy) for live, copy in zip(self._live, self._copies, strict=True) if _identities(live) != _identities(copy)]
         for live, copy in changed:
             live.clear()
             live.extend(copy) if isinstance(live, list) else live.update(copy)

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <chrono>
 #include <exception>
 #include <thread>
 
@@ -33,6 +34,17 @@ bool spin_until(const Condition& condition) {
     hwy::Pause();
   }
   return false;
+}
+
+/// Goes on for as long as a step may leave a thread idle, since waking one can take longer than the next step.
+template <class Condition>
+bool yield_until(const Condition& condition) {
+  const auto bedtime = std::chrono::steady_clock::now() + std::chrono::milliseconds(1);
+  while (!spin_until(condition)) {
+    if (std::chrono::steady_clock::now() > bedtime) return false;
+    std::this_thread::yield();
+  }
+  return true;
 }
 
 /// One call of run_tasks().
@@ -88,7 +100,7 @@ class Team {
 
   void help(int thread) {
     for (uint32_t seen = 0; !is_dismissed_;) {
-      if (!spin_until([&] { return announcements_ != seen; })) announcements_.wait(seen);
+      if (!yield_until([&] { return announcements_ != seen; })) announcements_.wait(seen);
       seen = announcements_;
       // Counted before it looks, so that the leader cannot end a job that this thread has found.
       ++helpers_;

@@ -134,14 +134,6 @@ class Stretch {
         return false;
       }
     }
-    static CUstream side = [] {
-      CUstream s;
-      driver().cuStreamCreate(&s, 1);
-      return s;
-    }();
-    if (getenv("XU"))
-      expect(driver().cuGraphUpload(executable.get(), getenv("XU")[0] == '1' ? stream_.current() : side),
-             "upload a CUDA graph");
     graph_ = std::move(graph);
     executable_ = std::move(executable);
     recorded_ = std::move(earlier.recorded_);

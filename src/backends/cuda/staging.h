@@ -14,7 +14,7 @@ bool is_pinned(const void* host, size_t bytes);
 /// copies another. One thread uses it at a time, with the GPU's context current.
 class Staging {
  public:
-  /// For less, the driver's own staging is as quick.
+  /// For a smaller upload, the driver's own staging is as quick.
   static constexpr size_t kLeastBytes = size_t{256} << 10;
 
   explicit Staging(const Gpu& gpu) : gpu_(gpu) {}

@@ -143,9 +143,8 @@ void CudaStream::download(void* host, const void* device, size_t bytes) {
   if (bytes == 0) return;
   const Turn turn(*this);
   turn.refuse_capture();
-  if (!is_pinned(host, bytes) && (getenv("XD") || bytes >= Staging::kLeastBytes || is_pinned(host, 1))) {
-    return staging_.download(static_cast<std::byte*>(host), address_of(device), bytes, current_);
-  }
+  // However little it is: the driver's own staging would not begin until the stream is idle.
+  if (!is_pinned(host, bytes)) return staging_.download(static_cast<std::byte*>(host), address_of(device), bytes, current_);
   expect(driver().cuMemcpyDtoHAsync(host, address_of(device), bytes, current_), "copy from the GPU");
   expect(driver().cuStreamSynchronize(current_), kRunning);
 }

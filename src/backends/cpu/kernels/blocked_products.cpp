@@ -12,6 +12,8 @@ namespace {
 
 /// The part of a panel in use and the part being fetched share the second-level cache with the rows.
 constexpr int64_t kChunkDepth = 768;
+/// With fewer, a block spends longer fetching its weights than multiplying by them.
+constexpr int64_t kLeastBlockRows = 56;
 /// Chunks begin at whole cache lines of a row.
 constexpr int64_t kDepthUnit = 16;
 
@@ -24,7 +26,7 @@ class PanelTactic final : public Tactic {
         anchor_(site.anchor()),
         left_(std::move(left)),
         shape_(left_->shape()),
-        right_(site),
+        right_(site, shape_.matrices * divide_up(shape_.rows, kLeastBlockRows), /*least_vectors=*/2),
         layout_(right_.layout()),
         writer_(site, compute_type(anchor_.result().dtype()), anchor_.result().dims()),
         // Reading the weights costs about as much as multiplying four rows by them.

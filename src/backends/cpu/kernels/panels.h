@@ -12,8 +12,8 @@ namespace camshaft::cpu {
 /// narrow.
 class PanelLayout {
  public:
-  PanelLayout(int64_t columns, int64_t depth)
-      : columns_{columns, product_kernels().panel_columns},
+  PanelLayout(int64_t columns, int64_t depth, int64_t panel_columns = product_kernels().panel_columns)
+      : columns_{columns, panel_columns},
         padded_columns_(product_kernels().padded(columns)),
         depth_(depth) {}
 
@@ -44,7 +44,9 @@ class PanelLayout {
 /// anything else at each run.
 class PanelOperand {
  public:
-  explicit PanelOperand(Site& site);
+  /// Panels are halved in width, down to `least_vectors`, while they are too few for each of the threads to have one of
+  /// `row_blocks`. That changes no result.
+  explicit PanelOperand(Site& site, int64_t row_blocks = kMaxThreads, int least_vectors = 1);
 
   const PanelLayout& layout() const { return layout_; }
   /// The panels of every matrix.

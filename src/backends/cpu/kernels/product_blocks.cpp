@@ -18,7 +18,7 @@ ProductBlocks::ProductBlocks(const RowShape& shape, const PanelLayout& layout, i
   const int64_t wide = std::min(layout.padded_columns(), kMaxBlockColumns);
   const int64_t width = streams_weights ? std::clamp<int64_t>((24 << 10) / layout.depth(), 64, kMaxBlockColumns) : wide;
   const int64_t height = streams_weights ? kMaxBlockRows : std::min((6 << 10) / wide, kMaxBlockRows);
-  panels = Partition::even(layout.count(), divide_up(width, kernels.panel_columns));
+  panels = Partition::even(layout.count(), divide_up(width, std::max<int64_t>(layout.width(0), 1)));
   rows = Partition::even(shape.rows, height, kernels.tile_rows);
 
   while (!shares_evenly(shape.matrices * rows.count() * panels.count(), threads)) {

@@ -33,7 +33,7 @@ class WinogradConv final : public Tactic {
         tiles_across_(divide_up(window.output[1], kWinogradTile)),
         tiles_down_(divide_up(window.output[0], kWinogradTile)),
         image_(site, site.anchor().operand(0), StridedOperand::Rows::kContiguous),
-        weights_(site),
+        weights_(site, divide_up(tile_count(window), 5 * kWeightCostInTiles)),
         writer_(site, DType::kFloat32, site.anchor().result().dims()),
         threads_(threads_for_products(site, 4 * tile_count(window), weights_.layout().size())),
         blocks_(choose_blocks()),
