@@ -30,7 +30,9 @@ def build_exported(module: torch.nn.Module, example: Any) -> camshaft.Engine:
 
 def mask_rcnn() -> Contest:
     """With random weights, this threshold lets the most boxes, 100, through."""
-    model = torchvision.models.detection.maskrcnn_resnet50_fpn(weights=None, weights_backbone=None, box_score_thresh=0.012)
+    model = torchvision.models.detection.maskrcnn_resnet50_fpn(
+        weights=None, weights_backbone=None, box_score_thresh=0.012
+    )
     picture = torch.rand(3, 800, 1088)
     engine = build_exported(model.eval(), [picture])
     pictures = [picture.cuda()]
@@ -49,13 +51,19 @@ def gru() -> Contest:
 def operator(nodes: str, inputs: list[Any], in_torch: Callable[..., Any], outputs: int = 1) -> Contest:
     engine = camshaft.build(Case("", nodes, list, None, outputs).model(inputs), device="cuda")  # type: ignore[arg-type]
     tensors = [torch.from_numpy(x.array if isinstance(x, Weight) else x).cuda() for x in inputs]
-    return engine, [t for t, x in zip(tensors, inputs, strict=True) if isinstance(x, np.ndarray)], lambda: in_torch(*tensors)
+    return (
+        engine,
+        [t for t, x in zip(tensors, inputs, strict=True) if isinstance(x, np.ndarray)],
+        lambda: in_torch(*tensors),
+    )
 
 
 def efficient_nms() -> Contest:
     corners, scores, *_ = yolo_candidates(8)
     nodes = "EfficientNMS_TRT<score_threshold=0.25, iou_threshold=0.45, max_output_boxes=100>"
-    return operator(nodes, [corners, np.ascontiguousarray(np.swapaxes(scores, 1, 2))], lambda a, b: suppress(a, b.mT), 4)  # type: ignore[arg-type]
+    return operator(
+        nodes, [corners, np.ascontiguousarray(np.swapaxes(scores, 1, 2))], lambda a, b: suppress(a, b.mT), 4
+    )  # type: ignore[arg-type]
 
 
 CONTESTS: dict[str, Callable[[], Contest]] = {
@@ -92,7 +100,9 @@ def main() -> None:
         rows.append([name, f"{own_ms:.3f}", f"{peer_ms:.3f}", f"{peer_ms / own_ms:.1f}"])
         if options.profile:
             for step in sorted(engine.profile(inputs, repeats=1), key=lambda step: -step.milliseconds)[:30]:
-                print(f"{step.milliseconds:8.3f} ms {step.calls:4}x {step.operation[:70]} {step.results[:50]} {step.tactic[:20]}")
+                print(
+                    f"{step.milliseconds:8.3f} ms {step.calls:4}x {step.operation[:70]} {step.results[:50]} {step.tactic[:20]}"
+                )
     print(markdown(["Work", "Camshaft, ms", "PyTorch, ms", "Speed-up"], rows))
     print(torch.cuda.get_device_name())
 

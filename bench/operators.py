@@ -140,7 +140,10 @@ def grows_too_fast(small: Measurement, large: Measurement) -> bool:
 def report(results: list[Measurement]) -> str:
     def table(title: str, chosen: list[Measurement]) -> str:
         header = [title, "Scale", "Camshaft, ms", "Peer, ms", "Ratio", "Memory, MiB"]
-        rows = [[m.case, str(m.scale), f"{m.ms:.3f}", f"{m.peer_ms or 0:.3f}", f"{m.ratio():.1f}", f"{m.memory_mib:.0f}"] for m in chosen]
+        rows = [
+            [m.case, str(m.scale), f"{m.ms:.3f}", f"{m.peer_ms or 0:.3f}", f"{m.ratio():.1f}", f"{m.memory_mib:.0f}"]
+            for m in chosen
+        ]
         return markdown(header, rows) if rows else f"{title}: none"
 
     pairs = [pair for pair in zip(results, results[1:], strict=False) if pair[0].case == pair[1].case]
@@ -164,7 +167,9 @@ def main() -> None:
     torch.backends.cudnn.allow_tf32 = False
     torch.set_num_threads(1)
     names = [
-        name for name, case in CASES.items() if re.search(options.pattern, name) and (options.device == "cpu" or case.in_torch)
+        name
+        for name, case in CASES.items()
+        if re.search(options.pattern, name) and (options.device == "cpu" or case.in_torch)
     ]
     results = list(measure_all(names, options.device, options.threads))
     if options.json:

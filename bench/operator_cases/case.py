@@ -48,7 +48,9 @@ class Case:
             if isinstance(x, Weight):
                 graph.initializer.append(numpy_helper.from_array(x.array, name))
             elif x is not None:
-                graph.input.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape))
+                graph.input.append(
+                    helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+                )
         opsets = [helper.make_opsetid(*entry) for entry in (OPSETS | {"": self.opset}).items()]
         return helper.make_model(graph, opset_imports=opsets, ir_version=11)
 
@@ -107,7 +109,9 @@ def on_images(
     def inputs(count: int, scale: int) -> list[Input]:
         return [image(scale, count), *more(count)]
 
-    return [Case(f"{name} c={count}", nodes, functools.partial(inputs, count), in_torch, **options) for count in channels]
+    return [
+        Case(f"{name} c={count}", nodes, functools.partial(inputs, count), in_torch, **options) for count in channels
+    ]
 
 
 def on_rows(name: str, nodes: str, in_torch: Callable[..., Any] | None, *more: Input, **options: Any) -> list[Case]:

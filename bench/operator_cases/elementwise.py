@@ -90,8 +90,12 @@ CASES = [
     ),
     Case("DynamicQuantizeLinear", "DynamicQuantizeLinear", lambda n: [floats(n * SIZE)], None, 3),
     Case("Bernoulli", "Bernoulli", lambda n: [uniform(n * SIZE)], torch.bernoulli, is_compared=False, opset=21),
-    Case("RandomNormalLike", "RandomNormalLike", lambda n: [image(n, 3)], torch.randn_like, is_compared=False, opset=21),
-    Case("RandomUniformLike", "RandomUniformLike", lambda n: [image(n, 3)], torch.rand_like, is_compared=False, opset=21),
+    Case(
+        "RandomNormalLike", "RandomNormalLike", lambda n: [image(n, 3)], torch.randn_like, is_compared=False, opset=21
+    ),
+    Case(
+        "RandomUniformLike", "RandomUniformLike", lambda n: [image(n, 3)], torch.rand_like, is_compared=False, opset=21
+    ),
     Case(
         "Multinomial",
         "Multinomial",

@@ -64,7 +64,9 @@ CASES = [
     *on_rows("Split", "Split<axis=1, num_outputs=5>", lambda x: [p.contiguous() for p in x.chunk(5, 1)], outputs=5),
     *on_rows("Trilu", "Trilu", torch.triu),
     *on_images("SpaceToDepth", "SpaceToDepth<blocksize=2>", lambda x: F.pixel_unshuffle(x, 2), is_compared=False),
-    *on_images("DepthToSpace", 'DepthToSpace<blocksize=2, mode="CRD">', lambda x: F.pixel_shuffle(x, 2), channels=[256]),
+    *on_images(
+        "DepthToSpace", 'DepthToSpace<blocksize=2, mode="CRD">', lambda x: F.pixel_shuffle(x, 2), channels=[256]
+    ),
     Case(
         "DepthToSpace c=12",
         'DepthToSpace<blocksize=2, mode="CRD">',
@@ -76,9 +78,13 @@ CASES = [
     Case("Concat of 2", "Concat<axis=1>", lambda n: [floats(n, 128, 28, 28)] * 2, lambda *x: torch.cat(x, 1)),
     Case("Concat of columns", "Concat<axis=1>", lambda n: [floats(n * 50_000, 1)] * 4, lambda *x: torch.cat(x, 1)),
     Case("Concat of 1,000", "Concat<axis=1>", lambda n: [floats(n * 4, 50)] * 1000, lambda *x: torch.cat(x, 1)),
-    Case("Gather rows=768", "Gather", lambda n: [Weight(floats(5000, 768)), integers(5000, n * 256)], lambda x, i: x[i]),
+    Case(
+        "Gather rows=768", "Gather", lambda n: [Weight(floats(5000, 768)), integers(5000, n * 256)], lambda x, i: x[i]
+    ),
     Case("Gather rows=4", "Gather", lambda n: [floats(9000, 4), integers(9000, n * 50_000)], lambda x, i: x[i]),
-    Case("Gather columns", "Gather<axis=1>", lambda n: [floats(n * 200, 1000), integers(1000, 900)], lambda x, i: x[:, i]),
+    Case(
+        "Gather columns", "Gather<axis=1>", lambda n: [floats(n * 200, 1000), integers(1000, 900)], lambda x, i: x[:, i]
+    ),
     Case(
         "GatherElements",
         "GatherElements<axis=1>",
@@ -110,7 +116,9 @@ CASES = [
         lambda n: [floats(n * 300, 64), integers(n * 300, n * 3000, 1), floats(n * 3000, 64)],
         lambda x, i, new: x.scatter_reduce(0, i.expand(-1, 64), new, "amax"),
     ),
-    Case("TensorScatter", "TensorScatter", lambda n: [floats(n, 8, 400, 64), floats(n, 8, 1, 64), integers(400, n)], None),
+    Case(
+        "TensorScatter", "TensorScatter", lambda n: [floats(n, 8, 400, 64), floats(n, 8, 1, 64), integers(400, n)], None
+    ),
     Case("ReverseSequence", "ReverseSequence", lambda n: [floats(50, n * 16, 256), integers(50, n * 16) + 1], None),
     Case("NonZero", "NonZero", lambda n: [flags(n * 500, 400)], lambda x: x.nonzero().T.contiguous()),
     Case("Compress", "Compress<axis=0>", lambda n: [floats(n * 30_000, 6), flags(n * 30_000)], lambda x, kept: x[kept]),
@@ -129,7 +137,9 @@ CASES = [
         4,
     ),
     Case("Scan", SCAN, lambda n: [floats(256), floats(n * 50, 256), Weight(floats(256, 256) / 40)], scan, 2),
-    Case("Loop", LOOP, lambda n: [np.array(n * 50), floats(64, 64), Weight(floats(64, 64) / 12)], loop, is_compared=False),
+    Case(
+        "Loop", LOOP, lambda n: [np.array(n * 50), floats(64, 64), Weight(floats(64, 64) / 12)], loop, is_compared=False
+    ),
     Case("Loop that appends", APPEND, lambda n: [np.array(n * 50), floats(n * 50, 4000)], lambda _, x: torch.cat([*x])),
     Case("Loop that grows", GROW, lambda n: [scalar(n * 10), floats(n * 10, 64, 64), floats(1, 64, 64), ints(0)], grow),
     Case("SequenceMap", MAP, lambda n: [floats(n * 50, 2000)], lambda x: torch.cat([*map(F.relu, x.split(1))])),

@@ -88,7 +88,14 @@ CASES = [
     Case(
         "QLinearMatMul",
         "QLinearMatMul",
-        lambda n: [integers(9, n * 128, 512, dtype=np.uint8), *LEVELS, BYTE_MATRIX, scalar(0.03), scalar(0, np.int8), *LEVELS],
+        lambda n: [
+            integers(9, n * 128, 512, dtype=np.uint8),
+            *LEVELS,
+            BYTE_MATRIX,
+            scalar(0.03),
+            scalar(0, np.int8),
+            *LEVELS,
+        ],
         None,
     ),
     einsum("bhqd,bhkd->bhqk", [1, 8, 128, 64], [1, 8, 128, 64]),
@@ -97,7 +104,12 @@ CASES = [
     einsum("bij,bij->bi", [20, 100, 100], [20, 100, 100]),
     Case("Det 3x3", "Det", lambda n: [floats(n * 2000, 3, 3)], torch.linalg.det),
     Case("Det 32x32", "Det", lambda n: [floats(n * 8, 32, 32) / 3], torch.linalg.det),
-    Case("Inverse 4x4", "com.microsoft.Inverse", lambda n: [floats(n * 1000, 4, 4) + 9 * np.eye(4, dtype="f")], torch.linalg.inv),
+    Case(
+        "Inverse 4x4",
+        "com.microsoft.Inverse",
+        lambda n: [floats(n * 1000, 4, 4) + 9 * np.eye(4, dtype="f")],
+        torch.linalg.inv,
+    ),
     Case("Attention", "Attention", lambda n: [floats(n, 12, 197, 64) for _ in "qkv"], F.scaled_dot_product_attention),
     Case(
         "Attention of one query",
@@ -105,17 +117,28 @@ CASES = [
         lambda n: [floats(1, 12, 1, 64), floats(1, 12, n * 200, 64), floats(1, 12, n * 200, 64)],
         F.scaled_dot_product_attention,
     ),
-    Case("RotaryEmbedding", "RotaryEmbedding", lambda n: [floats(n, 12, 256, 64), floats(n, 256, 32), floats(n, 256, 32)], None),
+    Case(
+        "RotaryEmbedding",
+        "RotaryEmbedding",
+        lambda n: [floats(n, 12, 256, 64), floats(n, 256, 32), floats(n, 256, 32)],
+        None,
+    ),
     *(recurrent(*cell, *size) for cell in [("LSTM", 4), ("GRU", 3), ("RNN", 1)] for size in [(1, 64), (16, 256)]),
     *map(fourier, (400, 512, 1009, 16_384)),
     Case(
         "STFT",
         "STFT",
         lambda n: [floats(1, n * 16_000, 1), scalar(160), Weight(np.hanning(400).astype("f"))],
-        lambda x, _, window: torch.view_as_real(torch.stft(x[..., 0], 400, 160, 400, window, False, return_complex=True).mT),
+        lambda x, _, window: torch.view_as_real(
+            torch.stft(x[..., 0], 400, 160, 400, window, False, return_complex=True).mT
+        ),
     ),
     classical("TreeEnsembleRegressor", forest),
-    classical("LinearClassifier", lambda: {"classlabels_ints": range(10), "coefficients": floats(300), "intercepts": floats(10)}, 2),
+    classical(
+        "LinearClassifier",
+        lambda: {"classlabels_ints": range(10), "coefficients": floats(300), "intercepts": floats(10)},
+        2,
+    ),
     classical("LinearRegressor", lambda: {"coefficients": floats(30), "intercepts": floats(1)}),
     classical(
         "SVMRegressor",
@@ -132,7 +155,14 @@ CASES = [
     classical("Normalizer", lambda: {"norm": "L2"}),
     classical("Binarizer", dict),
     classical("Imputer", lambda: {"imputed_value_floats": uniform(30)}),
-    Case("OneHotEncoder", "ai.onnx.ml.OneHotEncoder", lambda n: [integers(50, n * 4000)], None, 1, lambda: {"cats_int64s": range(50)}),
+    Case(
+        "OneHotEncoder",
+        "ai.onnx.ml.OneHotEncoder",
+        lambda n: [integers(50, n * 4000)],
+        None,
+        1,
+        lambda: {"cats_int64s": range(50)},
+    ),
     Case(
         "LabelEncoder",
         "ai.onnx.ml.LabelEncoder",

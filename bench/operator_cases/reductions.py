@@ -69,7 +69,13 @@ CASES = [
     Case("TopK 1,000", "TopK", lambda n: [floats(n, 200_000), ints(1000)], lambda x, _: x.topk(1000), 2),
     Case("TopK of one line", "TopK", lambda n: [floats(n * 200_000), ints(300)], lambda x, _: x.topk(300), 2),
     Case("TopK of all", "TopK", lambda n: [floats(n * 20, 2000), ints(2000)], lambda x, _: x.sort(descending=True), 2),
-    Case("TopK of a whole line", "TopK", lambda n: [floats(n * 50_000), ints(n * 50_000)], lambda x, _: x.sort(descending=True), 2),
+    Case(
+        "TopK of a whole line",
+        "TopK",
+        lambda n: [floats(n * 50_000), ints(n * 50_000)],
+        lambda x, _: x.sort(descending=True),
+        2,
+    ),
     *on_rows("LpNormalization", "LpNormalization", F.normalize),
     *(case for width in (6, 768, 50_000) for case in layer_norms(width)),
     *on_images(
@@ -78,13 +84,33 @@ CASES = [
         lambda x, gain, bias, mean, variance: F.batch_norm(x, mean, variance, gain, bias),
         lambda c: [*gains(c), weights(c), Weight(uniform(c, low=1, high=2))],
     ),
-    *on_images("InstanceNormalization", "InstanceNormalization", lambda x, a, b: F.instance_norm(x, None, None, a, b), gains),
-    *on_images("GroupNormalization", "GroupNormalization<num_groups=32>", lambda x, *terms: F.group_norm(x, 32, *terms), gains, [256]),
-    *on_images("MeanVarianceNormalization", "MeanVarianceNormalization", lambda x: F.batch_norm(x, None, None, training=True)),
+    *on_images(
+        "InstanceNormalization", "InstanceNormalization", lambda x, a, b: F.instance_norm(x, None, None, a, b), gains
+    ),
+    *on_images(
+        "GroupNormalization",
+        "GroupNormalization<num_groups=32>",
+        lambda x, *terms: F.group_norm(x, 32, *terms),
+        gains,
+        [256],
+    ),
+    *on_images(
+        "MeanVarianceNormalization", "MeanVarianceNormalization", lambda x: F.batch_norm(x, None, None, training=True)
+    ),
     *on_images("LRN", "LRN<size=5>", lambda x: F.local_response_norm(x, 5)),
     *on_images("GlobalAveragePool", "GlobalAveragePool", lambda x: x.mean([2, 3])),
     *on_images("GlobalMaxPool", "GlobalMaxPool", lambda x: x.amax([2, 3])),
     *on_images("GlobalLpPool", "GlobalLpPool", lambda x: torch.linalg.vector_norm(x, 2, [2, 3]), opset=21),
-    Case("NegativeLogLikelihoodLoss", "NegativeLogLikelihoodLoss", lambda n: [uniform(n * 200, 1000), integers(1000, n * 200)], F.nll_loss),
-    Case("SoftmaxCrossEntropyLoss", "SoftmaxCrossEntropyLoss", lambda n: [floats(n * 200, 1000), integers(1000, n * 200)], F.cross_entropy),
+    Case(
+        "NegativeLogLikelihoodLoss",
+        "NegativeLogLikelihoodLoss",
+        lambda n: [uniform(n * 200, 1000), integers(1000, n * 200)],
+        F.nll_loss,
+    ),
+    Case(
+        "SoftmaxCrossEntropyLoss",
+        "SoftmaxCrossEntropyLoss",
+        lambda n: [floats(n * 200, 1000), integers(1000, n * 200)],
+        F.cross_entropy,
+    ),
 ]

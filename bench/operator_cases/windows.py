@@ -112,24 +112,48 @@ CASES = [
     Case(
         "QLinearConv",
         "QLinearConv",
-        lambda n: [integers(9, n, 64, 56, 56, dtype=np.uint8), *LEVELS, BYTE_FILTERS, scalar(0.03), scalar(0, np.int8), *LEVELS],
+        lambda n: [
+            integers(9, n, 64, 56, 56, dtype=np.uint8),
+            *LEVELS,
+            BYTE_FILTERS,
+            scalar(0.03),
+            scalar(0, np.int8),
+            *LEVELS,
+        ],
         None,
     ),
     deformable(16, 64),
     deformable(256, 20),
     *on_images("MaxPool", f"MaxPool{POOL}", lambda x: F.max_pool2d(x, 3, 2, 1), channels=ALL_CHANNELS),
-    *on_images("MaxPool 9x9", "MaxPool<kernel_shape=[9,9], pads=[4,4,4,4]>", lambda x: F.max_pool2d(x, 9, 1, 4), channels=(1, 256)),
+    *on_images(
+        "MaxPool 9x9",
+        "MaxPool<kernel_shape=[9,9], pads=[4,4,4,4]>",
+        lambda x: F.max_pool2d(x, 9, 1, 4),
+        channels=(1, 256),
+    ),
     *on_images("MaxPool with indices", f"MaxPool{POOL}", lambda x: F.max_pool2d_with_indices(x, 3, 2, 1), outputs=2),
-    *on_images("AveragePool", f"AveragePool{POOL}", lambda x: F.avg_pool2d(x, 3, 2, 1, False, False), channels=ALL_CHANNELS),
+    *on_images(
+        "AveragePool", f"AveragePool{POOL}", lambda x: F.avg_pool2d(x, 3, 2, 1, False, False), channels=ALL_CHANNELS
+    ),
     *on_images("LpPool", "LpPool<kernel_shape=[2,2], strides=[2,2]>", lambda x: F.lp_pool2d(x, 2, 2)),
-    Case("MaxPool 1-D", "MaxPool<kernel_shape=[3], strides=[3]>", lambda n: [floats(n, 64, 3000)], lambda x: F.max_pool1d(x, 3)),
+    Case(
+        "MaxPool 1-D",
+        "MaxPool<kernel_shape=[3], strides=[3]>",
+        lambda n: [floats(n, 64, 3000)],
+        lambda x: F.max_pool1d(x, 3),
+    ),
     Case(
         "AveragePool 3-D",
         "AveragePool<kernel_shape=[2,2,2], strides=[2,2,2]>",
         lambda n: [floats(n, 16, 16, 28, 28)],
         lambda x: F.avg_pool3d(x, 2),
     ),
-    Case("MaxUnpool", "MaxUnpool<kernel_shape=[2,2], strides=[2,2]>", unpool_inputs, lambda x, i: F.max_unpool2d(x, i % 3136, 2)),
+    Case(
+        "MaxUnpool",
+        "MaxUnpool<kernel_shape=[2,2], strides=[2,2]>",
+        unpool_inputs,
+        lambda x, i: F.max_unpool2d(x, i % 3136, 2),
+    ),
     Case(
         "Col2Im",
         "Col2Im<pads=[1,1,1,1]>",
@@ -141,7 +165,11 @@ CASES = [
     *resize("linear down", 'mode="linear"', 0.75, "bilinear"),
     *resize("cubic", 'mode="cubic"', 1.5, "bicubic"),
     *resize("antialiased", 'mode="linear", antialias=1, exclude_outside=1', 0.25, "bilinear", True),
-    *(grid_samples(*modes, c) for modes in [("linear", "bilinear"), ("nearest", "nearest"), ("cubic", "bicubic")] for c in (3, 256)),
+    *(
+        grid_samples(*modes, c)
+        for modes in [("linear", "bilinear"), ("nearest", "nearest"), ("cubic", "bicubic")]
+        for c in (3, 256)
+    ),
     Case(
         "GridSample 3-D",
         "GridSample",

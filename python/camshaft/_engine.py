@@ -107,7 +107,9 @@ class Engine:
             # A state dict's counters of training steps are in no exported model.
             known = {weight.name for weight in self.weights}
             names = [name for name in weights if name in known or not str(name).endswith("num_batches_tracked")]
-            core = self._core.refit({name: adapter_for(weights[name]).on_host(weights[name]) for name in names}, progress)
+            core = self._core.refit(
+                {name: adapter_for(weights[name]).on_host(weights[name]) for name in names}, progress
+            )
         else:
             core = self._core.refit_from_model(*_source(weights, data_folder), progress)
         engine = Engine(core)

@@ -59,7 +59,8 @@ class Executor::State {
         forecast_(*program_, *stream_),
         destinations_(device_, plan_.main.results.size()) {
     for (size_t slot = 0; slot < slots_.size(); ++slot) {
-      if (const Tensor* constant = plan_.slots[slot].constant) slots_[slot].borrow(*constant);
+      const Tensor* const constant = plan_.slots[slot].constant;
+      constant != nullptr ? slots_[slot].borrow(*constant) : variable_slots_.push_back(static_cast<Slot>(slot));
     }
     for (const Slot slot : plan_.main.expired) {
       if (std::ranges::count(plan_.main.results, slot) == 0) unread_inputs_.push_back(slot);
@@ -162,9 +163,7 @@ class Executor::State {
 
   /// Leaves no work in flight on the caller's memory. A bad index is reported in place of whatever it led to.
   void abandon_run() {
-    for (size_t slot = 0; slot < slots_.size(); ++slot) {
-      if (plan_.slots[slot].constant == nullptr) slots_[slot].release();
-    }
+    release(variable_slots_);
     blocks_held_.clear();
     destinations_.abandon_run();
     synchronize();
@@ -309,7 +308,7 @@ class Executor::State {
 
   /// Whether writing the segment's `buffer` to `target` would change something that is yet to be read.
   bool spoils_a_value(const Segment& segment, SegmentInstance& instance, int buffer, const Tensor& target) {
-    for (Slot slot = 0; slot < std::ssize(slots_); ++slot) {
+    for (const Slot slot : variable_slots_) {
       if (!slots_[slot].overlaps(target)) continue;
       const auto imported = std::ranges::find(segment.imports, slot, &Segment::Import::slot);
       if (imported == segment.imports.end() || std::ranges::count(*expiring_, slot) == 0) return true;
@@ -455,6 +454,7 @@ class Executor::State {
   std::vector<ShapeCache<SegmentInstance>> instances_;
   Forecast forecast_;
   Slots unread_inputs_;
+  Slots variable_slots_;
   bool has_accepted_inputs_ = false;
 
   // The current run. The vectors keep their capacity between runs.

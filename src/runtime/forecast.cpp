@@ -1,5 +1,6 @@
 #include "runtime/forecast.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/log.h"
@@ -45,6 +46,10 @@ void Forecast::prepare(const Segment& segment, SymbolTable& symbols, SegmentInst
   expected.instance.reset();
   expected.key = symbols.values_of(segment.key);
   expected.instance = instantiate(segment, program_, symbols.bindings(), stream_, true);
+  const auto call_of = [](const auto& launched) { return launched.call; };
+  if (std::ranges::equal(expected.instance->launched, latest.launched, {}, call_of, call_of)) {
+    expected.instance->sharings = latest.sharings;  // They depend on nothing else.
+  }
   Schedule* const schedule = expected.instance->schedule.get();
   if (schedule == nullptr || !was_right) return;
   if (latest.schedule && schedule->take_over(*latest.schedule)) return;

@@ -65,12 +65,16 @@ def sparse_mixer(scores):
     return shares
 
 
-@pytest.mark.parametrize(("weigh", "flag"), [(best_two, "normalize_routing_weights"), (sparse_mixer, "use_sparse_mixer")])
+@pytest.mark.parametrize(
+    ("weigh", "flag"), [(best_two, "normalize_routing_weights"), (sparse_mixer, "use_sparse_mixer")]
+)
 def test_a_third_layer_gates_the_first(weigh, flag, device):
     x, logits = routed(30)
     logits = 5 + logits / 10
     (w1, b1), (w2, b2), (w3, b3) = layer(HIDDEN, WIDTH), layer(WIDTH, HIDDEN), layer(HIDDEN, WIDTH)
-    expected = mixed(x, logits, lambda row, e: w2[e] @ (silu(w1[e] @ row + b1[e]) * (w3[e] @ row + b3[e])) + b2[e], weigh)
+    expected = mixed(
+        x, logits, lambda row, e: w2[e] @ (silu(w1[e] @ row + b1[e]) * (w3[e] @ row + b3[e])) + b2[e], weigh
+    )
     moe(x, logits, w1, b1, w2, b2, w3, b3, k=2, activation_type="silu", **{flag: 1}).check(device, expected)
 
 
@@ -89,7 +93,9 @@ def unpacked(packed, bits):
 
 def dequantized(codes, scales, zeros, bits):
     middle = 2 ** (bits - 1) if zeros is None else unpacked(zeros, bits)[..., : scales.shape[-1]][..., None]
-    return ((unpacked(codes, bits).reshape(*scales.shape, -1) - middle) * scales[..., None]).reshape(*codes.shape[:2], -1)
+    return ((unpacked(codes, bits).reshape(*scales.shape, -1) - middle) * scales[..., None]).reshape(
+        *codes.shape[:2], -1
+    )
 
 
 @pytest.mark.parametrize("has_zero_points", [False, True])
@@ -123,7 +129,11 @@ def test_memory_follows_the_tokens_and_not_their_weights(device):
 
 @pytest.mark.parametrize(
     ("attributes", "message"),
-    [({"k": 6}, "more than the number of experts"), ({"activation_type": "tanh"}, "activation_type"), (SWIGLU, "layer 2")],
+    [
+        ({"k": 6}, "more than the number of experts"),
+        ({"activation_type": "tanh"}, "activation_type"),
+        (SWIGLU, "layer 2"),
+    ],
 )
 def test_a_mixture_that_does_not_fit_together_is_refused(attributes, message):
     with pytest.raises(camshaft.Error, match=message):

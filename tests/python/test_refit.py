@@ -137,11 +137,19 @@ def test_the_command_refits_from_either_kind_of_file(tmp_path):
     for words in (
         ("refit", old, "--from", tmp_path / "new.onnx", "-o", made),
         ("refit", old, "--from", tmp_path / "new.npz", "-o", made),
-        ("trtexec", f"--loadEngine={old}", f"--refitFromOnnx={tmp_path}/new.onnx", f"--saveEngine={made}", "--skipInference"),
+        (
+            "trtexec",
+            f"--loadEngine={old}",
+            f"--refitFromOnnx={tmp_path}/new.onnx",
+            f"--saveEngine={made}",
+            "--skipInference",
+        ),
     ):
         made.unlink(missing_ok=True)
         command(*words)
-        np.testing.assert_array_equal(*(result_of(e) for e in (camshaft.load(made, device="cpu"), camshaft.build(network(new), device="cpu"))))
+        np.testing.assert_array_equal(
+            *(result_of(e) for e in (camshaft.load(made, device="cpu"), camshaft.build(network(new), device="cpu")))
+        )
 
 
 def test_an_overridable_weight_may_be_fed_or_left_out(device):
@@ -154,7 +162,12 @@ def test_an_overridable_weight_may_be_fed_or_left_out(device):
         lora_b=np.zeros((0, 2)),
     )
     engine = camshaft.load(camshaft.build(model, overridable=["lora_*", "w"], device=device).to_bytes(), device=device)
-    assert [(each.name, each.is_optional) for each in engine.inputs] == [("x", False), ("lora_a", True), ("lora_b", True), ("w", True)]
+    assert [(each.name, each.is_optional) for each in engine.inputs] == [
+        ("x", False),
+        ("lora_a", True),
+        ("lora_b", True),
+        ("w", True),
+    ]
     x, ones = np.float32([[1, 2]]), np.ones((2, 3), np.float32)
     assert engine.run({"x": x, "lora_a": ones, "lora_b": ones.T})["y"].tolist() == [[10, 11]]
     assert engine.run({"x": x, "w": ones[:, :2]})["y"].tolist() == [[3, 3]]
@@ -167,5 +180,10 @@ def test_an_overridable_weight_may_be_fed_or_left_out(device):
 def test_engines_are_copied_and_pickled(duplicate, device):
     engine = camshaft.build(network(drawn()), refittable=True, device=device, precision="fp16", notes={"a": "b"})
     twin = duplicate(engine)
-    assert (twin.device, twin.precision, twin.notes, twin.weights) == (engine.device, "fp16", {"a": "b"}, engine.weights)
+    assert (twin.device, twin.precision, twin.notes, twin.weights) == (
+        engine.device,
+        "fp16",
+        {"a": "b"},
+        engine.weights,
+    )
     np.testing.assert_array_equal(result_of(twin), result_of(engine))

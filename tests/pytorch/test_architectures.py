@@ -16,7 +16,14 @@ QUICK = {"bert", "unet_2d_condition", "resnet18"}
 
 SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 64}
 DECODER = SMALL | {"vocab_size": 100, "num_key_value_heads": 2, "head_dim": 8, "pad_token_id": 0}
-SEQ2SEQ = {"vocab_size": 100, "d_model": 32, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 1} | {
+SEQ2SEQ = {
+    "vocab_size": 100,
+    "d_model": 32,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+    "decoder_start_token_id": 1,
+} | {
     f"{side}_{name}": value
     for side in ("encoder", "decoder")
     for name, value in {"layers": 1, "attention_heads": 4, "ffn_dim": 64}.items()
@@ -86,7 +93,10 @@ ARCHITECTURES = {
     "llama": (LLAMA, text),
     "qwen3": (from_transformers("Qwen3ForCausalLM", **DECODER), text),
     "gemma2": (from_transformers("Gemma2ForCausalLM", **DECODER), text),
-    "t5": (from_transformers("T5ForConditionalGeneration", vocab_size=100, d_model=32, d_kv=8, d_ff=64, num_layers=1), translation),
+    "t5": (
+        from_transformers("T5ForConditionalGeneration", vocab_size=100, d_model=32, d_kv=8, d_ff=64, num_layers=1),
+        translation,
+    ),
     "bart": (from_transformers("BartModel", **SEQ2SEQ), translation),
     "whisper": (from_transformers("WhisperModel", **SEQ2SEQ, max_source_positions=30), speech),
     "wav2vec2": (
@@ -97,7 +107,10 @@ ARCHITECTURES = {
     "segformer": (from_transformers("SegformerForSemanticSegmentation", depths=[1] * 4), images("pixel_values")),
     "convnext": (from_timm("convnext_atto", depths=(1, 1, 1, 1)), images("x")),
     "efficientnet": (from_timm("tf_efficientnet_lite0"), images("x")),
-    "swin": (from_timm("swin_tiny_patch4_window7_224", img_size=56, embed_dim=12, depths=(2, 2), num_heads=(3, 6)), images("x", 56)),
+    "swin": (
+        from_timm("swin_tiny_patch4_window7_224", img_size=56, embed_dim=12, depths=(2, 2), num_heads=(3, 6)),
+        images("x", 56),
+    ),
     "mambaout": (from_timm("test_mambaout"), images("x")),
     "resnet18": (from_torchvision("resnet18"), images("x")),
     "shufflenet": (from_torchvision("shufflenet_v2_x0_5"), images("x")),
@@ -105,7 +118,9 @@ ARCHITECTURES = {
     "unet_2d_condition": (UNET, latents),
     "autoencoder_kl": (VAE, images("sample")),
     "dit": (
-        from_diffusers("DiTTransformer2DModel", num_attention_heads=2, attention_head_dim=8, num_layers=2, sample_size=8),
+        from_diffusers(
+            "DiTTransformer2DModel", num_attention_heads=2, attention_head_dim=8, num_layers=2, sample_size=8
+        ),
         labelled_latents,
     ),
 }
@@ -155,7 +170,9 @@ def test_generate_gives_the_same_tokens():
 def test_a_diffusion_pipeline_gives_the_same_image():
     diffusers = pytest.importorskip("diffusers")
     scheduler = diffusers.DDIMScheduler(steps_offset=1, clip_sample=False)
-    pipeline = diffusers.StableDiffusionPipeline(VAE().eval(), None, None, UNET().eval(), scheduler, None, None, requires_safety_checker=False)
+    pipeline = diffusers.StableDiffusionPipeline(
+        VAE().eval(), None, None, UNET().eval(), scheduler, None, None, requires_safety_checker=False
+    )
     prompts = dict(zip(("prompt_embeds", "negative_prompt_embeds"), torch.randn(2, 1, 5, 32), strict=True))
 
     def image():

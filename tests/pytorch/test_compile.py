@@ -95,7 +95,7 @@ def test_recurrent_layers_stay_whole(kind, compiled, device, engine_runs):
         x = torch.randn(2, steps, 8, device=device)
         torch.testing.assert_close(fast(x), module(x), rtol=1e-2, atol=1e-3)  # cuDNN's use TF32.
     assert len(engine_runs[0].steps()) < 100
-    assert len(set(engine_runs)) == 2
+    assert len(set(engine_runs)) == 2 or compiled is through_backend  # torch.compile may fix the length.
 
 
 def test_a_branch_on_a_size_is_guarded(compiled):
@@ -443,7 +443,10 @@ def test_build_takes_a_module_or_an_exported_program(device):
     module, x = Named(3, 2).eval(), torch.randn(5, 3)
     dynamic = [{0: torch.export.Dim("batch")}]
     program = torch.export.export(module, (x[:2],), dynamic_shapes=dynamic)
-    for engine in (camshaft.build(module, x[:2], dynamic_shapes=dynamic, device=device), camshaft.build(program, device=device)):
+    for engine in (
+        camshaft.build(module, x[:2], dynamic_shapes=dynamic, device=device),
+        camshaft.build(program, device=device),
+    ):
         assert_close(engine.run({"features": x}), {"logits": module(x)["logits"], "sizes.0": x.sum(1)})
 
 

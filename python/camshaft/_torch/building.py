@@ -17,6 +17,7 @@ from camshaft._engine import Engine, build
 from camshaft._records import Error
 from camshaft._torch.calls import name_of
 from camshaft._torch.options import NotCompilable, as_arguments, as_samples, first_line
+from camshaft._torch.recurrent import translations
 from camshaft._torch.tracing import exporting
 
 # The first with Attention and RMSNormalization.
@@ -68,7 +69,14 @@ def to_onnx(
     try:
         with _quietly(), exporting():
             # Its optimizer would fold and rename weights, and take longer than ours.
-            exported = torch.onnx.export(program, dynamo=True, opset_version=_OPSET, optimize=False, verbose=False)
+            exported = torch.onnx.export(
+                program,
+                dynamo=True,
+                opset_version=_OPSET,
+                optimize=False,
+                verbose=False,
+                custom_translation_table=translations(),
+            )
     except torch.onnx.OnnxExporterError as error:
         raise NotCompilable(first_line(error)) from error
     graph = exported.model.graph
@@ -100,7 +108,9 @@ def on_host(value: Any) -> Any:
 def _output_names(program: torch.export.ExportedProgram) -> list[str]:
     spec = program.call_spec.out_spec
     names = [name_of(path) for path, _ in _pytree.tree_leaves_with_path(spec.unflatten([0] * spec.num_leaves))]
-    computed = [name for name, value in zip(names, program.graph_signature.user_outputs, strict=True) if isinstance(value, str)]
+    computed = [
+        name for name, value in zip(names, program.graph_signature.user_outputs, strict=True) if isinstance(value, str)
+    ]
     inputs = program.graph_signature.user_inputs
     return [name if name[:1].isalpha() and name not in inputs else f"output.{name}".rstrip(".") for name in computed]
 
@@ -140,7 +150,9 @@ def build_module(model: Any, example_inputs: Any, dynamic_shapes: Any, **options
         raise Error(f"{error}\n  remedy: camshaft.compile() leaves such operators in PyTorch") from error
     signature = exported.exported_program.graph_signature
     if changed := [*signature.buffers_to_mutate.values(), *signature.user_inputs_to_mutate.values()]:
-        raise Error(f"the module writes to {', '.join(changed)}, which an engine cannot\n  remedy: use camshaft.compile()")
+        raise Error(
+            f"the module writes to {', '.join(changed)}, which an engine cannot\n  remedy: use camshaft.compile()"
+        )
     if options["sample_inputs"] is not None and not isinstance(options["sample_inputs"], str | Path):
         options["sample_inputs"] = [_arrays_by_name(program, x) for x in as_samples(options["sample_inputs"])]
     return build_exported(exported, **options)

@@ -21,7 +21,9 @@ class _Recompute(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(context: Any, *gradients: Any) -> tuple[None, None, None]:
         with torch.enable_grad():
-            pairs = [(x, gradient) for x, gradient in zip(context.recompute(), gradients, strict=True) if x.requires_grad]
+            pairs = [
+                (x, gradient) for x, gradient in zip(context.recompute(), gradients, strict=True) if x.requires_grad
+            ]
         if pairs:
             torch.autograd.backward(*zip(*pairs, strict=True))
         return None, None, None
@@ -39,7 +41,9 @@ def with_eager_backward(infer: Callable[[], Any], eager: Callable[..., Any], inp
         again = Skeleton.of(eager(*copies_of(kept)))[1]
         return [again[i] for i in floats]
 
-    tracked = _Recompute.apply(recompute, [values[i] for i in floats], torch.empty(0, requires_grad=True)) if floats else ()
+    tracked = (
+        _Recompute.apply(recompute, [values[i] for i in floats], torch.empty(0, requires_grad=True)) if floats else ()
+    )
     for i, x in zip(floats, tracked, strict=True):
         values[i] = x
     return skeleton.around(values)

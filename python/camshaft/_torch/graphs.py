@@ -46,7 +46,9 @@ def _example(node: Node) -> Any:
 
 def _is_weight(node: Node) -> bool:
     value = _example(node)
-    is_static = isinstance(value, torch.nn.Parameter) or node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
+    is_static = isinstance(value, torch.nn.Parameter) or node.meta.get("tensor_dict", {}).get(
+        "_dynamo_static_input_type"
+    )
     # A static cache is marked as a buffer is, but written to.
     return bool(is_static) and (value.is_inference() or value._version == 0)
 
@@ -72,7 +74,9 @@ class CompiledGraph:
             str(size): (i, axis) for i, node in enumerate(self._nodes) if torch.is_tensor(_example(node))
             for axis, size in enumerate(_example(node).shape) if isinstance(size, torch.SymInt)
         }  # fmt: skip
-        numbers = {i: str(_example(node)) for i, node in enumerate(self._nodes) if isinstance(_example(node), torch.SymInt)}
+        numbers = {
+            i: str(_example(node)) for i, node in enumerate(self._nodes) if isinstance(_example(node), torch.SymInt)
+        }
         self._sizes = {i: axes[symbol] for i, symbol in numbers.items() if symbol in axes}
         self._inputs = sorted(set(range(len(self._nodes))) - {*self._weights, *self._sizes})
         self._varying: set[Size] = {
@@ -92,7 +96,9 @@ class CompiledGraph:
         if any(getattr(x, "requires_grad", False) for x in inputs):
             self._options.say_once(NEEDS_GRADIENTS)
             return self._graph(*arguments)
-        return with_eager_backward(lambda: self._infer(inputs, weights), lambda *given: self._call(given, weights), inputs)
+        return with_eager_backward(
+            lambda: self._infer(inputs, weights), lambda *given: self._call(given, weights), inputs
+        )
 
     def engines(self) -> list[Engine]:
         return [engine for _, variants in self._by_weights.values() for engine in variants.engines()]
@@ -122,7 +128,13 @@ class CompiledGraph:
         for i, weight in zip(self._weights, weights, strict=True):
             owner.register_buffer(self._nodes[i].name, weight.detach())
         names = [self._nodes[i].name for i in self._inputs]
-        return Function(self._name, owner, lambda *given: self._call(given, [*owner._buffers.values()]), names, self._samples(inputs))
+        return Function(
+            self._name,
+            owner,
+            lambda *given: self._call(given, [*owner._buffers.values()]),
+            names,
+            self._samples(inputs),
+        )
 
     def _samples(self, inputs: Sequence[Any]) -> list[list[Any]]:
         """The graph's inputs are in no known order, so they are told apart by name, or else by type and rank."""
@@ -133,7 +145,11 @@ class CompiledGraph:
             for position, x in enumerate(inputs):
                 if not torch.is_tensor(x):
                     continue
-                named = [value for name, value in keywords.items() if self._nodes[self._inputs[position]].name.endswith(f"_{name}_")]
+                named = [
+                    value
+                    for name, value in keywords.items()
+                    if self._nodes[self._inputs[position]].name.endswith(f"_{name}_")
+                ]
                 alike = named or [each for each in tensors if (each.dtype, each.shape[1:]) == (x.dtype, x.shape[1:])]
                 if len(alike) != 1 or (not self._varying and alike[0].shape != x.shape):
                     return []

@@ -21,7 +21,11 @@ _RUNTIME_OPTIONS = ("device", "threads", "specialize_repeated_shapes", "progress
 
 def _cache_key(program: torch.export.ExportedProgram, function: Function, options: dict[str, Any]) -> str:
     code = [module.code for module in program.graph_module.modules() if isinstance(module, torch.fx.GraphModule)]
-    weights = {name: fingerprint(x) for name, x in (program.state_dict | program.constants).items() if isinstance(x, torch.Tensor)}
+    weights = {
+        name: fingerprint(x)
+        for name, x in (program.state_dict | program.constants).items()
+        if isinstance(x, torch.Tensor)
+    }
     inputs = [(x.dtype, x.shape, x.device) if isinstance(x, torch.Tensor) else x for x in user_inputs_of(program)]
     samples = [[fingerprint(x) if isinstance(x, torch.Tensor) else x for x in sample] for sample in function.samples]
     settings = {name: value for name, value in options.items() if name not in ("progress", "sample_inputs", "threads")}
@@ -38,18 +42,29 @@ def _build_options(function: Function, assembly: Assembly, example: Sequence[Any
     if chosen.pop("sample_inputs", None) is not None and not function.samples:
         options.fall_back(f"The sample inputs are not those of {function.name}, which is built without calibration")
         chosen.pop("max_error", None)
-        chosen["precision"] = {"int8": "fp16", "fp8": "fp16"}.get(chosen.get("precision", ""), chosen.get("precision", "fp32"))
+        chosen["precision"] = {"int8": "fp16", "fp8": "fp16"}.get(
+            chosen.get("precision", ""), chosen.get("precision", "fp32")
+        )
     if function.samples:
-        chosen["sample_inputs"] = [{function.input_names[i]: on_host(sample[i]) for i in assembly.fed} for sample in function.samples]
+        chosen["sample_inputs"] = [
+            {function.input_names[i]: on_host(sample[i]) for i in assembly.fed} for sample in function.samples
+        ]
     return chosen
 
 
 def lower(
-    function: Function, program: torch.export.ExportedProgram, assembly: Assembly, example: Sequence[Any], options: Options
+    function: Function,
+    program: torch.export.ExportedProgram,
+    assembly: Assembly,
+    example: Sequence[Any],
+    options: Options,
 ) -> Engine:
     """Raises NotCompilable if the fault may be an operator's, and Error if it is an option's."""
-    if any(x.is_complex() for node in program.graph.find_nodes(op="output")[0].all_input_nodes
-           if isinstance(x := node.meta.get("val"), torch.Tensor)) or any(torch.is_tensor(x) and x.is_complex() for x in example):
+    if any(
+        x.is_complex()
+        for node in program.graph.find_nodes(op="output")[0].all_input_nodes
+        if isinstance(x := node.meta.get("val"), torch.Tensor)
+    ) or any(torch.is_tensor(x) and x.is_complex() for x in example):
         raise NotCompilable("engines neither take nor give complex tensors")
     chosen = _build_options(function, assembly, example, options)
     key = _cache_key(program, function, chosen) if options.cache else ""
@@ -60,7 +75,9 @@ def lower(
     # Decomposing may have added guards, which a cached engine must not lose.
     chosen["notes"] = {**(chosen.get("notes") or {}), GUARDS_NOTE: guards_of(program)}
     if chosen["notes"][GUARDS_NOTE] and "shapes" not in chosen:
-        chosen["shapes"] = {function.input_names[i]: example[i].shape for i in assembly.fed if torch.is_tensor(example[i])}
+        chosen["shapes"] = {
+            function.input_names[i]: example[i].shape for i in assembly.fed if torch.is_tensor(example[i])
+        }
     try:
         engine = build_exported(exported, **chosen)
     except Error as error:

@@ -93,7 +93,9 @@ class CompiledMethod:
             try:
                 return self._as_one_graph(*arguments, **keywords)
             except (exc.Unsupported, exc.UserError, exc.FailOnRecompileLimitHit) as error:
-                self._options.fall_back(f"Parts of {self._name} stay in PyTorch, between compiled ones: {first_line(error)}")
+                self._options.fall_back(
+                    f"Parts of {self._name} stay in PyTorch, between compiled ones: {first_line(error)}"
+                )
                 self._has_breaks = True
         return self._in_pieces(*arguments, **keywords)
 
@@ -108,7 +110,9 @@ class CompiledMethod:
             raise Error(f"{self._name} has changed since it was compiled\n  remedy: call it again before you save it")
         usable = {key: each for key, each in (snapshot.variants if snapshot else {}).items() if any(each.made())}
         if not usable and (self._why_in_pieces or (snapshot and snapshot.variants)):
-            raise Error(f"{self._name} cannot be saved without its source: {self._why_in_pieces or 'it runs in PyTorch'}")
+            raise Error(
+                f"{self._name} cannot be saved without its source: {self._why_in_pieces or 'it runs in PyTorch'}"
+            )
         return SavedMethod(self._name, self._signature, usable) if usable else None
 
     def _run_whole(self, call: Call) -> Any:
@@ -130,7 +134,9 @@ class CompiledMethod:
         if snapshot.has_hooks:
             raise NotTraceable("its submodules have hooks")
         variants = snapshot.variants.setdefault(call.structure, Variants(self._options, compile_piece=Piece))
-        function = Function(self._name, self._module, functools.partial(call.on, self._method), call.input_names(), self._samples(call))
+        function = Function(
+            self._name, self._module, functools.partial(call.on, self._method), call.input_names(), self._samples(call)
+        )
         return variants.run(function, call.inputs)
 
     def _current(self) -> _Snapshot:
@@ -140,7 +146,9 @@ class CompiledMethod:
             return self._snapshot
 
     def _samples(self, like: Call) -> list[list[Any]]:
-        calls = [Call(self._signature, *as_arguments(sample)) for sample in self._options.build.get("sample_inputs") or []]
+        calls = [
+            Call(self._signature, *as_arguments(sample)) for sample in self._options.build.get("sample_inputs") or []
+        ]
         return [call.inputs for call in calls if call.structure == like.structure]
 
     @functools.cached_property
@@ -178,7 +186,11 @@ def _view_of(module: torch.nn.Module, options: Options) -> torch.nn.Module:
     """An object of a subclass, with the very attributes of `module`. So its other methods, such as generate(), call
     the compiled ones, and whatever changes one of the two changes the other."""
     kind = type(module)
-    methods = {name: CompiledMethod(module, getattr(module, name), options) for name in _METHODS if inspect.ismethod(getattr(module, name, None)) or name == "forward"}
+    methods = {
+        name: CompiledMethod(module, getattr(module, name), options)
+        for name in _METHODS
+        if inspect.ismethod(getattr(module, name, None)) or name == "forward"
+    }
 
     def reduce(self: Any, protocol: int) -> tuple[Any, ...]:
         saved = {name: each for name, method in methods.items() if (each := method.saved())}
@@ -198,7 +210,11 @@ def _view_of(module: torch.nn.Module, options: Options) -> torch.nn.Module:
         members["__call__"] = kind.__call__  # An export replaces Module's, for every thread.
     for name, method in methods.items():
         # Only a property comes before an attribute of the object itself.
-        members[name] = property(lambda self, method=method: method) if name in vars(module) else _forwarding(getattr(kind, name), method)
+        members[name] = (
+            property(lambda self, method=method: method)
+            if name in vars(module)
+            else _forwarding(getattr(kind, name), method)
+        )
     view: Any = object.__new__(type(kind)(kind.__name__, (kind,), members))
     object.__setattr__(view, "__dict__", vars(module))
     return view

@@ -42,4 +42,9 @@ class SavedModule(torch.nn.Module):  # type: ignore[misc]
 
     @property
     def engines(self) -> list[Engine]:
-        return [engine for method in self._methods.values() for each in method.variants.values() for engine in each.engines()]
+        return [
+            engine
+            for method in self._methods.values()
+            for each in method.variants.values()
+            for engine in each.engines()
+        ]

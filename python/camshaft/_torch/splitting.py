@@ -93,7 +93,9 @@ def _refusals(nodes: list[Node]) -> dict[str, str]:
 
 def find_obstacles(graph: torch.fx.Graph, by_trial: bool) -> dict[Node, str]:
     """The nodes that must stay in PyTorch, each with the reason."""
-    obstacles = {node: "it draws from PyTorch's random generator" for node in _operators(graph) if node.users and is_random(node)}
+    obstacles = {
+        node: "it draws from PyTorch's random generator" for node in _operators(graph) if node.users and is_random(node)
+    }
     if by_trial:
         obstacles |= {node: "it works on complex numbers" for node in _operators(graph) if _has_complex(node)}
         kinds = {_kind_of(node): node for node in _operators(graph) if node not in obstacles and _has_example(node)}
@@ -122,6 +124,10 @@ def split(
             pieces[node] = number
     parted = split_module(whole, whole, pieces.__getitem__, keep_original_order=True)
     for name, piece in list(parted.named_children()):
-        if name.startswith("submod_") and int(name.removeprefix("submod_")) % 2 == 0 and len(_operators(piece.graph)) >= _LEAST_OPERATORS:
+        if (
+            name.startswith("submod_")
+            and int(name.removeprefix("submod_")) % 2 == 0
+            and len(_operators(piece.graph)) >= _LEAST_OPERATORS
+        ):
             setattr(parted, name, compile_piece(piece))
     return parted, "; ".join(sorted({f"{node.target} ({reason})" for node, reason in obstacles.items()}))

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch.export._patches import register_gru_while_loop_decomposition, register_lstm_while_loop_decomposition
 
 from camshaft._torch.options import NotCompilable, first_line
+from camshaft._torch.recurrent import KeepingRecurrentLayers
 from camshaft._torch.skeleton import Skeleton
 from camshaft._torch.watching import Attributes
 
@@ -143,21 +143,22 @@ def exporting() -> Iterator[None]:
     hooks = torch.nn.modules.module._global_buffer_registration_hooks
     hooks_before = set(hooks)
     try:
-        # Finding a recurrent layer's shapes would otherwise unroll it, and so fix the sequence's length.
-        with register_lstm_while_loop_decomposition(), register_gru_while_loop_decomposition():
-            with torch.inference_mode(False), torch.no_grad():
-                yield
+        with torch.inference_mode(False), torch.no_grad(), KeepingRecurrentLayers():
+            yield
     finally:
         for leaked in set(hooks) - hooks_before:  # By an export that fails, as of torch 2.11.
             del hooks[leaked]
 
 
-def trace(function: Function, example: Sequence[Any], varying: set[Size]) -> tuple[torch.export.ExportedProgram, Assembly]:
+def trace(
+    function: Function, example: Sequence[Any], varying: set[Size]
+) -> tuple[torch.export.ExportedProgram, Assembly]:
     """The sizes in `varying` stay free where the function lets them."""
     auto = torch.export.Dim.AUTO
     assembly = Assembly([i for i, x in enumerate(example) if isinstance(x, torch.Tensor) or (i, None) in varying])
     dynamic = [
-        auto if (i, None) in varying else {axis: auto for position, axis in varying if position == i} for i in assembly.fed
+        auto if (i, None) in varying else {axis: auto for position, axis in varying if position == i}
+        for i in assembly.fed
     ]
     # Copies, or a tensor that is passed twice would be traced as one input.
     fed = tuple(copies_of([example[i] for i in assembly.fed]))
@@ -182,7 +183,11 @@ def guards_of(program: torch.export.ExportedProgram) -> str:
     """A Python expression that holds for the sizes at which the program is right. It is empty if they are all fixed."""
     inputs = user_inputs_of(program)
     symbolic = [size for size in sizes_of(inputs) if isinstance(size, torch.SymInt)]
-    return symbolic[0].node.shape_env.produce_guards_expression(sizes_of(inputs), ignore_static=False) or "True" if symbolic else ""
+    return (
+        symbolic[0].node.shape_env.produce_guards_expression(sizes_of(inputs), ignore_static=False) or "True"
+        if symbolic
+        else ""
+    )
 
 
 def sizes_of(inputs: Sequence[Any]) -> list[Any]:

@@ -61,18 +61,28 @@ class Variant:
 
     def engines(self) -> list[Engine]:
         if isinstance(self.program, torch.fx.GraphModule):
-            return [engine for piece in self.program.children() if hasattr(piece, "variants") for engine in piece.variants.engines()]
+            return [
+                engine
+                for piece in self.program.children()
+                if hasattr(piece, "variants")
+                for engine in piece.variants.engines()
+            ]
         return [self.program] if self.program else []
 
 
 def key_of(inputs: Sequence[Any]) -> tuple[Any, ...]:
     described = [(x.shape, x.dtype, x.device) if isinstance(x, torch.Tensor) else (x, type(x), None) for x in inputs]
-    return torch._C._is_any_autocast_enabled() and (torch.get_autocast_dtype("cpu"), torch.get_autocast_dtype("cuda")), *described
+    return torch._C._is_any_autocast_enabled() and (
+        torch.get_autocast_dtype("cpu"),
+        torch.get_autocast_dtype("cuda"),
+    ), *described
 
 
 def _sizes_in(inputs: Sequence[Any]) -> dict[Size, int]:
     sizes: dict[Size, int] = {(i, None): x for i, x in enumerate(inputs) if type(x) is int}
-    return sizes | {(i, axis): size for i, x in enumerate(inputs) if torch.is_tensor(x) for axis, size in enumerate(x.shape)}
+    return sizes | {
+        (i, axis): size for i, x in enumerate(inputs) if torch.is_tensor(x) for axis, size in enumerate(x.shape)
+    }
 
 
 def _family_of(inputs: Sequence[Any]) -> tuple[Any, ...]:
@@ -109,7 +119,9 @@ def _difference(result: Any, expected: Any) -> float:
 
 
 class Variants:
-    def __init__(self, options: Options, varying: set[Size] | None = None, compile_piece: Callable[..., Any] | None = None) -> None:
+    def __init__(
+        self, options: Options, varying: set[Size] | None = None, compile_piece: Callable[..., Any] | None = None
+    ) -> None:
         """Without `compile_piece`, a function that does not make one engine stays in PyTorch."""
         self.options = options
         self.by_call: dict[tuple[Any, ...], Variant | None] = {}
@@ -136,7 +148,11 @@ class Variants:
         for example, variant in self._families.get(_family_of(inputs), []):
             fed = variant.assembly.fed if variant else []
             has_same_constants = all(example[size] == sizes[size] for size in sizes if size[0] not in fed)
-            if variant is None or example == sizes or (has_same_constants and guards_hold(variant.guards, [inputs[i] for i in fed])):
+            if (
+                variant is None
+                or example == sizes
+                or (has_same_constants and guards_hold(variant.guards, [inputs[i] for i in fed]))
+            ):
                 if len(self.by_call) < _MOST_REMEMBERED_CALLS:
                     self.by_call[key] = variant
                 return variant
@@ -156,7 +172,9 @@ class Variants:
             raise NotTraceable(f"it has been compiled for {_MOST_VARIANTS} kinds of call")
         family = self._families.setdefault(_family_of(inputs), [])
         sizes = _sizes_in(inputs)
-        varying = self._varying_at_first | {size for example, _ in family for size in sizes if example[size] != sizes[size]}
+        varying = self._varying_at_first | {
+            size for example, _ in family for size in sizes if example[size] != sizes[size]
+        }
         try:
             program, assembly = trace(function, inputs, varying)
         except NotCompilable as error:
@@ -185,7 +203,9 @@ class Variants:
         if self._compile_piece is None:
             raise obstacle or NotCompilable("it draws from PyTorch's random generator")
         try:
-            parted, staying = split(program, obstacle is not None, functools.partial(self._compile_piece, self.options, function.name))
+            parted, staying = split(
+                program, obstacle is not None, functools.partial(self._compile_piece, self.options, function.name)
+            )
         except NotCompilable as error:
             raise obstacle or error from None
         self.options.fall_back(f"Parts of {function.name} stay in PyTorch: {staying}")
@@ -211,7 +231,10 @@ class Variants:
         given = self.options.build
         dtypes = {x.dtype for x in [*inputs, *function.owner.parameters()] if torch.is_tensor(x)}
         dtypes |= {torch.get_autocast_dtype(kind) for kind in ("cpu", "cuda") if torch.is_autocast_enabled(kind)}
-        precisions = [given.get("precision", "fp32"), *({torch.float16: "fp16", torch.bfloat16: "bf16"}.get(x, "fp32") for x in dtypes)]
+        precisions = [
+            given.get("precision", "fp32"),
+            *({torch.float16: "fp16", torch.bfloat16: "bf16"}.get(x, "fp32") for x in dtypes),
+        ]
         if torch.get_float32_matmul_precision() != "highest":
             precisions.append("tf32")
         if given.get("weights") or given.get("precision") in ("int8", "fp8"):

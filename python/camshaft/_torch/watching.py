@@ -20,13 +20,22 @@ _address = torch._C._data_address
 _markings: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 _all_markings = 0
 
-_UNWATCHED = ("_backward_", "_state_dict_", "_load_state_dict_", "_forward_hooks_", "_forward_pre_hooks_", "_non_persistent_")
+_UNWATCHED = (
+    "_backward_",
+    "_state_dict_",
+    "_load_state_dict_",
+    "_forward_hooks_",
+    "_forward_pre_hooks_",
+    "_non_persistent_",
+)
 
 
 def fingerprint(tensor: torch.Tensor) -> str:
     # Of a copy, since NumPy's view of the tensor itself would take its mark.
     contents = adapter_for(tensor).on_host(tensor.detach().to("cpu", copy=True))
-    return f"{tensor.dtype} {tuple(tensor.shape)} {tensor.device} {_core.fingerprint(contents.reshape(-1).view('uint8'))}"
+    return (
+        f"{tensor.dtype} {tuple(tensor.shape)} {tensor.device} {_core.fingerprint(contents.reshape(-1).view('uint8'))}"
+    )
 
 
 def _mark(tensor: torch.Tensor) -> None:
@@ -53,12 +62,22 @@ class WeightWatch:
 
     def seems_unchanged(self, weights: Sequence[torch.Tensor]) -> bool:
         """Quick, and never wrongly true."""
-        return self._epoch == _all_markings and all(map(_is_marked, weights)) and list(map(_address, weights)) == self._addresses
+        return (
+            self._epoch == _all_markings
+            and all(map(_is_marked, weights))
+            and list(map(_address, weights)) == self._addresses
+        )
 
     def is_unchanged(self, weights: Sequence[torch.Tensor]) -> bool:
         """Compares the contents of those that may have been written."""
-        for weight, address, marking, known in zip(weights, self._addresses, self._markings, self._fingerprints, strict=True):
-            is_untouched = _is_marked(weight) and _address(weight) == address and _markings.get(weight.untyped_storage()) == marking
+        for weight, address, marking, known in zip(
+            weights, self._addresses, self._markings, self._fingerprints, strict=True
+        ):
+            is_untouched = (
+                _is_marked(weight)
+                and _address(weight) == address
+                and _markings.get(weight.untyped_storage()) == marking
+            )
             if not is_untouched and fingerprint(weight) != known:
                 return False
         self._start(weights)
@@ -74,7 +93,11 @@ class WeightWatch:
 
 def _identities(container: Any) -> list[Any]:
     # A recurrent layer lists its weights again when an export swaps them, and the export restores that.
-    items = [item for name, item in container.items() if name not in ("_flat_weights", "_flat_weight_refs")] if isinstance(container, dict) else container
+    items = (
+        [item for name, item in container.items() if name not in ("_flat_weights", "_flat_weight_refs")]
+        if isinstance(container, dict)
+        else container
+    )
     return [item if type(item) in (int, float, str) else id(item) for item in items]
 
 
@@ -84,7 +107,14 @@ class Attributes:
     def __init__(self, module: torch.nn.Module) -> None:
         self._live: list[Any] = [vars(each) for each in module.modules()]
         # Such as a configuration.
-        others = {id(value): value for each in self._live for value in each.values() if hasattr(value, "__dict__") and not callable(value) and not isinstance(value, torch.Tensor | dict | ModuleType)}
+        others = {
+            id(value): value
+            for each in self._live
+            for value in each.values()
+            if hasattr(value, "__dict__")
+            and not callable(value)
+            and not isinstance(value, torch.Tensor | dict | ModuleType)
+        }
         self._live += [vars(value) for value in others.values()]
         self._live += [
             value for attributes in self._live for name, value in attributes.items()
@@ -105,7 +135,11 @@ class Attributes:
 
     def restore(self) -> bool:
         """Undoes any change, and tells whether there was one. It compares no tensors, which may be traced ones."""
-        changed = [(live, copy) for live, copy in zip(self._live, self._copies, strict=True) if _identities(live) != _identities(copy)]
+        changed = [
+            (live, copy)
+            for live, copy in zip(self._live, self._copies, strict=True)
+            if _identities(live) != _identities(copy)
+        ]
         for live, copy in changed:
             live.clear()
             live.extend(copy) if isinstance(live, list) else live.update(copy)

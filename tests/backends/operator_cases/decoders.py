@@ -37,7 +37,14 @@ def band_of_ones(_, shape):
 
 CASES = [
     *(
-        masked(f"causal_head_{head}", "", "n=1 s=1 t=200; n=2 s=333 t=333", head=head, heads=(2, 1), attributes="<is_causal=1>")
+        masked(
+            f"causal_head_{head}",
+            "",
+            "n=1 s=1 t=200; n=2 s=333 t=333",
+            head=head,
+            heads=(2, 1),
+            attributes="<is_causal=1>",
+        )
         for head in (24, 96, 136, 256, 320, 512)
     ),
     *(masked(f"none_head_{head}", "", "n=2 s=2 t=530; n=1 s=70 t=300", head=head) for head in (80, 192, 512)),
@@ -79,7 +86,10 @@ CASES = [
             gains=weight("f32[520]", normal(1, 0.2)),
             **{key: matrix(520, 56) for key in keys},
         )
-        for name, rows, layer, keys in [("row", 1, "y = MatMul(x, w)", ["w"]), ("gated_rows", 3, SWIGLU, ["gate", "up"])]
+        for name, rows, layer, keys in [
+            ("row", 1, "y = MatMul(x, w)", ["w"]),
+            ("gated_rows", 3, SWIGLU, ["gate", "up"]),
+        ]
     ),
     routed("any_rows", 5, 72, 200, "n=0; n=1; n=16; n=17; n=150; n=700"),
     routed("wide", 3, 520, 328, "n=90; n=333", after="y = Tanh(product)"),

@@ -1,0 +1,28 @@
+"""The back end that torch.compile finds by the name "camshaft"."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch._dynamo
+
+from camshaft._torch.graphs import CompiledGraph
+from camshaft._torch.options import Options
+
+# Or it would leave recurrent layers out of every graph. A back end has no way to ask for this for itself alone.
+torch._dynamo.config.allow_rnn = True
+
+said: set[str] = set()
+"""Graphs do not know which module they come from, so each message is said once for them all."""
+
+
+def backend(
+    graph: torch.fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+) -> CompiledGraph:
+    """`options` are those of camshaft.compile()."""
+    chosen = Options.of(**({"effort": 3} if "max-autotune" in (mode or "") else {}) | (options or {}))
+    chosen.said = said
+    return CompiledGraph(graph, chosen, "torch.compile's graph")
