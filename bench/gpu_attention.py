@@ -87,9 +87,8 @@ def main() -> None:
     ]
     print(markdown(["Form", "Head", *(f"{keys:,} keys" for keys in options.keys)], rows))
     ratios = [own / peer for own, peer in times.values()]
-    print(
-        f"{torch.cuda.get_device_name()}: time over the peer's is {statistics.geometric_mean(ratios):.2f}, at most {max(ratios):.2f}"
-    )
+    mean = statistics.geometric_mean(ratios)
+    print(f"{torch.cuda.get_device_name()}: time over the peer's is {mean:.2f}, at most {max(ratios):.2f}")
 
 
 if __name__ == "__main__":

@@ -105,10 +105,15 @@ def main() -> None:
     parser.add_argument("--layers", type=int, default=8)
     parser.add_argument("--width", type=int, default=2048, help="4096, with 28 layers, gives 7 billion parameters")
     parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--export-fp16", action="store_true", help="halves the time and memory that a large one takes")
     options = parser.parse_args()
     torch.manual_seed(0)
-    decoder = Decoder(options.layers, options.width).eval()
-    past = [torch.randn(1, 8, PAST, 64) for _ in range(2 * options.layers)]
+    dtype = torch.float16 if options.export_fp16 else torch.float32
+    with torch.device("cuda"):
+        decoder = Decoder(options.layers, options.width).eval()
+    decoder = decoder.to(dtype).cpu()
+    torch.cuda.empty_cache()
+    past = [torch.randn(1, 8, PAST, 64, dtype=dtype) for _ in range(2 * options.layers)]
     weights = sum(2 * x.numel() for x in decoder.parameters()) - 2 * decoder.embed.weight.numel()
     runtimes = {"Camshaft": with_camshaft} | ({} if options.no_peer else {"torch.compile": with_pytorch})
     rows = []

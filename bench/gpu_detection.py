@@ -101,7 +101,10 @@ def main() -> None:
         if options.profile:
             for step in sorted(engine.profile(inputs, repeats=1), key=lambda step: -step.milliseconds)[:30]:
                 print(
-                    f"{step.milliseconds:8.3f} ms {step.calls:4}x {step.operation[:70]} {step.results[:50]} {step.tactic[:20]}"
+                    f"{step.milliseconds:8.3f} ms {step.calls:4}x",
+                    step.operation[:70],
+                    step.results[:50],
+                    step.tactic[:20],
                 )
     print(markdown(["Work", "Camshaft, ms", "PyTorch, ms", "Speed-up"], rows))
     print(torch.cuda.get_device_name())

@@ -1,10 +1,11 @@
-"""Times single operators in fp32, beside onnxruntime on the CPU or eager PyTorch on the GPU, for docs/operator-speed.md.
+"""Times single operators in fp32, beside onnxruntime on the CPU or PyTorch on the GPU, for docs/operator-speed.md.
 
 Each case runs at two scales, ten times apart. It lists those that are slower than the peer, and those whose time or
 memory grows faster than their work.
 """
 
 import argparse
+import itertools
 import json
 import multiprocessing
 import re
@@ -146,7 +147,7 @@ def report(results: list[Measurement]) -> str:
         ]
         return markdown(header, rows) if rows else f"{title}: none"
 
-    pairs = [pair for pair in zip(results, results[1:], strict=False) if pair[0].case == pair[1].case]
+    pairs = [pair for pair in itertools.pairwise(results) if pair[0].case == pair[1].case]
     ratios = [m.ratio() for m in results if m.peer_ms]
     return "\n\n".join([
         table("Slow", sorted(filter(Measurement.is_slow, results), key=Measurement.ratio, reverse=True)),

@@ -91,7 +91,9 @@ CASES = [
         lambda n: [floats(n * 200, 1000), integers(1000, n * 200, 1000)],
         lambda x, i: x.gather(1, i),
     ),
-    Case("GatherND", "GatherND", lambda n: [floats(90, 90, 16), integers(90, n * 12_000, 2)], lambda x, i: x[*i.T]),
+    Case(
+        "GatherND", "GatherND", lambda n: [floats(90, 90, 16), integers(90, n * 12_000, 2)], lambda x, i: x[tuple(i.T)]
+    ),
     Case(
         "ScatterElements",
         "ScatterElements<axis=1>",

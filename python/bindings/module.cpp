@@ -6,7 +6,6 @@
 #include "onnx/import.h"
 #include "python.h"
 #include "source_files.h"
-#include "tools/comparison.h"
 #include "tools/optimization_level.h"
 #include "tools/shape_text.h"
 
@@ -67,8 +66,6 @@ NB_MODULE(_core, module) {
   module.def("stop_background_work", [] { without_gil([] { BackgroundWorker::stop_all(); }); });
   module.def("operator_table", [] { return to_python(operator_table()); });
   module.def("lists_operator", [](nb::handle name) { return lists_operator(to_text(name)); });
-  module.def("default_tolerance",
-             [](nb::handle precision) { return default_tolerance(parse_precision(to_text(precision))); });
   module.def("effort_of_level", effort_of_level);
   module.attr("version") = to_python(version());
 }

@@ -16,6 +16,7 @@ import camshaft
 from backends.operator_cases.case import any_value, case, choice, data, integers, normal, weight
 from backends.test_operators import assert_close
 from camshaft import _core
+from small_models import parse
 
 
 def conv(name, x, w, attributes="", tail="y = Relu(c)", **more):
@@ -134,6 +135,7 @@ def apply(nodes, x, **more):
     return camshaft.build(model, device="cpu").run({"x": x, **more})["y"]
 
 
+TRIGONOMETRIC = ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh")
 erfc = np.vectorize(math.erfc)
 # Each with the error that is allowed beside four units in the last place.
 FUNCTIONS = {
@@ -143,6 +145,8 @@ FUNCTIONS = {
     "Sigmoid": (lambda x: 1 / (1 + np.exp(-x)), 0),
     "Erf": (np.vectorize(math.erf), 0),
     "Gelu": (lambda x: x / 2 * erfc(-x / math.sqrt(2)), 1e-7),
+    **{name: (getattr(np, name.lower().replace("a", "arc", name[0] == "A")), 0) for name in TRIGONOMETRIC},
+    "Elu": (lambda x: np.where(x > 0, x, np.expm1(x)), 0),
 }
 
 
@@ -245,3 +249,11 @@ def test_products_keep_their_sums_in_registers():
         code = subprocess.check_output(["objdump", f"--disassemble={name}", library], text=True)
         assert "vfmadd" in code
         assert not re.findall(r"vmov\w+ +%[yz]mm\d+,\S*\(%r[sb]p\)", code)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
+@pytest.mark.parametrize("pads", [(3, 3), (0, 1), (19, 2)])
+def test_padding_that_is_copied_in_runs(mode, pads):
+    x = np.arange(60, dtype=np.float32).reshape(3, 20)
+    model = parse(f'g (float[3, 20] x) => (y) {{ y = Pad<mode="{mode}">(x, pads) }}', pads=[1, pads[0], 2, pads[1]])
+    np.testing.assert_array_equal(camshaft.build(model, device="cpu").run([x])["y"], np.pad(x, [(1, 2), pads], mode))

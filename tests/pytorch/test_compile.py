@@ -292,6 +292,26 @@ def test_an_input_that_is_written_to_is_written_once():
     assert_close(x, torch.full((2, 3), 2.0))
 
 
+def test_a_view_of_an_input_outlasts_a_graph_break():
+    def add_to_first_row(x):
+        row, total = x.T[:, 0], x.exp().sum()
+        torch._dynamo.graph_break()
+        row += total
+
+    ours, theirs = torch.ones(2, 3), torch.ones(2, 3)
+    through_backend(add_to_first_row)(ours), add_to_first_row(theirs)
+    assert_close(ours, theirs)
+
+
+def test_a_module_may_hold_unusual_tensors():
+    module, x = mlp(), torch.randn(2, 16)
+    module.register_buffer("nothing", torch.empty(0))
+    assert camshaft.compile(module, x).engines
+    module.register_buffer("edges", torch.eye(3).to_sparse())
+    with pytest.warns(camshaft.FallbackWarning, match="sparse"):
+        assert_close(camshaft.compile(module)(x), module(x))
+
+
 def test_hooks_are_called():
     module, seen = mlp(), []
     fast = camshaft.compile(module)

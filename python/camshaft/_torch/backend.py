@@ -23,6 +23,7 @@ def backend(
     options: dict[str, Any] | None = None,
 ) -> CompiledGraph:
     """`options` are those of camshaft.compile()."""
-    chosen = Options.of(**({"effort": 3} if "max-autotune" in (mode or "") else {}) | (options or {}))
+    of_mode: dict[str, Any] = {"effort": 3} if "max-autotune" in (mode or "") else {}
+    chosen = Options.of(**of_mode | (options or {}))
     chosen.said = said
     return CompiledGraph(graph, chosen, "torch.compile's graph")

@@ -30,8 +30,8 @@ class _Recompute(torch.autograd.Function):  # type: ignore[misc]
 
 
 def with_eager_backward(infer: Callable[[], Any], eager: Callable[..., Any], inputs: Sequence[Any]) -> Any:
-    """For a call outside torch.no_grad() in which only weights need gradients. That is seldom meant, so the engine runs.
-    If backward() does come, PyTorch computes the result again, as for a checkpoint."""
+    """For a call outside torch.no_grad() in which only weights need gradients. That is seldom meant, so the engine
+    runs. If backward() does come, PyTorch computes the result again, as for a checkpoint."""
     kept = copies_of(inputs)
     with torch.no_grad():
         skeleton, values = Skeleton.of(infer())

@@ -9,7 +9,7 @@ from torch.fx import GraphModule, Node
 
 from camshaft._engine import Engine
 from camshaft._torch.gradients import NEEDS_GRADIENTS, TRAINING, with_eager_backward
-from camshaft._torch.options import Options, as_arguments
+from camshaft._torch.options import NotCompilable, Options, as_arguments
 from camshaft._torch.tracing import Function, Size
 from camshaft._torch.variants import COMPILING, NotTraceable, Variants, key_of
 from camshaft._torch.watching import WeightWatch
@@ -24,7 +24,7 @@ def _run(variants: Variants, function: Function, inputs: Sequence[Any]) -> Any:
         return function.call(*inputs)
 
 
-class Piece(torch.nn.Module):
+class Piece(torch.nn.Module):  # type: ignore[misc]
     """A part of a split graph. Its owner watches the weights."""
 
     def __init__(self, options: Options, name: str, graph: GraphModule) -> None:
@@ -59,6 +59,28 @@ def _modules_in_frame() -> list[weakref.ref[torch.nn.Module]]:
     return [weakref.ref(value) for value in frame.f_locals.values() if isinstance(value, torch.nn.Module)]
 
 
+def _views_of_inputs(graph: GraphModule) -> tuple[list[int], GraphModule]:
+    """The results that share an input's memory, and a graph of them alone. Code after a break may write through one."""
+    aliases: set[Node] = set()
+    for node in graph.graph.nodes:
+        value, operands = _example(node), node.all_input_nodes
+        sources = [_example(each) for each in operands if torch.is_tensor(_example(each))]
+        is_new_view = torch.is_tensor(value) and len(sources) == 1 and value is not sources[0] and value._is_view()
+        if node.op == "placeholder" or (
+            aliases.issuperset(operands) and (is_new_view or isinstance(value, int | torch.SymInt))
+        ):
+            aliases.add(node)
+    results = list(graph.graph.output_node().args[0])
+    positions = [i for i, node in enumerate(results) if node in aliases and node.op != "placeholder"]
+    views = torch.fx.Graph()
+    copies: dict[Node, Node] = {}
+    for node in filter(aliases.__contains__, graph.graph.nodes):
+        copies[node] = views.node_copy(node, copies.__getitem__)
+    views.output([copies[results[i]] for i in positions])
+    views.eliminate_dead_code()
+    return positions, GraphModule(graph, views)
+
+
 class CompiledGraph:
     """torch.compile passes weights as inputs, and may use one graph for several modules of a class."""
 
@@ -83,9 +105,17 @@ class CompiledGraph:
             (position, axis) for position, i in enumerate(self._inputs) if torch.is_tensor(_example(self._nodes[i]))
             for axis, size in enumerate(_example(self._nodes[i]).shape) if isinstance(size, torch.SymInt)
         }  # fmt: skip
+        self._view_positions, self._views = _views_of_inputs(graph)
         self._by_weights: dict[tuple[int, ...], tuple[WeightWatch, Variants]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
+        results = self._results(arguments)
+        if not self._view_positions:
+            return results
+        views = dict(zip(self._view_positions, self._views(*arguments), strict=True))
+        return [views.get(position, result) for position, result in enumerate(results)]
+
+    def _results(self, arguments: Sequence[Any]) -> Any:
         inputs = [arguments[i] for i in self._inputs]
         weights = [arguments[i] for i in self._weights]
         if any((module := each()) is not None and module.training for each in self._modules):
@@ -115,7 +145,11 @@ class CompiledGraph:
                 if watch is None and weights:
                     weakref.finalize(weights[0], self._by_weights.pop, identity, None)
                 variants = Variants(self._options, self._varying, Piece)
-                self._by_weights[identity] = WeightWatch(weights), variants
+                try:
+                    self._by_weights[identity] = WeightWatch(weights), variants
+                except NotCompilable as error:
+                    self._options.fall_back(f"{self._name} stays in PyTorch: {error}")
+                    return self._call(inputs, weights)
         return _run(variants, self._function(inputs, weights), inputs)
 
     def _call(self, inputs: Sequence[Any], weights: Sequence[torch.Tensor]) -> Any:

@@ -4,6 +4,7 @@ import collections
 import copy
 import functools
 import inspect
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ from camshaft._records import Error
 from camshaft._torch.calls import Call, Signature
 from camshaft._torch.gradients import NEEDS_GRADIENTS, TRAINING, with_eager_backward
 from camshaft._torch.graphs import CompiledGraph, Piece
-from camshaft._torch.options import Options, as_arguments, first_line
+from camshaft._torch.options import NotCompilable, Options, as_arguments, first_line
 from camshaft._torch.saving import SavedMethod, SavedModule
 from camshaft._torch.tracing import Function
 from camshaft._torch.variants import COMPILING, NotTraceable, Variants, key_of
@@ -89,6 +90,9 @@ class CompiledMethod:
             except NotTraceable as error:
                 self._failed_traces[call.structure] += 1
                 self._why_in_pieces = str(error)
+            except NotCompilable as error:
+                self._options.fall_back(f"{self._name} stays in PyTorch: {error}")
+                return self._method(*arguments, **keywords)
         if not self._has_breaks:
             try:
                 return self._as_one_graph(*arguments, **keywords)
@@ -100,8 +104,8 @@ class CompiledMethod:
         return self._in_pieces(*arguments, **keywords)
 
     def engines(self) -> list[Engine]:
-        whole = self._snapshot.variants.values() if self._snapshot else []
-        return [engine for each in [*whole, *self._graphs] for engine in each.engines()]
+        whole = list(self._snapshot.variants.values()) if self._snapshot else []
+        return [engine for group in (whole, self._graphs) for each in group for engine in each.engines()]
 
     def saved(self) -> SavedMethod | None:
         """None if it has not been called."""
@@ -182,10 +186,14 @@ def _forwarding(original: Any, compiled: CompiledMethod) -> Callable[..., Any]:
     return method
 
 
+def _constant(value: Any) -> property:
+    return property(lambda self: value)
+
+
 def _view_of(module: torch.nn.Module, options: Options) -> torch.nn.Module:
     """An object of a subclass, with the very attributes of `module`. So its other methods, such as generate(), call
     the compiled ones, and whatever changes one of the two changes the other."""
-    kind = type(module)
+    kind: Any = type(module)
     methods = {
         name: CompiledMethod(module, getattr(module, name), options)
         for name in _METHODS
@@ -204,18 +212,14 @@ def _view_of(module: torch.nn.Module, options: Options) -> torch.nn.Module:
         "__reduce_ex__": reduce,
         "__deepcopy__": lambda self, memo: _view_of(copy.deepcopy(module, memo), options),
         "engines": property(lambda self: [engine for method in methods.values() for engine in method.engines()]),
-        "_uncompiled": property(lambda self: module),
+        "_uncompiled": _constant(module),
     }
     if kind.__call__ is torch.nn.Module.__call__:
         members["__call__"] = kind.__call__  # An export replaces Module's, for every thread.
     for name, method in methods.items():
         # Only a property comes before an attribute of the object itself.
-        members[name] = (
-            property(lambda self, method=method: method)
-            if name in vars(module)
-            else _forwarding(getattr(kind, name), method)
-        )
-    view: Any = object.__new__(type(kind)(kind.__name__, (kind,), members))
+        members[name] = _constant(method) if name in vars(module) else _forwarding(getattr(kind, name), method)
+    view: Any = object.__new__(types.new_class(kind.__name__, (kind,), exec_body=lambda body: body.update(members)))
     object.__setattr__(view, "__dict__", vars(module))
     return view
 

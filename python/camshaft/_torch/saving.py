@@ -37,7 +37,8 @@ class SavedModule(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, methods: dict[str, SavedMethod]) -> None:
         super().__init__()
         self._methods = methods
-        vars(self).update(methods)
+        for name, method in methods.items():
+            setattr(self, name, method)
         self.eval()
 
     @property

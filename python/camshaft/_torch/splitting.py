@@ -49,7 +49,7 @@ def _kind_of(node: Node) -> str:
     return str((node.target, torch.fx.map_arg((node.args, node.kwargs), describe)))
 
 
-class _Trial(torch.nn.Module):
+class _Trial(torch.nn.Module):  # type: ignore[misc]
     """Some nodes side by side, each on inputs of its own."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:

@@ -88,14 +88,14 @@ def _storage_order(tensor: torch.Tensor) -> list[int]:
     return [next(ordered) if axis in long else axis for axis in range(tensor.ndim)]
 
 
-class _Flat(torch.nn.Module):
+class _Flat(torch.nn.Module):  # type: ignore[misc]
     """Takes and gives tensors alone. Tracing it fills in the assembly."""
 
     def __init__(self, function: Function, example: Sequence[Any], assembly: Assembly) -> None:
         super().__init__()
         self.owner = function.owner
         # In a closure, since torch.export restores a module's attributes.
-        self.context = lambda: (function, example, assembly)
+        self.context: Callable[[], tuple[Function, Sequence[Any], Assembly]] = lambda: (function, example, assembly)
 
     def forward(self, *fed: Any) -> tuple[Any, ...]:
         function, example, assembly = self.context()

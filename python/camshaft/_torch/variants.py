@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 
-from camshaft import _core
 from camshaft._engine import Engine
 from camshaft._records import Error
 from camshaft._torch.lowering import GUARDS_NOTE, lower
@@ -21,6 +20,8 @@ from camshaft._torch.tracing import Assembly, Function, Size, copies_of, guards_
 # torch.export swaps a module's weights while it traces, and has state of its own.
 COMPILING = threading.RLock()
 
+# They tell a broken engine from a working one. PyTorch's own fp16 is over 1e-2 from its fp32 on some detectors.
+_TOLERANCES = {"fp32": 1e-3, "tf32": 3e-2, "fp16": 3e-2, "bf16": 0.2}
 _MOST_VARIANTS = 16
 _MOST_REMEMBERED_CALLS = 4096
 
@@ -240,4 +241,4 @@ class Variants:
         if given.get("weights") or given.get("precision") in ("int8", "fp8"):
             # Quantizing departs from the model on purpose, and one input may fare worse than the samples did.
             return 0.5
-        return max(*map(_core.default_tolerance, precisions), given.get("max_error") or 0.0)
+        return max(*map(_TOLERANCES.__getitem__, precisions), given.get("max_error") or 0.0)

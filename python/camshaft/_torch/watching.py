@@ -10,6 +10,7 @@ import torch
 
 from camshaft import _core
 from camshaft._dlpack import adapter_for
+from camshaft._torch.options import NotCompilable
 
 # A tensor's version misses writes through `.data`, which is how LoRA is merged. A storage that is marked copy-on-write
 # loses the mark at any write, and is not copied if it has no other owner.
@@ -38,6 +39,11 @@ def fingerprint(tensor: torch.Tensor) -> str:
     )
 
 
+def _is_ordinary(tensor: torch.Tensor) -> bool:
+    is_dense = tensor.layout == torch.strided and not tensor.is_quantized and not tensor.is_nested
+    return type(tensor) in (torch.Tensor, torch.nn.Parameter) and is_dense and (tensor.is_cpu or tensor.is_cuda)
+
+
 def _mark(tensor: torch.Tensor) -> None:
     global _all_markings
     # Another process can write to shared memory unseen, so that is read at every call.
@@ -57,6 +63,10 @@ class WeightWatch:
     """It is shown the tensors each time, and so keeps none alive."""
 
     def __init__(self, weights: Sequence[torch.Tensor]) -> None:
+        if not all(map(_is_ordinary, weights)):
+            raise NotCompilable(
+                "it holds a sparse, quantized or other special tensor, or one on neither the CPU nor a GPU"
+            )
         self._fingerprints = [fingerprint(weight) for weight in weights]
         self._start(weights)
 

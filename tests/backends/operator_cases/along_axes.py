@@ -75,6 +75,8 @@ CASES = [
     ],
     case("last_extreme", "y = ArgMax<axis=1, select_last_index=1>(x)", x="i64[5,n]", sizes="n=1; n=700"),
     case("extreme_is_nan", each("y# = Arg@<axis=1>(x)", "Max", "Min"), x=data("f32[30,40]", RARE_NAN)),
+    case("extreme_down_columns", each("y# = Arg@<axis=1>(x)", "Max", "Min"), x=data("f32[2,21,1100]", RARE_NAN)),
+    case("extreme_among_ties", each("y# = ArgMin<axis=@>(x)", "0", "1"), x=data("f32[37,50]", choice(-0.0, 0, 1))),
     case("extreme_of_infinities", "y = ArgMax<axis=1>(x)", x=data("f32[9,70]", choice(-inf))),
     *[
         case(

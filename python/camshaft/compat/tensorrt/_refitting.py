@@ -1,5 +1,6 @@
 """TensorRT's refitters, which change an engine in place, over Engine.refit(), which makes another."""
 
+import math
 import os
 from typing import Any
 
@@ -65,7 +66,7 @@ class Refitter(Scoped):
 
     def get_weights_prototype(self, weights_name: str) -> Weights:
         spec = self._specs[weights_name]
-        return Weights(data_type_of(spec.dtype), 0, int(np.prod(spec.shape or ())))
+        return Weights(data_type_of(spec.dtype), 0, math.prod(map(int, spec.shape or ())))
 
     def set_named_weights(self, name: str, weights: Any, location: TensorLocation = TensorLocation.HOST) -> bool:
         given = weights if isinstance(weights, Weights) else Weights(weights)
