@@ -56,6 +56,7 @@ NB_MODULE(_core, module) {
   bind_device_array(module);
   bind_engine(module);
   bind_engine_cache(module);
+  bind_watches(module);
   bind_custom_operators(module);
   bind_accuracy(module);
   bind_simplify(module);

@@ -60,6 +60,7 @@ void bind_numpy_support(nb::module_& module);
 void bind_device_array(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_engine_cache(nb::module_& module);
+void bind_watches(nb::module_& module);
 void bind_simplify(nb::module_& module);
 void bind_test_hooks(nb::module_& module);
 

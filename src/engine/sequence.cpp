@@ -63,10 +63,11 @@ class Sequence::Steps {
       return value.is_tensor() && !value.tensor().device().is_cpu();
     };
     using Placement = OutputOptions::Placement;
+    const bool stays_on_device = std::ranges::any_of(given, is_on_device);
     all = context.run(
-        all, {.placement = std::ranges::any_of(given, is_on_device) ? Placement::kDevice : Placement::kHost,
+        all, {.placement = stays_on_device ? Placement::kDevice : Placement::kHost,
               .allocate = [&](int output, DType, const Shape& shape) { return store.memory_for(output, shape); }});
-    context.synchronize();  // Only then is a bad index known.
+    if (stays_on_device) context.synchronize();  // Only then is a bad index known. A run for the host has waited.
     store.advance(all);
     std::vector<IoValue> results;
     for (const int position : outputs.positions) results.push_back(std::move(all[position]));

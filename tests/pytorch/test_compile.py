@@ -3,6 +3,7 @@
 import collections
 import copy
 import dataclasses
+import gc
 import subprocess
 import sys
 import textwrap
@@ -94,7 +95,8 @@ def test_recurrent_layers_stay_whole(kind, compiled, device, engine_runs):
     for steps in (50, 7, 9):
         x = torch.randn(2, steps, 8, device=device)
         torch.testing.assert_close(fast(x), module(x), rtol=1e-2, atol=1e-3)  # cuDNN's use TF32.
-    assert len(engine_runs[0].steps()) < 100
+    assert 5 < len(engine_runs[0].steps()) < 100
+    assert len(engine_runs[0].inputs) == 1
     assert len(set(engine_runs)) == 2 or compiled is through_backend  # torch.compile may fix the length.
 
 
@@ -156,6 +158,11 @@ def swap_storage(module):
     module[3].weight.data = torch.randn_like(module[3].weight)
 
 
+def swap_tensor(module):
+    gc.collect()  # An export leaves weak references, which forbid this.
+    torch.utils.swap_tensors(module[3].bias, nn.Parameter(torch.randn_like(module[3].bias)))
+
+
 def replace_layer(module):
     module[2] = nn.Tanh().eval()
 
@@ -176,11 +183,12 @@ def test_no_change_to_the_module_is_missed(compiled, device, engine_runs):
         assert engine_runs
 
 
-def test_a_changed_attribute_is_noticed():
+def test_a_changed_attribute_or_a_swapped_tensor_is_noticed():
     module, x = mlp(), torch.randn(2, 16)
     fast = camshaft.compile(module, x)
-    change_attribute(module)
-    assert_close(fast(x), module(x))
+    for change in (change_attribute, swap_tensor):
+        fast(x), change(module)
+        assert_close(fast(x), module(x))
 
 
 def test_a_write_is_seen_by_every_compiled_module_that_shares_the_weight():
@@ -203,6 +211,7 @@ def test_weights_in_foreign_memory_are_watched():
 
 def test_reading_the_weights_compiles_nothing():
     module, x = mlp(), torch.randn(2, 16)
+    module.stages = [{"name": "first", "sizes": (16, [32])}]
     fast = camshaft.compile(module, x)
     engines = fast.engines
     module(x), module[0].weight.detach().numpy(), module.load_state_dict(copy.deepcopy(module.state_dict())), fast(x)
@@ -310,6 +319,22 @@ def test_a_module_may_hold_unusual_tensors():
     module.register_buffer("edges", torch.eye(3).to_sparse())
     with pytest.warns(camshaft.FallbackWarning, match="sparse"):
         assert_close(camshaft.compile(module)(x), module(x))
+
+
+def test_weights_that_share_one_storage_are_constants(engine_runs):
+    module, flat = mlp(), torch.randn(1000)
+    module[0].weight.set_(flat[8:520].view(32, 16))
+    module[3].weight.set_(flat[600:728].view(4, 32))
+    through_backend(module)(torch.randn(2, 16))
+    assert len(engine_runs[-1].inputs) == 1
+
+
+def test_the_truth_of_a_tuple_breaks_no_graph():
+    def sum_or_double(x, *others):
+        return x * (1 + (not others)) + sum(others)
+
+    x = torch.ones(2)
+    assert_close(torch.compile(sum_or_double, backend="camshaft", fullgraph=True)(x, x), x * 2)
 
 
 def test_hooks_are_called():

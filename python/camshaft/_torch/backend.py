@@ -3,13 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch._dynamo
+import torch
+from torch._dynamo import variables
 
 from camshaft._torch.graphs import CompiledGraph
 from camshaft._torch.options import Options
 
 # Or it would leave recurrent layers out of every graph. A back end has no way to ask for this for itself alone.
 torch._dynamo.config.allow_rnn = True
+
+
+def _call_not(self: Any, frame: Any, operand: Any, otherwise: Any = variables.BuiltinVariable.call_not_) -> Any:
+    """TorchDynamo 2.11 knows `not` of a list, but breaks the graph at that of a tuple, as in `is_causal=not past`."""
+    if isinstance(operand, variables.TupleVariable):
+        return variables.ConstantVariable.create(not operand.items)
+    return otherwise(self, frame, operand)
+
+
+variables.BuiltinVariable.call_not_ = _call_not
 
 said: set[str] = set()
 """Graphs do not know which module they come from, so each message is said once for them all."""

@@ -46,9 +46,9 @@ def _example(node: Node) -> Any:
 
 def _is_weight(node: Node) -> bool:
     value = _example(node)
-    is_static = isinstance(value, torch.nn.Parameter) or node.meta.get("tensor_dict", {}).get(
-        "_dynamo_static_input_type"
-    )
+    if isinstance(value, torch.nn.Parameter):
+        return True
+    is_static = node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
     # A static cache is marked as a buffer is, but written to.
     return bool(is_static) and (value.is_inference() or value._version == 0)
 
@@ -137,7 +137,7 @@ class CompiledGraph:
         identity = tuple(map(id, weights))
         watch, variants = self._by_weights.get(identity, (None, None))
         if watch and variants and (variant := variants.by_call.get(key_of(inputs))):
-            is_served, result = variant.run_if(lambda: watch.seems_unchanged(weights), inputs)
+            is_served, result = variant.run_if(watch.seems_unchanged, inputs)
             if is_served:
                 return result
         with COMPILING:

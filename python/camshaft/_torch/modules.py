@@ -24,6 +24,8 @@ from camshaft._torch.watching import Attributes, WeightWatch
 
 # An autoencoder's halves are called without its forward().
 _METHODS = ("forward", "encode", "decode")
+# Beyond this, torch.compile takes over, which knows the attributes that matter.
+_MOST_ATTRIBUTE_CHANGES = 8
 
 
 def _is_being_exported() -> bool:
@@ -47,10 +49,10 @@ class _Snapshot:
         """By the structure of the call."""
 
     def seems_current(self) -> bool:
-        return self.watch.seems_unchanged(self.weights) and self.attributes.are_unchanged()
+        return self.watch.seems_unchanged() and self.attributes.seem_unchanged()
 
     def is_current(self) -> bool:
-        return self.attributes.are_unchanged() and self.watch.is_unchanged(self.weights)
+        return self.seems_current() or (self.attributes.are_unchanged() and self.watch.is_unchanged(self.weights))
 
 
 class CompiledMethod:
@@ -66,6 +68,7 @@ class CompiledMethod:
         self._snapshot: _Snapshot | None = None
         self._failed_traces: collections.Counter[Any] = collections.Counter()
         self._why_in_pieces = ""
+        self._attribute_changes = 0
         self._has_breaks = False
         self._graphs: list[CompiledGraph] = []
 
@@ -83,6 +86,8 @@ class CompiledMethod:
             return self._method(*arguments, **keywords)
         if not call.is_plain:
             self._why_in_pieces = "it takes an object that is neither a tensor, a plain value nor a container of them"
+        elif self._attribute_changes > _MOST_ATTRIBUTE_CHANGES:
+            self._why_in_pieces = "its attributes keep changing"
         # A first call may fill caches, and the second change nothing.
         elif self._failed_traces[call.structure] < 2:
             try:
@@ -146,6 +151,7 @@ class CompiledMethod:
     def _current(self) -> _Snapshot:
         with COMPILING:
             if self._snapshot is None or not self._snapshot.is_current():
+                self._attribute_changes += self._snapshot is not None and not self._snapshot.attributes.are_unchanged()
                 self._snapshot = _Snapshot(self._module)
             return self._snapshot
 

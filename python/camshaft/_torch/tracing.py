@@ -109,7 +109,8 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
         try:
             assembly.skeleton, values = Skeleton.of(function.call(*inputs))
         finally:
-            has_side_effects = attributes.restore()
+            if has_side_effects := not attributes.are_unchanged():
+                attributes.restore()
         if has_side_effects or any(x._version != version for x, version in weights):
             raise NotCompilable("it changes its own attributes or buffers")
         assembly.mutated = [position for position, x in tensors.items() if x._version != versions[position]]
