@@ -3,7 +3,6 @@
 import collections
 import copy
 import dataclasses
-import gc
 import subprocess
 import sys
 import textwrap
@@ -159,8 +158,8 @@ def swap_storage(module):
 
 
 def swap_tensor(module):
-    gc.collect()  # An export leaves weak references, which forbid this.
-    torch.utils.swap_tensors(module[3].bias, nn.Parameter(torch.randn_like(module[3].bias)))
+    # swap_tensors() itself refuses while any weak reference lasts, such as those that an export leaves.
+    torch._C._swap_tensor_impl(module[3].bias, nn.Parameter(torch.randn_like(module[3].bias)))
 
 
 def replace_layer(module):

@@ -35,6 +35,11 @@ def band_of_ones(_, shape):
     return np.tri(*shape) - np.tri(*shape, -90)
 
 
+def ramps(random, shape):
+    """A running maximum that goes stale in some rows, leaps in others and stays put in the rest."""
+    return random.uniform(-60, 60, (shape[0], 1)) * np.linspace(0, 1, shape[1])
+
+
 CASES = [
     *(
         masked(
@@ -48,6 +53,15 @@ CASES = [
         for head in (24, 96, 136, 256, 320, 512)
     ),
     *(masked(f"none_head_{head}", "", "n=2 s=2 t=530; n=1 s=70 t=300", head=head) for head in (80, 192, 512)),
+    masked("rising_and_falling", "", "n=2 s=130 t=700", head=72, mask=data("f32[s,t]", ramps)),
+    case(
+        "attention_with_outstanding_keys",
+        "y = Attention(q, k, v)",
+        opset=23,
+        q=data("f16[1,2,200,64]", normal(0, 8)),
+        k="f16[1,2,900,64]",
+        v="f16[1,2,900,64]",
+    ),
     masked("none_many_tiles", "", "n=3 s=700 t=700", head=72, heads=(16, 16)),
     masked("capped", "", "n=1 s=1 t=300; n=2 s=280 t=280", attributes="<softcap=1.5>"),
     masked("capped_causal", "", "n=2 s=7 t=7; n=1 s=400 t=400", head=128, attributes="<softcap=50.0, is_causal=1>"),

@@ -316,6 +316,7 @@ class Attention {
   }
 
   static INLINE void rescale(Results& results, const Softmax& softmax) {
+    if (!softmax.has_decayed()) return;
 #pragma unroll
     for (int i = 0; i < Config::kValueSize / 2; ++i) results[i] *= softmax.decay(i);
   }

@@ -19,24 +19,31 @@ class RunningSoftmax {
   static constexpr int kScores = Config::kKeys / 2;
   static constexpr int kLiveScores = Config::kLiveKeys / 2;
 
-  /// Turns scores into weights, 2 ^ (factor * (score - the largest so far)).
+  /// Turns scores into weights, 2 ^ (factor * (score - the row's base)). The base is the largest score as of the last
+  /// time that one rose far above it, so most tiles need neither their rows' maxima nor any rescaling.
   template <bool kIsBiased>
   INLINE void weigh(float (&scores)[kScores], float factor) {
     float tops[4] = {largest_[0], largest_[0], largest_[1], largest_[1]};
 #pragma unroll
     for (int i = 0; i < kLiveScores; ++i) tops[i % 4] = fmaxf(tops[i % 4], scores[i]);
-    float bases[2];
+    const float own_tops[2] = {fmaxf(tops[0], tops[1]), fmaxf(tops[2], tops[3])};
+    const auto rises = [&](float top, int half) {
+      return Config::kIsOneTile || (top - largest_[half]) * factor > kMostExponent;
+    };
+    has_decayed_ = Config::kIsOneTile || __any_sync(kAllLanes, rises(own_tops[0], 0) || rises(own_tops[1], 1));
+    if (has_decayed_) {
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      float top = fmaxf(tops[2 * half], tops[2 * half + 1]);
-      top = fmaxf(top, __shfl_xor_sync(kAllLanes, top, 1));
-      top = fmaxf(top, __shfl_xor_sync(kAllLanes, top, 2));
-      bases[half] = top == minus_infinity() ? 0 : top;
-      decays_[half] = fast_exp2((largest_[half] - bases[half]) * factor);
-      largest_[half] = top;
+      for (int half = 0; half < 2; ++half) {
+        float top = fmaxf(own_tops[half], __shfl_xor_sync(kAllLanes, own_tops[half], 1));
+        top = fmaxf(top, __shfl_xor_sync(kAllLanes, top, 2));
+        if (!rises(top, half)) top = largest_[half];  // So no row's rounding depends on another's scores.
+        decays_[half] = fast_exp2((largest_[half] - base_for(top)) * factor);
+        largest_[half] = top;
+      }
+#pragma unroll
+      for (int i = 0; i < 4; ++i) totals_[i] *= decay(i);
     }
-#pragma unroll
-    for (int i = 0; i < 4; ++i) totals_[i] *= decay(i);
+    const float bases[2] = {base_for(largest_[0]), base_for(largest_[1])};
 #pragma unroll
     for (int i = 0; i < kLiveScores; ++i) {
       // A mask of float's minimum would overflow if it were scaled before the subtraction.
@@ -46,7 +53,9 @@ class RunningSoftmax {
     }
   }
 
-  /// What the last weigh() implies for element `index` of all that was summed before it.
+  /// Whether the last weigh() moved any base of the warp.
+  INLINE bool has_decayed() const { return has_decayed_; }
+  /// If so, what that implies for element `index` of all that was summed before it.
   INLINE float decay(int index) const { return decays_[half_of(index)]; }
 
   INLINE float inverse_total(int half) const {
@@ -57,8 +66,14 @@ class RunningSoftmax {
   }
 
  private:
+  /// A weight may reach two to this power, which float16 holds with room to spare.
+  static constexpr float kMostExponent = 8;
+
+  static INLINE float base_for(float largest) { return largest == minus_infinity() ? 0 : largest; }
+
+  bool has_decayed_ = false;
   float largest_[2] = {minus_infinity(), minus_infinity()};
-  float decays_[2];
+  float decays_[2] = {};
   float totals_[4] = {};  ///< Two for each row, which halves the chains of dependent additions.
 };
 
