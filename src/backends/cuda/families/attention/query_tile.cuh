@@ -104,9 +104,9 @@ struct QueryTile {
     }
   }
 
-  INLINE void score(Keys keys, Scores& scores) const {
+  INLINE void add_scores(Keys keys, int first_step, int step_count, Scores& scores) const {
 #pragma unroll
-    for (int step = 0; step < Keys::kSteps; ++step) {
+    for (int step = first_step; step < first_step + step_count && step < Keys::kSteps; ++step) {
       const Pack<uint32_t, 4> q = kHoldsQueries ? queries[kHoldsQueries ? step : 0] : query_step(step);
 #pragma unroll
       for (int pair = 0; pair < Config::kKeys / 16; ++pair) {
@@ -115,6 +115,19 @@ struct QueryTile {
         add_product(scores[2 * pair], q, k[0], k[1]);
         add_product(scores[2 * pair + 1], q, k[2], k[3]);
       }
+    }
+  }
+
+  INLINE void score(Keys keys, Scores& scores) const {
+    // Tensor cores truncate their sums, which over a wide head would be too coarse for float32.
+    constexpr int kRunSteps = kIsNarrowFloat<T> || Config::kAllowsTf32 ? Keys::kSteps : 16;
+    add_scores(keys, 0, kRunSteps, scores);
+#pragma unroll
+    for (int first = kRunSteps; first < Keys::kSteps; first += kRunSteps) {
+      Scores run = {};
+      add_scores(keys, first, kRunSteps, run);
+#pragma unroll
+      for (int i = 0; i < Config::kKeys / 2; ++i) scores[i / 4][i % 4] += run[i / 4][i % 4];
     }
 #pragma unroll
     for (int i = 0; i < Config::kKeys / 2; ++i) scores[i / 4][i % 4] = capped<Config, T>(scores[i / 4][i % 4]);
