@@ -25,7 +25,9 @@ inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(),
 /// The bytes of a str or bytes object.
 inline std::string to_text(nb::handle text) {
   if (nb::isinstance<nb::bytes>(text)) return std::string(view_of(nb::borrow<nb::bytes>(text)));
-  return std::string(view_of(nb::bytes(nb::str(text).attr("encode")("utf-8", "surrogateescape"))));
+  PyObject* const encoded = PyUnicode_AsEncodedString(nb::str(text).ptr(), "utf-8", "surrogateescape");
+  if (encoded == nullptr) throw nb::python_error();
+  return std::string(view_of(nb::steal<nb::bytes>(encoded)));
 }
 
 inline std::vector<std::string> to_texts(const nb::list& list) {

@@ -26,7 +26,7 @@ def make_dense(value: object, expected: np.dtype[Any]) -> tuple[NDArray[Any], st
     """
     array = np.asarray(value) if hasattr(value, "dtype") else _from_python(value, expected)
     if array.dtype.kind in "OSTU":
-        is_text = array.dtype.kind != "O" or all(isinstance(item, str | bytes) for item in array.flat)
+        is_text = array.dtype.kind != "O" or all(issubclass(kind, str | bytes) for kind in set(map(type, array.flat)))
         return array, "string" if is_text else f"{type(value).__name__} of objects"
     array = np.require(array, array.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"])
     if bits := _NARROW_BITS.get(array.dtype.name):

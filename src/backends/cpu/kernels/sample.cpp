@@ -12,6 +12,11 @@ namespace {
 /// About what one task writes.
 constexpr int64_t kTaskElements = 4096;
 
+/// The pixel where a row and a column meet.
+WeightedRow operator*(const WeightedRow& row, const WeightedRow& column) {
+  return {row.offset + column.offset, row.weight * column.weight};
+}
+
 /// The indices and weights along one axis of the image.
 class TapTable {
  public:
@@ -22,7 +27,10 @@ class TapTable {
         length_(site.shape_of(node_.operand(2 * axis)).back()),
         indices_(site, node_.operand(2 * axis), StridedOperand::Rows::kAny, DType::kInt64),
         weights_(site, node_.operand(2 * axis + 1), StridedOperand::Rows::kAny),
-        taps_(site.reserve_for<WeightedRow>(length_, threads)) {}
+        taps_(site.reserve_for<WeightedRow>(length_, threads)) {
+    std::ranges::copy(indices_.strides(), index_strides_);
+    std::ranges::copy(weights_.strides(), weight_strides_);
+  }
 
   struct Loaded {
     const int64_t* indices;
@@ -30,24 +38,28 @@ class TapTable {
   };
   Loaded load(const Frame& frame) const { return {indices_.get<int64_t>(frame), weights_.get<float>(frame)}; }
 
+  int64_t length() const { return length_; }
+
+  WeightedRow tap_at(const Frame& frame, const Loaded& table, int64_t region, int64_t sum, int64_t i) const {
+    const int64_t index = table.indices[region * index_strides_[0] + sum * index_strides_[1] + i * index_strides_[2]];
+    const std::optional<int64_t> wrapped = frame.faults->wrap(node_, index, extent_);
+    if (!wrapped) return {};
+    return {*wrapped * stride_,
+            table.weights[region * weight_strides_[0] + sum * weight_strides_[1] + i * weight_strides_[2]]};
+  }
+
   /// Without those that weigh nothing. Neighbouring samples share pixels, which become one tap.
   std::span<const WeightedRow> taps_of(const Frame& frame, const Loaded& table, int64_t region, int64_t sum,
                                        int thread) const {
-    const Ints& index_strides = indices_.strides();
-    const Ints& weight_strides = weights_.strides();
-    const int64_t* const indices = table.indices + region * index_strides[0] + sum * index_strides[1];
-    const float* const weights = table.weights + region * weight_strides[0] + sum * weight_strides[1];
     auto* const taps = taps_.in<WeightedRow>(frame, thread);
     int64_t count = 0;
     for (int64_t i = 0; i < length_; ++i) {
-      const std::optional<int64_t> index = frame.faults->wrap(node_, indices[i * index_strides[2]], extent_);
-      const WeightedRow tap{index.value_or(0) * stride_, index ? weights[i * weight_strides[2]] : 0};
-      if (length_ > 4 && count >= 2 && (taps[count - 1].offset == tap.offset || taps[count - 2].offset == tap.offset)) {
-        taps[taps[count - 1].offset == tap.offset ? count - 1 : count - 2].weight += tap.weight;
-        continue;
-      }
-      taps[count] = tap;
-      count += tap.weight != 0 ? 1 : 0;
+      const WeightedRow tap = tap_at(frame, table, region, sum, i);
+      if (tap.weight == 0) continue;
+      WeightedRow* const same = std::find_if(taps + std::max<int64_t>(count - 2, 0), taps + count,
+                                             [&](const WeightedRow& earlier) { return earlier.offset == tap.offset; });
+      if (same == taps + count) taps[count++] = {tap.offset, 0};
+      same->weight += tap.weight;
     }
     return {taps, static_cast<size_t>(count)};
   }
@@ -60,6 +72,8 @@ class TapTable {
   StridedOperand indices_;
   StridedOperand weights_;
   Scratch taps_;
+  int64_t index_strides_[3] = {};
+  int64_t weight_strides_[3] = {};
 };
 
 class Sample final : public Tactic {
@@ -85,6 +99,7 @@ class Sample final : public Tactic {
     const TapTable::Loaded columns = columns_.load(frame);
     const int64_t width = shape_[2];
     const int64_t channels = shape_[3];
+    const bool is_bilinear = rows_.length() == 2 && columns_.length() == 2;
     run_tasks(threads_, lines_.count(), [&](int64_t task, int thread) {
       const Range lines = lines_[task];
       const Range range{lines.first * width * channels, lines.count * width * channels};
@@ -93,11 +108,8 @@ class Sample final : public Tactic {
       int64_t region = lines.first / shape_[1];
       for (int64_t line = 0, y = lines.first % shape_[1]; line < lines.count; ++line) {
         if (const std::optional<int64_t> image = frame.faults->wrap(node_, image_indices[region], images_.extent)) {
-          const std::span<const WeightedRow> row_taps = rows_.taps_of(frame, rows, region, y, thread);
-          for (int64_t x = 0; x < width; ++x) {
-            add_pixels(pixels + *image * images_.inner, row_taps, columns_.taps_of(frame, columns, region, x, thread),
-                       sums + (line * width + x) * channels);
-          }
+          const Line place{pixels + *image * images_.inner, region, y, sums + line * width * channels};
+          is_bilinear ? add_bilinear(frame, rows, columns, place) : add_any(frame, rows, columns, place, thread);
         }
         if (++y == shape_[1]) {
           y = 0;
@@ -111,29 +123,60 @@ class Sample final : public Tactic {
   std::string description() const override { return "weighted sampling"; }
 
  private:
-  void add_pixels(const float* image, std::span<const WeightedRow> rows, std::span<const WeightedRow> columns,
-                  float* sums) const {
-    if (const int64_t channels = shape_[3]; channels <= 4) {  // Part of a vector is slower to store than its numbers.
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        float sum = 0;
-        for (const WeightedRow& row : rows) {
-          for (const WeightedRow& column : columns)
-            sum += row.weight * column.weight * image[row.offset + column.offset + channel];
+  struct Line {
+    const float* image;
+    int64_t region;
+    int64_t y;
+    float* sums;
+  };
+
+  /// With so few pixels to a sum, loops of unknown length would cost more than they do.
+  void add_bilinear(const Frame& frame, const TapTable::Loaded& rows, const TapTable::Loaded& columns,
+                    const Line& line) const {
+    const WeightedRow above = rows_.tap_at(frame, rows, line.region, line.y, 0);
+    const WeightedRow below = rows_.tap_at(frame, rows, line.region, line.y, 1);
+    for (int64_t x = 0, channels = shape_[3]; x < shape_[2]; ++x) {
+      const WeightedRow left = columns_.tap_at(frame, columns, line.region, x, 0);
+      const WeightedRow right = columns_.tap_at(frame, columns, line.region, x, 1);
+      const WeightedRow pixels[] = {above * left, above * right, below * left, below * right};
+      float* const sums = line.sums + x * channels;
+      if (pixels[0].weight == 0 || pixels[1].weight == 0 || pixels[2].weight == 0 || pixels[3].weight == 0) {
+        for (const WeightedRow& pixel : pixels) {
+          if (pixel.weight != 0) add_pixels(line.image, {&pixel, 1}, sums);  // The others may be infinite.
         }
-        sums[channel] = sum;
+      } else {
+        add_pixels(line.image, pixels, sums);
       }
-      return;
     }
+  }
+
+  void add_any(const Frame& frame, const TapTable::Loaded& rows, const TapTable::Loaded& columns, const Line& line,
+               int thread) const {
     constexpr size_t kMostPixels = 16;
-    WeightedRow pixels[kMostPixels];
-    size_t count = 0;
-    for (const WeightedRow& row : rows) {
-      for (const WeightedRow& column : columns) {
-        if (count == kMostPixels) add_weighted_(image, {pixels, std::exchange(count, 0)}, shape_[3], sums);
-        pixels[count++] = {row.offset + column.offset, row.weight * column.weight};
+    const std::span<const WeightedRow> row_taps = rows_.taps_of(frame, rows, line.region, line.y, thread);
+    for (int64_t x = 0; x < shape_[2]; ++x) {
+      const std::span<const WeightedRow> column_taps = columns_.taps_of(frame, columns, line.region, x, thread);
+      float* const sums = line.sums + x * shape_[3];
+      WeightedRow pixels[kMostPixels];
+      size_t count = 0;
+      for (const WeightedRow& row : row_taps) {
+        for (const WeightedRow& column : column_taps) {
+          if (count == kMostPixels) add_pixels(line.image, {pixels, std::exchange(count, 0)}, sums);
+          pixels[count++] = row * column;
+        }
       }
+      add_pixels(line.image, {pixels, count}, sums);
     }
-    add_weighted_(image, {pixels, count}, shape_[3], sums);
+  }
+
+  [[gnu::always_inline]] void add_pixels(const float* image, std::span<const WeightedRow> pixels, float* sums) const {
+    const int64_t channels = shape_[3];
+    if (channels > 4) return add_weighted_(image, pixels, channels, sums);
+    for (int64_t channel = 0; channel < channels; ++channel) {  // Part of a vector is slower to store than its numbers.
+      float sum = sums[channel];
+      for (const WeightedRow& pixel : pixels) sum += pixel.weight * image[pixel.offset + channel];
+      sums[channel] = sum;
+    }
   }
 
   const Node& node_;

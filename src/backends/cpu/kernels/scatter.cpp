@@ -3,6 +3,7 @@
 
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/operands.h"
+#include "backends/cpu/simd/typed_maps.h"
 #include "base/dtypes.h"
 #include "reference/elements.h"
 
@@ -83,6 +84,10 @@ class Scatter final : public Tactic {
   /// Each update's row-major position within the indexed axes, or -1 if it lies outside.
   const int64_t* find_positions(const Frame& frame) const {
     auto* const positions = positions_.in<int64_t>(frame);
+    if (indices_.size() == 1) {
+      const auto* const given = indices_[0].get<int64_t>(frame);
+      if (are_in_range(given, update_count_, split_.extent)) return given;
+    }
     std::fill_n(positions, update_count_, 0);
     for (size_t axis = 0; axis < indices_.size(); ++axis) {
       const int64_t extent = shape_[axis_ + axis];

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/operands.h"
+#include "backends/cpu/simd/vector_maps.h"
 #include "reference/elements.h"
 
 namespace camshaft::cpu {
@@ -16,7 +17,7 @@ class Sort final : public Tactic {
       : descending_(site.anchor().attributes().flag("descending")),
         split_(split_at(site.shape_of(site.anchor().operand(0)), axis_of(site.anchor()))),
         kept_(site.shape_of(site.anchor().result(0))[axis_of(site.anchor())]),
-        room_(std::min(split_.extent, 2 * kept_ + 64)),
+        room_(std::min(split_.extent, 2 * kept_ + 8)),
         operand_(site, site.anchor().operand(0), kDTypeOf<T>),
         values_(site, kDTypeOf<T>),
         threads_(threads_for(32 * site.count_of(site.anchor().operand(0)), site.threads())),
@@ -87,6 +88,10 @@ class Sort final : public Tactic {
       has_bar = true;
     };
     for (int64_t i = 0, extent = split_.extent; i < extent; ++i) {
+      if constexpr (std::is_same_v<T, float>) {
+        if (has_bar && step == 1) i += first_beyond_(source + i, extent - i, bar, descending);
+        if (i == extent) break;
+      }
       const T value = source[i * step];
       if (has_bar && (descending ? value <= bar : value >= bar)) continue;
       if (count == room_) thin_out();
@@ -104,6 +109,7 @@ class Sort final : public Tactic {
   DenseResult values_;
   int threads_;
   Scratch entries_;
+  decltype(RowKernels::first_beyond) first_beyond_ = row_kernels().first_beyond;
 };
 
 }  // namespace

@@ -135,6 +135,18 @@ inline int64_t first_extreme(const float* in, int64_t count, bool finds_largest)
   }
 }
 
+inline int64_t first_beyond(const float* in, int64_t count, float bar, bool is_above) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const Floats x = hn::LoadU(kFloats, in + i);
+    const auto is_within = is_above ? x <= splat(bar) : x >= splat(bar);
+    if (!hn::AllTrue(kFloats, is_within))
+      return i + static_cast<int64_t>(hn::FindKnownFirstTrue(kFloats, hn::Not(is_within)));
+  }
+  while (i < count && (is_above ? in[i] <= bar : in[i] >= bar)) ++i;
+  return i;
+}
+
 inline void track_extremes(const float* in, int64_t columns, bool finds_largest, int32_t row, float* extremes,
                            int32_t* positions) {
   const hn::RebindToSigned<FloatTag> integers;

@@ -212,6 +212,20 @@ TileLoop find_typed_conversion(DType from, DType to) {
   }
 }
 
+void ramp_loop(const TileTarget target, int64_t start, int64_t row_step, int64_t step) {
+  for (int64_t row = 0; row < target.rows; ++row) {
+    int64_t* const out = static_cast<int64_t*>(target.data) + row * target.pitch;
+    for (int64_t column = 0; column < target.columns; ++column) out[column] = start + row * row_step + column * step;
+  }
+}
+
+bool check_range(const int64_t* indices, int64_t count, int64_t extent) {
+  uint64_t signs = 0;
+  for (int64_t i = 0; i < count; ++i)
+    signs |= static_cast<uint64_t>(indices[i]) | (extent - 1 - static_cast<uint64_t>(indices[i]));
+  return signs >> 63 == 0;
+}
+
 TileLoop find_select_loop(size_t element_bytes) {
   return visit_bytes(element_bytes, []<class T>(T) HWY_ATTR { return plain_loop_of<Bits<T>::select>(); });
 }
@@ -226,12 +240,22 @@ namespace camshaft::cpu {
 HWY_EXPORT(find_typed_map);
 HWY_EXPORT(find_typed_conversion);
 HWY_EXPORT(find_select_loop);
+HWY_EXPORT(ramp_loop);
+HWY_EXPORT(check_range);
 
 TileLoop typed_map(ScalarFunction function, DType dtype) {
   return HWY_DYNAMIC_DISPATCH(find_typed_map)(function, dtype);
 }
 
 TileLoop typed_conversion(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_typed_conversion)(from, to); }
+
+void fill_ramp(const TileTarget& target, int64_t start, int64_t row_step, int64_t step) {
+  HWY_DYNAMIC_DISPATCH(ramp_loop)(target, start, row_step, step);
+}
+
+bool are_in_range(const int64_t* indices, int64_t count, int64_t extent) {
+  return HWY_DYNAMIC_DISPATCH(check_range)(indices, count, extent);
+}
 
 TileLoop select_loop(size_t element_bytes) { return HWY_DYNAMIC_DISPATCH(find_select_loop)(element_bytes); }
 

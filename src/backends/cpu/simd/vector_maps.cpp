@@ -29,18 +29,9 @@ HWY_INLINE Floats ceil(Floats x) { return hn::Ceil(x); }
 HWY_INLINE Floats round(Floats x) { return hn::Round(x); }
 HWY_INLINE Floats sqrt(Floats x) { return hn::Sqrt(x); }
 HWY_INLINE Floats rsqrt(Floats x) { return splat(1) / hn::Sqrt(x); }
-template <class Vector>
-HWY_INLINE Vector add(Vector a, Vector b) {
-  return a + b;
-}
-template <class Vector>
-HWY_INLINE Vector subtract(Vector a, Vector b) {
-  return a - b;
-}
-template <class Vector>
-HWY_INLINE Vector multiply(Vector a, Vector b) {
-  return a * b;
-}
+HWY_INLINE Floats add(Floats a, Floats b) { return a + b; }
+HWY_INLINE Floats subtract(Floats a, Floats b) { return a - b; }
+HWY_INLINE Floats multiply(Floats a, Floats b) { return a * b; }
 HWY_INLINE Floats divide(Floats a, Floats b) { return a / b; }
 HWY_INLINE Floats minimum(Floats a, Floats b) { return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(a)), a, b); }
 HWY_INLINE Floats maximum(Floats a, Floats b) { return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b); }
@@ -246,11 +237,6 @@ void level_adder_loop(const TileTarget& tile, const TileView* views) {
 
 TileLoop find_level_adder() { return level_adder_loop; }
 
-template <class T>
-HWY_INLINE Lanes<T> larger_byte(Lanes<T> a, Lanes<T> b) {
-  return hn::Max(a, b);
-}
-
 TileLoop float_loop(Fn function) {
   switch (function) {
     case Fn::kNeg: return loop_of<negate>();
@@ -271,9 +257,9 @@ TileLoop float_loop(Fn function) {
     case Fn::kIsNan: return loop_of<is_nan>();
     case Fn::kIsInf: return loop_of<is_infinite>();
     case Fn::kSign: return loop_of<sign>();
-    case Fn::kAdd: return loop_of<add<Floats>>();
-    case Fn::kSub: return loop_of<subtract<Floats>>();
-    case Fn::kMul: return loop_of<multiply<Floats>>();
+    case Fn::kAdd: return loop_of<add>();
+    case Fn::kSub: return loop_of<subtract>();
+    case Fn::kMul: return loop_of<multiply>();
     case Fn::kDiv: return loop_of<divide>();
     case Fn::kMin: return loop_of<minimum>();
     case Fn::kMax: return loop_of<maximum>();
@@ -285,19 +271,10 @@ TileLoop float_loop(Fn function) {
   }
 }
 
-/// What zero points take.
-TileLoop int32_loop(Fn function) {
-  switch (function) {
-    case Fn::kAdd: return loop_of<add<Integers>>();
-    case Fn::kSub: return loop_of<subtract<Integers>>();
-    case Fn::kMul: return loop_of<multiply<Integers>>();
-    default: return nullptr;
-  }
-}
-
 TileLoop bool_loop(Fn function) {
   switch (function) {
     case Fn::kNot: return loop_of<bool_not>();
+    case Fn::kXor: return loop_of<exclusive_or>();
     case Fn::kAnd:
     case Fn::kMin: return loop_of<bool_and>();
     case Fn::kOr:
@@ -333,10 +310,6 @@ TileLoop loop_from_float(DType to) {
 }
 
 TileLoop find_map(Fn function, DType dtype) {
-  if (function == Fn::kXor && size_of(dtype) == 1) return loop_of<exclusive_or>();
-  if (function == Fn::kMax && dtype == DType::kUInt8) return loop_of<larger_byte<uint8_t>>();
-  if (function == Fn::kMax && dtype == DType::kInt8) return loop_of<larger_byte<int8_t>>();
-  if (dtype == DType::kInt32) return int32_loop(function);
   return dtype == DType::kFloat32 ? float_loop(function) : dtype == DType::kBool ? bool_loop(function) : nullptr;
 }
 
@@ -348,7 +321,7 @@ TileLoop find_conversion(DType from, DType to) {
 
 RowKernels find_row_kernels() {
   return {softmax_rows,  normalize_rows, column_moments, standardize_columns,
-          first_extreme, track_extremes, add_weighted};
+          first_extreme, first_beyond,   track_extremes, add_weighted};
 }
 
 }  // namespace

@@ -46,7 +46,10 @@ struct RowKernels {
                       const float* scales);
   /// The position of the first largest or smallest of a row's numbers, or of its first NaN.
   int64_t (*first_extreme)(const float* in, int64_t count, bool finds_largest);
-  /// The same down columns, a row at a time: where `in` beats `extremes`, it replaces it, and `row` the position.
+  /// The position of the first number that is NaN, or above `bar` or below it. `count` if there is none.
+  int64_t (*first_beyond)(const float* in, int64_t count, float bar, bool is_above);
+  /// As first_extreme down columns, a row at a time: where `in` beats `extremes`, it replaces it, and `row` the
+  /// position.
   void (*track_extremes)(const float* in, int64_t columns, bool finds_largest, int32_t row, float* extremes,
                          int32_t* positions);
   /// Adds the weighted rows to `sums`.

@@ -145,7 +145,7 @@ class TileCompiler {
     TileOperation load{.kind = Kind::kView, .dtype = input.dtype(), .slot = instruction.slot, .index = index.linear};
     if (!index.rest.is_constant() || !instruction.condition.is_constant()) {
       load.kind = Kind::kGather;
-      load.operands = {emit_dim(index.rest), emit_dim(instruction.condition)};
+      load.operands = {emit_dim(index.rest), emit_dim(instruction.condition), integer(0)};
       return append(std::move(load));
     }
     const int view = append(std::move(load));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/cpu/simd/typed_maps.h"
+
 namespace camshaft::cpu {
 namespace {
 
@@ -47,12 +49,12 @@ void map_joined_rows(const TileTarget& target, const TileOperation& operation, s
 
 template <class T>
 void gather_tile(const TileTarget target, const T* source, int64_t start, const LinearIndex& index,
-                 const TileView offsets, const TileView wanted) {
+                 const TileView offsets, const TileView wanted, const TileView row_offsets) {
   const int64_t step = index.column_stride();
   const int64_t row_step = index.row_stride();
   for (int64_t row = 0; row < target.rows; ++row) {
     T* const out = static_cast<T*>(target.data) + row * target.pitch;
-    const int64_t first = start + row * row_step;
+    const int64_t first = start + row * row_step + integer_at(row_offsets, row, 0);
     if (wanted.step != 0) {
       for (int64_t column = 0; column < target.columns; ++column) {
         const bool is_wanted = integer_at(wanted, row, column) != 0;
@@ -74,14 +76,6 @@ void gather_tile(const TileTarget target, const T* source, int64_t start, const 
   }
 }
 
-/// Whether all are in [0, extent), as they nearly always are.
-bool are_in_range(const int64_t* indices, int64_t count, int64_t extent) {
-  uint64_t signs = 0;
-  for (int64_t i = 0; i < count; ++i)
-    signs |= static_cast<uint64_t>(indices[i]) | (extent - 1 - static_cast<uint64_t>(indices[i]));
-  return signs >> 63 == 0;
-}
-
 }  // namespace
 
 void run_map(TileTarget target, const TileOperation& operation, std::span<const TileOperation> program,
@@ -100,19 +94,10 @@ void run_map(TileTarget target, const TileOperation& operation, std::span<const 
   operation.function(target, operands);
 }
 
-void run_ramp(const TileTarget& target, int64_t start, const LinearIndex& index) {
-  const int64_t step = index.column_stride();
-  for (int64_t row = 0, columns = target.columns; row < target.rows; ++row) {
-    int64_t* const out = static_cast<int64_t*>(target.data) + row * target.pitch;
-    const int64_t first = start + row * index.row_stride();
-    for (int64_t column = 0; column < columns; ++column) out[column] = first + column * step;
-  }
-}
-
 void run_gather(const TileTarget& target, const TileOperation& operation, const void* input, int64_t start,
                 const TileView* operands) {
   visit_bytes(operation.element_bytes, [&]<class T>(T) {
-    gather_tile(target, static_cast<const T*>(input), start, operation.index, operands[0], operands[1]);
+    gather_tile(target, static_cast<const T*>(input), start, operation.index, operands[0], operands[1], operands[2]);
   });
 }
 

@@ -13,7 +13,6 @@ inline constexpr int kMaxOperands = 9;
 /// `program` holds the operations that its operands name. It may change `operands`.
 void run_map(TileTarget target, const TileOperation& operation, std::span<const TileOperation> program,
              TileView* operands);
-void run_ramp(const TileTarget& target, int64_t start, const LinearIndex& index);
 void run_gather(const TileTarget& target, const TileOperation& operation, const void* input, int64_t start,
                 const TileView* operands);
 void wrap_indices(const TileTarget& target, const TileOperation& operation, const TileView* operands, Faults& faults);

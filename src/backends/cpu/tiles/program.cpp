@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/cpu/simd/typed_maps.h"
 #include "backends/cpu/tiles/chains.h"
 #include "backends/cpu/tiles/level_conversions.h"
 #include "backends/cpu/tiles/operations.h"
@@ -69,19 +70,41 @@ TileProgram::TileProgram(std::vector<TileOperation> operations, Ints extents, Li
   merge_loops(keeps_columns);
   if (reorders) choose_row_loop();
   find_variation();
+  split_gather_offsets();
   fuse_level_conversions(operations_);
   remove_unused();
   fuse_chains(operations_);
   remove_unused();
   assign_storage();
   rows_ = element_count(std::span(extents_).first(extents_.size() - 1));
-  const bool transposes = std::any_of(operations_.begin(), operations_.end(), [](const TileOperation& operation) {
+  choose_tile();
+}
+
+void TileProgram::choose_tile() {
+  const bool transposes = std::ranges::any_of(operations_, [](const TileOperation& operation) {
     return operation.kind == Kind::kView && std::abs(operation.index.column_stride()) > 4 &&
            operation.index.row_stride() == 1;
   });
-  // With nothing to keep between operations, tiles need not fit anywhere.
-  tile_elements_ = storage_bytes_ == 0 && !transposes ? kTaskElements : kTileElements;
-  tile_columns_ = transposes ? kTransposingColumns : tile_elements_;
+  const auto keeps = [&](bool by_row, bool by_column) {
+    return std::any_of(operations_.begin(), operations_.end() - 1, [&](const TileOperation& operation) {
+      return operation.needs_storage() && operation.varies_by_row == by_row && operation.varies_by_column == by_column;
+    });
+  };
+  // Only what is kept between operations must fit the cache, and a line of it may serve a far larger tile.
+  tile_elements_ = keeps(true, true) ? kTileElements : transposes ? 4 * kTileElements : kTaskElements;
+  tile_columns_ = transposes ? kTransposingColumns : keeps(false, true) ? kTileElements : tile_elements_;
+  tile_rows_ = keeps(true, false) ? kTileElements : tile_elements_;
+}
+
+void TileProgram::split_gather_offsets() {
+  for (TileOperation& gather : operations_) {
+    if (gather.kind != Kind::kGather) continue;
+    const TileOperation& sum = operations_[gather.operands[0]];
+    if (sum.kind != Kind::kMap || sum.function != map_function(ScalarFunction::kAdd, DType::kInt64)) continue;
+    const int side = operations_[sum.operands[0]].varies_by_column ? 1 : 0;
+    if (operations_[sum.operands[side]].varies_by_column) continue;
+    gather.operands = {sum.operands[1 - side], gather.operands[1], sum.operands[side]};
+  }
 }
 
 void TileProgram::remove_unused() {
@@ -210,7 +233,9 @@ void TileProgram::run_tile(const Tile& tile) const {
                     operation.index.column_stride()};
         break;
       case Kind::kGather: run_gather(target, operation, input(), start(), operands); break;
-      case Kind::kRamp: run_ramp(target, start(), operation.index); break;
+      case Kind::kRamp:
+        fill_ramp(target, start(), operation.index.row_stride(), operation.index.column_stride());
+        break;
       case Kind::kMap: run_map(target, operation, operations_, operands); break;
       case Kind::kWrapIndex: wrap_indices(target, operation, operands, *tile.frame.faults); break;
     }
@@ -255,7 +280,8 @@ void TileProgram::run_block(const Frame& frame, Range rows, Range columns, TileV
 
   for (int64_t row = 0, height = 0; row < rows.count; row += height) {
     locate_row(rows.first + row, coordinates);
-    height = std::min({rows.count - row, extents_[row_loop] - coordinates[row_loop], tile_elements_ / width});
+    height =
+        std::min({rows.count - row, extents_[row_loop] - coordinates[row_loop], tile_elements_ / width, tile_rows_});
 
     for (int64_t column = 0; column < columns.count; column += width) {
       coordinates[row_loop + 1] = columns.first + column;
@@ -286,7 +312,7 @@ void TileProgram::run_all(const Frame& frame, int threads, const void* argument,
   if (threads == 1) return run_block(frame, {0, rows_}, {0, width}, {argument, width}, output);
 
   const int64_t task_elements = std::clamp(rows_ * width / threads, kTileElements, kTaskElements);
-  const int64_t least_rows = tile_elements_ / tile_columns_;
+  const int64_t least_rows = tile_columns_ == kTransposingColumns ? kTileElements / kTransposingColumns : 1;
   const Partition columns = Partition::even(width, task_elements / least_rows, 64);
   const Partition rows = Partition::even(rows_, task_elements / std::min(width, columns.size), least_rows);
   run_tasks(threads, rows.count() * columns.count(), [&](int64_t task, int) {

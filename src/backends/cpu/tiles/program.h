@@ -26,7 +26,7 @@ struct TileOperation {
     kArgument,   ///< What the kernel supplies.
     kLiteral,    ///< The low bytes of `literal`.
     kView,       ///< Input `slot` at `index`.
-    kGather,     ///< Input `slot` at `index` + operands[0], or zero where operands[1] is.
+    kGather,     ///< Input `slot` at `index` + operands[0] + the row's operands[2], or zero where operands[1] is.
     kRamp,       ///< `index`, as int64.
     kMap,        ///< `function` of the operands.
     kWrapIndex,  ///< operands[0] brought into [0, extent). A bad one is reported at `node`, unless operands[1] is zero.
@@ -78,8 +78,10 @@ class TileProgram {
   void merge_loops(bool keeps_columns);
   void choose_row_loop();
   void find_variation();
+  void split_gather_offsets();
   void remove_unused();
   void assign_storage();
+  void choose_tile();
   void run_tile(const Tile& tile) const;
   TileView argument_at(TileView argument, int64_t row, int64_t column) const;
 
@@ -90,6 +92,7 @@ class TileProgram {
   int64_t argument_bytes_ = 0;
   int64_t storage_bytes_ = 0;
   int64_t tile_elements_ = 0;
+  int64_t tile_rows_ = 0;
   int64_t tile_columns_ = 0;
 };
 
