@@ -144,7 +144,8 @@ void CudaStream::download(void* host, const void* device, size_t bytes) {
   const Turn turn(*this);
   turn.refuse_capture();
   // However little it is: the driver's own staging would not begin until the stream is idle.
-  if (!is_pinned(host, bytes)) return staging_.download(static_cast<std::byte*>(host), address_of(device), bytes, current_);
+  if (!is_pinned(host, bytes))
+    return staging_.download(static_cast<std::byte*>(host), address_of(device), bytes, current_);
   expect(driver().cuMemcpyDtoHAsync(host, address_of(device), bytes, current_), "copy from the GPU");
   expect(driver().cuStreamSynchronize(current_), kRunning);
 }

@@ -12,7 +12,8 @@ PanelLayout layout_of(const Site& site, int64_t row_blocks, int least_vectors) {
   const int64_t columns = is_conv ? shape.front() : shape.end()[-2];
   const int64_t lanes = product_kernels().lanes;
   int64_t vectors = product_kernels().panel_columns / lanes;
-  while (vectors / 2 >= least_vectors && row_blocks * divide_up(columns, vectors * lanes) < site.threads()) vectors /= 2;
+  while (vectors / 2 >= least_vectors && row_blocks * divide_up(columns, vectors * lanes) < site.threads())
+    vectors /= 2;
   return {columns, is_conv ? element_count(shape) / columns : shape.back(), vectors * lanes};
 }
 
@@ -37,7 +38,8 @@ void PanelLayout::pack_all(const StridedMatrix& matrix, float* panels) const {
   for (int64_t panel = 0; panel < count(); ++panel) pack(matrix, panel, panels);
 }
 
-PanelOperand::PanelOperand(Site& site, int64_t row_blocks, int least_vectors) : layout_(layout_of(site, row_blocks, least_vectors)), threads_(site.threads()) {
+PanelOperand::PanelOperand(Site& site, int64_t row_blocks, int least_vectors)
+    : layout_(layout_of(site, row_blocks, least_vectors)), threads_(site.threads()) {
   const Value operand = site.anchor().operand(1);
   const std::optional<InputView> view = input_view(site, operand);
   const Tensor* const constant = view ? constant_of(site.group().inputs[view->slot]) : nullptr;
@@ -67,8 +69,8 @@ void PanelOperand::set_strides(const Site& site, const Ints& strides) {
 void PanelOperand::pack_constant(Site& site, const Tensor& constant, int64_t offset) {
   const Range last = layout_.columns(layout_.count() - 1);
   const std::string form =
-      fmt::format("panels of {}, {} x {} x {} at {} by {}, {}, {}", layout_.width(0), join(distinct_), last.end(), layout_.depth(), offset,
-                  join(batch_strides_), matrix_.column_stride, matrix_.depth_stride);
+      fmt::format("panels of {}, {} x {} x {} at {} by {}, {}, {}", layout_.width(0), join(distinct_), last.end(),
+                  layout_.depth(), offset, join(batch_strides_), matrix_.column_stride, matrix_.depth_stride);
   const auto fill = [&](void* panels) {
     pack(as_float32(constant).elements<float>().data() + offset, static_cast<float*>(panels));
   };

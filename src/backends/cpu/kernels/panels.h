@@ -13,9 +13,7 @@ namespace camshaft::cpu {
 class PanelLayout {
  public:
   PanelLayout(int64_t columns, int64_t depth, int64_t panel_columns = product_kernels().panel_columns)
-      : columns_{columns, panel_columns},
-        padded_columns_(product_kernels().padded(columns)),
-        depth_(depth) {}
+      : columns_{columns, panel_columns}, padded_columns_(product_kernels().padded(columns)), depth_(depth) {}
 
   int64_t count() const { return columns_.count(); }
   int64_t depth() const { return depth_; }
