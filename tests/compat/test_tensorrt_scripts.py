@@ -96,3 +96,25 @@ sys.exit(3)"""
 def test_importing_the_stand_in_shadows_nothing():
     script = "import sys, camshaft.compat.tensorrt; assert 'tensorrt' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+CHILDREN = """import multiprocessing, subprocess, sys, tensorrt
+def work():
+    import onnxruntime
+    print(tensorrt.__version__, "TensorrtExecutionProvider" in onnxruntime.get_available_providers(), flush=True)
+if __name__ == "__main__":
+    child = multiprocessing.get_context("spawn").Process(target=work)
+    child.start()
+    child.join()
+    subprocess.run([sys.executable, "-c", "import tensorrt, sitecustomize; print(sitecustomize.MINE)"], check=True)
+    subprocess.run([sys.executable, "-m", "onnxsim", *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+"""
+
+
+def test_child_processes_get_the_stand_ins_and_keep_their_own_startup(tmp_path, monkeypatch):
+    (tmp_path / "script.py").write_text(CHILDREN)
+    (tmp_path / "sitecustomize.py").write_text("MINE = 'mine'")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    result = launch(tmp_path / "script.py", CASE / "model.onnx", tmp_path / "simple.onnx")
+    assert (result.returncode, result.stdout) == (0, "10.16.0 True\nmine\n"), result.stderr
+    onnx.checker.check_model(tmp_path / "simple.onnx")

@@ -1,0 +1,1 @@
+"""What Python loads as a child of `python -m camshaft.compat` starts."""
