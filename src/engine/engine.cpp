@@ -93,9 +93,10 @@ Engine checked(Engine engine, const RuntimeOptions& runtime) {
 }
 
 std::shared_ptr<PlannedEngine> load_engine(const SharedBytes& bytes, std::string_view name,
-                                           const RuntimeOptions& runtime) {
+                                           const RuntimeOptions& runtime, std::string_view prefix = {}) {
   EngineFile file;
   run_stage(runtime, "reading", [&] { file = read_engine_file(bytes, name); });
+  file.record.exporter_prefix = prefix;
   return plan_engine(std::move(file.model), std::move(file.record), open_backend(runtime), runtime);
 }
 
@@ -104,6 +105,11 @@ SharedBytes aligned_copy(std::string_view bytes) {
   const Tensor copy(DType::kUInt8, {std::ssize(bytes)});
   bytes.copy(static_cast<char*>(copy.data()), bytes.size());
   return {{static_cast<const char*>(copy.data()), bytes.size()}, copy.owner()};
+}
+
+std::shared_ptr<PlannedEngine> load_copy(std::string_view bytes, std::string_view name, const RuntimeOptions& runtime) {
+  const std::string_view prefix = exporter_prefix(bytes);
+  return load_engine(aligned_copy(bytes.substr(prefix.size())), name, runtime, prefix);
 }
 
 std::optional<Shape> known_shape(const Port& output, const Bindings& bindings) {
@@ -142,7 +148,8 @@ Engine Engine::load(const std::string& path, const RuntimeOptions& runtime) {
   // For a small file, a copy costs less than the guard's system call in each run.
   constexpr size_t kMostBytesCopied = size_t{1} << 20;
   const SharedBytes file = map_file(path);
-  if (file.bytes.size() <= kMostBytesCopied) return Engine(load_engine(aligned_copy(file.bytes), path, runtime));
+  const bool is_aligned = exporter_prefix(file.bytes).empty();
+  if (file.bytes.size() <= kMostBytesCopied || !is_aligned) return Engine(load_copy(file.bytes, path, runtime));
   const auto guard = Mappings::all().holds(file.bytes) ? std::make_shared<OverwriteGuard>(path, file) : nullptr;
   const std::shared_ptr<PlannedEngine> planned = load_engine(file, path, runtime);
   planned->guard_file(guard);
@@ -150,7 +157,7 @@ Engine Engine::load(const std::string& path, const RuntimeOptions& runtime) {
 }
 
 Engine Engine::load_from_bytes(std::string_view bytes, const RuntimeOptions& runtime) {
-  return Engine(load_engine(aligned_copy(bytes), "the data", runtime));
+  return Engine(load_copy(bytes, "the data", runtime));
 }
 
 void Engine::save(const std::string& path) const {

@@ -35,12 +35,16 @@ struct Preamble {
 };
 static_assert(sizeof(Preamble) == kBlobAlignment);
 
+size_t json_prefix_size(std::string_view bytes) {
+  uint32_t length = 0;
+  if (bytes.size() <= sizeof length || bytes[sizeof length] != '{') return 0;
+  std::memcpy(&length, bytes.data(), sizeof length);
+  return length + sizeof length < bytes.size() ? length + sizeof length : 0;
+}
+
 bool is_tensorrt_engine(std::string_view bytes) {
   const auto has_magic = [](std::string_view part) { return part.starts_with("ptrt") || part.starts_with("ftrt"); };
-  // Some exporters put a JSON text in front, after its length.
-  uint32_t length = 0;
-  if (bytes.size() > sizeof length) std::memcpy(&length, bytes.data(), sizeof length);
-  return has_magic(bytes) || (length + sizeof length < bytes.size() && has_magic(bytes.substr(length + sizeof length)));
+  return has_magic(bytes) || has_magic(bytes.substr(json_prefix_size(bytes)));
 }
 
 [[noreturn]] void fail_foreign(std::string_view bytes, std::string_view name) {
@@ -105,9 +109,16 @@ EngineFile read_contents(const SharedBytes& file, const Preamble& preamble) {
 
 }  // namespace
 
+std::string_view exporter_prefix(std::string_view bytes) {
+  const size_t size = json_prefix_size(bytes);
+  return bytes.substr(0, bytes.substr(size).starts_with(kMagic) ? size : 0);
+}
+
 bool is_engine_file(const std::string& path) {
   struct stat status {};
-  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && map_file(path).bytes.starts_with(kMagic);
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  const SharedBytes file = map_file(path);
+  return file.bytes.substr(exporter_prefix(file.bytes).size()).starts_with(kMagic);
 }
 
 void write_engine_file(const Model& model, const EngineRecord& record,
@@ -120,6 +131,7 @@ void write_engine_file(const Model& model, const EngineRecord& record,
   kMagic.copy(preamble.magic.data(), kMagic.size());
   header.resize(align_for_blob(header.size()));
   preamble.file_bytes = sizeof preamble + header.size() + blobs.size_bytes();
+  write(record.exporter_prefix);
   write({reinterpret_cast<const char*>(&preamble), sizeof preamble});
   write(header);
   blobs.write_to(write);

@@ -28,12 +28,17 @@ struct EngineRecord {
   Plans plans;
   /// Of a refittable engine.
   std::shared_ptr<const SplitModel> source = {};
+  /// What exporter_prefix() found when the engine was loaded, to be written back.
+  std::string exporter_prefix = {};
 };
 
 struct EngineFile {
   Model model;
   EngineRecord record;
 };
+
+/// What stands before the engine, if anything: Ultralytics writes a JSON object there, after its length.
+std::string_view exporter_prefix(std::string_view bytes);
 
 /// Whether `path` is a regular file that starts as an engine file does.
 bool is_engine_file(const std::string& path);

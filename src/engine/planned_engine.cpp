@@ -57,7 +57,8 @@ PlannedEngine::PlannedEngine(Model model, EngineRecord record, std::shared_ptr<B
       inputs_(specs_of(model.inputs)),
       outputs_(specs_of(model.outputs)),
       placement_(placement_of(runtime, planner_->backend())),
-      source_(std::move(record.source)) {
+      source_(std::move(record.source)),
+      exporter_prefix_(std::move(record.exporter_prefix)) {
   std::vector<SymbolValues> hints;
   for (const ShapeHint& hint : options().shapes) hints.push_back(checker_.check_hint(hint));
   if (record.planned_for) {
@@ -121,7 +122,8 @@ EngineRecord PlannedEngine::record() {
   return {.options = options(),
           .planned_for = target_of(backend()),
           .plans = planner_->plans().snapshot(),
-          .source = source_};
+          .source = source_,
+          .exporter_prefix = exporter_prefix_};
 }
 
 void PlannedEngine::mark_host_inputs() {

@@ -50,6 +50,8 @@ class PlannedEngine {
   EngineRecord record();
   /// Null unless it is refittable.
   const std::shared_ptr<const SplitModel>& source() const { return source_; }
+  /// Before the engine is shared.
+  void take_exporter_prefix_of(const PlannedEngine& other) { exporter_prefix_ = other.exporter_prefix_; }
   /// Options that put another engine where this one is.
   RuntimeOptions placement() const { return placement_; }
 
@@ -73,6 +75,7 @@ class PlannedEngine {
   std::shared_ptr<const OverwriteGuard> file_guard_;
   const RuntimeOptions placement_;
   const std::shared_ptr<const SplitModel> source_;
+  std::string exporter_prefix_;
   std::shared_ptr<Stage> stage_;
   std::unique_ptr<Specializer> specializer_;
   std::shared_ptr<PlannedEngine> step_engine_;

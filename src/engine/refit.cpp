@@ -31,7 +31,9 @@ Engine rebuilt(PlannedEngine& engine, ModelSyntax model, const ProgressCallback&
     const auto copy = std::make_shared<const std::string>(plan.bytes);
     plan = {*copy, copy};
   }
-  return build_from_syntax(std::move(model), engine.options(), runtime, std::move(plans));
+  Engine built = build_from_syntax(std::move(model), engine.options(), runtime, std::move(plans));
+  planned_of(built).take_exporter_prefix_of(engine);
+  return built;
 }
 
 bool have_same_ports(std::span<const IoSpec> a, std::span<const IoSpec> b) {

@@ -3,8 +3,20 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <set>
 
 namespace camshaft {
+namespace {
+
+std::unordered_set<OriginRef> origins_in(Graph& graph) {
+  std::unordered_set<OriginRef> origins;
+  for_each_graph(graph, [&](const Graph& each) {
+    for (const Node* node : each.all_nodes()) origins.insert(node->origins().begin(), node->origins().end());
+  });
+  return origins;
+}
+
+}  // namespace
 
 NodePatterns::NodePatterns(std::span<const std::string> patterns) : exact_(patterns.begin(), patterns.end()) {
   for (const std::string& pattern : patterns) {
@@ -23,12 +35,15 @@ bool NodePatterns::matches(const Node& node) const {
   });
 }
 
+std::vector<std::string> computed_nodes(Graph& graph) {
+  std::set<std::string> names;
+  for (const OriginRef& origin : origins_in(graph)) names.insert(origin->name);
+  return {names.begin(), names.end()};
+}
+
 void require_matches(Graph& graph, std::span<const std::string> patterns) {
   if (patterns.empty()) return;
-  std::unordered_set<OriginRef> origins;
-  for_each_graph(graph, [&](const Graph& each) {
-    for (const Node* node : each.all_nodes()) origins.insert(node->origins().begin(), node->origins().end());
-  });
+  const std::unordered_set<OriginRef> origins = origins_in(graph);
   for (const std::string& pattern : patterns) {
     const NodePatterns one({&pattern, 1});
     if (std::ranges::none_of(origins,

@@ -23,6 +23,9 @@ class NodePatterns {
   std::vector<std::string> with_wildcards_;
 };
 
+/// The names of the ONNX nodes that the graph or its regions compute, sorted.
+std::vector<std::string> computed_nodes(Graph& graph);
+
 /// Fails if one of the patterns matches nothing that the graph or its regions compute, which is likely a misspelling.
 void require_matches(Graph& graph, std::span<const std::string> patterns);
 

@@ -1,4 +1,6 @@
 import struct
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,6 +64,25 @@ def test_guards_still_name_their_node():
     engine = camshaft.load(camshaft.build(model, device="cpu").to_bytes(), device="cpu")
     with pytest.raises(camshaft.Error, match=r"(?s)unshuffle.*h = 5"):
         engine.run([np.zeros((1, 1, 5, 4), np.float32)])
+
+
+@pytest.mark.parametrize("weights", [3, 300_000], ids=["copied", "large"])
+def test_metadata_before_an_engine_is_skipped_and_kept(weights, tmp_path):
+    model = parse(f"g (float[{weights}] x) => (float[{weights}] y) {{ y = Add(x, w) }}")
+    w = np.arange(weights, dtype=np.float32)
+    model.graph.initializer.append(numpy_helper.from_array(w, "w"))
+    metadata = b'{"task": "detect"}'
+    prefix = struct.pack("<i", len(metadata)) + metadata
+    path = tmp_path / "detector.plan"
+    path.write_bytes(prefix + camshaft.build(model, device="cpu", refittable=True).to_bytes())
+    for source in path, path.read_bytes():
+        engine = camshaft.load(source, device="cpu")
+        np.testing.assert_array_equal(engine.run([w])["y"], 2 * w)
+        assert engine.to_bytes() == path.read_bytes()
+    assert engine.refit({"w": -w}).to_bytes().startswith(prefix + b"CAMSHAFT")
+    command = Path(camshaft.__file__).parent / "bin/camshaft"
+    for subcommand in "inspect", "run":
+        subprocess.run([command, subcommand, path, "--device", "cpu"], check=True, capture_output=True)
 
 
 def test_every_truncation_is_refused(saved):

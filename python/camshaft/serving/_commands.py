@@ -19,7 +19,6 @@ from camshaft.serving._replica import check_servable
 from camshaft.serving._rows import Batching, obstacle_to_batching
 from camshaft.serving._stop import Stop
 
-_ENGINE_MAGIC = b"CAMSHAFT"
 _INTERRUPTED = 128 + signal.SIGINT
 
 
@@ -111,9 +110,7 @@ def _note(message: str) -> None:
 def _build_or_load(options: argparse.Namespace) -> Engine:
     # This machine may lack the GPU that the cluster's workers have.
     device = "cpu" if options.device == "cpu" else "auto"
-    with options.model.open("rb") as file:
-        is_engine = options.model.suffix == ".engine" or file.read(len(_ENGINE_MAGIC)) == _ENGINE_MAGIC
-    if not is_engine:
+    if options.model.suffix != ".engine" and not _core.is_engine_file(bytes(options.model)):
         return camshaft.build(
             options.model,
             device=device,
