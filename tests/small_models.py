@@ -78,3 +78,16 @@ ARITHMETIC = parse(
     }"""
 )
 LOOKUP = parse("g (float[4] table, int64[n] index) => (float[n] y) { y = Gather(table, index) }")
+
+
+# Weights of one sign would make a long sum, which stays in fp32 unasked.
+SIGNS = np.resize(np.float32([1, -1]), (16, 1, 1))
+LOUD = np.full((1, 16, 5, 5), 255, np.float32) * SIGNS
+
+
+def overflowing(graph="large = Conv(x, a) kept = Relu(large) y = Conv(kept, b)"):
+    """For LOUD, `large` is beyond fp16, and y is 21150.72."""
+    model = parse(f"g (float[1,16,5,5] x) => (float[1,16,1,1] y) {{ {graph} }}")
+    for name, value in ("a", 4 * SIGNS), ("b", 1e-3):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.full((16, 16, 3, 3), value, np.float32), name))
+    return model

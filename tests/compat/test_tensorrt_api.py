@@ -6,7 +6,7 @@ import pytest
 
 import camshaft
 import camshaft.compat.tensorrt as trt
-from small_models import ARITHMETIC, LOOKUP, parse
+from small_models import ARITHMETIC, LOOKUP, LOUD, overflowing, parse
 
 A = np.arange(15, dtype=np.float32).reshape(5, 3)
 
@@ -221,3 +221,58 @@ def test_a_refitter_changes_the_engine_under_its_contexts():
     assert trt.OnnxParserRefitter(refitter, setup.logger).refit_from_bytes(shifted(A[3]).SerializeToString())
     assert context.execute_v2(addresses(A[1], y))
     assert y.tolist() == (A[1] + A[3]).tolist()
+
+
+CHAIN = "large = Conv(x, a) kept = Relu(large) {} = Conv(kept, b)"
+BRANCH = f"g () => (float[1,16,1,1] z) {{ {CHAIN.format('z')} }}"
+IN_A_BRANCH = f"""top = ReduceMax<keepdims=0>(x) is_lit = Cast<to=9>(top)
+    y = If(is_lit) <then_branch={BRANCH}, else_branch={BRANCH}>"""
+
+
+def in_a_function():
+    model = overflowing("y = local.Chain(x, a, b)")
+    text = f'<domain: "local", opset_import: ["": 17]> Chain (x, a, b) => (z) {{ {CHAIN.format("z")} }}'
+    model.functions.append(onnx.parser.parse_function(text))
+    model.opset_import.append(onnx.helper.make_opsetid("local", 1))
+    return model
+
+
+def overflow_result(setup):
+    y = np.zeros((1, 16, 1, 1), np.float32)
+    setup.config.set_flag(trt.BuilderFlag.FP16)
+    assert setup.engine().create_execution_context().execute_v2(addresses(LOUD, y))
+    return y
+
+
+@pytest.mark.parametrize("dtype", [trt.float32, trt.bfloat16])
+@pytest.mark.parametrize(
+    "model",
+    [overflowing(), overflowing("unused = Shape(x) " + CHAIN.format("y")), overflowing(IN_A_BRANCH), in_a_function()],
+    ids=["plain", "with_a_folded_layer", "in_a_branch", "in_a_function"],
+)
+def test_pinned_layers_do_not_overflow(model, dtype):
+    setup = Setup(model)
+    setup.network.get_output(0).name = "renamed"
+    assert np.isinf(overflow_result(setup)).all()
+    for layer in setup.network:
+        layer.precision = dtype
+    np.testing.assert_allclose(overflow_result(setup), 21150.72, rtol=1e-4)
+
+
+def test_an_output_type_pins_its_layer_until_it_is_reset():
+    setup = Setup(overflowing())
+    for layer in setup.network:
+        layer.precision = trt.float16
+        layer.set_output_type(0, trt.float32)
+    np.testing.assert_allclose(overflow_result(setup), 21150.72, rtol=1e-4)
+    for layer in setup.network:
+        layer.reset_output_type(0)
+    assert np.isinf(overflow_result(setup)).all()
+
+
+def test_hints_read_back():
+    setup = Setup(ARITHMETIC)
+    assert (setup.config.DLA_core, setup.config.default_device_type) == (-1, trt.DeviceType.GPU)
+    setup.config.set_preview_feature(trt.PreviewFeature.FASTER_DYNAMIC_SHAPES_0805, True)
+    assert setup.config.get_preview_feature(trt.PreviewFeature.FASTER_DYNAMIC_SHAPES_0805)
+    assert setup.engine().get_tensor_name(0) == "a"

@@ -14,7 +14,7 @@ import pytest
 import camshaft
 import camshaft.compat.tensorrt as trt
 from quantizable_models import NETWORK, error_of, samples_for
-from small_models import ARITHMETIC, DIGITS, IMAGES, parse
+from small_models import ARITHMETIC, DIGITS, IMAGES, LOUD, overflowing, parse
 
 COMMAND = Path(camshaft.__file__).absolute().parent / "bin/camshaft"
 BRIEFLY = ["--warmUp=0", "--duration=0", "--iterations=20"]
@@ -78,7 +78,7 @@ def test_a_name_with_a_colon_and_a_default_shape(tool, tmp_path):
     assert "Automatically overriding shape to: 1x2" in result.stderr
 
 
-@pytest.mark.parametrize("flag", ["--stripWeights", "--layerPrecisions=*:fp32"])
+@pytest.mark.parametrize("flag", ["--stripWeights", "--markDebug=x"])
 def test_what_would_change_results_is_never_silent(tool, flag):
     result = tool("trtexec", f"--onnx={DIGITS}", "--skipInference", "--builderOptimizationLevel=0", flag)
     assert f"[W] {flag.split('=')[0]} is not supported" in result.stderr
@@ -121,7 +121,9 @@ def test_int8(tool, flags, precision, warning, tmp_path):
         (["--minShapes=image:4x1x8x8", "--maxShapes=image:2x1x8x8"], "inconsistent"),
         ([f"--loadInputs=image:{IMAGES}"], "Unexpected file size for input file"),
         (["--inputIOFormats=fp16:chw"], 'cannot make "image" fp16:chw'),
-        (["--plugins=libmine.so"], "plugins built for TensorRT"),
+        (["--plugins=libmine.so"], "libmine.so cannot be loaded"),
+        (["--layerPrecisions=*:wide"], '"wide" is not a precision'),
+        (["--loadInputs"], "--loadInputs has no value"),
         (["--iterations=many"], '--iterations cannot be "many"'),
     ],
 )
@@ -129,6 +131,52 @@ def test_failure_ends_with_the_failed_line(tool, flags, message):
     result = tool("trtexec", f"--onnx={DIGITS}", "--builderOptimizationLevel=0", *flags, status=1)
     assert message in result.stderr
     assert result.stdout.splitlines()[-1].startswith("&&&& FAILED TensorRT.trtexec")
+
+
+@pytest.mark.parametrize(
+    ("flag", "overflows"),
+    [
+        ("--layerPrecisions=*:fp32", False),
+        ("--layerOutputTypes=large:fp32,kept:fp32,y:fp32,*:fp16", False),
+        ("--layerPrecisions=*:fp32,*:fp16", True),
+        ("--layerPrecisions=absent:fp32", True),
+    ],
+)
+def test_pinned_layers_run_in_fp32(tool, flag, overflows, tmp_path):
+    onnx.save(overflowing(), tmp_path / "model.onnx")
+    log = tool("trtexec", "--onnx=model.onnx", "--fp16", "--skipInference", "--saveEngine=m.plan", flag).stderr
+    assert ("matches no layer" in log) == ("absent" in flag)
+    y = camshaft.load(tmp_path / "m.plan", device="cpu").run([LOUD])["y"]
+    np.testing.assert_allclose(y, np.inf if overflows else 21150.72, rtol=1e-4)
+
+
+def test_shapes_give_the_values_of_an_input_that_is_a_shape(tool, tmp_path):
+    onnx.save(parse("g (float[n] x, int64[2] size) => (float[a, b] y) { y = Reshape(x, size) }"), tmp_path / "m.onnx")
+    run = functools.partial(tool, "trtexec", "--dumpOutput", *BRIEFLY)
+    bounds = ["--minShapes=x:1,size:1x1", "--optShapes=x:6,size:2x3", "--maxShapes=x:16,size:4x4"]
+    assert "y: (2x3)" in run("--onnx=m.onnx", "--saveEngine=m.plan", *bounds).stdout
+    assert "y: (2x3)" in run("--loadEngine=m.plan").stdout
+    assert "y: (4x2)" in run("--loadEngine=m.plan", "--shapes=x:8,size:4x2").stdout
+
+
+def test_a_tilde_is_the_home_folder(tool, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    onnx.save(parse("g (float[2] x) => (float[2] y) { y = Neg(x) }"), home / "m.onnx")
+    np.float32([1, 2]).tofile(home / "x.raw")
+    flags = ["--onnx=~/m.onnx", "--loadInputs=x:~/x.raw", "--exportOutput=~/y.json", *BRIEFLY]
+    tool("trtexec", *flags, env={**os.environ, "HOME": str(home)})
+    assert json.loads((home / "y.json").read_text())[0]["values"] == [-1, -2]
+
+
+@pytest.mark.parametrize("flags", [["--refitFromOnnx=new.onnx"], ["--refitFromOnnx", "--onnx=new.onnx"]])
+def test_refit(tool, flags, tmp_path):
+    for name, weights in ("old", "1, 2"), ("new", "3, 4"):
+        model = parse(f"g (float[2] x) => (float[2] y) <float[2] w = {{{weights}}}> {{ y = Mul(x, w) }}")
+        onnx.save(model, tmp_path / f"{name}.onnx")
+    tool("trtexec", "--onnx=old.onnx", "--refit", "--saveEngine=old.plan", "--skipInference")
+    log = tool("trtexec", "--loadEngine=old.plan", *flags, "--dumpRefit", "--saveEngine=new.plan", "--skipInference")
+    assert "Refittable weights: w" in log.stdout
+    assert camshaft.load(tmp_path / "new.plan").run([np.ones(2, np.float32)])["y"].tolist() == [3, 4]
 
 
 def test_as_a_subcommand(tool):

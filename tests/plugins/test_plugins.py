@@ -129,6 +129,12 @@ def test_a_missing_plugin_is_named(host_plugin, tmp_path):
         camshaft.load(tmp_path / "smooth.engine", device="cpu")
 
 
+def test_trtexec_loads_a_plugin(host_plugin):
+    command = command_line("trtexec", f"--onnx={MODEL}", "--skipInference")
+    assert "load a plugin" in run(*command).stderr
+    assert "&&&& PASSED" in succeed(*command, f"--staticPlugins={host_plugin}")
+
+
 def test_libraries_that_are_not_our_plugins(tmp_path):
     def refuses(library, message):
         with pytest.raises(camshaft.Error, match=f"(?s){message}"):

@@ -1,4 +1,5 @@
 #include <camshaft/camshaft.h>
+#include <camshaft/load_plugin.h>
 #include <fmt/format.h>
 
 #include "base/text.h"
@@ -17,9 +18,17 @@
 namespace camshaft::cli::trtexec {
 namespace {
 
+void load_plugins(const Flags& flags) {
+  for (const auto& [name, path] : flags.all()) {
+    if (name != "plugins" && name != "staticPlugins" && name != "dynamicPlugins") continue;
+    load_plugin(path);
+    protect_loaded_libraries();
+  }
+}
+
 void check_outputs(const Flags& flags) {
   if (flags.has("onnx")) protect_model(flags.text("onnx"));
-  if (!flags.text("refitFromOnnx").empty()) protect_model(flags.text("refitFromOnnx"));
+  if (!flags.optional_text("refitFromOnnx").empty()) protect_model(flags.text("refitFromOnnx"));
   // Saving an engine under its own name only adds plans to it.
   if (flags.text("loadEngine") != flags.text("saveEngine")) protect_file(flags.text("loadEngine"), "the engine");
   for (const auto& [pattern, path] : parse_named_list(flags.text("loadInputs"))) protect_file(path, "an input");
@@ -32,7 +41,7 @@ void check_outputs(const Flags& flags) {
 
 /// The flag may name the model, or leave that to --onnx.
 Engine refitted(const Engine& engine, const Flags& flags, const ProgressCallback& progress) {
-  const std::string path = flags.text(flags.text("refitFromOnnx").empty() ? "onnx" : "refitFromOnnx");
+  const std::string path = flags.text(flags.optional_text("refitFromOnnx").empty() ? "onnx" : "refitFromOnnx");
   if (path.empty()) throw Error("--refitFromOnnx has no model to take the weights from", "give --onnx");
   return engine.refit_from_onnx(path, progress);
 }
@@ -41,6 +50,7 @@ Engine open_engine(const Flags& flags) {
   const bool loads = flags.has("loadEngine");
   if (!loads && !flags.has("onnx"))
     throw Error("Model missing or format not recognized", "give --onnx or --loadEngine");
+  load_plugins(flags);
   check_outputs(flags);
   ProgressDisplay display;
   RuntimeOptions runtime{.progress = [&](auto stage, auto done, auto total) { display.update(stage, done, total); }};

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "compat/trtexec_inputs.h"
 #include "compat/trtexec_log.h"
+#include "compat/trtexec_pins.h"
 #include "compat/trtexec_shapes.h"
 #include "engine/ports.h"
 #include "onnx/import.h"
@@ -58,12 +59,12 @@ BuildOptions build_options_from(const Flags& flags, const Model& model) {
     options.refittable |= flags.has(flag);
   check_formats(flags, "inputIOFormats", specs_of(model.inputs));
   check_formats(flags, "outputIOFormats", specs_of(model.outputs));
-  add_profiles(profiles_from(flags, specs_of(model.inputs)), options);
+  add_profiles(profiles_from(flags, specs_of(model.inputs)), specs_of(model.inputs), options);
   return options;
 }
 
 /// Nothing if the engine is to stay in floats.
-std::optional<Calibration> calibration_from(const Flags& flags, const Model& model, const BuildOptions& options) {
+std::optional<Calibration> calibration_from(const Flags& flags, const Model& model) {
   if ((!flags.has("int8") && !flags.has("best")) || flags.has("stronglyTyped") || is_quantized(*model.graph)) {
     if (flags.has("calib")) warn("--calib has no effect without --int8, or on a model that has Q/DQ nodes");
     return std::nullopt;
@@ -83,7 +84,7 @@ std::optional<Calibration> calibration_from(const Flags& flags, const Model& mod
   warn(flags.has("loadInputs")
            ? "INT8 is calibrated on the one set of --loadInputs. `camshaft build --samples` takes more"
            : "INT8 is calibrated on generated inputs, which serves only for timing");
-  const ShapeHint shapes = options.shapes.empty() ? ShapeHint() : options.shapes.front();
+  const ShapeHint shapes = usual_of(profiles_from(flags, specs_of(model.inputs)).front());
   return Calibration{
       .sample_count = 1,
       .read_sample = [sample = inputs_from(flags, specs_of(model.inputs), shapes)](size_t) { return sample; },
@@ -100,10 +101,11 @@ Engine build_engine(const Flags& flags, const RuntimeOptions& runtime) {
     // Wildcards need the inputs' names, and importing costs little beside building.
     const Model model = import_onnx_file(flags.text("onnx"));
     options = build_options_from(flags, model);
-    calibration = calibration_from(flags, model, options);
+    calibration = calibration_from(flags, model);
+    if (calibration) options.precision = Precision::kInt8;
+    options.keep_fp32 = nodes_to_keep(flags, model, options.precision);
   }
   if (!calibration) return Engine::build(flags.text("onnx"), options, runtime);
-  options.precision = Precision::kInt8;
   if (std::exchange(options.refittable, false))
     warn("A calibrated engine is not refittable: its ranges fit its weights");
   const auto [engine, report] = build_calibrated(flags.text("onnx"), options, *calibration, runtime);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <climits>
+#include <cstdlib>
 
 #include "base/text.h"
 #include "compat/trtexec_log.h"
@@ -23,10 +24,12 @@ struct FlagGroup {
 
 constexpr FlagGroup kGroups[] = {
     {Treatment::kHonored, "onnx loadEngine saveEngine skipInference buildOnly device verbose help", "Model and engine"},
+    {Treatment::kHonored, "plugins staticPlugins dynamicPlugins", "Plugins, which must be Camshaft's own"},
     {Treatment::kHonored, "refit refitFromOnnx dumpRefit", "Refitting"},
     {Treatment::kHonored, "shapes minShapes optShapes maxShapes profile useProfile", "Shapes"},
     {Treatment::kHonored,
-     "fp16 bf16 fp8 int8 int4 best calib noTF32 stronglyTyped inputIOFormats outputIOFormats builderOptimizationLevel",
+     "fp16 bf16 fp8 int8 int4 best calib noTF32 stronglyTyped inputIOFormats outputIOFormats builderOptimizationLevel "
+     "layerPrecisions layerOutputTypes",
      "Building"},
     {Treatment::kHonored,
      "loadInputs warmUp duration iterations avgRuns percentile idleTime noDataTransfers includeDataTransfers",
@@ -43,18 +46,28 @@ constexpr FlagGroup kGroups[] = {
      "threads exposeDMA useManagedMemory persistentCacheRatio allocationStrategy precisionConstraints strictTypes "
      "pluginInstanceNorm maxTactics tilingOptimizationLevel l2LimitForTiling monitorMemory tempdir tempfileControls "
      "allowWeightStreaming weightStreamingBudget runtimePlatform dumpOptimizationProfile asyncFileReader sleepTime "
-     "calibProfile minShapesCalib optShapesCalib maxShapesCalib",
+     "calibProfile minShapesCalib optShapesCalib maxShapesCalib decomposableAttentions distributiveIndependence "
+     "ignoreParsedPluginLibs adjustForDLA reportCapabilityDLA uint8AsymmetricQuantizationDLA pi",
      "Hints that Camshaft does not need"},
     {Treatment::kWarned, "stripWeights stripAllWeights weightless", "the engine keeps its weights, and is refittable"},
-    {Treatment::kWarned, "layerPrecisions layerOutputTypes layerDeviceTypes",
-     "Camshaft chooses each layer's precision itself. `camshaft verify` checks the result"},
+    {Treatment::kWarned, "setPluginsToSerialize", "an engine holds no library, so load the plugin with the engine"},
+    {Treatment::kWarned, "timeDeserialize timeRefit", "the log gives the time that the engine took to load"},
+    {Treatment::kWarned, "markDebug markUnfusedTensorsAsDebugTensors", "no tensor is marked"},
+    {Treatment::kWarned,
+     "setBuildRoute helpBuildRoute tuneBuildRoutes tuneBuildRouteFile tuningCacheFile tuningResultFile tuningSearch "
+     "tuningTimeOut saveAllEngines continue",
+     "Camshaft tunes in every build, by --builderOptimizationLevel"},
     {Treatment::kWarned, "infStreams streams", "one stream is measured"},
-    {Treatment::kWarned, "useDLACore", "there is no DLA back end, so the engine runs on the GPU"},
+    {Treatment::kWarned, "useDLACore layerDeviceTypes", "there is no DLA back end, so the engine runs on the GPU"},
     {Treatment::kRefused, "uff uffInput uffNHWC deploy model output", "convert the model to ONNX, and pass --onnx"},
-    {Treatment::kRefused, "plugins staticPlugins dynamicPlugins setPluginsToSerialize",
-     "plugins built for TensorRT cannot be loaded. Leave the flag out if the model has only ONNX's operators"},
-    {Treatment::kRefused, "loadRefOutputs accuracyAlgorithm accuracyThreshold atol rtol", "use `camshaft verify`"},
-    {Treatment::kRefused, "safe consistency restricted buildDLAStandalone", "Camshaft has no safety or DLA runtime"},
+    {Treatment::kRefused, "enablePluginOverride", "give the plugin's operator a domain of its own"},
+    {Treatment::kRefused, "saveDebugTensors saveAllDebugTensors", "use `camshaft run --outputs`"},
+    {Treatment::kRefused, "getPlanVersionOnly serialized dryRun", "use `camshaft inspect`"},
+    {Treatment::kRefused, "loadRefOutputs refPair accuracyAlgorithm accuracyThreshold atol rtol",
+     "use `camshaft verify`"},
+    {Treatment::kRefused,
+     "safe consistency restricted buildDLAStandalone safetyPlugins dumpKernelText remoteAutoTuningConfig cpuOnly",
+     "Camshaft has no safety or DLA runtime"},
 };
 
 const FlagGroup* group_of(std::string_view name) {
@@ -63,6 +76,17 @@ const FlagGroup* group_of(std::string_view name) {
     if (std::find(names.begin(), names.end(), name) != names.end()) return &group;
   }
   return nullptr;
+}
+
+/// Shells leave a ~ alone after "--flag=", and after an input's name.
+std::string with_home_expanded(std::string value) {
+  const char* home = std::getenv("HOME");
+  if (home == nullptr) return value;
+  for (size_t at = value.rfind("~/"); at != std::string::npos;
+       at = at == 0 ? std::string::npos : value.rfind("~/", at - 1)) {
+    if (at == 0 || value[at - 1] == ':') value.replace(at, 1, home);
+  }
+  return value;
 }
 
 }  // namespace
@@ -80,7 +104,7 @@ Flags::Flags(std::span<const std::string> arguments) {
     if (group->treatment == Treatment::kRefused) throw Error(flag + " is not supported", std::string(group->comment));
     if (group->treatment == Treatment::kWarned) warn(fmt::format("{} is not supported: {}", flag, group->comment));
     if (group->treatment == Treatment::kHint) hints.push_back(flag);
-    flags_.emplace_back(flag.substr(2), value);
+    flags_.emplace_back(flag.substr(2), with_home_expanded(value));
   }
   if (!hints.empty()) inform(fmt::format("Camshaft does not need these hints, and ignores them: {}", join(hints, " ")));
 }
@@ -89,11 +113,16 @@ bool Flags::has(std::string_view name) const {
   return std::any_of(flags_.begin(), flags_.end(), [&](const auto& flag) { return flag.first == name; });
 }
 
-std::string Flags::text(std::string_view name) const {
+std::string Flags::optional_text(std::string_view name) const {
   const auto found = std::find_if(flags_.rbegin(), flags_.rend(), [&](const auto& flag) { return flag.first == name; });
-  if (found == flags_.rend()) return "";
-  if (found->second.empty()) throw Error(fmt::format("--{} has no value", name), fmt::format("write --{}=VALUE", name));
-  return found->second;
+  return found == flags_.rend() ? "" : found->second;
+}
+
+std::string Flags::text(std::string_view name) const {
+  std::string value = optional_text(name);
+  if (value.empty() && has(name))
+    throw Error(fmt::format("--{} has no value", name), fmt::format("write --{}=VALUE", name));
+  return value;
 }
 
 double Flags::number(std::string_view name, double otherwise, double lowest) const {

@@ -17,6 +17,8 @@ class Flags {
   /// Each takes the name without its dashes. The last use of a flag wins.
   bool has(std::string_view name) const;
   std::string text(std::string_view name) const;
+  /// For a flag that may come without a value.
+  std::string optional_text(std::string_view name) const;
   double number(std::string_view name, double otherwise, double lowest = 0) const;
   /// Every flag with its value, in order.
   const std::vector<std::pair<std::string, std::string>>& all() const { return flags_; }

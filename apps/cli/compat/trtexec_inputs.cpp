@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/files.h"
+#include "base/host_tensor.h"
 #include "base/text.h"
 #include "compat/trtexec_log.h"
 #include "compat/trtexec_shapes.h"
@@ -27,8 +28,17 @@ void fill_from_raw_file(const Tensor& tensor, const IoSpec& input, const std::st
 
 }  // namespace
 
-NamedValues inputs_from(const Flags& flags, std::span<const IoSpec> inputs, const ShapeHint& shapes) {
+NamedValues inputs_from(const Flags& flags, std::span<const IoSpec> inputs, const ShapeHint& given) {
+  ShapeHint shapes = given;
+  const ShapeHint shape_values = take_values(shapes, inputs);
   NamedValues values;
+  for (const IoSpec& input : inputs) {
+    if (!shape_values.contains(input.name)) continue;
+    const Shape& numbers = shape_values.at(input.name);
+    inform(fmt::format("Input {} has the values {}", input.name, join(numbers)));
+    const Shape shape = input.shape->empty() ? Shape() : Shape{std::ssize(numbers)};
+    values[input.name] = tensor_of_doubles(input.dtype, shape, std::vector<double>(numbers.begin(), numbers.end()));
+  }
   const std::vector<std::string> guessed = generate_missing_inputs(inputs, shapes, values);
   for (const IoSpec& input : inputs) {
     const auto is_guessed = [&](const Extent& extent) {

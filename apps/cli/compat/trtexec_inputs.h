@@ -6,7 +6,7 @@
 
 namespace camshaft::cli::trtexec {
 
-/// Those of --loadInputs, and generated values for the others.
-NamedValues inputs_from(const Flags& flags, std::span<const IoSpec> inputs, const ShapeHint& shapes);
+/// Those of --loadInputs, the values among the `given` shapes, and generated values for the others.
+NamedValues inputs_from(const Flags& flags, std::span<const IoSpec> inputs, const ShapeHint& given);
 
 }  // namespace camshaft::cli::trtexec

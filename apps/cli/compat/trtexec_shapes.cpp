@@ -15,6 +15,8 @@ namespace {
 enum Bound { kMin, kOpt, kMax };
 constexpr std::array<std::string_view, 3> kBoundFlags = {"minShapes", "optShapes", "maxShapes"};
 constexpr size_t kMaxProfiles = 64;
+/// A JSON list with an object for each profile, giving the usual values of the inputs that give shapes.
+constexpr const char* kValuesNote = "tensorrt.shape_values";
 
 using GivenBounds = std::array<ShapeHint, 3>;
 
@@ -50,7 +52,28 @@ std::array<Shape, 3> complete_bounds(const std::string& name, const GivenBounds&
   return bounds;
 }
 
+std::string to_text(const nlohmann::json& json) {
+  return json.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+}
+
 }  // namespace
+
+ShapeHint take_values(ShapeHint& given, std::span<const IoSpec> inputs) {
+  ShapeHint values;
+  for (const IoSpec& input : inputs) {
+    const bool is_integer = input.dtype == DType::kInt32 || input.dtype == DType::kInt64;
+    if (!is_integer || !input.shape || input.shape->size() > 1 || !given.contains(input.name)) continue;
+    const int64_t count = input.shape->empty() ? 1 : input.shape->front().size;
+    if (std::ssize(given.at(input.name)) == count) values.insert(given.extract(input.name));
+  }
+  return values;
+}
+
+ShapeHint usual_of(const Profile& profile) {
+  ShapeHint usual;
+  for (const auto& [name, bounds] : profile) usual[name] = bounds[kOpt];
+  return usual;
+}
 
 std::vector<size_t> find_inputs(std::string_view pattern, std::span<const IoSpec> inputs) {
   std::vector<size_t> found;
@@ -86,14 +109,17 @@ std::vector<Profile> profiles_from(const Flags& flags, std::span<const IoSpec> i
   return profiles;
 }
 
-void add_profiles(const std::vector<Profile>& profiles, BuildOptions& options) {
+void add_profiles(const std::vector<Profile>& profiles, std::span<const IoSpec> inputs, BuildOptions& options) {
   if (profiles.size() == 1 && profiles[0].empty()) return;
-  for (const Profile& profile : profiles) {
-    ShapeHint& hint = options.shapes.emplace_back();
-    for (const auto& [name, bounds] : profile) hint[name] = bounds[kOpt];
+  std::vector<Profile> shapes = profiles;
+  std::vector<ShapeHint> values;
+  for (Profile& profile : shapes) {
+    values.push_back(take_values(options.shapes.emplace_back(usual_of(profile)), inputs));
+    std::erase_if(profile, [&](const auto& entry) { return values.back().contains(entry.first); });
   }
-  options.notes["tensorrt.profiles"] =
-      nlohmann::json(profiles).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+  options.notes["tensorrt.profiles"] = to_text(shapes);
+  if (std::ranges::any_of(values, [](const ShapeHint& each) { return !each.empty(); }))
+    options.notes[kValuesNote] = to_text(values);
 }
 
 ShapeHint shapes_to_run(const Flags& flags, const Engine& engine) {
@@ -102,6 +128,8 @@ ShapeHint shapes_to_run(const Flags& flags, const Engine& engine) {
   if (profile > 0 && profile >= tuned.size()) throw Error(fmt::format("the engine has no profile {}", profile));
   ShapeHint shapes = parse_shapes(flags.text("shapes"), engine.inputs());
   if (!tuned.empty()) shapes.insert(tuned[profile].begin(), tuned[profile].end());
+  if (const auto& notes = engine.build_options().notes; notes.contains(kValuesNote))
+    shapes.merge(nlohmann::json::parse(notes.at(kValuesNote)).at(profile).get<ShapeHint>());
   return shapes;
 }
 

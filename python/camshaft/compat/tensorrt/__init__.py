@@ -18,17 +18,22 @@ from camshaft.compat.tensorrt._enums import (
     BuilderFlag,
     CalibrationAlgoType,
     DeviceType,
+    EngineCapability,
     ErrorCode,
+    ExecutionContextAllocationStrategy,
     HardwareCompatibilityLevel,
     LayerType,
     MemoryPoolType,
     NetworkDefinitionCreationFlag,
     OnnxParserFlag,
+    PreviewFeature,
     ProfilingVerbosity,
+    RuntimePlatform,
     TacticSource,
     TensorFormat,
     TensorIOMode,
     TensorLocation,
+    TilingOptimizationLevel,
 )
 from camshaft.compat.tensorrt._network import ILayer, INetworkDefinition, ITensor, OnnxParser, ParserError
 from camshaft.compat.tensorrt._refitting import OnnxParserRefitter, Refitter, Weights

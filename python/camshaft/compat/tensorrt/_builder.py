@@ -16,10 +16,18 @@ from camshaft.compat.tensorrt._engine import PROFILES_NOTE, ICudaEngine
 from camshaft.compat.tensorrt._enums import (
     BuilderFlag,
     CalibrationAlgoType,
+    DeviceType,
+    EngineCapability,
+    HardwareCompatibilityLevel,
     MemoryPoolType,
     NetworkDefinitionCreationFlag,
+    PreviewFeature,
+    ProfilingVerbosity,
+    RuntimePlatform,
+    TilingOptimizationLevel,
 )
 from camshaft.compat.tensorrt._network import INetworkDefinition
+from camshaft.compat.tensorrt._pins import nodes_to_keep
 
 _REFIT_FLAGS = {BuilderFlag.REFIT, BuilderFlag.REFIT_IDENTICAL, BuilderFlag.STRIP_PLAN}
 
@@ -58,6 +66,15 @@ class IOptimizationProfile:
 class IBuilderConfig(Scoped):
     """Any other attribute may be set too. Those are hints, which Camshaft does not need."""
 
+    DLA_core = max_aux_streams = max_num_tactics = l2_limit_for_tiling = -1
+    avg_timing_iterations = 1
+    default_device_type = DeviceType.GPU
+    engine_capability = EngineCapability.STANDARD
+    hardware_compatibility_level = HardwareCompatibilityLevel.NONE
+    profiling_verbosity = ProfilingVerbosity.LAYER_NAMES_ONLY
+    runtime_platform = RuntimePlatform.SAME_AS_BUILD
+    tiling_optimization_level = TilingOptimizationLevel.NONE
+
     def __init__(self) -> None:
         self.flags = 1 << BuilderFlag.TF32
         self.builder_optimization_level = 3
@@ -67,6 +84,7 @@ class IBuilderConfig(Scoped):
         self._calibration_profile: IOptimizationProfile | None = None
         self._pool_limits: dict[MemoryPoolType, int] = {}
         self._tactic_sources = 0
+        self._preview_features: dict[PreviewFeature, bool] = {}
 
     def set_flag(self, flag: BuilderFlag) -> None:
         self.flags |= 1 << flag
@@ -105,6 +123,12 @@ class IBuilderConfig(Scoped):
     def get_tactic_sources(self) -> int:
         return self._tactic_sources
 
+    def set_preview_feature(self, feature: PreviewFeature, enable: bool) -> None:
+        self._preview_features[feature] = enable
+
+    def get_preview_feature(self, feature: PreviewFeature) -> bool:
+        return self._preview_features.get(feature, False)
+
     def create_timing_cache(self, serialized_timing_cache: Any) -> ITimingCache:
         return ITimingCache()
 
@@ -113,6 +137,10 @@ class IBuilderConfig(Scoped):
 
     def get_timing_cache(self) -> ITimingCache:
         return ITimingCache()
+
+
+def _build_with_pins(network: INetworkDefinition, model: bytes, **options: Any) -> camshaft.Engine:
+    return camshaft.build(model, keep_fp32=nodes_to_keep(network, model, options["precision"]), **options)
 
 
 class Builder(Scoped):
@@ -156,15 +184,15 @@ class Builder(Scoped):
         flags = self._flags_with(config)
         if BuilderFlag.STRIP_PLAN in flags:
             self._warn("STRIP_PLAN is not supported: the engine keeps its weights, and is refittable")
-        if network.layers_with_precision():
-            self._warn("A layer's precision cannot be set: Camshaft chooses it. `camshaft verify` checks the result")
         profiles = [profile.shapes for profile in config.profiles]
         try:
             if not network.outputs:
                 raise camshaft.Error("The network has no output: no model was parsed, or parse() returned False")
+            model = network.edited_model(narrow_int64)
             build = functools.partial(
-                camshaft.build,
-                network.edited_model(narrow_int64),
+                _build_with_pins,
+                network,
+                model,
                 device=_cuda.current_device(),
                 shapes=[{name: bounds[1] for name, bounds in profile.items()} for profile in profiles],
                 effort=_core.effort_of_level(config.builder_optimization_level),

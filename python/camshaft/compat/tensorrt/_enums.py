@@ -115,6 +115,39 @@ class DeviceType(_FromZero):
     DLA = auto()
 
 
+class PreviewFeature(_FromZero):
+    PROFILE_SHARING_0806 = auto()
+    ALIASED_PLUGIN_IO_10_03 = auto()
+    RUNTIME_ACTIVATION_RESIZE_10_10 = auto()
+    MULTIDEVICE_RUNTIME_10_16 = auto()
+    FASTER_DYNAMIC_SHAPES_0805 = auto()
+    DISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805 = auto()
+
+
+class EngineCapability(_FromZero):
+    STANDARD = auto()
+    SAFETY = auto()
+    DLA_STANDALONE = auto()
+
+
+class RuntimePlatform(_FromZero):
+    SAME_AS_BUILD = auto()
+    WINDOWS_AMD64 = auto()
+
+
+class TilingOptimizationLevel(_FromZero):
+    NONE = auto()
+    FAST = auto()
+    MODERATE = auto()
+    FULL = auto()
+
+
+class ExecutionContextAllocationStrategy(_FromZero):
+    STATIC = auto()
+    ON_PROFILE_CHANGE = auto()
+    USER_MANAGED = auto()
+
+
 class LayerType(_FromZero):
     CONVOLUTION = auto()
     MATRIX_MULTIPLY = auto()

@@ -69,21 +69,41 @@ class ILayer:
 
     def __init__(self, network: "INetworkDefinition", node: Any) -> None:
         self._network = network
-        self._node = node
+        self.node = node
         self.name: str = node.name or f"{node.op_type}_{node.output[0]}"
         self.type = _LAYER_TYPES.get(node.op_type, LayerType.PLUGIN)
         self.num_inputs = len(node.input)
         self.num_outputs = len(node.output)
         self.precision: DataType | None = None
+        self._output_types: dict[int, DataType] = {}
 
     def get_input(self, index: int) -> ITensor:
-        return self._network.tensor_named(self._node.input[index])
+        return self._network.tensor_named(self.node.input[index])
 
     def get_output(self, index: int) -> ITensor:
-        return self._network.tensor_named(self._node.output[index])
+        return self._network.tensor_named(self.node.output[index])
 
     def set_output_type(self, index: int, dtype: DataType) -> None:
-        self.precision = self.precision or dtype
+        self._output_types[index] = dtype
+
+    def get_output_type(self, index: int) -> DataType:
+        return self._output_types.get(index) or self.get_output(index).dtype or DataType.FLOAT
+
+    def output_type_is_set(self, index: int) -> bool:
+        return index in self._output_types
+
+    def reset_output_type(self, index: int) -> None:
+        self._output_types.pop(index, None)
+
+    @property
+    def precision_is_set(self) -> bool:
+        return self.precision is not None
+
+    def reset_precision(self) -> None:
+        self.precision = None
+
+    def pinned_types(self) -> set[DataType]:
+        return set(filter(None, [self.precision, *self._output_types.values()]))
 
 
 class INetworkDefinition(Scoped):
@@ -126,8 +146,8 @@ class INetworkDefinition(Scoped):
     def layers(self) -> list[ILayer]:
         return [ILayer(self, node) for node in _editing.parse(self.onnx).graph.node]
 
-    def layers_with_precision(self) -> list[ILayer]:
-        return [layer for layer in vars(self).get("layers", ()) if layer.precision is not None]
+    def seen_layers(self) -> list[ILayer]:
+        return list(vars(self).get("layers", ()))
 
     @property
     def num_inputs(self) -> int:
