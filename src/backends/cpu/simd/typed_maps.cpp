@@ -176,7 +176,7 @@ HWY_INLINE To convert(From x) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
     // Beyond the type's range the cast is undefined.
     constexpr auto kLimit = -static_cast<From>(std::numeric_limits<To>::min());
-    const From bounded = x > -kLimit ? x : x == x ? -kLimit : 0;
+    const From bounded = x > -kLimit ? x : x <= -kLimit ? -kLimit : 0;
     return bounded >= kLimit ? std::numeric_limits<To>::max() : static_cast<To>(bounded < kLimit ? bounded : 0);
   } else {
     return static_cast<To>(x);
