@@ -52,3 +52,11 @@ optimize_in_dev_builds(src/reference -O2)
 set_property(SOURCE src/base/hash.cpp APPEND PROPERTY COMPILE_OPTIONS -O3)
 set_property(SOURCE src/engine/version.cpp APPEND PROPERTY COMPILE_DEFINITIONS CAMSHAFT_VERSION="${PROJECT_VERSION}")
 install(TARGETS camshaft EXPORT camshaft LIBRARY DESTINATION lib)
+
+# The same library, for programs that must not be raised to C++20.
+add_library(cxx17 INTERFACE)
+add_library(camshaft::cxx17 ALIAS cxx17)
+target_include_directories(cxx17 INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_link_libraries(cxx17 INTERFACE $<LINK_ONLY:camshaft>)
+target_compile_features(cxx17 INTERFACE cxx_std_17)
+install(TARGETS cxx17 EXPORT camshaft)

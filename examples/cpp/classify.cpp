@@ -20,7 +20,9 @@ constexpr std::string_view kDrawing =
     "..##....";
 
 void classify(const char* model_path) {
-  const camshaft::Engine engine = camshaft::Engine::build(model_path, {.shapes = {{{"image", {1, 1, 8, 8}}}}});
+  camshaft::BuildOptions options;
+  options.shapes = {{{"image", {1, 1, 8, 8}}}};
+  const camshaft::Engine engine = camshaft::Engine::build(model_path, options);
 
   const camshaft::Tensor image(camshaft::DType::kFloat32, {1, 1, 8, 8});
   std::transform(kDrawing.begin(), kDrawing.end(), image.elements<float>().begin(),

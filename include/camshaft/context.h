@@ -8,7 +8,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <span>
 #include <vector>
 
 namespace camshaft {
@@ -42,12 +41,12 @@ class Context {
   /// Host inputs may be reused on return, and host outputs are complete. If every output is on a GPU, the work may only
   /// have been enqueued on stream(). Device inputs must then last until it ends, and an index out of range is reported
   /// by a later run or by synchronize(). An output's memory is reused, in stream order, once its last Tensor has gone.
-  std::vector<IoValue> run(std::span<const IoValue> inputs, const OutputOptions& options = {});
+  std::vector<IoValue> run(Span<const IoValue> inputs, const OutputOptions& options = {});
   /// The same by name. Optional inputs may be left out.
   NamedValues run(const NamedValues& inputs, const OutputOptions& options = {});
   /// Writes each output at the start of the caller's buffer, which has its type and at least its element count. The
   /// results are those buffers, under the actual shapes. A buffer may overlap inputs, but not another output.
-  std::vector<IoValue> run_into(std::span<const IoValue> inputs, std::span<const Tensor> buffers);
+  std::vector<IoValue> run_into(Span<const IoValue> inputs, Span<const Tensor> buffers);
 
   /// Sends later work to the caller's cudaStream_t, where null is the default stream, after the work enqueued so far.
   /// Until then the context has a stream of its own. On the CPU, this and the next three have nothing to do.
@@ -69,11 +68,11 @@ class Context {
   void copy(const Tensor& from, const Tensor& to);
 
   /// The milliseconds that each of `repeats` runs takes on the device, leaving the outputs there.
-  std::vector<double> time(std::span<const IoValue> inputs, int repeats);
+  std::vector<double> time(Span<const IoValue> inputs, int repeats);
   /// The same for whatever `enqueue` does with this context.
   std::vector<double> time(const std::function<void()>& enqueue, int repeats);
   /// The steps of one run, each timed over `repeats` launches.
-  std::vector<StepReport> profile(std::span<const IoValue> inputs, int repeats = 20);
+  std::vector<StepReport> profile(Span<const IoValue> inputs, int repeats = 20);
   /// The most device memory held for activations, workspaces and outputs. Weights are not counted.
   size_t peak_memory_bytes() const;
 

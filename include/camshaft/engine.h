@@ -7,7 +7,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -42,7 +41,7 @@ class Engine {
   int input_index(std::string_view name) const;
   int output_index(std::string_view name) const;
   /// The outputs' shapes, given a shape for each input. One that is a sequence or depends on data is absent.
-  std::vector<std::optional<Shape>> output_shapes(std::span<const Shape> input_shapes) const;
+  std::vector<std::optional<Shape>> output_shapes(Span<const Shape> input_shapes) const;
 
   const BuildOptions& build_options() const;
   Device device() const;

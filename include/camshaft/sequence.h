@@ -3,7 +3,6 @@
 #include <camshaft/context.h>
 
 #include <memory>
-#include <span>
 #include <vector>
 
 namespace camshaft {
@@ -25,7 +24,7 @@ class Sequence {
   const std::vector<IoSpec>& state_inputs() const;
 
   /// Takes one step, and waits for it. If it fails, the state is as it was. Outputs are on the device if any input is.
-  std::vector<IoValue> run(std::span<const IoValue> inputs);
+  std::vector<IoValue> run(Span<const IoValue> inputs);
   NamedValues run(const NamedValues& inputs);
 
   /// Starts again from copies of these values. State that is left out starts as zeros, with no past positions.

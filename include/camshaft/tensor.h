@@ -1,12 +1,15 @@
 #pragma once
 
 #include <camshaft/dtype.h>
+#include <camshaft/span.h>
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <vector>
+#if __cplusplus >= 202002L
+#include <span>
+#endif
 
 namespace camshaft {
 
@@ -17,10 +20,19 @@ struct Device {
   int index = 0;
 
   bool is_cpu() const { return kind == Kind::kCpu; }
-  bool operator==(const Device&) const = default;
+  bool operator==(const Device& other) const { return kind == other.kind && index == other.index; }
+  bool operator!=(const Device& other) const { return !(*this == other); }
 };
 
 using Shape = std::vector<int64_t>;
+
+#if __cplusplus >= 202002L
+template <class T>
+using Elements = std::span<T>;
+#else
+template <class T>
+using Elements = Span<T>;
+#endif
 
 /// A dense row-major array. Copies share their elements.
 class Tensor {
@@ -43,7 +55,7 @@ class Tensor {
   const std::shared_ptr<const void>& owner() const { return owner_; }
   /// The elements of a host tensor. T is the C++ type of dtype().
   template <class T>
-  std::span<T> elements() const {
+  Elements<T> elements() const {
     return {static_cast<T*>(data_), static_cast<size_t>(element_count_)};
   }
 

@@ -237,7 +237,7 @@ Context::Context(Context&&) noexcept = default;
 Context& Context::operator=(Context&&) noexcept = default;
 Context::~Context() = default;
 
-std::vector<IoValue> Context::run(std::span<const IoValue> inputs, const OutputOptions& options) {
+std::vector<IoValue> Context::run(Span<const IoValue> inputs, const OutputOptions& options) {
   return reporting_lack_of_memory([&] { return state_->run(inputs, options); });
 }
 
@@ -249,7 +249,7 @@ NamedValues Context::run(const NamedValues& inputs, const OutputOptions& options
   return named;
 }
 
-std::vector<IoValue> Context::run_into(std::span<const IoValue> inputs, std::span<const Tensor> buffers) {
+std::vector<IoValue> Context::run_into(Span<const IoValue> inputs, Span<const Tensor> buffers) {
   const std::vector<IoSpec>& outputs = state_->engine().outputs();
   if (buffers.size() != outputs.size()) {
     throw Error(fmt::format("the model has {} outputs, and {} buffers were given", outputs.size(), buffers.size()));
@@ -275,7 +275,7 @@ Tensor Context::to_device(const Tensor& tensor) { return state_->to_device(tenso
 Tensor Context::to_host(const Tensor& tensor) { return state_->to_host(tensor); }
 size_t Context::peak_memory_bytes() const { return state_->executors().peak_memory_bytes(); }
 
-std::vector<double> Context::time(std::span<const IoValue> inputs, int repeats) {
+std::vector<double> Context::time(Span<const IoValue> inputs, int repeats) {
   const OutputOptions options{.placement = OutputOptions::Placement::kDevice};
   return time([&] { run(inputs, options); }, repeats);
 }
@@ -287,7 +287,7 @@ std::vector<double> Context::time(const std::function<void()>& enqueue, int repe
   return milliseconds;
 }
 
-std::vector<StepReport> Context::profile(std::span<const IoValue> inputs, int repeats) {
+std::vector<StepReport> Context::profile(Span<const IoValue> inputs, int repeats) {
   check_repeats(repeats);
   return reporting_lack_of_memory([&] { return state_->profile(inputs, repeats); });
 }

@@ -191,7 +191,7 @@ void Engine::wait_for_tuning() const {
   if (planned_->step_engine()) planned_->step_engine()->specializer().wait_until_idle();
 }
 
-std::vector<std::optional<Shape>> Engine::output_shapes(std::span<const Shape> input_shapes) const {
+std::vector<std::optional<Shape>> Engine::output_shapes(Span<const Shape> input_shapes) const {
   const InputChecker& checker = planned_->checker();
   const Bindings bindings = checker.bindings_of(checker.check_shapes(input_shapes));
   for (const Guard& guard : planned_->model().graph->guards()) {

@@ -117,7 +117,7 @@ const std::vector<IoSpec>& Sequence::outputs() const { return steps_->outputs.sp
 const std::vector<IoSpec>& Sequence::state_inputs() const { return steps_->state.specs; }
 Context& Sequence::context() { return steps_->context; }
 
-std::vector<IoValue> Sequence::run(std::span<const IoValue> inputs) {
+std::vector<IoValue> Sequence::run(Span<const IoValue> inputs) {
   return reporting_lack_of_memory([&] { return steps_->run(inputs); });
 }
 

@@ -33,6 +33,12 @@ def test_c_and_cpp(command, tmp_path):
     subprocess.run([*command, f"-I{INCLUDE}", *linking], cwd=LISTS, check=True)
 
 
+@pytest.mark.parametrize("header", sorted(path.name for path in INCLUDE.glob("camshaft/*.h")))
+def test_each_header_compiles_alone_as_cxx17(header):
+    command = ["c++", "-std=c++17", "-pedantic-errors", "-fsyntax-only", f"-I{INCLUDE}", "-xc++", "-"]
+    subprocess.run(command, input=f"#include <camshaft/{header}>", text=True, check=True)
+
+
 def test_no_c_name_is_left_off_the_list():
     headers = "".join((INCLUDE / "camshaft" / name).read_text() for name in ("c_api.h", "c_types.h", "plugin.h"))
     pattern = re.compile(r"\b(?:camshaft_|CAMSHAFT_|Camshaft)\w+")

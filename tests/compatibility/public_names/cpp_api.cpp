@@ -154,6 +154,11 @@ void contexts(const Engine& engine, const std::vector<IoValue>& inputs, const Na
   Context first(engine);
   Context context = std::move(first);
   have_type(inputs, context.run(inputs), context.run(inputs, options), context.run_into(inputs, buffers));
+  const std::span<const IoValue> viewed = inputs;
+  const IoValue array[1] = {};
+  have_type(inputs, context.run(viewed), context.run(array), context.run(Span<const IoValue>(inputs)));
+  have_type(inputs, context.run({inputs.data(), inputs.size()}),
+            context.run_into({inputs.begin(), inputs.end()}, buffers));
   have_type(named, context.run(named), context.run(named, options));
   context.set_stream(context.stream());
   context.release_to(nullptr);
