@@ -152,7 +152,8 @@ def test_an_architecture_matches_pytorch_at_three_shapes(name):
     make, inputs_of = ARCHITECTURES[name]
     module = make().eval()
     fast = camshaft.compile(module)
-    for batch, size in [(2, 1), (3, 2), (4, 3)]:
+    # SegFormer spends its first call on installing hooks, and compiles at the second.
+    for batch, size in [(2, 1), (2, 1), (3, 2), (4, 3)]:
         inputs, engines = inputs_of(batch, size), fast.engines
         assert_alike(fast(**inputs), module(**inputs))
     assert fast.engines == engines != []

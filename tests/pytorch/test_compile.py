@@ -254,6 +254,24 @@ def test_random_numbers_follow_the_seed():
     assert len(fast.engines) == 2
 
 
+class SetsItselfUp(torch.nn.Module):
+    lock = threading.Lock()
+    scale = None
+
+    def forward(self, x):
+        if self.scale is None:
+            with self.lock:
+                self.scale = 3.0
+        return x.relu() * self.scale
+
+
+def test_what_only_the_first_call_does_breaks_no_graph():
+    fast, x = camshaft.compile(SetsItselfUp().eval(), fallback=False), torch.randn(2, 16)
+    for _ in range(2):
+        assert_close(fast(x), 3 * x.relu())
+    assert len(fast.engines) == 1
+
+
 def test_a_branch_on_data_is_compiled_in_pieces():
     module = Around(lambda x: x * 2 if x.sum() > 0 else -x)
     fast = camshaft.compile(module)

@@ -18,7 +18,7 @@ from camshaft._torch.gradients import NEEDS_GRADIENTS, TRAINING, with_eager_back
 from camshaft._torch.graphs import CompiledGraph, Piece
 from camshaft._torch.options import NotCompilable, Options, as_arguments, first_line
 from camshaft._torch.saving import SavedMethod, SavedModule
-from camshaft._torch.tracing import Function
+from camshaft._torch.tracing import ChangesItself, Function
 from camshaft._torch.variants import COMPILING, NotTraceable, Variants, key_of
 from camshaft._torch.watching import Attributes, WeightWatch
 
@@ -84,6 +84,7 @@ class CompiledMethod:
         if torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in call.inputs):
             self._options.say_once(NEEDS_GRADIENTS)
             return self._method(*arguments, **keywords)
+        may_be_setting_up = False
         if not call.is_plain:
             self._why_in_pieces = "it takes an object that is neither a tensor, a plain value nor a container of them"
         elif self._attribute_changes > _MOST_ATTRIBUTE_CHANGES:
@@ -95,6 +96,8 @@ class CompiledMethod:
             except NotTraceable as error:
                 self._failed_traces[call.structure] += 1
                 self._why_in_pieces = str(error)
+                is_first = self._failed_traces[call.structure] == 1
+                may_be_setting_up = is_first and isinstance(error.__cause__, ChangesItself)
             except NotCompilable as error:
                 self._options.fall_back(f"{self._name} stays in PyTorch: {error}")
                 return self._method(*arguments, **keywords)
@@ -102,6 +105,8 @@ class CompiledMethod:
             try:
                 return self._as_one_graph(*arguments, **keywords)
             except (exc.Unsupported, exc.UserError, exc.FailOnRecompileLimitHit) as error:
+                if may_be_setting_up:  # What breaks the graph, such as a lock, may never run again.
+                    return self._method(*arguments, **keywords)
                 self._options.fall_back(
                     f"Parts of {self._name} stay in PyTorch, between compiled ones: {first_line(error)}"
                 )

@@ -17,6 +17,10 @@ Size = tuple[int, int | None]
 WEIGHT_PREFIX = "owner."
 
 
+class ChangesItself(NotCompilable):
+    """Perhaps only in its first call, to set itself up."""
+
+
 @dataclass
 class Function:
     """What is compiled. Its inputs are tensors and plain values."""
@@ -112,7 +116,7 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
             if has_side_effects := not attributes.are_unchanged():
                 attributes.restore()
         if has_side_effects or any(x._version != version for x, version in weights):
-            raise NotCompilable("it changes its own attributes or buffers")
+            raise ChangesItself("it changes its own attributes or buffers")
         assembly.mutated = [position for position, x in tensors.items() if x._version != versions[position]]
 
         outputs: list[Any] = []
