@@ -288,8 +288,8 @@ Model import_onnx_file(const std::string& path, std::span<const std::string> out
   return import_model(read_model_file(path, Reading::kToImport, outputs));
 }
 
-Model import_onnx_bytes(std::string_view bytes, const std::string& folder, std::span<const std::string> outputs) {
-  return import_model(read_model_bytes(bytes, folder, Reading::kToImport, outputs));
+Model import_onnx_bytes(std::string_view bytes, const std::string& folder) {
+  return import_model(read_model_bytes(bytes, folder, Reading::kToImport, {}));
 }
 
 Model import_deferred(const Deferred& deferred, std::span<const Tensor> results) {

@@ -12,8 +12,7 @@ namespace camshaft {
 /// Both fail with every obstacle that they find. `outputs` are as in BuildOptions.
 Model import_onnx_file(const std::string& path, std::span<const std::string> outputs = {});
 /// External data is looked for in `folder`, and refused if that is empty.
-Model import_onnx_bytes(std::string_view bytes, const std::string& folder = {},
-                        std::span<const std::string> outputs = {});
+Model import_onnx_bytes(std::string_view bytes, const std::string& folder = {});
 
 /// Imports the rest of a model for one specialization_key(). Its inputs are plain tensors, one for each of `results`.
 Model import_deferred(const Deferred& deferred, std::span<const Tensor> results);

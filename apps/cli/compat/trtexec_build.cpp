@@ -59,12 +59,11 @@ BuildOptions build_options_from(const Flags& flags, const Model& model) {
     options.refittable |= flags.has(flag);
   check_formats(flags, "inputIOFormats", specs_of(model.inputs));
   check_formats(flags, "outputIOFormats", specs_of(model.outputs));
-  add_profiles(profiles_from(flags, specs_of(model.inputs)), specs_of(model.inputs), options);
   return options;
 }
 
 /// Nothing if the engine is to stay in floats.
-std::optional<Calibration> calibration_from(const Flags& flags, const Model& model) {
+std::optional<Calibration> calibration_from(const Flags& flags, const Model& model, const ShapeHint& shapes) {
   if ((!flags.has("int8") && !flags.has("best")) || flags.has("stronglyTyped") || is_quantized(*model.graph)) {
     if (flags.has("calib")) warn("--calib has no effect without --int8, or on a model that has Q/DQ nodes");
     return std::nullopt;
@@ -84,7 +83,6 @@ std::optional<Calibration> calibration_from(const Flags& flags, const Model& mod
   warn(flags.has("loadInputs")
            ? "INT8 is calibrated on the one set of --loadInputs. `camshaft build --samples` takes more"
            : "INT8 is calibrated on generated inputs, which serves only for timing");
-  const ShapeHint shapes = usual_of(profiles_from(flags, specs_of(model.inputs)).front());
   return Calibration{
       .sample_count = 1,
       .read_sample = [sample = inputs_from(flags, specs_of(model.inputs), shapes)](size_t) { return sample; },
@@ -101,7 +99,10 @@ Engine build_engine(const Flags& flags, const RuntimeOptions& runtime) {
     // Wildcards need the inputs' names, and importing costs little beside building.
     const Model model = import_onnx_file(flags.text("onnx"));
     options = build_options_from(flags, model);
-    calibration = calibration_from(flags, model);
+    const std::vector<IoSpec> inputs = specs_of(model.inputs);
+    const std::vector<Profile> profiles = profiles_from(flags, inputs);
+    add_profiles(profiles, inputs, options);
+    calibration = calibration_from(flags, model, usual_of(profiles.front()));
     if (calibration) options.precision = Precision::kInt8;
     options.keep_fp32 = nodes_to_keep(flags, model, options.precision);
   }

@@ -37,7 +37,7 @@ NamedValues inputs_from(const Flags& flags, std::span<const IoSpec> inputs, cons
     const Shape& numbers = shape_values.at(input.name);
     inform(fmt::format("Input {} has the values {}", input.name, join(numbers)));
     const Shape shape = input.shape->empty() ? Shape() : Shape{std::ssize(numbers)};
-    values[input.name] = tensor_of_doubles(input.dtype, shape, std::vector<double>(numbers.begin(), numbers.end()));
+    values[input.name] = tensor_of_ints(input.dtype, shape, numbers);
   }
   const std::vector<std::string> guessed = generate_missing_inputs(inputs, shapes, values);
   for (const IoSpec& input : inputs) {

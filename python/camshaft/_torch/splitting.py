@@ -13,7 +13,7 @@ from camshaft import _core
 from camshaft._records import Error
 from camshaft._torch.building import to_onnx
 from camshaft._torch.options import NotCompilable, first_line
-from camshaft._torch.tracing import hint_of
+from camshaft._torch.tracing import hint_of, sizes_of
 
 # With fewer operators, an engine's call costs more than it saves.
 _LEAST_OPERATORS = 3
@@ -69,8 +69,7 @@ def _example_of(operand: Node) -> Any:
 
 
 def _has_example(node: Node) -> bool:
-    values = [operand.meta.get("val") for operand in node.all_input_nodes]
-    sizes = [size for x in values for size in (x.shape if isinstance(x, torch.Tensor) else [x])]
+    sizes = sizes_of([operand.meta.get("val") for operand in node.all_input_nodes])
     return all(isinstance(size, int | torch.SymInt) and hint_of(size) is not None for size in sizes)
 
 

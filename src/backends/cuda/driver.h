@@ -66,7 +66,6 @@ struct Driver {
   CAMSHAFT_IMPORT(cuGraphDestroy);
   CAMSHAFT_IMPORT(cuGraphInstantiateWithFlags);
   CAMSHAFT_IMPORT(cuGraphLaunch);
-  CAMSHAFT_IMPORT(cuGraphUpload);
   CAMSHAFT_IMPORT(cuGraphExecDestroy);
   CAMSHAFT_IMPORT(cuGraphAddDependencies_v2);
   CAMSHAFT_IMPORT(cuGraphExecKernelNodeSetParams);
