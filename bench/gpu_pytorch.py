@@ -79,7 +79,7 @@ class Workload:
 
         has_images = any(isinstance(module, torch.nn.Conv2d) for module in self.model.modules())
         half = copy.deepcopy(self.model).half().to(memory_format=torch.channels_last)
-        halves = [for_peer(x, has_images) for x in self.inputs]
+        halves = [for_peer(x, torch.float16, has_images) for x in self.inputs]
         self.model(*self.inputs)  # PyTorch's libraries are loaded for both.
         own = (lambda model: camshaft.compile(model, precision="fp16"), self.model, self.inputs)
         peer = (torch.compile, half, halves)

@@ -17,10 +17,10 @@ from gpu.workers import Pipes, ask, started
 BUILDS_AT_ONCE = 10
 
 
-def make_contest(compile_peer: bool, name: str, folder: Path) -> object:
+def make_contest(compile_peer: bool, precision: str, name: str, folder: Path) -> object:
     from gpu.contest import Contest
 
-    return Contest(name, folder, compile_peer)
+    return Contest(name, folder, compile_peer, precision)
 
 
 def measure(pipes: Pipes, speed_only: bool) -> Iterator[dict[str, Any]]:
@@ -36,6 +36,7 @@ def measure(pipes: Pipes, speed_only: bool) -> Iterator[dict[str, Any]]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="all 22, if none is named")
+    parser.add_argument("--precision", choices=["fp16", "tf32", "fp32"], default="fp16", help="for both sides")
     parser.add_argument("--eager-only", action="store_true", help="leave out torch.compile, which takes minutes")
     parser.add_argument("--speed-only", action="store_true", help="leave out the costs, and so build many at once")
     parser.add_argument("--json", type=Path, help="write every figure here, with each kernel's time")
@@ -45,7 +46,7 @@ def main() -> int:
 
     names = options.names or all_workloads()
     results = []
-    with started(names, partial(make_contest, not options.eager_only)) as pipes:
+    with started(names, partial(make_contest, not options.eager_only, options.precision)) as pipes:
         for result in measure(pipes, options.speed_only):
             results.append(result)
             if options.json:

@@ -37,18 +37,18 @@ def fresh_like(inputs: tuple[Tensor, ...]) -> list[Tensor]:
     return [(torch.randn_like(x) if x.is_floating_point() else torch.randint_like(x, 30000)).cuda() for x in inputs]
 
 
-def for_peer(x: Tensor, has_images: bool) -> Tensor:
-    x = x.half() if x.is_floating_point() else x
+def for_peer(x: Tensor, dtype: torch.dtype, has_images: bool) -> Tensor:
+    x = x.to(dtype) if x.is_floating_point() else x
     return x.to(memory_format=torch.channels_last) if has_images and x.ndim == 4 else x
 
 
 class Contest:
     """Construction may run beside other workloads'. `build_alone` and `measure` need the machine to themselves."""
 
-    def __init__(self, name: str, folder: Path, compile_peer: bool) -> None:
+    def __init__(self, name: str, folder: Path, compile_peer: bool, precision: str = "fp16") -> None:
         torch.set_grad_enabled(False)
         torch.backends.cudnn.allow_tf32 = False
-        self.folder = folder
+        self.folder, self.precision = folder, precision
         self.saved = folder / "model.engine"
         workloads.export(name, folder)
         model, example = workloads.load(name)
@@ -56,19 +56,21 @@ class Contest:
         with FlopCounterMode(display=False) as counter:
             self.exact = model(*self.inputs)
         torch.cuda.empty_cache()  # All the workloads share the card's memory.
-        self.facts: dict[str, Any] = {"workload": name, "card": torch.cuda.get_device_name()}
+        self.facts: dict[str, Any] = {"workload": name, "precision": precision, "card": torch.cuda.get_device_name()}
         self.facts["gflop"] = counter.get_total_flops() / 1e9
         self.facts["fp32_error"] = self.error_of(camshaft.build(folder / "model.onnx", device="cuda", effort=0))
 
         torch.backends.cudnn.benchmark = True
-        model = model.half().to(memory_format=torch.channels_last)
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+        dtype = torch.float16 if precision == "fp16" else torch.float32
+        model = model.to(dtype).to(memory_format=torch.channels_last)
         has_images = any(isinstance(module, torch.nn.Conv2d) for module in model.modules())
-        halves = [for_peer(x, has_images) for x in self.inputs]
+        self.peer_inputs = [for_peer(x, dtype, has_images) for x in self.inputs]
         self.peers = {"eager": model}
         if compile_peer:
             self.peers["peer"] = torch.compile(model, dynamic=False, options={"freezing": True})
-            self.facts["peer_error"] = relative_l2(self.peers["peer"](*halves), self.exact)
-        self.halves = halves
+        peer = self.peers.get("peer", model)
+        self.facts["peer_error"] = relative_l2(peer(*self.peer_inputs), self.exact)
         torch.cuda.empty_cache()
 
     def feeds(self, engine: camshaft.Engine) -> dict[str, Tensor]:
@@ -88,7 +90,7 @@ class Contest:
             "--device",
             "cuda",
             "--precision",
-            "fp16",
+            self.precision,
         )
         return seconds_to_run(*build, *options, cache=self.folder / "build-cache")
 
@@ -107,7 +109,7 @@ class Contest:
         feeds = self.feeds(engine)
         steps: dict[str, Step] = {"camshaft": lambda: engine.run(feeds)}
         for name, model in self.peers.items():
-            steps[name] = as_graph(lambda model=model: model(*self.halves))
+            steps[name] = as_graph(lambda model=model: model(*self.peer_inputs))
         self.facts |= {f"{name}_ms": value for name, value in median_times_ms(steps).items()}
         if "build_s" in self.facts:
             self.measure_fresh_tensors(engine, steps["camshaft"])

@@ -7,6 +7,8 @@ Results = list[dict[str, Any]]
 
 # A large 16-bit matrix product on random data, on an H100 or H200.
 PEAK_TFLOPS = 798
+# What an fp32 engine may differ by from PyTorch in fp32.
+FP32_ERROR = 1e-4
 
 
 def speed_up(row: dict[str, Any]) -> float:
@@ -15,7 +17,8 @@ def speed_up(row: dict[str, Any]) -> float:
 
 def counts(row: dict[str, Any]) -> bool:
     """The accuracy rule."""
-    return bool(row["fp32_error"] < 1e-4 and row["error"] <= 2 * row.get("peer_error", float("inf")))
+    allowed = FP32_ERROR if row["precision"] == "fp32" else 2 * row["peer_error"]
+    return bool(row["fp32_error"] < FP32_ERROR and row["error"] <= allowed)
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
@@ -39,7 +42,7 @@ def tables(results: Results) -> str:
             str(round(row["fresh_us"])), f"{row['host_us']:.0f}", f"{row['memory_mib']:.0f}",
         ])  # fmt: skip
     speed_header = ["Workload", "Eager, ms", "Peer, ms", "Camshaft, ms", "Speed-up", "Time / floor"]
-    speed_header += ["Peer's error", "fp16 error", "fp32 error"]
+    speed_header += ["Peer's error", "Error", "fp32 error"]
     cost_header = ["Workload", "Build, s", "First result, s", "Fresh tensors, µs", "Host, µs", "GPU memory, MiB"]
     mean = statistics.geometric_mean(map(speed_up, results))
     summary = f"{results[0]['card']}: geometric-mean speed-up {mean:.2f}, least {min(map(speed_up, results)):.2f}"

@@ -142,7 +142,7 @@ class Backend {
   /// end does not claim. Afterwards the back end can run every node but control flow, read_dim, call, random_key and
   /// work on strings, which the executor runs apart.
   virtual void lower(Graph& graph, const PlanOptions& options) const = 0;
-  virtual const FusionRules& fusion_rules() const = 0;
+  virtual const FusionRules& fusion_rules(const PlanOptions& options) const = 0;
   /// One kernel for each group. The groups and their graphs outlive the kernels. Equal constants share device memory,
   /// across calls too.
   virtual std::vector<std::unique_ptr<Kernel>> compile(std::span<const KernelGroup* const> groups,

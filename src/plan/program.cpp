@@ -27,7 +27,7 @@ Program::Program(const Graph& graph, std::shared_ptr<Backend> backend, const Pla
   backend_->lower(*graph_, options_);
   // Grouping counts uses, so dead nodes would hold back fusion.
   for_each_graph(*graph_, [](Graph& each) { each.remove_dead_nodes(); });
-  plan_tasks(*graph_, backend_->fusion_rules(), stage_host_arithmetic(*graph_), *plan_);
+  plan_tasks(*graph_, backend_->fusion_rules(options_), stage_host_arithmetic(*graph_), *plan_);
   plan_->kernels = backend_->compile(plan_->kernel_groups, options_);
   check(plan_->kernels.size() == plan_->kernel_groups.size(), "the back end gives one kernel for each group");
   options_.progress = nullptr;

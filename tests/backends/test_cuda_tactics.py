@@ -18,6 +18,8 @@ from camshaft import _core
 BY_NAME = {case.name: case for case in CASES}
 # Between them, these use every kind of tactic for products, windows, rows and reductions.
 SAMPLE = ("normalized_pointwise", "excited_any_image", "random_product_0", "attention_padded_keys")
+ALL_PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
+AWKWARD_PRODUCTS = ("normalized_odd_groups", "random_product_3", "random_conv_5", "deep_conv", "gated_any_rows")
 
 
 @pytest.mark.parametrize("architecture", [75, 80, 86, 87, 89, 100, 103, 110, 120, 121])
@@ -84,6 +86,37 @@ def test_the_path_that_other_gpus_take(name, monkeypatch):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("precision", "skipped"),
+    [("fp32", "cuBLAS,cuDNN"), ("tf32", "cuBLAS,cuDNN"), *((each, "Hopper,cuBLAS,cuDNN") for each in ALL_PRECISIONS)],
+)
+@pytest.mark.parametrize("name", AWKWARD_PRODUCTS)
+def test_our_own_product_kernels_agree_with_the_interpreter(name, precision, skipped, capfd, monkeypatch):
+    """Tuning checks ten settings against the general path, and warns of any that differ."""
+    monkeypatch.setenv("CAMSHAFT_SKIP_TACTICS", skipped)
+    case, like = BY_NAME[name], "fp16" if precision == "tf32" else precision
+    model, feeds = case.model(like, case.sizes[-1]), case.feeds(case.sizes[-1], like)
+    engine = camshaft.build(model, device="cuda", precision=precision, effort=3, tuning_limit_seconds=300)
+    for output, want in _core.interpret(model, feeds).items():
+        assert_close(engine.run(feeds)[output], want, case, like, output)
+    assert "warning" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("architecture", "precision", "kind"),
+    [(90, "fp32", "Hopper"), (90, "tf32", "Hopper"), (80, "fp32", "mma"), (86, "tf32", "mma"), (120, "fp16", "mma")],
+)
+def test_our_own_kernels_take_the_moments_of_floats(architecture, precision, kind):
+    engine = camshaft.build(BY_NAME["normalized_odd_groups"].model(), device=f"sm_{architecture}", precision=precision)
+    assert sum(step.tactic.startswith(f"{kind}-moments") for step in engine.steps()) == 2
+
+
+def test_fp32_is_not_split_where_three_tf32_products_are_slower():
+    engine = camshaft.build(BY_NAME["normalized_odd_groups"].model(), device="sm_86")
+    assert not any("mma" in step.tactic for step in engine.steps())
+
+
+@pytest.mark.gpu
 def test_a_saved_engine_compiles_and_times_nothing(tmp_path, monkeypatch):
     case = BY_NAME["normalized_pointwise"]
     camshaft.build(case.model("fp16"), device="cuda", precision="fp16").save(tmp_path / "model.engine")
@@ -98,8 +131,9 @@ def test_a_saved_engine_compiles_and_times_nothing(tmp_path, monkeypatch):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16"])
-def test_a_replayed_graph_follows_the_callers_tensors(precision, capfd):
+def test_a_replayed_graph_follows_the_callers_tensors(precision, capfd, monkeypatch):
     """In fp32 the products are the libraries', and the first and last of them stay outside the graph."""
+    monkeypatch.setenv("CAMSHAFT_SKIP_TACTICS", "" if precision == "fp16" else "Hopper,mma")
     torch = pytest.importorskip("torch")
     layers = make_case(
         "layers",

@@ -114,7 +114,7 @@ def test_layers_that_differ_only_in_scales_share_a_gpu_kernel(tmp_path, monkeypa
     )
     layers = case("layers", nodes, x0="u8[64,64]", z=weight("u8[]", integers(7, 7)), **quantized.filters("64,64"))
     assert len(camshaft.build(layers.model(), device="sm_86", effort=0).steps()) == 4
-    assert sum("byte_product" in path.read_text() for path in tmp_path.glob("*.cu")) == 1
+    assert sum("mma_product" in path.read_text() for path in tmp_path.glob("*.cu")) == 1
 
 
 @pytest.mark.gpu

@@ -170,7 +170,7 @@ class SimulatedStream : public Stream {
 
 }  // namespace
 
-const FusionRules& SimulatedGpu::fusion_rules() const {
+const FusionRules& SimulatedGpu::fusion_rules(const PlanOptions& /*options*/) const {
   static const NoFusion rules;
   return rules;
 }

@@ -41,7 +41,7 @@ class SimulatedGpu : public Backend {
   std::string device_name() const override { return "simulated GPU"; }
   std::optional<PeakRates> peak_rates() const override { return PeakRates{.bytes = 1000, .float32_flops = 100}; }
   void lower(Graph& /*graph*/, const PlanOptions& /*options*/) const override {}
-  const FusionRules& fusion_rules() const override;
+  const FusionRules& fusion_rules(const PlanOptions& options) const override;
   std::vector<std::unique_ptr<Kernel>> compile(std::span<const KernelGroup* const> groups,
                                                const PlanOptions& options) override;
   std::shared_ptr<void> allocate(size_t bytes) override;

@@ -239,7 +239,7 @@ class CpuBackend final : public Backend {
     apply_rules(graph, {split_long_concats(kMostConcatParts), gather_as_runs()});
   }
 
-  const FusionRules& fusion_rules() const override { return rules_; }
+  const FusionRules& fusion_rules(const PlanOptions& /*options*/) const override { return rules_; }
 
   std::vector<std::unique_ptr<Kernel>> compile(std::span<const KernelGroup* const> groups,
                                                const PlanOptions& /*options*/) override {

@@ -31,26 +31,33 @@ class CudaBackend : public Backend {
     // What is timed from now on must not pass for a choice among the card's own tactics.
     typical.name = fmt::format("{} as {}", target_.name, typical.name);
     target_ = std::move(typical);
+    tf32_target_ = with_tf32(target_);
   }
 
   std::optional<PeakRates> peak_rates() const override { return gpu_ ? peak_rates_of(gpu_->index()) : std::nullopt; }
   std::optional<size_t> weight_bytes() const override {
     return gpu_ ? std::optional(gpu_->uploaded_bytes()) : std::nullopt;
   }
-  void lower(Graph& graph, const PlanOptions& /*options*/) const override { lower_for_cuda(graph, target_); }
-  const FusionRules& fusion_rules() const override { return rules_; }
+  void lower(Graph& graph, const PlanOptions& options) const override { lower_for_cuda(graph, target_for(options)); }
+  const FusionRules& fusion_rules(const PlanOptions& options) const override {
+    return options.allow_tf32 ? tf32_rules_ : rules_;
+  }
 
   std::vector<std::unique_ptr<Kernel>> compile(std::span<const KernelGroup* const> groups,
                                                const PlanOptions& options) override {
-    Target target = target_;
-    target.allow_tf32 = options.allow_tf32;
-    return make_kernels(groups, gpu_, target, options);
+    return make_kernels(groups, gpu_, target_for(options), options);
   }
 
   std::shared_ptr<void> allocate(size_t bytes) override { return present_gpu()->allocate(bytes); }
   std::unique_ptr<Stream> make_stream() override { return std::make_unique<CudaStream>(present_gpu()); }
 
  private:
+  static Target with_tf32(Target target) {
+    target.allow_tf32 = true;
+    return target;
+  }
+  const Target& target_for(const PlanOptions& options) const { return options.allow_tf32 ? tf32_target_ : target_; }
+
   const std::shared_ptr<Gpu>& present_gpu() const {
     if (!gpu_) {
       throw Error(
@@ -64,6 +71,8 @@ class CudaBackend : public Backend {
   Target target_;
   std::string planned_device_;
   CudaFusionRules rules_;
+  Target tf32_target_ = with_tf32(target_);
+  CudaFusionRules tf32_rules_{tf32_target_};
 };
 
 std::optional<std::string> find_nvrtc(int newest_cuda) {

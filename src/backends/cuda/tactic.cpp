@@ -1,6 +1,7 @@
 #include "backends/cuda/tactic.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/check.h"
 #include "base/log.h"
@@ -24,6 +25,20 @@ void Queue::launch(CUfunction function, const LaunchShape& shape, void** argumen
                               .attrs = shape.is_cooperative ? &cooperative : &overlap,
                               .numAttrs = shape.is_cooperative || overlaps_launches_ ? 1U : 0U};
   expect(driver().cuLaunchKernelEx(&config, function, arguments, nullptr), "launch a kernel");
+}
+
+std::string_view skipped_words() {
+  const char* words = std::getenv("CAMSHAFT_SKIP_TACTICS");
+  return words != nullptr ? words : "";
+}
+
+bool is_skipped(const Tactic& tactic) {
+  for (std::string_view words = skipped_words(); !words.empty();) {
+    const std::string_view word = words.substr(0, words.find(','));
+    if (!word.empty() && tactic.name().find(word) != std::string::npos) return true;
+    words.remove_prefix(std::min(word.size() + 1, words.size()));
+  }
+  return false;
 }
 
 void add_unique(Tactics& tactics, std::unique_ptr<Tactic> tactic) {

@@ -86,12 +86,19 @@ class Tactic {
   virtual DeviceFunctions functions() const { return {}; }
   /// Null if it cannot run this shape.
   virtual std::unique_ptr<TacticCall> prepare(const Gpu& gpu, const Bindings& bindings, PlanCache& cache) const = 0;
+
+  /// Its settings are harder to rank than a library's, so as many are timed as of the likeliest kind.
+  bool is_searched_widely = false;
 };
 
 using Tactics = std::vector<std::unique_ptr<Tactic>>;
 
 /// The most tactics of one kind. Lower efforts time fewer of them.
 inline constexpr int kMostOfOneKind = 10;
+
+/// CAMSHAFT_SKIP_TACTICS lists words, with commas between. A tactic whose name has one of them is left out.
+std::string_view skipped_words();
+bool is_skipped(const Tactic& tactic);
 
 /// Appends `tactic`, unless it is null or has the name of an earlier one.
 void add_unique(Tactics& tactics, std::unique_ptr<Tactic> tactic);

@@ -1,7 +1,6 @@
 #include "backends/cuda/tactic_choice.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "backends/cuda/tactics/propose.h"
 #include "base/hash.h"
@@ -13,21 +12,6 @@ namespace {
 constexpr size_t kMostPreparedShapes = 512;
 /// Leaves room below 2^31 for a block's overshoot, and for sums of two positions.
 constexpr int64_t kLargestNarrowIndex = int64_t{1} << 30;
-
-/// CAMSHAFT_SKIP_TACTICS lists words, with commas between. A tactic whose name has one of them is left out.
-std::string_view skipped_words() {
-  const char* words = std::getenv("CAMSHAFT_SKIP_TACTICS");
-  return words != nullptr ? words : "";
-}
-
-bool is_skipped(const Tactic& tactic) {
-  for (std::string_view words = skipped_words(); !words.empty();) {
-    const std::string_view word = words.substr(0, words.find(','));
-    if (!word.empty() && tactic.name().find(word) != std::string::npos) return true;
-    words.remove_prefix(std::min(word.size() + 1, words.size()));
-  }
-  return false;
-}
 
 /// The general path is never skipped.
 Tactics allowed_tactics(const KernelGroup& group, const Target& target) {
@@ -82,7 +66,8 @@ std::vector<const Tactic*> TacticChoice::first_few(int of_first_kind, int of_oth
   std::vector<const Tactic*> chosen;
   for (const auto& tactic : tactics_) {
     const std::string kind = tactic->kind();
-    const int most = kind == preferred().kind() ? of_first_kind : of_other_kinds;
+    const int most = kind == preferred().kind() || (tactic->is_searched_widely && of_other_kinds > 1) ? of_first_kind
+                                                                                                      : of_other_kinds;
     if (tactic.get() != general_ && taken[kind]++ < most) chosen.push_back(tactic.get());
   }
   chosen.push_back(general_);

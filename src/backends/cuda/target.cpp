@@ -6,6 +6,15 @@
 
 namespace camshaft::cuda {
 
+bool Target::rounds_products_of(DType dtype) const {
+  return is_half(dtype) || (dtype == DType::kFloat32 && allow_tf32 && features().has_async_mma);
+}
+
+bool Target::has_tensor_cores_for(DType dtype) const {
+  const Architecture::Rates flops = features().flops;
+  return rounds_products_of(dtype) || (dtype == DType::kFloat32 && flops.tf32 > 3 * flops.float32);
+}
+
 Target typical_target(int architecture) {
   if (!is_known_architecture(architecture)) {
     const auto spell = [](const Architecture& known) { return fmt::format("sm_{}", known.number); };

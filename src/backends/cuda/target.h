@@ -3,6 +3,7 @@
 #include <string>
 
 #include "backends/cuda/architectures.h"
+#include "base/dtypes.h"
 
 namespace camshaft::cuda {
 
@@ -17,6 +18,10 @@ struct Target {
   bool wide_indices = false;
 
   Architecture features() const { return architecture_of(architecture); }
+  /// Whether products of this type are half or tf32 ones, which promise less than fp32 does.
+  bool rounds_products_of(DType dtype) const;
+  /// That, or they are in fp32 and the tensor cores are fast enough to make three products of each.
+  bool has_tensor_cores_for(DType dtype) const;
 };
 
 /// A typical card, which stands for all of its architecture. Fails with the architectures that are known.

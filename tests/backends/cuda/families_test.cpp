@@ -41,7 +41,8 @@ class Families : public testing::Test {
 
 TEST_F(Families, DescribeAStridedGemmWithItsEpilogue) {
   const Value a = slice_axis(input({3, 40, 128}), 2, 64, 64);
-  const auto gemm = describe_product(group_for(max(matmul_transposed(a, input({3, 24, 64})) + input({24}), 0.0)));
+  const auto gemm =
+      describe_product(group_for(max(matmul_transposed(a, input({3, 24, 64})) + input({24}), 0.0)), false);
   EXPECT_THAT((Dims{gemm->batch, gemm->m, gemm->n, gemm->k}), ElementsAre(3, 40, 24, 64));
   EXPECT_EQ(gemm->sum_dtype, DType::kFloat32);
   const FactorPlace& place = gemm->a_place.value();
@@ -51,7 +52,7 @@ TEST_F(Families, DescribeAStridedGemmWithItsEpilogue) {
 }
 
 TEST_F(Families, DescribeAConvolutionAsAnImplicitGemm) {
-  const auto gemm = describe_product(group_for(convolution(48, 2)));
+  const auto gemm = describe_product(group_for(convolution(48, 2)), false);
   EXPECT_THAT((Dims{gemm->batch, gemm->m, gemm->n, gemm->k, gemm->groups}), ElementsAre(2, 5 * 4, 24, 16, 2));
   EXPECT_EQ(gemm->b_place.value().leading_stride, 3 * 3 * 16);
   EXPECT_EQ(gemm->result.row_stride, Dim(48));
@@ -76,8 +77,8 @@ TEST_F(Families, WriteKernelsForTheResultsRowStride) {
     const KernelGroup& group = group_for(convolution(32, groups));
     KernelGroup spaced = group;
     spaced.output_spacing = Spacing::of_runs(32, 96);
-    const auto dense = describe_product(group);
-    const auto strided = describe_product(spaced);
+    const auto dense = describe_product(group, false);
+    const auto strided = describe_product(spaced, false);
     EXPECT_EQ(strided->result.row_stride, Dim(96));
     for (const Family* family : families_for({group.anchor, target_})) {
       if (family->describe_library != nullptr) continue;

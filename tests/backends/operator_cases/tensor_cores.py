@@ -128,6 +128,7 @@ CASES = [
     phased("output_padding", "1,24,4,5", "24,5,4,4", "strides=[2,2], pads=[0,1,0,3], output_padding=[1,1]"),
     phased("unit_strides", "2,20,3,1", "20,16,4,3", "pads=[1,0,3,0]"),
     phased("cut_far", "1,8,6,6", "8,8,2,2", "strides=[2,2], pads=[2,3,0,1]"),
+    rectified("deep_conv", f"Conv<{SAME}>", "1,264,7,5", "72,264,3,3", 72),
     normalized("pointwise", 3, 64, 32, "37,29", 1),
     normalized("pointwise_large", 4, 128, 8, "60,61", 1),
     normalized("odd_groups", 2, 72, 3, "9,11", 3),

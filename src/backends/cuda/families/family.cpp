@@ -18,4 +18,10 @@ bool reads_image(const Anchor& anchor, int operand, const StridedView& view) {
   return stride && provably_multiple_of(*stride, pack) && provably_multiple_of(view.offset, pack);
 }
 
+bool takes_moments(const Anchor& anchor, const Node& reduction) {
+  if (anchor.product->groups != 1) return false;
+  const std::optional<Summary> summary = summary_of(*anchor.product, reduction);
+  return summary && summary->kind == Summary::Kind::kMoments;
+}
+
 }  // namespace camshaft::cuda

@@ -40,6 +40,9 @@ struct Family {
   /// Appends its tactics, likeliest first. It may have none for this group, unless it is the group's general path.
   void (*propose)(const Request& request, Tactics& tactics) = nullptr;
 
+  /// A family that is nearly always faster. Where that has tactics, this one's are not worth compiling.
+  std::string_view yields_to;
+
   // What it can absorb, as in FusionRules. A group holds what any of its families can. Where that is a matmul's
   // operand, pairs or a summary, the others run the group in two parts. They must take the rest, or propose nothing.
   bool (*computes_operand)(const Anchor& anchor, int operand) = nullptr;
@@ -61,5 +64,10 @@ inline bool computes_any_operand(const Anchor& /*anchor*/, int /*operand*/) { re
 bool reads_matrix(const Anchor& anchor, int operand, const StridedView& view);
 /// Likewise, a convolution's image whose pixels begin at whole packs and follow at equal steps: a slice of channels.
 bool reads_image(const Anchor& anchor, int operand, const StridedView& view);
+inline bool reads_matrix_or_image(const Anchor& anchor, int operand, const StridedView& view) {
+  return reads_matrix(anchor, operand, view) || reads_image(anchor, operand, view);
+}
+/// For Family::takes_summary: the moments of a product that has one group.
+bool takes_moments(const Anchor& anchor, const Node& reduction);
 
 }  // namespace camshaft::cuda

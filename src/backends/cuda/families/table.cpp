@@ -3,10 +3,10 @@
 namespace camshaft::cuda {
 
 // Each is defined in its own folder.
-extern const Family kAttentionFamily, kByteProductFamily, kCublasFamily, kCudnnAttentionFamily, kCudnnFamily,
-    kDepthwiseFamily, kHopperAttentionFamily, kHopperProductFamily, kIrregularFamily, kLoopFamily, kMaskSpansFamily,
-    kPackedProductFamily, kRecurrentFamily, kReduceFamily, kRoutedProductFamily, kRowsFamily, kSampleFamily,
-    kSplitAttentionFamily, kTiledProductFamily, kTransposeFamily, kWindowFamily;
+extern const Family kAttentionFamily, kCublasFamily, kCudnnAttentionFamily, kCudnnFamily, kDepthwiseFamily,
+    kHopperAttentionFamily, kHopperProductFamily, kIrregularFamily, kLoopFamily, kMaskSpansFamily, kMmaBytesFamily,
+    kMmaFloatsFamily, kPackedProductFamily, kRecurrentFamily, kReduceFamily, kRoutedProductFamily, kRowsFamily,
+    kSampleFamily, kSplitAttentionFamily, kTiledProductFamily, kTransposeFamily, kWindowFamily;
 
 namespace {
 
@@ -14,9 +14,10 @@ namespace {
 constexpr const Family* kFamilies[] = {
     &kPackedProductFamily,    // GEMV with weights of 2 to 16 bits
     &kHopperProductFamily,    // GEMM and implicit-GEMM convolution on wgmma
-    &kByteProductFamily,      // Both in int8 and FP8, on mma.sync
+    &kMmaBytesFamily,         // Both in int8 and FP8, on mma.sync
     &kCublasFamily,           // GEMM
     &kCudnnFamily,            // Convolution
+    &kMmaFloatsFamily,        // Both in floats, on mma.sync
     &kTiledProductFamily,     // The general path of all products
     &kDepthwiseFamily,        // Depthwise convolution in register tiles
     &kWindowFamily,           // Its general path, and pooling

@@ -39,8 +39,8 @@ INLINE Pack<uint32_t, 4> load_transposed_matrices(const void* row) {
   return m;
 }
 
-/// sum[16x8] += a[16x16] * b[16x8], or twice as deep for Float8. Lane 4 * g + t holds columns 2 * t and 2 * t + 1 of
-/// rows g and g + 8 of the sum.
+/// sum[16x8] += a[16x16] * b[16x8], twice as deep for Float8, and half as deep for tf32 in floats. Lane 4 * g + t holds
+/// columns 2 * t and 2 * t + 1 of rows g and g + 8 of the sum.
 template <class T>
 INLINE void multiply_add(Pack<float, 4>& sum, const Pack<uint32_t, 4>& a, uint32_t b_low, uint32_t b_high) {
 #define MULTIPLY_ADD(depth, type)                                       \
@@ -53,6 +53,8 @@ INLINE void multiply_add(Pack<float, 4>& sum, const Pack<uint32_t, 4>& a, uint32
     MULTIPLY_ADD("16", "f16");
   } else if constexpr (kSame<T, Float8>) {
     MULTIPLY_ADD("32", "e4m3");
+  } else if constexpr (kSame<T, float>) {
+    MULTIPLY_ADD("8", "tf32");
   } else {
     MULTIPLY_ADD("16", "bf16");
   }
@@ -72,10 +74,7 @@ INLINE void multiply_add_floats(Pack<float, 4>& sum, const Pack<uint32_t, 4>& a,
   const auto high = [](uint32_t x) { return nearest_tf32(__uint_as_float(x)); };
   const auto low = [&](uint32_t x) { return __float_as_uint(__uint_as_float(x) - __uint_as_float(high(x))); };
   const auto add = [&](const auto& of_a, const auto& of_b) {
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-        : "r"(of_a(a[0])), "r"(of_a(a[1])), "r"(of_a(a[2])), "r"(of_a(a[3])), "r"(of_b(b_low)), "r"(of_b(b_high)));
+    multiply_add<float>(sum, {of_a(a[0]), of_a(a[1]), of_a(a[2]), of_a(a[3])}, of_b(b_low), of_b(b_high));
   };
   if constexpr (!kAllowsTf32) add(low, high), add(high, low);
   add(high, high);

@@ -19,7 +19,7 @@ Dim round_up(const Dim& size, int64_t step) { return ceil_div(size, step) * step
 }  // namespace
 
 Outcome flatten_patches(Rewriter& rewriter, Value root) {
-  std::optional<PlainConv> conv = plain_half_conv(root);
+  std::optional<PlainConv> conv = plain_float_conv(root);
   if (!conv || conv->x.dim(3).value() > kPackElements || conv->window.size != conv->window.strides)
     return Outcome::no_match();
   if (conv->weights.element_count().value() / root.dim(3).value() % (2 * kPackElements) != 0)
@@ -31,13 +31,13 @@ Outcome flatten_patches(Rewriter& rewriter, Value root) {
 }
 
 Outcome widen_thin_input(Rewriter& rewriter, Value root) {
-  std::optional<PlainConv> conv = plain_half_conv(root);
+  std::optional<PlainConv> conv = plain_float_conv(root);
   if (!conv || !conv->widen_input(root.dims())) return Outcome::no_match();
   return rewriter.replace(root, reshape(conv->build(root.dtype()), root.dims()));
 }
 
 Outcome widen_thin_output(Rewriter& rewriter, Value root, const Target& target) {
-  std::optional<PlainConv> conv = plain_half_conv(root);
+  std::optional<PlainConv> conv = plain_float_conv(root);
   if (!conv || root.dim(3).value() > kPackElements || conv->x.dim(3).value() % kPackElements != 0 ||
       conv->window.strides != Ints{1, 1})
     return Outcome::no_match();
@@ -70,7 +70,7 @@ Outcome join_thin_pixels(Rewriter& rewriter, Value root) {
   constexpr int64_t kNarrowestTile = 32;
   constexpr int64_t kDeepestJoined = 512;
   constexpr int64_t kLeastPixels = 1 << 16;
-  if (root.op() != Op::kMatmul || root.rank() != 2 || !is_half(root.operand(0).dtype())) return Outcome::no_match();
+  if (root.op() != Op::kMatmul || root.rank() != 2) return Outcome::no_match();
   const Value x = root.operand(0);
   const Value weights = root.operand(1);
   if (weights.op() != Op::kConstant || weights.element_count() == 0 || x.op() != Op::kReshape ||
@@ -103,9 +103,9 @@ Outcome pad_channels(Rewriter& rewriter, Value root) {
   if (!is_conv && (root.op() != Op::kMatmul || root.rank() != 2)) return Outcome::no_match();
   const Value x = root.operand(0);
   const Value weights = root.operand(1);
-  if (!is_half(x.dtype()) || weights.op() != Op::kConstant) return Outcome::no_match();
+  if (weights.op() != Op::kConstant) return Outcome::no_match();
   const int last = root.rank() - 1;
-  const Dim depth = round_up(weights.dim(last), kPackElements);
+  const Dim depth = round_up(weights.dim(last), depth_pack(x.dtype()));
   Dims dims = root.dims();
   dims.back() = round_up(dims.back(), kPackElements);
   if (depth == x.dim(last) && dims == root.dims()) return Outcome::no_match();

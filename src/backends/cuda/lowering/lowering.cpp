@@ -25,9 +25,10 @@ constexpr int kMostConcatParts = 24;
 /// A small product whose sizes the tensor cores cannot take, as in squeeze-and-excite, runs best as one reduction.
 Outcome reduce_small_product(Rewriter& rewriter, Value root) {
   constexpr int64_t kMostMultiplications = 1 << 21;
-  if (root.op() != Op::kMatmul || root.rank() != 2 || !is_half(root.operand(0).dtype())) return Outcome::no_match();
+  if (root.op() != Op::kMatmul || root.rank() != 2) return Outcome::no_match();
   const Dim depth = root.operand(0).dim(-1);
-  if (provably_multiple_of(depth, kPackElements) && provably_multiple_of(root.dim(-1), kPackElements))
+  if (provably_multiple_of(depth, depth_pack(root.operand(0).dtype())) &&
+      provably_multiple_of(root.dim(-1), kPackElements))
     return Outcome::no_match();
   if (!provably_le(root.element_count() * depth, kMostMultiplications)) return Outcome::no_match();
   const Value products = stored_as(unsqueeze(root.operand(0), 1), DType::kFloat32) * unsqueeze(root.operand(1), 0);
@@ -91,20 +92,32 @@ Outcome absorb_norm(Rewriter& rewriter, Value root, const CudaFusionRules& famil
   return families.claims(fused.node()) ? rewriter.replace(root, fused) : Outcome::no_match();
 }
 
+/// Limits a rule to the products whose factors have a type of which the target answers yes.
+Rule limited(Rule rule, const Target& target, bool (Target::*suits)(DType) const) {
+  rule.apply = [apply = std::move(rule.apply), &target, suits](Rewriter& rewriter, Value root) {
+    const bool is_product = root.op() == Op::kMatmul || root.op() == Op::kConv;
+    return is_product && (target.*suits)(root.operand(0).dtype()) ? apply(rewriter, root) : Outcome::no_match();
+  };
+  return rule;
+}
+
+Rule exact(Rule rule, const Target& target) { return limited(std::move(rule), target, &Target::has_tensor_cores_for); }
+/// It adds weights together or zero ones beside them, which makes NaN of an infinity's neighbours. fp32 must not.
+Rule inexact(Rule rule, const Target& target) { return limited(std::move(rule), target, &Target::rounds_products_of); }
+
 Rules reshaping_rules(const Target& target) {
   Rules rules;
   for (const Family* family : all_families()) {
     if (family->rewrites != nullptr) std::ranges::move(family->rewrites(target), std::back_inserter(rules));
   }
+  const auto widen_output = [&](Rewriter& rewriter, Value root) { return widen_thin_output(rewriter, root, target); };
   rules.insert(
       rules.end(),
-      {{"split_transposed_into_phases", split_transposed_into_phases},
-       {"fold_upsampling_into_conv", fold_upsampling_into_conv},
-       {"flatten_patches", flatten_patches},
-       {"widen_thin_input", widen_thin_input},
-       {"widen_thin_output", [&](Rewriter& rewriter, Value root) { return widen_thin_output(rewriter, root, target); }},
-       {"join_thin_pixels", join_thin_pixels},
-       {"reduce_small_product", reduce_small_product}});
+      {exact({"split_transposed_into_phases", split_transposed_into_phases}, target),
+       inexact({"fold_upsampling_into_conv", fold_upsampling_into_conv}, target),
+       exact({"flatten_patches", flatten_patches}, target), inexact({"widen_thin_input", widen_thin_input}, target),
+       inexact({"widen_thin_output", widen_output}, target), inexact({"join_thin_pixels", join_thin_pixels}, target),
+       exact({"reduce_small_product", reduce_small_product}, target)});
   return rules;
 }
 
@@ -121,7 +134,7 @@ void lower_for_cuda(Graph& graph, const Target& target) {
                     [&](const Node& node) { return node.op() == Op::kDequantizeBlocks || families.claims(node); });
   apply_rules_once(graph, reshaping_rules(target));
   simplify(graph);
-  if (apply_rules(graph, {{"pad_channels", pad_channels}})) simplify(graph);
+  if (apply_rules(graph, {exact({"pad_channels", pad_channels}, target)})) simplify(graph);
   // Last, since simplifying would undo them.
   apply_rules(graph, {split_long_concats(kMostConcatParts),
                       {"narrow_bias", narrow_bias},

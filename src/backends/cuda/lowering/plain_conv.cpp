@@ -116,9 +116,8 @@ std::optional<PlainConv> plain_conv(const Node& node, bool transposed) {
   return found;
 }
 
-std::optional<PlainConv> plain_half_conv(Value root, bool transposed) {
-  if (root.op() != Op::kConv || !is_half(root.operand(0).dtype()) || root.operand(1).op() != Op::kConstant)
-    return std::nullopt;
+std::optional<PlainConv> plain_float_conv(Value root, bool transposed) {
+  if (root.op() != Op::kConv || root.operand(1).op() != Op::kConstant) return std::nullopt;
   return plain_conv(root.node(), transposed);
 }
 

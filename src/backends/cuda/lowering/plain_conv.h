@@ -35,7 +35,7 @@ struct PlainConv {
 
 /// `node`, if it is such a convolution, with one group and no dilation.
 std::optional<PlainConv> plain_conv(const Node& node, bool transposed = false);
-/// `root`, if it is one in a half type with constant weights.
-std::optional<PlainConv> plain_half_conv(Value root, bool transposed = false);
+/// `root`, if it is one of floats with constant weights.
+std::optional<PlainConv> plain_float_conv(Value root, bool transposed = false);
 
 }  // namespace camshaft::cuda

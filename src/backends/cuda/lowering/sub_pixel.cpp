@@ -61,7 +61,7 @@ Value merge_doubled_taps(Value weights, int axis) {
 }  // namespace
 
 Outcome fold_upsampling_into_conv(Rewriter& rewriter, Value root) {
-  std::optional<PlainConv> conv = plain_half_conv(root);
+  std::optional<PlainConv> conv = plain_float_conv(root);
   if (!conv || conv->x.op() != Op::kGather || conv->window.strides != Ints{1, 1} ||
       std::min(conv->window.size[0], conv->window.size[1]) < 3)
     return Outcome::no_match();
@@ -95,7 +95,7 @@ Outcome fold_upsampling_into_conv(Rewriter& rewriter, Value root) {
 }
 
 Outcome split_transposed_into_phases(Rewriter& rewriter, Value root) {
-  std::optional<PlainConv> conv = plain_half_conv(root, /*transposed=*/true);
+  std::optional<PlainConv> conv = plain_float_conv(root, /*transposed=*/true);
   if (!conv) return Outcome::no_match();
   Window& window = conv->window;
   const Ints strides = window.strides;

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "base/dtypes.h"
 #include "ir/graph.h"
 #include "ir/quantization.h"
 
@@ -10,8 +11,8 @@ namespace camshaft::cuda {
 
 /// Tensor cores take rows and channels in packs of this many elements.
 inline constexpr int kPackElements = 8;
-/// Along k, a pack must also fill 16 bytes.
-inline int64_t depth_pack(DType dtype) { return size_of(dtype) == 1 ? 16 : kPackElements; }
+/// Along k, a pack is 16 bytes.
+inline int64_t depth_pack(DType dtype) { return size_of(dtype) == 1 ? 16 : size_of(dtype) == 4 ? 4 : kPackElements; }
 
 /// A or B.
 struct Factor {
@@ -54,6 +55,10 @@ struct ProductForm {
   bool is_integer() const { return node->op() == Op::kIntegerMatmul || node->op() == Op::kIntegerConv; }
   /// That, or a float8_matmul or float8_conv.
   bool has_levels() const { return is_level_product(node->op()); }
+  /// Whether both factors have one float type that tensor cores take.
+  bool has_floats() const {
+    return !has_levels() && (is_half(a.dtype) || a.dtype == DType::kFloat32) && b.dtype == a.dtype;
+  }
   /// Whether n and k are fixed, and suit the tensor cores.
   bool has_whole_packs() const {
     return n.is_constant() && k.is_constant() && n.value() % kPackElements == 0 && k.value() % depth_pack(a.dtype) == 0;

@@ -42,7 +42,13 @@ void place_convolution(const KernelGroup& group, Product& product) {
 
 }  // namespace
 
-std::shared_ptr<const Product> describe_product(const KernelGroup& group) {
+int Product::result_pack() const {
+  const size_t bytes_of_two = size_of(result.dtype) * (has_pairs ? 1 : 2);
+  if (bytes_of_two == 2 * sizeof(float)) return kPackElements / 2;
+  return bytes_of_two <= 2 && n.value() % (2 * kPackElements) == 0 ? 2 * kPackElements : kPackElements;
+}
+
+std::shared_ptr<const Product> describe_product(const KernelGroup& group, bool allows_tf32) {
   std::optional<ProductForm> form = group.anchor != nullptr ? form_of(*group.anchor) : std::nullopt;
   if (!form) return nullptr;
   Product product{*std::move(form)};
@@ -52,6 +58,7 @@ std::shared_ptr<const Product> describe_product(const KernelGroup& group) {
     place_matmul(group, product);
   }
   product.epilogue = describe_epilogue(group, product.a_place ? group.inputs[product.a_place->slot] : Value());
+  product.allows_tf32 = allows_tf32;
   product.has_pairs = !group.pairs.empty();
   if (group.summary != nullptr) product.summary = summary_of(product, *group.summary);
   product.result = {group.outputs.front().dtype(),

@@ -42,9 +42,14 @@ struct Product : ProductForm {
   std::optional<Summary> summary;
   /// Of the epilogue's result, which is the group's first output, as a matrix of rows() by columns().
   ResultPlace result;
+  /// Whether fp32 factors may be rounded to tf32.
+  bool allows_tf32 = false;
+
+  /// The columns that a thread should finish at once, so that it stores 16 bytes: 4, 8 or 16. For whole packs.
+  int result_pack() const;
 };
 
 /// Null unless the group's anchor is a matmul or conv.
-std::shared_ptr<const Product> describe_product(const KernelGroup& group);
+std::shared_ptr<const Product> describe_product(const KernelGroup& group, bool allows_tf32);
 
 }  // namespace camshaft::cuda

@@ -1,5 +1,7 @@
 #include "backends/cuda/tactics/propose.h"
 
+#include <algorithm>
+
 #include "backends/cuda/families/table.h"
 #include "backends/cuda/tactics/parts.h"
 #include "base/check.h"
@@ -17,11 +19,15 @@ Tactics propose_whole(const Request& request) {
   };
   const Node* summary = request.group.summary;
   Tactics tactics;
+  std::vector<std::string_view> proposers;
   for (const Family* family : families_for(anchor)) {
+    if (std::ranges::count(proposers, family->yields_to) > 0) continue;
     if (lacks(*family, 0) || lacks(*family, 1)) continue;
     if (!request.group.pairs.empty() && !family->takes_pairs) continue;
     if (summary != nullptr && (family->takes_summary == nullptr || !family->takes_summary(anchor, *summary))) continue;
+    const size_t earlier = tactics.size();
     family->propose(request, tactics);
+    if (tactics.size() > earlier && !is_skipped(*tactics.back())) proposers.push_back(family->name);
   }
   return tactics;
 }
@@ -53,7 +59,7 @@ Tactics propose_before_pairs(const KernelGroup& group, const Target& target) {
 }  // namespace
 
 Tactics propose_tactics(const KernelGroup& group, const Target& target) {
-  const Request request{group, target, describe_product(group)};
+  const Request request{group, target, describe_product(group, target.allow_tf32)};
   Tactics whole = propose_whole(request);
   const auto insert_whole = [&](Tactics& tactics, Tactics::iterator at) {
     tactics.insert(at, std::make_move_iterator(whole.begin()), std::make_move_iterator(whole.end()));

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "backends/cuda/families/hopper/config.h"
@@ -53,6 +54,13 @@ constexpr Shape kShapes[] = {
     {128, 128, 1, 1, 2},
 };
 
+/// Split floats take three times the registers, and a warpgroup must stop multiplying while it splits A.
+constexpr Shape kShapesForSplitFloats[] = {
+    {128, 128, 2},   {128, 96, 2},      {256, 64, 2},      {192, 64, 3},      {128, 64, 2},
+    {128, 32, 2, 2}, {256, 32, 4},      {64, 128, 1, 2},   {64, 96, 1, 2},    {128, 64, 1, 2},
+    {64, 64, 1, 3},  {64, 96, 1, 1, 2}, {64, 64, 1, 1, 2}, {64, 32, 1, 1, 2},
+};
+
 /// Gives `config` as many stages as fit and can be of use.
 void add_with_stages(const Gemm& gemm, Config config, int multiprocessor_count, std::vector<Config>& configs) {
   constexpr int kUsefulStages = 12;
@@ -83,6 +91,10 @@ void add_clusters(const Gemm& gemm, const Config& single, int multiprocessor_cou
     for (const int split : {2, 3, 4, 8}) {
       if (schedule(gemm, single).items * split <= 2 * multiprocessor_count) add(&Config::split, split);
     }
+  } else if (splits_floats(gemm)) {
+    for (const int split : {2, 3, 4}) {
+      if (schedule(gemm, single).items * split <= multiprocessor_count) add(&Config::split, split);
+    }
   } else if (single.tile_rows * single.tile_columns >= 192 * 64 && schedule(gemm, single).steps >= 4) {
     add(&Config::cluster_rows, 2);
     if (gemm.n > single.tile_columns) add(&Config::cluster_columns, 2);
@@ -111,7 +123,7 @@ std::vector<int> tap_counts(const Gemm& gemm) {
 
 std::vector<Config> candidates(const Gemm& gemm, int multiprocessor_count) {
   std::vector<Config> configs;
-  for (const Shape& shape : kShapes) {
+  for (const Shape& shape : splits_floats(gemm) ? std::span<const Shape>(kShapesForSplitFloats) : kShapes) {
     if (shape.columns >= 2 * round_up(gemm.n, 32)) continue;
     for (const int fused_taps : tap_counts(gemm)) {
       for (const int depth : depths(gemm, fused_taps)) {

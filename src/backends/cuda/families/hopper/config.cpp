@@ -23,7 +23,10 @@ bool has_valid_tile(const Gemm& gemm, const Config& config) {
   constexpr int kOtherRegisters = 32;
   const int sums = config.tile_rows * config.tile_columns / (config.warpgroups * kWarpgroupWarps * kWarpSize);
   const Threads block = threads(gemm, config);
-  return sums + kOtherRegisters <= block.consumer_registers && config.tile_columns <= block.widest_instruction;
+  // Split floats also need the corrections, one instruction's sums for a stage, and two steps of A.
+  const int for_floats = splits_floats(gemm) ? sums + config.tile_columns / 2 + 8 : 0;
+  return sums + for_floats + kOtherRegisters <= block.consumer_registers &&
+         config.tile_columns <= block.widest_instruction;
 }
 
 bool has_valid_cluster(const Config& config) {
@@ -47,6 +50,7 @@ bool fits(const Gemm& gemm, const Config& config) {
     return false;
   if (config.split > 1 && (gemm.statistics || schedule(gemm, config).steps < config.split)) return false;
   if (config.resident_b && gemm.b_batch_stride != 0) return false;
+  if (splits_floats(gemm) && (config.resident_b || config.fused_taps > 1 || config.tile_columns > 128)) return false;
   return shared_layout(gemm, config).total_bytes <= shared_limit_bytes(config.occupancy);
 }
 

@@ -32,6 +32,8 @@ constexpr double kCrowdedShare = 0.022;  // Of the main loop: blocks that start 
 constexpr double kEarlyCrowdedShare = 0.53;
 constexpr double kLateRelease = 3100;  // The least time of a kernel that does not release its successor early.
 constexpr double kSentByte = 0.063;
+constexpr double kSplitFloatsStep = 180;   // For which a warpgroup splits A and adds up, and multiplies nothing.
+constexpr double kSplitFloatsByte = 0.03;  // Of B.
 
 /// The time of two activities that overlap, though not perfectly.
 double overlap(double first, double second) { return std::sqrt(std::hypot(first * first, second * second)); }
@@ -66,7 +68,9 @@ class Estimate {
     const auto row_bytes = static_cast<double>(bytes_of(gemm_.element)) * config_.tile_depth * config_.fused_taps;
     const double operand_bytes = (area() / kInstructionRows + config_.tile_rows) * row_bytes;
     // Two products of bytes take the time of one of halves.
-    const double multiply = overlap(area() * row_bytes / 2 * kMultiplyAdd, operand_bytes * kOperandByte);
+    const double products = area() * row_bytes / 2 * kMultiplyAdd;
+    const double multiply = splits_floats(gemm_) ? split_products(3 * products, row_bytes)
+                                                 : overlap(products, operand_bytes * kOperandByte);
 
     const SharedLayout shared = shared_layout(gemm_, config_);
     const auto a_bytes = static_cast<double>(shared.a_stage_bytes);
@@ -76,6 +80,13 @@ class Estimate {
     const double transform = gemm_.transforms_a ? a_bytes * kTransformedByte : 0;
     const double latency = (kLoadLatency / (config_.stages - 1) + kStep) / std::min<double>(config_.occupancy, rounds_);
     return overlap(overlap(multiply, transform), overlap(load, latency));
+  }
+
+  double split_products(double products, double row_bytes) const {
+    const double warpgroups = config_.warpgroups * std::min<double>(config_.occupancy, rounds_);
+    const double splitting = kSplitFloatsStep * config_.tile_rows / kInstructionRows;
+    return overlap(overlap(products, (products + splitting) / warpgroups),
+                   config_.tile_columns * row_bytes * kSplitFloatsByte);
   }
 
   double epilogue_work() const {

@@ -6,11 +6,14 @@
 
 namespace camshaft::cuda::hopper {
 
-/// A's type. B has it too, except that beside an integer it is int8, and the sums are int32.
-enum class Element { kHalf, kBFloat16, kInt8, kUInt8, kFloat8 };
+/// A's type. B has it too, except that beside an integer it is int8, and the sums are int32. kTf32 is floats that
+/// may be rounded, and kFloat32 is floats that are split into three products.
+enum class Element { kHalf, kBFloat16, kInt8, kUInt8, kFloat8, kTf32, kFloat32 };
 
 constexpr int64_t bytes_of(Element element) {
   switch (element) {
+    case Element::kTf32:
+    case Element::kFloat32: return 4;
     case Element::kHalf:
     case Element::kBFloat16: return 2;
     case Element::kInt8:
@@ -64,8 +67,9 @@ struct Gemm {
   int64_t b_batch_stride = 0;  ///< 0 when the whole batch shares B.
   std::optional<Convolution> convolution;
   std::optional<Statistics> statistics;
-  bool transforms_a = false;   ///< A passes through a function of its batch entry and channel on the way in.
-  bool stores_bytes = false;   ///< The epilogue takes packs of 16 columns too, and `n` is a multiple of that.
+  bool transforms_a = false;  ///< A passes through a function of its batch entry and channel on the way in.
+  /// The columns that fill a store of 16 bytes: 4, 8 or 16, of which `n` is a multiple. The epilogue takes 8 too.
+  int result_pack = 8;
   bool b_is_constant = false;  ///< B may be read before the preceding kernel has ended.
 
   // Hints that only order the candidates, both for one element of D.

@@ -1,7 +1,7 @@
 // Hands a tile's sums to the generated epilogue, which is two functions of a pack of kResultPack consecutive columns:
 //
 //   fetch(row, column)                  returns a default-constructible struct of whatever the pack needs from memory.
-//   finish(row, column, sums, fetched)  stores the pack's results. For statistics, it returns them as Pack<float, 8>.
+//   finish(row, column, sums, fetched)  stores the pack's results. For statistics, it returns them as floats.
 //
 // Both see only rows and columns of the output. `finish` is called once for each pack. `fetch` may be called again for
 // a pack and its value dropped. It runs as far ahead as registers allow, so it should return raw loads: arithmetic
@@ -75,10 +75,15 @@ class Epilogue {
   static constexpr int kWorkingRegisters = (T::kUnitColumns == 0 ? 40 : 56) + (kIsSplit ? kSharedRegisters - 12 : 0);
   static constexpr int kSpareRegisters = T::kRegisters - T::kRowBlocks * T::kBlockSums - kWorkingRegisters;
   static constexpr int kPackRegisters = (sizeof(Fetched) + 3) / 4;
+  static constexpr int kSpareInMainLoop =
+      kSpareRegisters - (T::kSplitsFloats ? (T::kRowBlocks + 1) * T::kBlockSums + 32 : 0);
   static constexpr int kEarlyGroups =
-      kSpareRegisters < 0 ? 0 : at_most_all(kSpareRegisters / (T::kThreadRows * kPackRegisters));
+      kSpareInMainLoop < 0 ? 0 : at_most_all(kSpareInMainLoop / (T::kThreadRows * kPackRegisters));
+  /// Those that are on their way before the first is finished.
+  static constexpr int kFirstGroups =
+      kSpareRegisters < T::kThreadRows * kPackRegisters ? 1 : kSpareRegisters / (T::kThreadRows * kPackRegisters);
 
-  static constexpr bool kSharedIsEarly = kSpareRegisters >= 0;
+  static constexpr bool kSharedIsEarly = kSpareInMainLoop >= 0;
 
   /// Whether the next group's shared part has room while `group` is finished.
   static constexpr bool fetches_shared_ahead(int group) {
@@ -90,7 +95,7 @@ class Epilogue {
   /// too.
   static constexpr int fetched_groups(int group) {
     if (group < 0) return kEarlyGroups;
-    return at_most_all((kEarlyGroups > 0 ? kEarlyGroups : 1) + group + group * T::kResultPack / kPackRegisters);
+    return at_most_all(kFirstGroups + group + group * T::kResultPack / kPackRegisters);
   }
 
   /// A row outside the output takes the place of one inside, so that `fetch` needs no branch.
@@ -170,9 +175,9 @@ class Epilogue {
   }
 
   INLINE void finish_group(const Sums<T>& sums, int group, TileStatistics<T>& statistics) const {
-    Pack<float, kPackColumns> first = {};
+    Pack<float, T::kResultPack> first = {};
     if (has_pack(group, 0)) first = finish_pack(sums, group, 0);
-    statistics.begin_group(first);
+    statistics.begin(first);
     if (has_pack(group, 0)) statistics.add(first);
 #pragma unroll
     for (int index = 1; index < T::kThreadRows; ++index) {

@@ -77,7 +77,7 @@ struct ProductParameters {
   FilterAxis width;
 
   unsigned row_tiles;           ///< In one segment.
-  unsigned long long partials;  ///< The address of Moments[segment][unit][row tile]; a unit is a few columns.
+  unsigned long long partials;  ///< The address of UnitMoments[segment][unit][row tile]; a unit is a few columns.
 };
 
 struct MergeParameters {

@@ -103,7 +103,7 @@ class Producer {
   INLINE void load_b(const Step& step, uint32_t slot, Barrier& full) {
     const uint32_t half = kSharesB ? cluster_rank<T>() : 0;
     const uint32_t to =
-        shared_address(shared_memory) + p.b_offset_bytes + slot * T::kBStageBytes + half * (T::kTapBytes / 2);
+        shared_address(shared_memory) + p.b_offset_bytes + slot * T::kBSlotBytes + half * (T::kTapBytes / 2);
 #pragma unroll
     for (int tap = 0; tap < T::kFusedTaps; ++tap) {
       copy_box<kSharesB>(to + tap * T::kTapBytes, full, p.b, b_depth(step, tap), 0, b_pack_, T::kResultPack / 4 * half,

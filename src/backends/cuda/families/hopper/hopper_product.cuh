@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hopper_epilogue.cuh"
+#include "hopper_float32.cuh"
 #include "hopper_producer.cuh"
 #include "hopper_split.cuh"
 #include "hopper_transformer.cuh"
@@ -28,7 +29,13 @@ class Consumer {
       Epilogue<T, Fetch, Finish> epilogue(p, tile_of<T>(p, item), warp_, fetch, finish);
       if (owns_rows) epilogue.fetch_early();
       Sums<T> sums = {};
-      multiply_tile(sums);
+      take_turn();
+      if constexpr (T::kSplitsFloats) {
+        multiply_tile_of_floats(sums);
+      } else {
+        multiply_tile(sums);
+      }
+      if constexpr (T::kTeams > 1) ring_.skip((T::kTeams - 1) * steps_, p.stages);
       if constexpr (T::kSplit > 1) {
         if (!owns_rows) return SplitSums<T>::send_to_owner(sums, warp_);
         SplitSums<T>::add_received(sums, warp_);
@@ -41,7 +48,6 @@ class Consumer {
  private:
   INLINE void multiply_tile(Sums<T>& sums) {
     pin_registers(sums);
-    take_turn();
     uint32_t previous_stage = 0;
 #pragma unroll 1
     for (uint32_t step = 0; step < steps_; ++step) {
@@ -56,7 +62,33 @@ class Consumer {
     wait_for_multiplies<0>();
     pin_registers(sums);
     release(previous_stage);
-    if constexpr (T::kTeams > 1) ring_.skip((T::kTeams - 1) * steps_, p.stages);
+  }
+
+  INLINE void multiply_tile_of_floats(Sums<T>& sums) {
+    Sums<T> corrections = {};
+    pin_registers(corrections);
+    const uint32_t first_row =
+        warp_ / kWarpgroupWarps * T::kRowBlocks * kInstructionRows + warp_ % kWarpgroupWarps * 16;
+#pragma unroll 1
+    for (uint32_t step = 0; step < steps_; ++step, ring_.advance(p.stages)) {
+      barriers().transformed[ring_.stage].wait(ring_.parity);
+      if (step + 1 == steps_) pass_turn();
+      const uint32_t a = p.a_offset_bytes + ring_.stage * T::kAStageBytes + first_row * T::kRowBytes;
+      const uint64_t b = matrix_descriptor<T::kRowBytes>(shared_address(shared_memory) + p.b_offset_bytes +
+                                                         ring_.stage * T::kBSlotBytes);
+#pragma unroll
+      for (int block = 0; block < T::kRowBlocks; ++block) {
+        add_stage_of_floats<T>(sums[block], corrections[block], a + block * kInstructionRows * T::kRowBytes, b, [&] {
+          if (block + 1 == T::kRowBlocks) release(ring_.stage);
+        });
+      }
+    }
+    pin_registers(corrections);
+#pragma unroll
+    for (int i = 0; i < T::kRowBlocks * T::kBlockSums; ++i) {
+      float& sum = sums[i / T::kBlockSums][i % T::kBlockSums];
+      sum = corrected(sum, corrections[i / T::kBlockSums][i % T::kBlockSums]);
+    }
   }
 
   INLINE void multiply_stage(Sums<T>& sums, uint32_t b_slot) const {
@@ -116,7 +148,7 @@ INLINE void initialize_barriers(const ProductParameters& p, uint32_t warp) {
   if (warp == 0) {
     barriers().full[lane].initialize(1);
     barriers().empty[lane].initialize(T::kTeamWarps * T::kMulticastBlocks);
-    if (T::kTransformsA) barriers().transformed[lane].initialize(T::kTransformerWarps);
+    if (T::kTransformsStages) barriers().transformed[lane].initialize(T::kTransformerWarps);
     if (T::kTeams > 1 && lane < T::kTeams) barriers().turn[lane].initialize(T::kTeamWarps);
     if (T::kSplit > 1 && lane < T::kTeamWarps) barriers().received[lane].initialize(1);
     fence_async_proxy();
@@ -141,6 +173,9 @@ INLINE void product(const ProductParameters& p, const Fetch& fetch, const Finish
     if constexpr (T::kProducerRegisters < T::kRegisters) shrink_registers<T::kProducerRegisters>();
     if (warp == T::kConsumerWarps) {
       if (elect_one()) Producer<T>(p).run();
+    } else if constexpr (T::kSplitsFloats) {
+      release_successor();
+      write_rests_of_b<T>(p, threadIdx.x - (T::kConsumerWarps + 1) * kWarpSize);
     } else if constexpr (T::kTransformsA) {
       wait_for_predecessor();
       release_successor();

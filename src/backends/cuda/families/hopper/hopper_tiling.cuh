@@ -29,6 +29,9 @@ struct Tiling : Config {
   static constexpr int kAStageBytes = (kABytes + 1023) / 1024 * 1024;
   static constexpr int kTapBytes = Config::kTileColumns * kRowBytes;
   static constexpr int kBStageBytes = Config::kFusedTaps * kTapBytes;
+  static constexpr int kBSlotBytes = (Config::kSplitsFloats ? 2 : 1) * kBStageBytes;
+  /// Whether the producer's spare warps work on a stage before the consumers may.
+  static constexpr bool kTransformsStages = Config::kTransformsA || Config::kSplitsFloats;
 
   static_assert(kMulticastBlocks <= 2 && (Config::kSplit == 1 || kMulticastBlocks * Config::kTeams == 1));
   static_assert(Config::kFusedTaps == 1 || Config::kClusterColumns == 1);
@@ -41,7 +44,7 @@ using Sums = typename T::Sum[T::kRowBlocks][T::kBlockSums];
 struct Barriers {
   Barrier full[kMaxStages];         ///< The stage's bytes have come.
   Barrier empty[kMaxStages];        ///< Every warp that reads the stage, in each block that shares its copies, is done.
-  Barrier transformed[kMaxStages];  ///< The stage is full, and its A has been transformed.
+  Barrier transformed[kMaxStages];  ///< The stage is full, and it has been transformed.
   Barrier turn[4];                  ///< The team may run its main loop.
   Barrier received[16];             ///< The other blocks' sums for this warp have come.
 };
@@ -55,6 +58,12 @@ INLINE Barriers& barriers() { return *reinterpret_cast<Barriers*>(shared_memory)
 template <class Scratch>
 INLINE Scratch& scratch() {
   return *reinterpret_cast<Scratch*>(shared_memory + kBarrierBytes);
+}
+
+/// The swizzle flips the bits that choose 16 bytes within a row with the bits from 128 up.
+template <class T>
+INLINE uint32_t swizzled(uint32_t offset_bytes) {
+  return offset_bytes ^ offset_bytes / 128 % (T::kRowBytes / 16) * 16;
 }
 
 INLINE uint32_t operator/(uint32_t n, const Divisor& by) { return (__umulhi(n, by.multiplier) + n) >> by.shift; }

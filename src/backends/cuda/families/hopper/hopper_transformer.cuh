@@ -65,11 +65,10 @@ class Transformer {
     return rows & all;
   }
 
-  /// The swizzle flips the bits that choose a pack within a row with the bits from 128 up.
   INLINE Element* pack_in_stage(int index) const {
     const uint32_t offset = (first_row_ + index * kRowStep) * T::kRowBytes + pack_ * 16;
     const uint32_t stage = p.a_offset_bytes + ring_.stage * T::kAStageBytes;
-    return reinterpret_cast<Element*>(shared_memory + stage + (offset ^ offset / 128 % kRowPacks * 16));
+    return reinterpret_cast<Element*>(shared_memory + stage + swizzled<T>(offset));
   }
 
   template <class Function>

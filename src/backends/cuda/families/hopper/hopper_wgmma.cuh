@@ -102,6 +102,8 @@ INLINE void pin_registers(Item (&items)[kCount]) {
       CAMSHAFT_WGMMA(columns, "k16.f32.f16.f16", "1, 1, 1, 0, 0", "+f");      \
     } else if constexpr (kSame<Element, BFloat16>) {                          \
       CAMSHAFT_WGMMA(columns, "k16.f32.bf16.bf16", "1, 1, 1, 0, 0", "+f");    \
+    } else if constexpr (kSame<Element, float>) {                             \
+      CAMSHAFT_WGMMA(columns, "k8.f32.tf32.tf32", "1, 1, 1", "+f");           \
     } else if constexpr (kSame<Element, Float8>) {                            \
       CAMSHAFT_WGMMA(columns, "k32.f32.e4m3.e4m3", "1, 1, 1", "+f");          \
     } else if constexpr (kSame<Element, int8_t>) {                            \
@@ -146,5 +148,25 @@ CAMSHAFT_DEFINE_FROM_REGISTERS(128, "%66, %67, %68")
 CAMSHAFT_DEFINE_FROM_REGISTERS(160, "%82, %83, %84")
 CAMSHAFT_DEFINE_FROM_REGISTERS(192, "%98, %99, %100")
 CAMSHAFT_DEFINE_FROM_REGISTERS(256, "%130, %131, %132")
+
+#define CAMSHAFT_WGMMA_OF_FLOATS(columns, rest_of_a, adds, constraint)                                        \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k8.f32.tf32.tf32 {" CAMSHAFT_REGISTERS_##columns \
+               "}, {%0, " rest_of_a "}, %1, " adds ", 1, 1;"                                                  \
+               : "+r"(a[0]), "+l"(b), CAMSHAFT_OPERANDS_##columns(constraint)                                 \
+               : "r"(a[1]), "r"(a[2]), "r"(a[3]))
+
+/// Defines multiply_floats and multiply_add_floats for tf32, with A in registers as load_matrices() leaves it.
+#define CAMSHAFT_DEFINE_OF_FLOATS(columns, rest_of_a)                                       \
+  INLINE void multiply_floats(float(&sums)[columns / 2], uint32_t(&a)[4], uint64_t b) {     \
+    CAMSHAFT_WGMMA_OF_FLOATS(columns, rest_of_a, "0", "=f");                                \
+  }                                                                                         \
+  INLINE void multiply_add_floats(float(&sums)[columns / 2], uint32_t(&a)[4], uint64_t b) { \
+    CAMSHAFT_WGMMA_OF_FLOATS(columns, rest_of_a, "1", "+f");                                \
+  }
+
+CAMSHAFT_DEFINE_OF_FLOATS(32, "%18, %19, %20")
+CAMSHAFT_DEFINE_OF_FLOATS(64, "%34, %35, %36")
+CAMSHAFT_DEFINE_OF_FLOATS(96, "%50, %51, %52")
+CAMSHAFT_DEFINE_OF_FLOATS(128, "%66, %67, %68")
 
 }  // namespace camshaft::cuda::hopper

@@ -34,7 +34,8 @@ Convolution geometry(const Gemm& gemm) {
 
 int unit_columns(const Gemm& gemm) {
   if (!gemm.statistics) return 0;
-  return static_cast<int>(std::gcd(gemm.statistics->channels / gemm.statistics->groups, kPackColumns));
+  return static_cast<int>(
+      std::gcd(gemm.statistics->channels / gemm.statistics->groups, std::min(gemm.result_pack, kPackColumns)));
 }
 
 Schedule schedule(const Gemm& gemm, const Config& config) {
@@ -79,15 +80,16 @@ Threads threads(const Gemm& gemm, const Config& config) {
   const auto usable = [](int registers) { return std::min(registers / 8 * 8, 248); };
   const auto widest = [](int registers) { return std::min((registers - 26) * 2 / 32 * 32, 256); };
   const int consumers = config.teams * config.warpgroups;
-  if (!gemm.transforms_a && (consumers == 1 || config.occupancy > 1)) {
+  if (!gemm.transforms_a && !splits_floats(gemm) && (consumers == 1 || config.occupancy > 1)) {
     const int registers = usable(kLaneRegisters / (config.occupancy * consumers + 1));
     return {consumers * kWarpgroupSize + kWarpSize, widest(registers), registers, registers};
   }
   const int count = (consumers + 1) * kWarpgroupSize;
   const int at_launch = usable(kLaneRegisters / (config.occupancy * (consumers + 1)));
-  if (consumers == 1 || config.occupancy > 1) return {count, widest(at_launch), at_launch, at_launch};
+  const bool keeps_registers = config.occupancy > 1 ? !splits_floats(gemm) : consumers == 1;
+  if (keeps_registers) return {count, widest(at_launch), at_launch, at_launch};
   const int pool = at_launch * (consumers + 1);
-  const int consumer_registers = usable((pool - (gemm.transforms_a ? 80 : 24)) / consumers);
+  const int consumer_registers = usable((pool - (gemm.transforms_a ? 80 : splits_floats(gemm) ? 40 : 24)) / consumers);
   return {count, widest(at_launch), consumer_registers, pool - consumers * consumer_registers};
 }
 
@@ -100,7 +102,7 @@ SharedLayout shared_layout(const Gemm& gemm, const Config& config) {
   layout.a_offset_bytes = round_up(kBarrierBytes + layout.scratch_bytes, kSwizzleAlignmentBytes);
   layout.b_offset_bytes = layout.a_offset_bytes + config.stages * layout.a_stage_bytes;
   const int64_t b_slots = config.resident_b ? schedule(gemm, config).steps : config.stages;
-  layout.total_bytes = layout.b_offset_bytes + b_slots * layout.b_stage_bytes;
+  layout.total_bytes = layout.b_offset_bytes + b_slots * layout.b_stage_bytes * (splits_floats(gemm) ? 2 : 1);
   return layout;
 }
 

@@ -14,10 +14,12 @@ constexpr int kWarpgroupWarps = 4;
 /// The filter, which for a plain product is a single tap on one line of `m` pixels.
 Convolution geometry(const Gemm& gemm);
 
-/// The consecutive columns that a thread hands to the epilogue: twice the usual, where that fills a store of 16 bytes.
+/// The consecutive columns that a thread hands to the epilogue.
 inline int pack_columns(const Gemm& gemm, const Config& config) {
-  return gemm.stores_bytes && config.tile_columns % (8 * kPackColumns) == 0 ? 2 * kPackColumns : kPackColumns;
+  return config.tile_columns % (4 * gemm.result_pack) == 0 ? gemm.result_pack : kPackColumns;
 }
+
+inline bool splits_floats(const Gemm& gemm) { return gemm.element == Element::kFloat32; }
 
 /// Adjacent columns whose statistics are kept together, or 0 without statistics.
 int unit_columns(const Gemm& gemm);

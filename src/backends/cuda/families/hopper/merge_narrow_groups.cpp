@@ -33,13 +33,13 @@ int64_t best_merge(int64_t groups, int64_t channels, int64_t columns) {
 
 }  // namespace
 
-Outcome merge_narrow_groups(Rewriter& rewriter, Value root) {
+Outcome merge_narrow_groups(Rewriter& rewriter, Value root, const Target& target) {
   if (root.op() != Op::kConv || root.rank() > 4) return Outcome::no_match();
   const Node& node = root.node();
   const Value weights = node.operand(1);
   const int64_t groups = node.attributes().integer("groups");
-  if (groups == 1 || !is_half(weights.dtype()) || weights.op() != Op::kConstant || weights.element_count() == 0 ||
-      node.attributes().flag("transposed") || is_depthwise(node))
+  if (groups == 1 || !target.rounds_products_of(weights.dtype()) || weights.op() != Op::kConstant ||
+      weights.element_count() == 0 || node.attributes().flag("transposed") || is_depthwise(node))
     return Outcome::no_match();
   const int64_t channels = weights.dim(-1).value();
   const int64_t count = best_merge(groups, channels, weights.dim(0).value() / groups);

@@ -20,8 +20,7 @@ using Evaluate = std::function<int64_t(const Dim&)>;
 bool supports(const Anchor& anchor) {
   if (!anchor.target.features().has_warpgroup_mma || !anchor.product) return false;
   const ProductForm& form = *anchor.product;
-  if ((!form.has_levels() && (!is_half(form.a.dtype) || form.b.dtype != form.a.dtype)) || !form.has_whole_packs())
-    return false;
+  if ((!form.has_levels() && !form.has_floats()) || !form.has_whole_packs()) return false;
   return !form.convolution || (!form.convolution->is_transposed && form.convolution->window.rank() <= 2);
 }
 
@@ -29,22 +28,17 @@ bool computes_operand(const Anchor& anchor, int operand) {
   // Each tile of columns transforms the operand again, so wide products lose more than the saved pass is worth.
   constexpr int64_t kMostColumns = 256;
   const ProductForm& form = *anchor.product;
-  return operand == 0 && form.node->op() == Op::kMatmul && form.a.value.rank() == 2 && form.n.value() <= kMostColumns &&
-         transformed_images(form.a.value);
-}
-
-bool takes_summary(const Anchor& anchor, const Node& reduction) {
-  if (anchor.product->groups != 1) return false;
-  const std::optional<Summary> summary = summary_of(*anchor.product, reduction);
-  return summary && summary->kind == Summary::Kind::kMoments;
+  return operand == 0 && form.node->op() == Op::kMatmul && is_half(form.a.dtype) && form.a.value.rank() == 2 &&
+         form.n.value() <= kMostColumns && transformed_images(form.a.value);
 }
 
 bool can_read(const std::optional<FactorPlace>& place, DType dtype) {
   return place && place->is_k_major && provably_multiple_of(place->offset, depth_pack(dtype));
 }
 
-hopper::Element element_of(DType dtype) {
-  switch (dtype) {
+hopper::Element element_of(const Product& product) {
+  switch (product.a.dtype) {
+    case DType::kFloat32: return product.allows_tf32 ? hopper::Element::kTf32 : hopper::Element::kFloat32;
     case DType::kFloat16: return hopper::Element::kHalf;
     case DType::kInt8: return hopper::Element::kInt8;
     case DType::kUInt8: return hopper::Element::kUInt8;
@@ -86,7 +80,7 @@ void size_convolution(const Convolution& convolution, const Evaluate& evaluate, 
 std::optional<Instance> instance_of(const Product& product, const Evaluate& evaluate) {
   const FactorPlace& a = product.a_place.value();
   const FactorPlace& b = product.b_place.value();
-  hopper::Gemm gemm{.element = element_of(product.a.dtype),
+  hopper::Gemm gemm{.element = element_of(product),
                     .batch = evaluate(product.batch),
                     .n = product.n.value(),
                     .k = product.k.value(),
@@ -95,8 +89,7 @@ std::optional<Instance> instance_of(const Product& product, const Evaluate& eval
                     .b_row_stride = evaluate(b.leading_stride),
                     .b_batch_stride = evaluate(b.batch_stride),
                     .transforms_a = product.prologue.has_value(),
-                    .stores_bytes = size_of(product.result.dtype) <= (product.has_pairs ? 2 : 1) &&
-                                    product.n.value() % (2 * kPackElements) == 0,
+                    .result_pack = product.result_pack(),
                     .b_is_constant = b.is_constant,
                     .epilogue_instructions = product.epilogue.instructions,
                     .epilogue_bytes = product.epilogue.bytes};
@@ -264,7 +257,8 @@ void propose(const Request& request, Tactics& tactics) {
 
 Rules rewrites(const Target& target) {
   if (!target.features().has_warpgroup_mma) return {};
-  return {{"merge_narrow_groups", hopper::merge_narrow_groups}};
+  return {{"merge_narrow_groups",
+           [&target](Rewriter& rewriter, Value root) { return hopper::merge_narrow_groups(rewriter, root, target); }}};
 }
 
 }  // namespace
@@ -274,13 +268,10 @@ extern const Family kHopperProductFamily{
     .supports = supports,
     .propose = propose,
     .computes_operand = computes_operand,
-    .reads_strided =
-        [](const Anchor& anchor, int operand, const StridedView& view) {
-          return reads_matrix(anchor, operand, view) || reads_image(anchor, operand, view);
-        },
+    .reads_strided = reads_matrix_or_image,
     .takes_epilogue = true,
     .takes_pairs = true,
-    .takes_summary = takes_summary,
+    .takes_summary = takes_moments,
     .rewrites = rewrites,
 };
 

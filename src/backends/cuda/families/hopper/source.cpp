@@ -23,12 +23,13 @@ std::string config_struct(const Gemm& gemm, const Config& config) {
       {"kProducerRegisters", threads(gemm, config).producer_registers},
       {"kScratchBytes", shared_layout(gemm, config).scratch_bytes},
       {"kTransformsA", gemm.transforms_a},
+      {"kSplitsFloats", splits_floats(gemm)},
       {"kIsGrouped", gemm.groups > 1},
       {"kUnitColumns", unit_columns(gemm)},
       {"kHasBands", band_width(gemm, config) != 0},
       {"kHasColumnTail", gemm.n % (config.tile_columns * config.cluster_columns) != 0},
   };
-  constexpr const char* kElementNames[] = {"Half", "BFloat16", "int8_t", "uint8_t", "Float8"};
+  constexpr const char* kElementNames[] = {"Half", "BFloat16", "int8_t", "uint8_t", "Float8", "float", "float"};
   const bool is_integer = gemm.element == Element::kInt8 || gemm.element == Element::kUInt8;
   std::string text = std::string("struct HopperConfig {\n  using Element = ") +
                      kElementNames[static_cast<int>(gemm.element)] +

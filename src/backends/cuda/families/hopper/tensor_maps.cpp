@@ -36,6 +36,11 @@ struct MapAxes {
     }
   }
 
+  /// It rounds tf32 on the way, which the tensor cores would truncate.
+  MapAxes(Element element, std::initializer_list<MapAxis> axes) : MapAxes(bytes_of(element), axes) {
+    if (element == Element::kTf32) type = CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+  }
+
   int64_t element_bytes;
   CUtensorMapDataType type;
   cuuint32_t rank = 0;
@@ -72,10 +77,10 @@ int overhang(const Axis& axis, int64_t positions) {
 
 TensorMap map_image(const Device& device, const Gemm& gemm, const Config& config, CUdeviceptr address) {
   const auto& [height, width, line_stride] = *gemm.convolution;
-  const MapAxes axes(bytes_of(gemm.element), {{gemm.groups * gemm.k, 1, 1},
-                                              {width.input, gemm.a_row_stride, width.stride},
-                                              {height.input, line_stride, height.stride},
-                                              {gemm.batch, gemm.a_batch_stride, 1}});
+  const MapAxes axes(gemm.element, {{gemm.groups * gemm.k, 1, 1},
+                                    {width.input, gemm.a_row_stride, width.stride},
+                                    {height.input, line_stride, height.stride},
+                                    {gemm.batch, gemm.a_batch_stride, 1}});
   const int lower[] = {static_cast<int>(-width.pad_before), static_cast<int>(-height.pad_before)};
   const int upper[] = {overhang(width, schedule(gemm, config).line_positions), overhang(height, height.output)};
   const auto pixels = static_cast<cuuint32_t>(config.tile_rows / config.cluster_columns + config.fused_taps - 1);
@@ -92,11 +97,11 @@ TensorMap map_image(const Device& device, const Gemm& gemm, const Config& config
 TensorMap map_a(const Device& device, const Gemm& gemm, const Config& config, CUdeviceptr address) {
   if (gemm.convolution) return map_image(device, gemm, config, address);
   const Schedule tiles = schedule(gemm, config);
-  return map_boxes(device, config, address,
-                   MapAxes(bytes_of(gemm.element),
-                           {{gemm.k, 1, config.tile_depth},
-                            {tiles.segment_rows, gemm.a_row_stride, config.tile_rows / config.cluster_columns},
-                            {tiles.segments, gemm.a_batch_stride, 1}}));
+  return map_boxes(
+      device, config, address,
+      MapAxes(gemm.element, {{gemm.k, 1, config.tile_depth},
+                             {tiles.segment_rows, gemm.a_row_stride, config.tile_rows / config.cluster_columns},
+                             {tiles.segments, gemm.a_batch_stride, 1}}));
 }
 
 // Producer::load_b explains the order of the axes.
@@ -107,11 +112,11 @@ TensorMap map_b(const Device& device, const Gemm& gemm, const Config& config, CU
   const int64_t packs = gemm.groups * gemm.n / pack;
   const MapAxis batch{gemm.b_batch_stride != 0 ? gemm.batch : 1, gemm.b_batch_stride, 1};
   return map_boxes(device, config, address,
-                   MapAxes(bytes_of(gemm.element), {{gemm.groups > 1 ? gemm.k : taps * gemm.k, 1, config.tile_depth},
-                                                    {2, gemm.b_row_stride, 2},
-                                                    {packs, pack * gemm.b_row_stride, config.tile_columns / pack},
-                                                    {pack / 2, 2 * gemm.b_row_stride, pack / 2 / config.cluster_rows},
-                                                    gemm.groups > 1 ? MapAxis{taps, gemm.k, 1} : batch}));
+                   MapAxes(gemm.element, {{gemm.groups > 1 ? gemm.k : taps * gemm.k, 1, config.tile_depth},
+                                          {2, gemm.b_row_stride, 2},
+                                          {packs, pack * gemm.b_row_stride, config.tile_columns / pack},
+                                          {pack / 2, 2 * gemm.b_row_stride, pack / 2 / config.cluster_rows},
+                                          gemm.groups > 1 ? MapAxis{taps, gemm.k, 1} : batch}));
 }
 
 TensorMap map_heads(const Device& device, const Heads& heads, CUdeviceptr address) {
