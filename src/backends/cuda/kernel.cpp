@@ -123,6 +123,17 @@ void tune(Choices choices, const std::unordered_map<const TacticChoice*, int64_t
   }
 }
 
+/// So that the first run need not. It is left to that run to pass over a tactic that fails.
+void load_functions(const TacticChoice& choice, const Gpu& gpu) {
+  try {
+    for (const Tactic* tactic : choice.first_choices()) {
+      for (const auto& function : tactic->functions()) function->load(gpu, 0);
+    }
+  } catch (const Error& error) {
+    log_message(LogLevel::kDebug, error.what());
+  }
+}
+
 bool has_work(const KernelGroup& group) {
   return std::any_of(group.outputs.begin(), group.outputs.end(),
                      [](Value output) { return output.element_count() != 0; });
@@ -173,7 +184,11 @@ std::vector<std::unique_ptr<Kernel>> make_kernels(std::span<const KernelGroup* c
   }
   for (const auto& choice : choices) {
     // So that the libraries' plans are saved with the engine.
-    if (gpu && symbols_of(choice->group()).empty()) choice->prepare(*gpu, {});
+    if (gpu && symbols_of(choice->group()).empty()) {
+      choice->prepare(*gpu, {});
+    } else if (gpu) {
+      load_functions(*choice, *gpu);
+    }
   }
   return kernels;
 }

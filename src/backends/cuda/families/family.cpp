@@ -2,6 +2,14 @@
 
 namespace camshaft::cuda {
 
+bool transforms_channels(const Anchor& anchor, int operand) {
+  // Each tile of columns transforms the operand again, so wide products lose more than the saved pass is worth.
+  constexpr int64_t kMostColumns = 256;
+  const ProductForm& form = *anchor.product;
+  return operand == 0 && form.node->op() == Op::kMatmul && form.a.value.rank() == 2 && form.n.value() <= kMostColumns &&
+         transformed_images(form.a.value);
+}
+
 bool reads_matrix(const Anchor& anchor, int operand, const StridedView& view) {
   if (!anchor.product || anchor.product->convolution || operand > 1) return false;
   const std::optional<MatrixLayout> layout = matrix_layout(anchor.node->operand(operand).dims(), view);

@@ -60,6 +60,8 @@ struct Family {
 
 /// For Family::computes_operand.
 inline bool computes_any_operand(const Anchor& /*anchor*/, int /*operand*/) { return true; }
+/// Likewise, a narrow matmul's A that is a ChannelTransform.
+bool transforms_channels(const Anchor& anchor, int operand);
 /// For Family::reads_strided: the operands of a matmul that BLAS's strides describe, and that begin at a whole pack.
 bool reads_matrix(const Anchor& anchor, int operand, const StridedView& view);
 /// Likewise, a convolution's image whose pixels begin at whole packs and follow at equal steps: a slice of channels.

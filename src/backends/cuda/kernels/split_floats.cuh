@@ -23,9 +23,6 @@ INLINE uint32_t rest_of(uint32_t bits, uint32_t high) {
   return __float_as_uint((__uint_as_float(bits) - __uint_as_float(high)) * kRestScale);
 }
 
-/// For an operand that the tensor cores read as it is. Its rest has the operand's sign, so it must be rounded.
-INLINE uint32_t rest_of_truncated(uint32_t bits) { return rest_of(bits, bits & kTf32Bits) + kHalfOfTf32Step; }
-
 /// An infinite operand makes the corrections NaN, while the high parts' sum is right.
 INLINE float corrected(float sum, float corrections) {
   return isfinite(corrections) ? fmaf(corrections, 1 / kRestScale, sum) : sum;

@@ -7,7 +7,14 @@ INLINE uint32_t shared_address_of(const void* pointer) { return uint32_t(__cvta_
 
 /// Starts copying 16 bytes to shared memory, or zeros, with nothing read, unless `condition` holds.
 INLINE void copy_async(void* to, const void* from, bool condition) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address_of(to)), "l"(from),
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address_of(to)), "l"(from),
+               "r"(condition ? 16 : 0)
+               : "memory");
+}
+
+/// The same through the L1 cache, for what all blocks read.
+INLINE void copy_async_cached(void* to, const void* from, bool condition) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address_of(to)), "l"(from),
                "r"(condition ? 16 : 0)
                : "memory");
 }

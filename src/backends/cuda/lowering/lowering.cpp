@@ -68,24 +68,28 @@ Outcome lay_out_depthwise_weights(Rewriter& rewriter, Value root) {
 /// For a decoder's few rows, an RMS norm costs as much as a kernel's launch, so the matmul that reads it does it too.
 Outcome absorb_norm(Rewriter& rewriter, Value root, const CudaFusionRules& families) {
   if (root.op() != Op::kMatmul || root.rank() != 2) return Outcome::no_match();
-  const auto without_reshapes = [](Value x) {
-    while (x.op() == Op::kReshape && x.has_one_use()) x = x.operand(0);
+  const auto without_views = [](Value x) {
+    // A model that was exported in half rounds the norm's result.
+    const auto rounds = [](Value y) {
+      return y.is_map(ScalarFunction::kCast) && is_float(y.dtype()) && is_float(y.operand(0).dtype());
+    };
+    while ((x.op() == Op::kReshape || rounds(x)) && x.has_one_use()) x = x.operand(0);
     return x;
   };
   const Dim depth = root.operand(0).dim(1);
-  Value normed = without_reshapes(root.operand(0));
+  Value normed = without_views(root.operand(0));
   Value gains;
   if (normed.is_map(ScalarFunction::kMul) && normed.has_one_use() && normed.dim(-1) == depth &&
       is_per_channel(normed.operand(1))) {
     gains = channel_vector(normed.operand(1));
-    normed = without_reshapes(normed.operand(0));
+    normed = without_views(normed.operand(0));
   }
   if (normed.op() != Op::kNormalize || !normed.has_one_use() || normed.node().attributes().flag("centered") ||
       product(std::span(normed.dims()).subspan(axis_of(normed.node()))) != depth) {
     return Outcome::no_match();
   }
   if (!gains) gains = full(root.graph(), {DType::kFloat32, {depth}}, 1);
-  gains = constant(root.graph(), ConstantEvaluator().try_evaluate(gains).value());
+  gains = constant(root.graph(), ConstantEvaluator().try_evaluate(cast(gains, DType::kFloat32)).value());
   const Value fused =
       add_value(Op::kNormedMatmul, {reshape(normed.operand(0), root.operand(0).dims()), root.operand(1), gains},
                 {{"epsilon", normed.node().attributes().real("epsilon")}}, root.type());

@@ -45,6 +45,11 @@ struct Product : ProductForm {
   /// Whether fp32 factors may be rounded to tf32.
   bool allows_tf32 = false;
 
+  /// If a prologue or summary goes by image, so that no tile may hold rows of two.
+  std::optional<Dim> images() const {
+    return summary ? std::optional(summary->images) : prologue ? std::optional(prologue->images) : std::nullopt;
+  }
+  bool agrees_on_images() const { return !prologue || prologue->images == images(); }
   /// The columns that a thread should finish at once, so that it stores 16 bytes: 4, 8 or 16. For whole packs.
   int result_pack() const;
 };

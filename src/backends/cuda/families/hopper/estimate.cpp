@@ -33,7 +33,7 @@ constexpr double kEarlyCrowdedShare = 0.53;
 constexpr double kLateRelease = 3100;  // The least time of a kernel that does not release its successor early.
 constexpr double kSentByte = 0.063;
 constexpr double kSplitFloatsStep = 180;   // For which a warpgroup splits A and adds up, and multiplies nothing.
-constexpr double kSplitFloatsByte = 0.03;  // Of B.
+constexpr double kSplitFloatsByte = 0.04;  // Of B.
 
 /// The time of two activities that overlap, though not perfectly.
 double overlap(double first, double second) { return std::sqrt(std::hypot(first * first, second * second)); }

@@ -53,7 +53,8 @@ bool supports(const Gemm& gemm) {
   if (!is_count({gemm.batch, gemm.m}) || !is_count({gemm.groups, gemm.k})) return false;
   if (!is_count({gemm.batch, divide_up(gemm.m, kInstructionRows), gemm.groups, gemm.n})) return false;
   if (gemm.groups > 1 && (!gemm.convolution || gemm.statistics || gemm.transforms_a)) return false;
-  if (gemm.n % kPackColumns != 0 || (gemm.transforms_a && bytes_of(gemm.element) != 2)) return false;
+  if (gemm.n % kPackColumns != 0 || (gemm.transforms_a && (bytes_of(gemm.element) == 1 || splits_floats(gemm))))
+    return false;
   const auto strides = {gemm.k, gemm.a_row_stride, gemm.b_row_stride, gemm.b_batch_stride,
                         gemm.batch > 1 ? gemm.a_batch_stride : 0};
   if (!std::all_of(strides.begin(), strides.end(), [&](int64_t stride) { return is_stride(stride, gemm.element); }))

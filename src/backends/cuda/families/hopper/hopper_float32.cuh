@@ -1,5 +1,5 @@
 // The main loop for fp32, as split_floats.cuh describes it. Consumers split A in registers. The producer's spare warps
-// put the rest of B behind it in each stage.
+// split B in each stage, and put its rests behind it.
 #pragma once
 
 #include "hopper_tiling.cuh"
@@ -10,7 +10,7 @@ namespace camshaft::cuda::hopper {
 
 /// `thread` counts among the spare warps.
 template <class T>
-INLINE void write_rests_of_b(const ProductParameters& p, uint32_t thread) {
+INLINE void split_b(const ProductParameters& p, uint32_t thread) {
   constexpr int kThreads = T::kTransformerWarps * kWarpSize;
   constexpr int kQuads = T::kBStageBytes / sizeof(uint4);
   constexpr int kBatch = 4;  ///< Loads in flight together.
@@ -33,9 +33,12 @@ INLINE void write_rests_of_b(const ProductParameters& p, uint32_t thread) {
         }
 #pragma unroll
         for (int i = 0; i < kBatch && place(i) < kQuads; ++i) {
-          store_shared_if(exists(i), shared_address(b + kQuads + place(i)),
-                          {rest_of_truncated(quads[i].x), rest_of_truncated(quads[i].y), rest_of_truncated(quads[i].z),
-                           rest_of_truncated(quads[i].w)});
+          const uint4 whole = quads[i];
+          const uint4 high{high_part(whole.x), high_part(whole.y), high_part(whole.z), high_part(whole.w)};
+          store_shared_if(exists(i), shared_address(b + place(i)), high);
+          store_shared_if(
+              exists(i), shared_address(b + kQuads + place(i)),
+              {rest_of(whole.x, high.x), rest_of(whole.y, high.y), rest_of(whole.z, high.z), rest_of(whole.w, high.w)});
         }
       }
       fence_async_proxy();
@@ -71,13 +74,9 @@ INLINE void add_stage_of_floats(float (&sums)[T::kBlockSums], float (&correction
 #pragma unroll
     for (int step = 0; step < kStepsAtOnce; ++step) {
       const uint64_t own = advance_descriptor(b, (first + step) * kInstructionBytes);
-      if (first + step == 0) {
-        multiply_floats(part, high[step], own);
-      } else {
-        multiply_add_floats(part, high[step], own);
-      }
-      multiply_add_floats(corrections, rest[step], own);
-      multiply_add_floats(corrections, high[step], advance_descriptor(own, T::kBStageBytes));
+      multiply_from_registers<float>(part, high[step], own, first + step > 0);
+      multiply_from_registers<float>(corrections, rest[step], own, true);
+      multiply_from_registers<float>(corrections, high[step], advance_descriptor(own, T::kBStageBytes), true);
     }
     commit_multiplies();
     wait_for_multiplies<0>();

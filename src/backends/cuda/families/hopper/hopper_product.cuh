@@ -175,7 +175,7 @@ INLINE void product(const ProductParameters& p, const Fetch& fetch, const Finish
       if (elect_one()) Producer<T>(p).run();
     } else if constexpr (T::kSplitsFloats) {
       release_successor();
-      write_rests_of_b<T>(p, threadIdx.x - (T::kConsumerWarps + 1) * kWarpSize);
+      split_b<T>(p, threadIdx.x - (T::kConsumerWarps + 1) * kWarpSize);
     } else if constexpr (T::kTransformsA) {
       wait_for_predecessor();
       release_successor();

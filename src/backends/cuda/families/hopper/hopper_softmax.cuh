@@ -23,18 +23,19 @@ class RunningSoftmax {
   /// time that one rose far above it, so most tiles need neither their rows' maxima nor any rescaling.
   template <bool kIsBiased>
   INLINE void weigh(float (&scores)[kScores], float factor) {
-    float tops[4] = {largest_[0], largest_[0], largest_[1], largest_[1]};
-#pragma unroll
-    for (int i = 0; i < kLiveScores; ++i) tops[i % 4] = fmaxf(tops[i % 4], scores[i]);
-    const float own_tops[2] = {fmaxf(tops[0], tops[1]), fmaxf(tops[2], tops[3])};
     const auto rises = [&](float top, int half) {
       return Config::kIsOneTile || (top - largest_[half]) * factor > kMostExponent;
     };
-    has_decayed_ = Config::kIsOneTile || __any_sync(kAllLanes, rises(own_tops[0], 0) || rises(own_tops[1], 1));
+    has_decayed_ =
+        Config::kIsOneTile || __any_sync(kAllLanes, rises(bound(scores, 0), 0) || rises(bound(scores, 1), 1));
     if (has_decayed_) {
+      float tops[4] = {largest_[0], largest_[0], largest_[1], largest_[1]};
+#pragma unroll
+      for (int i = 0; i < kLiveScores; ++i) tops[i % 4] = fmaxf(tops[i % 4], scores[i]);
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        float top = fmaxf(own_tops[half], __shfl_xor_sync(kAllLanes, own_tops[half], 1));
+        float top = fmaxf(tops[2 * half], tops[2 * half + 1]);
+        top = fmaxf(top, __shfl_xor_sync(kAllLanes, top, 1));
         top = fmaxf(top, __shfl_xor_sync(kAllLanes, top, 2));
         if (!rises(top, half)) top = largest_[half];  // So no row's rounding depends on another's scores.
         decays_[half] = fast_exp2((largest_[half] - base_for(top)) * factor);
@@ -53,7 +54,7 @@ class RunningSoftmax {
     }
   }
 
-  /// Whether the last weigh() moved any base of the warp.
+  /// Whether the last weigh() may have moved any base of the warp.
   INLINE bool has_decayed() const { return has_decayed_; }
   /// If so, what that implies for element `index` of all that was summed before it.
   INLINE float decay(int index) const { return decays_[half_of(index)]; }
@@ -68,6 +69,16 @@ class RunningSoftmax {
  private:
   /// A weight may reach two to this power, which float16 holds with room to spare.
   static constexpr float kMostExponent = 8;
+
+  /// The largest of zero and the thread's scores in one row. As integers, three are compared in one instruction.
+  static INLINE float bound(const float (&scores)[kScores], int half) {
+    int bits[2] = {};
+#pragma unroll
+    for (int i = 2 * half; i < kLiveScores; i += 4) {
+      bits[i / 4 % 2] = max(max(bits[i / 4 % 2], __float_as_int(scores[i])), __float_as_int(scores[i + 1]));
+    }
+    return __int_as_float(max(bits[0], bits[1]));
+  }
 
   static INLINE float base_for(float largest) { return largest == minus_infinity() ? 0 : largest; }
 

@@ -1,13 +1,14 @@
 // Applies a generated function to A while it waits in shared memory, which saves the pass that would normalize or scale
 // it:
 //
-//  - fetch_a(entry, channel) returns a struct of what eight consecutive channels of one entry need from memory;
-//  - transform_a(values, fetched) maps those channels of one row, as a Pack<float, 8>, to the ones to be multiplied.
+//  - fetch_a(entry, channel) returns a struct of what 16 bytes of consecutive channels of one entry need from memory;
+//  - transform_a(values, fetched) maps those channels of one row, as a Pack of floats, to the ones to be multiplied.
 //
 // A convolution's padding is not transformed: it stays zero.
 #pragma once
 
 #include "hopper_tiling.cuh"
+#include "split_floats.cuh"
 
 namespace camshaft::cuda::hopper {
 
@@ -39,13 +40,14 @@ class Transformer {
 
  private:
   using Element = typename T::Element;
+  static constexpr int kPack = 16 / sizeof(Element);
   static constexpr int kRows = T::kABytes / T::kRowBytes;
-  static constexpr int kRowPacks = T::kTileDepth / kPackColumns;
+  static constexpr int kRowPacks = T::kTileDepth / kPack;
   static constexpr int kRowStep = T::kTransformerWarps * kWarpSize / kRowPacks;
   static constexpr int kThreadRows = (kRows + kRowStep - 1) / kRowStep;
   static constexpr int kBatchRows = 4;  ///< Rows whose loads are in flight together.
 
-  INLINE uint32_t channel(const Step& step) const { return step.channel + pack_ * kPackColumns; }
+  INLINE uint32_t channel(const Step& step) const { return step.channel + pack_ * kPack; }
   INLINE uint32_t channel_inside(const Step& step) const { return channel(step) < p.depth ? channel(step) : 0; }
 
   /// One bit for each of the thread's rows, set unless the row is padding.
@@ -76,16 +78,18 @@ class Transformer {
     barriers().full[ring_.stage].wait(ring_.parity);
 #pragma unroll
     for (int first = 0; first < kThreadRows; first += kBatchRows) {
-      Pack<Element, kPackColumns> packs[kBatchRows];
+      Pack<Element, kPack> packs[kBatchRows];
 #pragma unroll
       for (int index = first; index < first + kBatchRows && index < kThreadRows; ++index) {
         packs[index - first] = {};
         if ((index + 1) * kRowStep <= kRows || (rows >> index & 1))
-          packs[index - first] = load<kPackColumns>(pack_in_stage(index));
+          packs[index - first] = load<kPack>(pack_in_stage(index));
       }
 #pragma unroll
       for (int index = first; index < first + kBatchRows && index < kThreadRows; ++index) {
-        const auto result = bit_cast<uint4>(narrow<Element>(function(widen(packs[index - first]))));
+        auto result = bit_cast<uint4>(narrow<Element>(function(widen(packs[index - first]))));
+        if constexpr (kSame<Element, float>)
+          result = {high_part(result.x), high_part(result.y), high_part(result.z), high_part(result.w)};
         store_shared_if(rows >> index & 1, shared_address(pack_in_stage(index)), result);
       }
     }

@@ -48,6 +48,7 @@ INLINE void pin_registers(Item (&items)[kCount]) {
 #define CAMSHAFT_REGISTERS_32 "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17"
 #define CAMSHAFT_REGISTERS_64 \
   CAMSHAFT_REGISTERS_32 ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
+#define CAMSHAFT_REGISTERS_72 CAMSHAFT_REGISTERS_64 ", %34, %35, %36, %37"
 #define CAMSHAFT_REGISTERS_80 CAMSHAFT_REGISTERS_64 ", %34, %35, %36, %37, %38, %39, %40, %41"
 #define CAMSHAFT_REGISTERS_96 \
   CAMSHAFT_REGISTERS_64 ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49"
@@ -71,7 +72,8 @@ INLINE void pin_registers(Item (&items)[kCount]) {
       CAMSHAFT_4_OPERANDS(c, i + 12)
 #define CAMSHAFT_OPERANDS_32(c) CAMSHAFT_16_OPERANDS(c, 0)
 #define CAMSHAFT_OPERANDS_64(c) CAMSHAFT_OPERANDS_32(c), CAMSHAFT_16_OPERANDS(c, 16)
-#define CAMSHAFT_OPERANDS_80(c) CAMSHAFT_OPERANDS_64(c), CAMSHAFT_4_OPERANDS(c, 32), CAMSHAFT_4_OPERANDS(c, 36)
+#define CAMSHAFT_OPERANDS_72(c) CAMSHAFT_OPERANDS_64(c), CAMSHAFT_4_OPERANDS(c, 32)
+#define CAMSHAFT_OPERANDS_80(c) CAMSHAFT_OPERANDS_72(c), CAMSHAFT_4_OPERANDS(c, 36)
 #define CAMSHAFT_OPERANDS_96(c) CAMSHAFT_OPERANDS_64(c), CAMSHAFT_16_OPERANDS(c, 32)
 #define CAMSHAFT_OPERANDS_128(c) CAMSHAFT_OPERANDS_96(c), CAMSHAFT_16_OPERANDS(c, 48)
 #define CAMSHAFT_OPERANDS_160(c) CAMSHAFT_OPERANDS_128(c), CAMSHAFT_16_OPERANDS(c, 64)
@@ -122,51 +124,43 @@ CAMSHAFT_DEFINE_MULTIPLY_ADD(192)
 CAMSHAFT_DEFINE_MULTIPLY_ADD(224)
 CAMSHAFT_DEFINE_MULTIPLY_ADD(256)
 
-#define CAMSHAFT_WGMMA_FROM_REGISTERS(columns, type, rest_of_a)                                                        \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type " {" CAMSHAFT_REGISTERS_##columns \
-               "}, {%0, " rest_of_a "}, %1, 1, 1, 1, 1;"                                                               \
-               : "+r"(a[0]), "+l"(b), CAMSHAFT_OPERANDS_##columns("+f")                                                \
-               : "r"(a[1]), "r"(a[2]), "r"(a[3]))
+// a[0] is an output only to take the place of A's descriptor.
+#define CAMSHAFT_WGMMA_FROM_REGISTERS(columns, types, rest_of_a, flags, constraint)                 \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns types " {" CAMSHAFT_REGISTERS_##columns \
+               "}, {%0, " rest_of_a "}, %1, " flags ";"                                             \
+               : "+r"(a[0]), "+l"(b), CAMSHAFT_OPERANDS_##columns(constraint)                       \
+               : "r"(a[1]), "r"(a[2]), "r"(a[3]), "n"(int(kBIsTransposed)))
 
-/// Defines multiply_add_from_registers, which starts sums += A * B. The threads hold A as pairs laid out like 16
-/// columns of sums, and B is 16 rows of `columns`. a[0] is an output only to take the place of A's descriptor.
-#define CAMSHAFT_DEFINE_FROM_REGISTERS(columns, rest_of_a)                                          \
-  template <class Element>                                                                          \
-  INLINE void multiply_add_from_registers(float(&sums)[columns / 2], uint32_t(&a)[4], uint64_t b) { \
-    if constexpr (kSame<Element, Half>) {                                                           \
-      CAMSHAFT_WGMMA_FROM_REGISTERS(columns, "f16", rest_of_a);                                     \
-    } else {                                                                                        \
-      CAMSHAFT_WGMMA_FROM_REGISTERS(columns, "bf16", rest_of_a);                                    \
-    }                                                                                               \
+#define CAMSHAFT_WGMMA_FROM_REGISTERS_OF_ANY_TYPE(columns, rest_of_a, adds, last, constraint)                 \
+  if constexpr (kSame<Element, Half>) {                                                                       \
+    CAMSHAFT_WGMMA_FROM_REGISTERS(columns, "k16.f32.f16.f16", rest_of_a, adds ", 1, 1, " last, constraint);   \
+  } else if constexpr (kSame<Element, BFloat16>) {                                                            \
+    CAMSHAFT_WGMMA_FROM_REGISTERS(columns, "k16.f32.bf16.bf16", rest_of_a, adds ", 1, 1, " last, constraint); \
+  } else {                                                                                                    \
+    CAMSHAFT_WGMMA_FROM_REGISTERS(columns, "k8.f32.tf32.tf32", rest_of_a, adds ", 1, 1", constraint);         \
   }
 
-CAMSHAFT_DEFINE_FROM_REGISTERS(32, "%18, %19, %20")
-CAMSHAFT_DEFINE_FROM_REGISTERS(64, "%34, %35, %36")
-CAMSHAFT_DEFINE_FROM_REGISTERS(80, "%42, %43, %44")
-CAMSHAFT_DEFINE_FROM_REGISTERS(96, "%50, %51, %52")
-CAMSHAFT_DEFINE_FROM_REGISTERS(128, "%66, %67, %68")
-CAMSHAFT_DEFINE_FROM_REGISTERS(160, "%82, %83, %84")
-CAMSHAFT_DEFINE_FROM_REGISTERS(192, "%98, %99, %100")
-CAMSHAFT_DEFINE_FROM_REGISTERS(256, "%130, %131, %132")
-
-#define CAMSHAFT_WGMMA_OF_FLOATS(columns, rest_of_a, adds, constraint)                                        \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k8.f32.tf32.tf32 {" CAMSHAFT_REGISTERS_##columns \
-               "}, {%0, " rest_of_a "}, %1, " adds ", 1, 1;"                                                  \
-               : "+r"(a[0]), "+l"(b), CAMSHAFT_OPERANDS_##columns(constraint)                                 \
-               : "r"(a[1]), "r"(a[2]), "r"(a[3]))
-
-/// Defines multiply_floats and multiply_add_floats for tf32, with A in registers as load_matrices() leaves it.
-#define CAMSHAFT_DEFINE_OF_FLOATS(columns, rest_of_a)                                       \
-  INLINE void multiply_floats(float(&sums)[columns / 2], uint32_t(&a)[4], uint64_t b) {     \
-    CAMSHAFT_WGMMA_OF_FLOATS(columns, rest_of_a, "0", "=f");                                \
-  }                                                                                         \
-  INLINE void multiply_add_floats(float(&sums)[columns / 2], uint32_t(&a)[4], uint64_t b) { \
-    CAMSHAFT_WGMMA_OF_FLOATS(columns, rest_of_a, "1", "+f");                                \
+/// Defines multiply_from_registers, which starts sums = A * transpose(B), or adds that to the sums. The threads hold A
+/// as load_matrices() leaves it, which for halves is how they hold 16 columns of sums. If kBIsTransposed, B is 16 rows
+/// of `columns` halves.
+#define CAMSHAFT_DEFINE_FROM_REGISTERS(columns, rest_of_a, last)                                           \
+  template <class Element, bool kBIsTransposed = false>                                                    \
+  INLINE void multiply_from_registers(float(&sums)[columns / 2], uint32_t(&a)[4], uint64_t b, bool adds) { \
+    if (adds) {                                                                                            \
+      CAMSHAFT_WGMMA_FROM_REGISTERS_OF_ANY_TYPE(columns, rest_of_a, "1", last, "+f")                       \
+    } else {                                                                                               \
+      CAMSHAFT_WGMMA_FROM_REGISTERS_OF_ANY_TYPE(columns, rest_of_a, "0", last, "=f")                       \
+    }                                                                                                      \
   }
 
-CAMSHAFT_DEFINE_OF_FLOATS(32, "%18, %19, %20")
-CAMSHAFT_DEFINE_OF_FLOATS(64, "%34, %35, %36")
-CAMSHAFT_DEFINE_OF_FLOATS(96, "%50, %51, %52")
-CAMSHAFT_DEFINE_OF_FLOATS(128, "%66, %67, %68")
+CAMSHAFT_DEFINE_FROM_REGISTERS(32, "%18, %19, %20", "%21")
+CAMSHAFT_DEFINE_FROM_REGISTERS(64, "%34, %35, %36", "%37")
+CAMSHAFT_DEFINE_FROM_REGISTERS(72, "%38, %39, %40", "%41")
+CAMSHAFT_DEFINE_FROM_REGISTERS(80, "%42, %43, %44", "%45")
+CAMSHAFT_DEFINE_FROM_REGISTERS(96, "%50, %51, %52", "%53")
+CAMSHAFT_DEFINE_FROM_REGISTERS(128, "%66, %67, %68", "%69")
+CAMSHAFT_DEFINE_FROM_REGISTERS(160, "%82, %83, %84", "%85")
+CAMSHAFT_DEFINE_FROM_REGISTERS(192, "%98, %99, %100", "%101")
+CAMSHAFT_DEFINE_FROM_REGISTERS(256, "%130, %131, %132", "%133")
 
 }  // namespace camshaft::cuda::hopper

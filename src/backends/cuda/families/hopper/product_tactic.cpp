@@ -9,6 +9,7 @@
 #include "backends/cuda/families/hopper/layout.h"
 #include "backends/cuda/families/hopper/merge_narrow_groups.h"
 #include "backends/cuda/families/hopper/source.h"
+#include "backends/cuda/product/prologue.h"
 #include "base/dtypes.h"
 #include "base/text.h"
 
@@ -25,11 +26,7 @@ bool supports(const Anchor& anchor) {
 }
 
 bool computes_operand(const Anchor& anchor, int operand) {
-  // Each tile of columns transforms the operand again, so wide products lose more than the saved pass is worth.
-  constexpr int64_t kMostColumns = 256;
-  const ProductForm& form = *anchor.product;
-  return operand == 0 && form.node->op() == Op::kMatmul && is_half(form.a.dtype) && form.a.value.rank() == 2 &&
-         form.n.value() <= kMostColumns && transformed_images(form.a.value);
+  return anchor.target.rounds_products_of(anchor.product->a.dtype) && transforms_channels(anchor, operand);
 }
 
 bool can_read(const std::optional<FactorPlace>& place, DType dtype) {
@@ -93,16 +90,12 @@ std::optional<Instance> instance_of(const Product& product, const Evaluate& eval
                     .b_is_constant = b.is_constant,
                     .epilogue_instructions = product.epilogue.instructions,
                     .epilogue_bytes = product.epilogue.bytes};
-  std::optional<Dim> images = product.prologue ? std::optional(product.prologue->images) : std::nullopt;
-  if (const std::optional<Summary>& summary = product.summary) {
-    if (images.value_or(summary->images) != summary->images) return std::nullopt;
+  if (!product.agrees_on_images()) return std::nullopt;
+  if (const std::optional<Summary>& summary = product.summary)
     gemm.statistics = {summary->groups, summary->channels, static_cast<float>(summary->epsilon)};
-    images = summary->images;
-  }
   if (product.convolution) {
     size_convolution(*product.convolution, evaluate, gemm);
-  } else if (images) {
-    // No tile may hold rows of two images.
+  } else if (const std::optional<Dim> images = product.images()) {
     gemm.batch = evaluate(*images);
     gemm.m = evaluate(product.m / *images);
     gemm.a_batch_stride = gemm.m * gemm.a_row_stride;
@@ -183,16 +176,10 @@ class HopperTactic : public Tactic {
 
 /// Defines the lambdas of hopper_transformer.cuh.
 void define_transform(const Product& product, KernelWriter& kernel) {
-  const ChannelTransform& transform = product.prologue.value();
-  const Value operand = product.a.value;
-  const Dim image = Dim::index("image", transform.images);
-  const Dim pack = Dim::index("pack", operand.dim(1) / kPackElements);
-  const Lanes lanes(kPackElements);
-  // Every pixel has the same function, so the first stands for them all.
-  kernel.define_transform(transform.source, operand, {image, pack}, lanes,
-                          image * (operand.element_count() / transform.images) + pack * kPackElements + lanes.index);
-  kernel.statement(
-      "const auto fetch_a = [&](uint32_t image, uint32_t channel) { return fetch_terms(image, channel / 8); };");
+  define_prologue(product, kernel);
+  kernel.statement(fmt::format(
+      "const auto fetch_a = [&](uint32_t image, uint32_t channel) {{ return fetch_terms(image, channel / {}); }};",
+      depth_pack(product.a.dtype)));
   kernel.statement("const auto transform_a = transform;");
 }
 

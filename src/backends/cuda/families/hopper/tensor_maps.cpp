@@ -97,11 +97,13 @@ TensorMap map_image(const Device& device, const Gemm& gemm, const Config& config
 TensorMap map_a(const Device& device, const Gemm& gemm, const Config& config, CUdeviceptr address) {
   if (gemm.convolution) return map_image(device, gemm, config, address);
   const Schedule tiles = schedule(gemm, config);
-  return map_boxes(
-      device, config, address,
-      MapAxes(gemm.element, {{gemm.k, 1, config.tile_depth},
-                             {tiles.segment_rows, gemm.a_row_stride, config.tile_rows / config.cluster_columns},
-                             {tiles.segments, gemm.a_batch_stride, 1}}));
+  // A function of A must see it unrounded.
+  const bool rounds_later = gemm.transforms_a && gemm.element == Element::kTf32;
+  return map_boxes(device, config, address,
+                   MapAxes(rounds_later ? Element::kFloat32 : gemm.element,
+                           {{gemm.k, 1, config.tile_depth},
+                            {tiles.segment_rows, gemm.a_row_stride, config.tile_rows / config.cluster_columns},
+                            {tiles.segments, gemm.a_batch_stride, 1}}));
 }
 
 // Producer::load_b explains the order of the axes.

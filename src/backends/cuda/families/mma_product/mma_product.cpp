@@ -4,6 +4,7 @@
 
 #include "backends/cuda/families/family.h"
 #include "backends/cuda/families/mma_product/tilings.h"
+#include "backends/cuda/product/prologue.h"
 #include "backends/cuda/product/window_taps.h"
 #include "backends/cuda/tactics/generated_tactic.h"
 #include "base/rounding.h"
@@ -16,6 +17,8 @@ namespace {
 using mma::Tiling;
 
 constexpr int kAddingThreads = 64;
+/// All blocks would otherwise wait for the same few lines of the L2 cache.
+constexpr int64_t kMostCachedBytes = 32 << 10;
 
 int pack_of(const Product& product) { return std::min(product.result_pack(), kPackElements); }
 
@@ -53,7 +56,7 @@ void define_locate(const Product& product, KernelWriter& kernel) {
   }
   kernel.statement(
       fmt::format("const auto locate = [&](Index row, Index chunk) {{\n"
-                  "    return mma_product::Chunk{{in{} + (Index({}) + Index({})), bool({})}};\n  }};",
+                  "    return mma_product::Chunk{{in{} + as_unsigned(Index({}) + Index({})), bool({})}};\n  }};",
                   place.slot, kernel.print(place.offset + first_pixel * place.leading_stride),
                   kernel.print(further_pixels * place.leading_stride + chunk * chunk_elements), is_inside));
 }
@@ -64,16 +67,17 @@ std::string config_of(const Product& product, const Tiling& tiling) {
       "  static constexpr int kRows = {}, kColumns = {}, kWarpRows = {}, kWarpColumns = {};\n"
       "  static constexpr int kChunks = {}, kStepChunks = {}, kStages = {}, kSlices = {}, kSplits = {};\n"
       "  static constexpr int kPack = {}, kUnitColumns = {};\n"
-      "  static constexpr bool kSplitsFloats = {}, kBIsConstant = {};\n}};",
+      "  static constexpr bool kSplitsFloats = {}, kBIsConstant = {}, kIsByImage = {}, kCachesB = {};\n}};",
       level_type_name(product.a.dtype), storage_type_name(product.sum_dtype), tiling.rows, tiling.columns,
       tiling.warp_rows, tiling.warp_columns, mma::chunks_of(product), tiling.step_bytes / mma::kChunkBytes,
       tiling.stages, tiling.slices, tiling.splits, pack_of(product), unit_columns(product), mma::splits_floats(product),
-      product.b_place.value().is_constant);
+      product.b_place.value().is_constant, product.images().has_value(),
+      product.n.value() * mma::chunks_of(product) * mma::kChunkBytes <= kMostCachedBytes);
 }
 
 std::string kind_of(const Product& product) {
   if (product.has_levels()) return product.is_integer() ? "mma-int8" : "mma-fp8";
-  return product.summary ? "mma-moments" : "mma";
+  return fmt::format("mma{}{}", product.prologue ? "-absorbing" : "", product.summary ? "-moments" : "");
 }
 
 Grid merging_grid(const Request& request, const Tiling& tiling) {
@@ -104,10 +108,12 @@ std::unique_ptr<Tactic> tactic_for(const Request& request, KernelWriter kernel, 
   const Product& product = *request.product;
   const Dim rows = mma::tiled_rows(product);
   const std::string sizes = fmt::format("{}, {}", kernel.print(rows), product.n);
-  const std::string operands = fmt::format("{}, locate, in{}", sizes, product.b_place.value().slot);
+  const std::string operands =
+      fmt::format("{}, mma_product::operand_a(locate{}), in{}", sizes,
+                  product.prologue ? ", fetch_terms, transform" : "", product.b_place.value().slot);
   kernel.declare(config_of(product, tiling));
   std::vector<Grid> grids{{.blocks_x = ceil_div(rows, tiling.rows) * ceil_div(product.n, tiling.columns),
-                           .blocks_y = product.summary ? product.summary->images : tiling.splits,
+                           .blocks_y = product.images().value_or(tiling.splits),
                            .threads = tiling.threads(),
                            .shared_bytes = tiling.shared_bytes()}};
   Dim workspace_floats = 0;
@@ -145,7 +151,7 @@ bool can_read(const Product& product) {
 
 void propose(const Request& request, Tactics& tactics) {
   const Product& product = *request.product;
-  if (!can_read(product) ||
+  if (!can_read(product) || !product.agrees_on_images() ||
       (product.summary && (request.target.wide_indices || compute_type(product.result.dtype) != DType::kFloat32)))
     return;
   const int width = pack_of(product);
@@ -154,6 +160,7 @@ void propose(const Request& request, Tactics& tactics) {
   const Lanes lanes(width);
   KernelWriter kernel(request.group, request.target, "mma_product.cuh");
   define_locate(product, kernel);
+  if (product.prologue) define_prologue(product, kernel);
   kernel.define_epilogue({row, pack}, lanes, row * product.n + pack * width + lanes.index);
   for (const Tiling& tiling : mma::tilings_for(product, request.target)) {
     tactics.push_back(tactic_for(request, kernel, tiling));
@@ -201,6 +208,7 @@ extern const Family kMmaFloatsFamily{
     .supports = supports_floats,
     .propose = propose,
     .yields_to = "Hopper",
+    .computes_operand = transforms_channels,
     .reads_strided = reads_matrix_or_image,
     .takes_epilogue = true,
     .takes_pairs = true,

@@ -4,12 +4,12 @@
 //  - kSplitsFloats: floats keep their precision, as in split_floats.cuh, and are otherwise rounded to tf32;
 //  - kRows and kColumns: of a block's tile, and kWarpRows and kWarpColumns: of a warp's, in multiples of 16 and 32;
 //  - kChunks: the depth, in chunks of 16 bytes, and kStepChunks: from 4 to 32 of them, which make a step;
-//  - kStages: the steps of the depth that shared memory holds, and kBIsConstant;
+//  - kStages: the steps of the depth that shared memory holds. It is 1 only if there is one step;
+//  - kBIsConstant, and kCachesB: B is so small that the L1 cache keeps it;
 //  - kSlices: the warps that share each step of a warp's tile, and kSplits: the blocks that share a tile's steps;
 //  - kPack: the consecutive columns that the epilogue takes at once;
-//  - kUnitColumns: as in moments.cuh, or 0 if no moments are wanted.
-//
-// blockIdx.y counts the splits, or for moments the images, whose rows then have tiles of their own.
+//  - kUnitColumns: as in moments.cuh, or 0 if no moments are wanted;
+//  - kIsByImage: blockIdx.y counts the images, whose rows have tiles of their own. It otherwise counts the splits.
 #pragma once
 
 #include "mma_stages.cuh"
@@ -28,66 +28,106 @@ class Tile {
   static constexpr int kGroups = Config::kWarpColumns / (4 * kPack);
   static constexpr int kThreadRows = Config::kWarpRows / 8;
 
-  /// `rows` are those of one image, if there are moments.
+  /// `rows` are those of one image, if kIsByImage.
   INLINE Tile(Index rows, Index columns)
-      : image_row_(Config::kUnitColumns > 0 ? Index(blockIdx.y) * rows : 0),
+      : image_row_(Config::kIsByImage ? Index(blockIdx.y) * rows : 0),
         end_row_(image_row_ + rows),
         columns_(columns),
         first_row_(image_row_ + quotient(Index(blockIdx.x), column_tiles()) * Config::kRows),
         first_column_(modulo(Index(blockIdx.x), column_tiles()) * Config::kColumns) {}
 
-  /// `locate(row, chunk)` gives a Chunk of A. `meanwhile` may start other loads.
-  template <class Locate, class Meanwhile>
-  INLINE void multiply(Locate locate, const uint4* b, Meanwhile meanwhile) {
+  /// `a` is an OperandA. `meanwhile` may start other loads.
+  template <class A, class Meanwhile>
+  INLINE void multiply(const A& a, const uint4* b, Meanwhile meanwhile) {
     const int split = Config::kSplits > 1 ? blockIdx.y : 0;
     const int first_step = kSteps * split / Config::kSplits;
     const int steps = kSteps * (split + 1) / Config::kSplits - first_step;
-    const auto exists = [](Index k) { return Config::kChunks % kStepChunks == 0 || k < Config::kChunks; };
+    // The loop has no branch, so that the assembler can mix the copies with the products. It ends by copying zeros.
+    const int end_chunk = lesser((first_step + steps) * kStepChunks, Config::kChunks);
     Copies<Config::kRows, kThreads, kStepChunks> rows;
-    Copies<Config::kColumns, kThreads, kStepChunks> weights;
-    // A row or column beyond the end repeats the last, and is not stored.
+    Copies<Config::kColumns, kThreads, kStepChunks, Config::kCachesB> weights;
+    const auto chunk_of = [&](int step) { return (first_step + step) * kStepChunks + rows.chunk(); };
+    const auto is_inside = [&](int step) {
+      return (!kRefills && Config::kSplits == 1 && Config::kChunks % kStepChunks == 0) || chunk_of(step) < end_chunk;
+    };
     const auto start_a = [&](int step) {
-      if (step >= steps) return;
-      rows.start(stage(step), [&](int row, int chunk) {
-        const Index k = (first_step + step) * kStepChunks + chunk;
-        const Chunk found = locate(lesser(first_row_ + row, end_row_ - 1), k);
-        return Chunk{found.address, bool(found.exists & exists(k))};
+      const Index row = first_row_ + rows.first_row();
+      rows.start(stage(step), [&](int further) {
+        const Chunk found = a.locate(row + further, chunk_of(step));
+        const bool has_row = (end_row_ - image_row_) % Config::kRows == 0 || further < end_row_ - row;
+        return Chunk{found.address, bool(found.exists & has_row & is_inside(step))};
       });
     };
     const auto start_b = [&](int step) {
-      if (step >= steps) return;
-      weights.start(stage(step) + kBOffset, [&](int row, int chunk) {
-        const Index k = (first_step + step) * kStepChunks + chunk;
-        const Index column = lesser(first_column_ + column_in<kPack>(row), columns_ - 1);
-        return Chunk{b + (column * Config::kChunks + k), exists(k)};
+      const Index column = first_column_ + column_in<kPack>(weights.first_row());
+      const uint4* const first = b + (column * Config::kChunks + chunk_of(step));
+      weights.start(stage(step) + kBOffset, [&](int further) {
+        const bool has_column = columns_ % Config::kColumns == 0 || column_in<kPack>(further) < columns_ - column;
+        return Chunk{first + Index(column_in<kPack>(further)) * Config::kChunks, bool(has_column & is_inside(step))};
       });
     };
     const auto finish = [&](int step) {
-#if __CUDA_ARCH__ >= 800
-      commit_copies();
-#endif
-      if (step >= steps) return;
       rows.finish(stage(step));
       weights.finish(stage(step) + kBOffset);
+      commit_stage();
+    };
+    const auto terms_for = [&](int step) {
+      if constexpr (A::kIsTransformed) {
+        return a.fetch_terms(blockIdx.y, lesser(chunk_of(step), Config::kChunks - 1));
+      } else {
+        return 0;
+      }
     };
 
-    if constexpr (!Config::kBIsConstant) begin_kernel();
+    constexpr bool kStartsEarly = Config::kBIsConstant && kCopiesAreAsync;
+    if constexpr (!kStartsEarly) begin_kernel();
 #pragma unroll
-    for (int step = 0; step < Config::kStages - 1; ++step) start_b(step);
-    if constexpr (Config::kBIsConstant) begin_kernel();
+    for (int step = 0; step < Config::kStages && kStartsEarly; ++step) start_b(step);
+    if constexpr (kStartsEarly) begin_kernel();
 #pragma unroll
-    for (int step = 0; step < Config::kStages - 1; ++step) start_a(step), finish(step);
+    for (int step = 0; step < Config::kStages; ++step) {
+      if constexpr (!kStartsEarly) start_b(step);
+      start_a(step);
+      if (step < greater(Config::kStages - 1, 1)) finish(step);
+    }
     meanwhile();
+    [[maybe_unused]] auto terms = terms_for(0);
+    const auto wait_for = [&](int step) {
+      wait_for_stages<(Config::kStages > 2 ? Config::kStages - 2 : 0)>();
+      if constexpr (A::kIsTransformed) {
+        if (chunk_of(step) < end_chunk) {
+          rows.map(stage(step), [&](const uint4& chunk) {
+            using Elements = Pack<Element, sizeof(uint4) / sizeof(Element)>;
+            return bit_cast<uint4>(narrow<Element>(a.transform(widen(bit_cast<Elements>(chunk)), terms)));
+          });
+        }
+        terms = terms_for(step + 1);
+      }
+      __syncthreads();
+    };
+
+    wait_for(0);
+    Fragments next = load_fragments(0, 0);
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) {
-#if __CUDA_ARCH__ >= 800
-      wait_for_copies<Config::kStages - 2>();
-#endif
-      __syncthreads();
-      const int ahead = step + Config::kStages - 1;
-      multiply_stage(stage(step), [&] { start_a(ahead), start_b(ahead); });
-      finish(ahead);
+#pragma unroll
+      for (int part = 0; part < kParts; ++part) {
+        const Fragments own = next;
+        if (part + 1 < kParts) {
+          next = load_fragments(step, part + 1);
+        } else if constexpr (Config::kStages > 1) {
+          // Once all warps hold their last fragments, the stage is free.
+          finish(step + Config::kStages - 1);
+          wait_for(step + 1);
+          next = load_fragments(step + 1, 0);
+          if constexpr (kRefills) start_a(step + Config::kStages), start_b(step + Config::kStages);
+        }
+        for_each_sum(
+            [&](int i, int j) { add_product(i, j, own.a[i], own.b[j / 2][j % 2 * 2], own.b[j / 2][j % 2 * 2 + 1]); });
+      }
     }
+    commit_stage();
+    wait_for_stages<0>();
     if constexpr (Config::kSplitsFloats) {
       for_each_sum([&](int i, int j) {
         for (int e = 0; e < 4; ++e) sums_[i][j][e] = corrected(sums_[i][j][e], corrections_[i][j][e]);
@@ -122,6 +162,8 @@ class Tile {
   static constexpr int kSliceThreads = Config::kRows / Config::kWarpRows * kWarpsAcross * kWarpSize;
   static constexpr int kThreads = kSliceThreads * Config::kSlices;
   static constexpr int kSteps = (Config::kChunks + kStepChunks - 1) / kStepChunks;
+  static constexpr bool kRefills = kSteps > Config::kStages* Config::kSplits || !kCopiesAreAsync;
+  static constexpr int kParts = kStepChunks / Config::kSlices / 2;  ///< The instructions in a warp's share of a step.
   static constexpr int kRowTiles = Config::kWarpRows / 16;
   static constexpr int kColumnTiles = Config::kWarpColumns / 8;
   static constexpr int kBOffset = Config::kRows * kStepChunks;
@@ -141,26 +183,23 @@ class Tile {
     for (int i = 0; i < kRowTiles * kColumnTiles; ++i) body(i / kColumnTiles, i % kColumnTiles);
   }
 
-  /// `start_copies` comes after the first fragments' loads, so that its arithmetic hides their latency.
-  template <class StartCopies>
-  INLINE void multiply_stage(const uint4* tiles, StartCopies start_copies) {
-    constexpr int kSliceChunks = kStepChunks / Config::kSlices;
+  struct Fragments {
+    Pack<uint32_t, 4> a[kRowTiles];
+    Pack<uint32_t, 4> b[kColumnTiles / 2];
+  };
+
+  static INLINE Fragments load_fragments(int step, int part) {
+    const int chunk = 2 * slice() * kParts;
+    const int a = swizzled<kStepChunks>(warp_row() + lane() % 16, chunk + lane() / 16) ^ 2 * part;
+    const int b =
+        swizzled<kStepChunks>(warp_column() + lane() / 16 * 8 + lane() % 8, chunk + lane() / 8 % 2) ^ 2 * part;
+    Fragments loaded;
 #pragma unroll
-    for (int offset = 0; offset < kSliceChunks; offset += 2) {
-      const int chunk = slice() * kSliceChunks + offset;
-      Pack<uint32_t, 4> a[kRowTiles], b[kColumnTiles / 2];
+    for (int i = 0; i < kRowTiles; ++i) loaded.a[i] = load_matrices(stage(step) + a + i * 16 * kStepChunks);
 #pragma unroll
-      for (int i = 0; i < kRowTiles; ++i) {
-        a[i] = load_matrices(tiles + swizzled<kStepChunks>(warp_row() + i * 16 + lane() % 16, chunk + lane() / 16));
-      }
-#pragma unroll
-      for (int j = 0; j < kColumnTiles / 2; ++j) {
-        const int row = warp_column() + j * 16 + lane() / 16 * 8 + lane() % 8;
-        b[j] = load_matrices(tiles + kBOffset + swizzled<kStepChunks>(row, chunk + lane() / 8 % 2));
-      }
-      if (offset == 0) start_copies();
-      for_each_sum([&](int i, int j) { add_product(i, j, a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]); });
-    }
+    for (int j = 0; j < kColumnTiles / 2; ++j)
+      loaded.b[j] = load_matrices(stage(step) + kBOffset + b + j * 16 * kStepChunks);
+    return loaded;
   }
 
   /// The compiler splits or rounds each fragment only once.
@@ -211,9 +250,8 @@ class Tile {
 
 /// Multiplies, and calls finish_group(group, fetched) in the warps that have results. Where registers allow, the
 /// epilogue's loads start before the main loop.
-template <class Config, class Locate, class Fetch, class FinishGroup>
-INLINE void multiply_and_finish(Tile<Config>& tile, Locate locate, const void* b, Fetch fetch,
-                                FinishGroup finish_group) {
+template <class Config, class A, class Fetch, class FinishGroup>
+INLINE void multiply_and_finish(Tile<Config>& tile, const A& a, const void* b, Fetch fetch, FinishGroup finish_group) {
   constexpr int kGroups = Tile<Config>::kGroups, kThreadRows = Tile<Config>::kThreadRows;
   decltype(fetch(0, 0)) fetched[kGroups][kThreadRows];
   constexpr bool kFetchesEarly = sizeof(fetched) / 4 + Config::kWarpRows * Config::kWarpColumns / kWarpSize <= 80;
@@ -221,7 +259,7 @@ INLINE void multiply_and_finish(Tile<Config>& tile, Locate locate, const void* b
 #pragma unroll
     for (int i = 0; i < kThreadRows; ++i) fetched[group][i] = tile.fetch_pack(fetch, group, i);
   };
-  tile.multiply(locate, static_cast<const uint4*>(b), [&] {
+  tile.multiply(a, static_cast<const uint4*>(b), [&] {
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
       if (kFetchesEarly && tile.has_results()) fetch_group(group);
@@ -235,10 +273,10 @@ INLINE void multiply_and_finish(Tile<Config>& tile, Locate locate, const void* b
   }
 }
 
-template <class Config, class Locate, class Fetch, class Finish>
-INLINE void run(Index rows, Index columns, Locate locate, const void* b, Fetch fetch, Finish finish) {
+template <class Config, class A, class Fetch, class Finish>
+INLINE void run(Index rows, Index columns, const A& a, const void* b, Fetch fetch, Finish finish) {
   Tile<Config> tile(rows, columns);
-  multiply_and_finish(tile, locate, b, fetch, [&](int group, const auto& fetched) {
+  multiply_and_finish(tile, a, b, fetch, [&](int group, const auto& fetched) {
 #pragma unroll
     for (int i = 0; i < Tile<Config>::kThreadRows; ++i) {
       if (tile.has_row(i) && tile.has_column(group))
@@ -248,11 +286,11 @@ INLINE void run(Index rows, Index columns, Locate locate, const void* b, Fetch f
 }
 
 /// Leaves Sum[split][row][column] for add_splits().
-template <class Config, class Locate>
-INLINE void run_split(Index rows, Index columns, Locate locate, const void* b, void* workspace) {
+template <class Config, class A>
+INLINE void run_split(Index rows, Index columns, const A& a, const void* b, void* workspace) {
   auto* const part = static_cast<typename Config::Sum*>(workspace) + Index(blockIdx.y) * rows * columns;
   run<Config>(
-      rows, columns, locate, b, [](Index, Index) { return 0; },
+      rows, columns, a, b, [](Index, Index) { return 0; },
       [&](Index row, Index pack, const auto& sums, int) { store(part + row * columns + pack * Config::kPack, sums); });
 }
 
@@ -276,12 +314,12 @@ INLINE void add_splits(Index rows, Index columns, const void* workspace, Fetch f
 
 #if __CUDA_ARCH__ >= 800
 /// Also leaves the moments of each warp's rows for merge_moments().
-template <class Config, class Locate, class Fetch, class Finish>
-INLINE void run_with_moments(Index rows, Index columns, Locate locate, const void* b, void* workspace, Fetch fetch,
+template <class Config, class A, class Fetch, class Finish>
+INLINE void run_with_moments(Index rows, Index columns, const A& a, const void* b, void* workspace, Fetch fetch,
                              Finish finish) {
   constexpr int kThreadRows = Tile<Config>::kThreadRows;
   Tile<Config> tile(rows, columns);
-  multiply_and_finish(tile, locate, b, fetch, [&](int group, const auto& fetched) {
+  multiply_and_finish(tile, a, b, fetch, [&](int group, const auto& fetched) {
     uint32_t real_rows = 0;
 #pragma unroll
     for (int i = 0; i < kThreadRows; ++i) real_rows |= uint32_t(tile.has_row(i)) << i;

@@ -11,6 +11,8 @@ namespace {
 
 constexpr Tiling kTilings[] = {
     {256, 128, 64, 64, 64},
+    {256, 32, 64, 32, 64},
+    {128, 32, 32, 32, 128},
     {128, 128, 64, 64, 64},
     {128, 128, 64, 64, 128},
     {128, 128, 64, 32, 64},
@@ -41,16 +43,18 @@ constexpr Tiling kTilings[] = {
 /// What every card from Ampere on gives one block.
 constexpr int kMostSharedBytes = 96 << 10;
 
-// Rough figures for one multiprocessor, in cycles.
-constexpr double kSharedBytesInCycle = 128;
-constexpr double kLoadedBytesInCycle = 44;
-constexpr double kLoadLatency = 700;
-constexpr double kStep = 90;
-constexpr double kEpilogue = 500;
-constexpr double kInstructionsInCycle = 96;
-constexpr double kSecondKernel = 2400;
+// For one multiprocessor, in cycles. They were fitted to some 900 timings of fp16 layers on an H100.
+constexpr double kSharedBytesInCycle = 200;
+constexpr double kLoadedBytesInCycle = 96;
+constexpr double kContention = 0.5;  // More time for a load, when every multiprocessor loads.
+constexpr double kLoadLatency = 630;
+constexpr double kStep = 150;
+constexpr double kStartAndEnd = 2900;
+constexpr double kInstructionsInCycle = 61;
+constexpr double kSecondKernel = 3100;
+constexpr double kAddedBytesInCycle = 10;
 /// Hopper and the data-centre Blackwells reach no more with mma.sync.
-constexpr double kMostHalfFlops = 2600;
+constexpr double kMostHalfFlops = 2000;
 
 /// The time of two activities that overlap, though not perfectly.
 double overlap(double first, double second) { return std::hypot(first, second); }
@@ -61,7 +65,7 @@ class Estimate {
       : product_(product),
         target_(target),
         rows_(typical_value(tiled_rows(product))),
-        images_(product.summary ? typical_value(product.summary->images) : 1) {}
+        images_(typical_value(product.images().value_or(1))) {}
 
   int64_t tiles(const Tiling& tiling) const {
     return images_ * divide_up(rows_, tiling.rows) * divide_up(product_.n.value(), tiling.columns);
@@ -79,15 +83,17 @@ class Estimate {
     const double flops = std::min<double>(target_.features().flops.half, kMostHalfFlops);
     const double fragments = area / tiling.warp_rows + area / tiling.warp_columns;
     const double products = area * (splits_floats(product_) ? 3 : 1) / flops;
-    const double loads = (tiling.rows + tiling.columns) / kLoadedBytesInCycle;
+    const double rounds = static_cast<double>(tiles(tiling) * tiling.splits) / target_.multiprocessors;
+    const double loads =
+        (tiling.rows + tiling.columns) * (1 + kContention * std::min(rounds, 1.0)) / kLoadedBytesInCycle;
     const double step = tiling.step_bytes * overlap(overlap(products, fragments / kSharedBytesInCycle), loads);
     const auto count = static_cast<double>(steps(tiling));
     const double finishing = area * (product_.epilogue.instructions + 3) / kInstructionsInCycle;
-    const double main_loop = count * overlap(step + kStep, kLoadLatency / (tiling.stages - 1));
-    const double alone = kLoadLatency + main_loop + kEpilogue + finishing * tiling.slices;
+    const double main_loop = count * overlap(step + kStep, kLoadLatency / tiling.stages);
+    const double alone = kStartAndEnd + main_loop + finishing * tiling.slices;
     const auto in_turn = static_cast<double>(blocks(tiling));
     const double waits = (alone - count * step - finishing) / std::min<double>(resident_blocks(tiling), in_turn);
-    const double adding = tiling.splits > 1 ? kSecondKernel + in_turn * area * sizeof(float) / kLoadedBytesInCycle : 0;
+    const double adding = tiling.splits > 1 ? kSecondKernel + rounds * area * sizeof(float) / kAddedBytesInCycle : 0;
     return in_turn * (count * step + finishing + waits) + adding;
   }
 
@@ -108,10 +114,12 @@ class Estimate {
 
 /// Blocks that have a multiprocessor to themselves hide their loads' latency only with more stages.
 int stages_for(const Tiling& tiling, const Estimate& estimate, const Target& target) {
-  if (!target.features().has_async_mma) return 2;
   const int fitting = kMostSharedBytes / ((tiling.rows + tiling.columns) * tiling.step_bytes);
-  const int useful = estimate.blocks(tiling) == 1 ? 6 : tiling.step_bytes > 64 ? 3 : 4;
-  return static_cast<int>(std::min<int64_t>({estimate.steps(tiling) + 1, fitting, useful}));
+  const int useful = !target.features().has_async_mma ? 2
+                     : estimate.blocks(tiling) == 1   ? 6
+                     : tiling.step_bytes > 64         ? 3
+                                                      : 4;
+  return static_cast<int>(std::min<int64_t>({estimate.steps(tiling), fitting, useful}));
 }
 
 }  // namespace
@@ -138,7 +146,7 @@ std::vector<Tiling> tilings_for(const Product& product, const Target& target) {
     std::optional<Tiling> best_split;
     for (const int splits : {1, 2, 3, 4, 6, 8, 12, 16}) {
       tiling.splits = splits;
-      if (splits > 1 && (product.summary || !product.rows().is_constant() || estimate.steps(tiling) < 2 ||
+      if (splits > 1 && (product.images() || !product.rows().is_constant() || estimate.steps(tiling) < 2 ||
                          estimate.blocks(tiling) > 2)) {
         break;
       }

@@ -29,10 +29,8 @@ struct Tiling {
 inline bool splits_floats(const Product& product) { return product.a.dtype == DType::kFloat32 && !product.allows_tf32; }
 /// The whole depth of a row of B.
 int64_t chunks_of(const Product& product);
-/// The rows that tiles are laid over: with moments, those of one image.
-inline Dim tiled_rows(const Product& product) {
-  return product.rows() / (product.summary ? product.summary->images : 1);
-}
+/// The rows that tiles are laid over.
+inline Dim tiled_rows(const Product& product) { return product.rows() / product.images().value_or(1); }
 
 /// Fastest first by estimate.
 std::vector<Tiling> tilings_for(const Product& product, const Target& target);
