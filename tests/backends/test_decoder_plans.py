@@ -31,6 +31,11 @@ def test_a_row_is_normed_multiplied_and_gated_in_one_kernel(device):
     assert "sigmoid" in kernel
 
 
+def test_a_norm_that_was_exported_in_half_joins_its_product_too():
+    (kernel,) = kernels_of("normed_in_half", "sm_86")
+    assert "normed_matmul" in kernel
+
+
 def test_experts_take_memory_for_their_tokens_alone(device):
     case = BY_NAME["routed_wide"]
     engine, tokens = camshaft.build(case.model("fp32"), device=device, effort=0), 333

@@ -105,6 +105,14 @@ CASES = [
             ("gated_rows", 3, SWIGLU, ["gate", "up"]),
         ]
     ),
+    case(
+        "normed_in_half",
+        "n = RMSNormalization<epsilon=1e-5>(x, gains)  y = MatMul(n, w)",
+        opset=23,
+        x=data("f16[1,2,520]", normal(1, 30)),
+        gains=weight("f16[520]", normal(1, 0.2)),
+        w=weight("f16[520,56]", normal(0, 520**-0.5)),
+    ),
     routed("any_rows", 5, 72, 200, "n=0; n=1; n=16; n=17; n=150; n=700"),
     routed("wide", 3, 520, 328, "n=90; n=333", after="y = Tanh(product)"),
     routed("unevenly", 40, 40, 64, "n=1500", choice(0, 0, 0, 0, 7, 39)),

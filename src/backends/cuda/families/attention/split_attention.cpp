@@ -58,11 +58,7 @@ void propose(const Request& request, Tactics& tactics) {
   tactics.push_back(split_tactic(request, rows, tile_keys, 5));
   if (symbols_of(request.group).empty() && tile_keys > 16)
     tactics.push_back(split_tactic(request, rows, tile_keys / 2, 10));
-  if (symbols_of(request.group).empty()) {
-    for (const int64_t occupancy : {2, 3, 4, 10, 15})
-      tactics.push_back(split_tactic(request, rows, tile_keys, occupancy));
-    for (const int64_t occupancy : {1, 2}) tactics.push_back(split_tactic(request, rows, 2 * tile_keys, occupancy));
-  }
+  if (symbols_of(request.group).empty()) tactics.push_back(split_tactic(request, rows, tile_keys, 4));
 }
 
 }  // namespace

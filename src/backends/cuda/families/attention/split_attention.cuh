@@ -53,13 +53,11 @@ __device__ void attend_to_split(Heads<const T> q, Heads<const T> k, Heads<const 
     spans = merge_spans<16>(first_row, rows,
                             [&](Index row, int i) { return read_span(batch, head_of(row), query_of(row), i)[0]; });
   }
-  const int split_keys =
-      quotient(quotient(spans.end - spans.first + Config::kKeys - 1, Config::kKeys) + splits - 1, splits) *
-      Config::kKeys;
-  const Index begin = spans.first + Index(blockIdx.y) * split_keys;
-  const Index end = lesser(begin + split_keys, Index(spans.end));
+  // The splits take the tiles in turn, so that they all read neighbouring memory.
+  const Index begin = spans.first + Index(blockIdx.y) * Config::kKeys, end = spans.end;
+  const Index tile_step = splits * Config::kKeys;
   const auto start_loading = [&](int tile) {
-    if (const Index first = begin + tile * Config::kKeys; first < end) {
+    if (const Index first = begin + tile * tile_step; first < end) {
       keys_in(tile).template fill<Config::kKeys, kWarpSize>(k.at(batch, group) + first * k.row_stride, k.row_stride,
                                                             end - first);
       values_in(tile).template fill<Config::kKeys, kWarpSize>(v.at(batch, group) + first * v.row_stride, v.row_stride,
@@ -79,8 +77,8 @@ __device__ void attend_to_split(Heads<const T> q, Heads<const T> k, Heads<const 
   }
 
 #pragma unroll 1
-  for (int tile = 0; begin + tile * Config::kKeys < end; ++tile) {
-    const auto key_of = [&](int i) { return begin + tile * Config::kKeys + own.lane % 4 * 2 + i / 4 * 8 + i % 2; };
+  for (int tile = 0; begin + tile * tile_step < end; ++tile) {
+    const auto key_of = [&](int i) { return begin + tile * tile_step + own.lane % 4 * 2 + i / 4 * 8 + i % 2; };
     start_loading(tile + 1);
     typename Tile::Scores scores = {}, biases = {};
     if constexpr (Config::kHasBias) {

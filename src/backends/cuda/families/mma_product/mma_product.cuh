@@ -80,10 +80,10 @@ class Tile {
     };
 
     constexpr bool kStartsEarly = Config::kBIsConstant && kCopiesAreAsync;
-    if constexpr (!kStartsEarly) begin_kernel();
+    if constexpr (!kStartsEarly) begin();
 #pragma unroll
     for (int step = 0; step < Config::kStages && kStartsEarly; ++step) start_b(step);
-    if constexpr (kStartsEarly) begin_kernel();
+    if constexpr (kStartsEarly) begin();
 #pragma unroll
     for (int step = 0; step < Config::kStages; ++step) {
       if constexpr (!kStartsEarly) start_b(step);
@@ -167,6 +167,12 @@ class Tile {
   static constexpr int kRowTiles = Config::kWarpRows / 16;
   static constexpr int kColumnTiles = Config::kWarpColumns / 8;
   static constexpr int kBOffset = Config::kRows * kStepChunks;
+
+  /// Releasing first would let a whole queue of kernels start, whose blocks then crowd some multiprocessors.
+  static INLINE void begin() {
+    wait_for_predecessor();
+    release_successor();
+  }
 
   static INLINE int lane() { return threadIdx.x % kWarpSize; }
   static INLINE int slice() { return Config::kSlices > 1 ? threadIdx.x / kSliceThreads : 0; }
