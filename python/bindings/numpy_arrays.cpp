@@ -38,20 +38,33 @@ std::optional<Tensor> borrow_elements(nb::handle array, DType dtype) {
   return Tensor(dtype, std::move(shape), data);
 }
 
-Tensor copy_strings(nb::handle array) {
+/// Nothing if an element is neither str nor bytes.
+std::optional<Tensor> copy_strings(nb::handle array) {
   Shape shape;
   for (const nb::handle extent : array.attr("shape")) shape.push_back(nb::cast<int64_t>(extent));
   Tensor tensor(DType::kString, std::move(shape));
   auto element = tensor.elements<std::string>().begin();
-  for (const nb::handle text : array.attr("ravel")().attr("tolist")()) *element++ = to_text(text);
+  for (const nb::handle text : nb::list(array.attr("ravel")().attr("tolist")())) {
+    // This makes no copy of an ASCII string, but refuses the surrogates that stand for other bytes.
+    Py_ssize_t size = 0;
+    if (const char* const bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size)) {
+      element++->append(bytes, size);
+      continue;
+    }
+    PyErr_Clear();
+    if (!nb::isinstance<nb::str>(text) && !nb::isinstance<nb::bytes>(text)) return std::nullopt;
+    *element++ = to_text(text);
+  }
   return tensor;
 }
 
 nb::object strings_to_numpy(const Tensor& tensor) {
-  nb::list texts;
-  for (const std::string& text : tensor.elements<std::string>()) texts.append(to_python(text));
-  const nb::object flat = nb::module_::import_("numpy").attr("array")(texts, numpy_dtype(DType::kString));
-  return flat.attr("reshape")(to_tuple(tensor.shape()));
+  const nb::object array = array_type(to_tuple(tensor.shape()), numpy_dtype(DType::kString));
+  // A new array of objects holds a reference to None in each element, and an address has the size of an int64.
+  auto* element = static_cast<PyObject**>(borrow_elements(array, DType::kInt64).value().data());
+  for (const std::string& text : tensor.elements<std::string>())
+    Py_XDECREF(std::exchange(*element++, to_python(text).release().ptr()));
+  return array;
 }
 
 }  // namespace
@@ -87,6 +100,10 @@ Tensor tensor_from_numpy(nb::handle value, const IoSpec& input, std::vector<nb::
       return std::move(*tensor);
     }
   }
+  if (input.dtype == DType::kString && value.type().is(array_type) &&
+      nb::getattr(value, dtype_attribute).is(numpy_dtype(DType::kString))) {
+    if (std::optional<Tensor> tensor = copy_strings(value)) return std::move(*tensor);
+  }
   const nb::object dense = call_python(package_attribute("_arrays", "make_dense"), value, numpy_dtype(input.dtype));
   const nb::object array = dense[0];
   const std::string type_name = to_text(dense[1]);
@@ -96,7 +113,10 @@ Tensor tensor_from_numpy(nb::handle value, const IoSpec& input, std::vector<nb::
                            .details = {"expected: " + type_string(input), "given:    " + type_name},
                            .remedy = "pass a NumPy array or a DLPack tensor of the expected type"});
   }
-  if (dtype == DType::kString) return copy_strings(array);
+  if (dtype == DType::kString) {
+    if (std::optional<Tensor> tensor = copy_strings(array)) return std::move(*tensor);
+    throw Error("input \"" + input.name + "\" has missing strings", "give a str or bytes for each element");
+  }
   owners.push_back(array);
   return borrow_elements(array, *dtype).value();
 }

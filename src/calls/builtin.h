@@ -35,12 +35,15 @@ Results split_strings(const Attributes& attributes, Operands operands);
 
 /// (x, keys[n]) -> the int64 position of the last key that equals each element, or n. NaN equals NaN.
 Results find_keys(const Attributes& attributes, Operands operands);
-/// (x, what key_index() gives): the same, without sorting the keys in each run.
+/// (x, a KeyTable's keys and slots): the same, without building the table in each run.
+Results probe_keys(const Attributes& attributes, Operands operands);
+/// (x, the keys' identities in order, the position of each): the same. Only earlier releases' engines call it.
 Results search_keys(const Attributes& attributes, Operands operands);
-/// The keys in a form that is sorted, and the position of each.
-Results key_index(const Tensor& keys);
-/// (tokens[rows, n], pool) {starts, columns, shortest, longest, most_skips} -> float32 [rows, last column + 1], as in
-/// ONNX's TfIdfVectorizer.
+/// (int64 tokens[rows, n], an NgramTrie's tensors) {width, shortest, longest, most_skips} -> float32 [rows, width], as
+/// in ONNX's TfIdfVectorizer.
+Results walk_ngrams(const Attributes& attributes, Operands operands);
+/// (tokens[rows, n], pool) {starts, columns, shortest, longest, most_skips}: the same, up to the last column. Only
+/// earlier releases' engines call it.
 Results count_ngrams(const Attributes& attributes, Operands operands);
 
 /// Fails unless the operands are `count` tensors, of type `dtype` if one is given. An engine file may hold any call.

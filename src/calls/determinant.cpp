@@ -21,6 +21,7 @@ double eliminate(double* matrix, int64_t size) {
     product *= pivot == column ? row(column)[column] : -row(column)[column];
     for (int64_t i = column + 1; i < size; ++i) {
       const double factor = row(i)[column] / row(column)[column];
+#pragma omp simd
       for (int64_t j = column + 1; j < size; ++j) row(i)[j] -= factor * row(column)[j];
     }
   }

@@ -16,8 +16,9 @@ constexpr std::pair<std::string_view, HostFunction> kFunctions[] = {
     {"determinant", calls::determinant},       {"find_keys", calls::find_keys},
     {"format_numbers", calls::format_numbers}, {"join_strings", calls::join_strings},
     {"match_regex", calls::match_regex},       {"normalize_strings", calls::normalize_strings},
-    {"parse_numbers", calls::parse_numbers},   {"search_keys", calls::search_keys},
-    {"split_strings", calls::split_strings},
+    {"parse_numbers", calls::parse_numbers},   {"probe_keys", calls::probe_keys},
+    {"search_keys", calls::search_keys},       {"split_strings", calls::split_strings},
+    {"walk_ngrams", calls::walk_ngrams},
 };
 
 }  // namespace

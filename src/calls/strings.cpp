@@ -13,6 +13,7 @@ namespace camshaft::calls {
 namespace {
 
 using Strings = std::vector<std::string>;
+using Pieces = std::vector<std::string_view>;
 
 /// Makes this thread's multibyte strings UTF-8 while it lives, without touching the process's locale.
 class Utf8Scope {
@@ -47,27 +48,26 @@ std::string with_case(std::string_view text, bool upper) {
   return changed;
 }
 
-/// A negative `most_splits` is no limit.
-Strings split_at(std::string_view text, std::string_view delimiter, int64_t most_splits) {
-  Strings pieces;
-  for (size_t end = text.find(delimiter); end != text.npos && std::ssize(pieces) != most_splits;
+/// These two append to `pieces`. A negative `most_splits` is no limit.
+void split_at(std::string_view text, std::string_view delimiter, int64_t most_splits, Pieces& pieces) {
+  const int64_t earlier = std::ssize(pieces);
+  for (size_t end = text.find(delimiter); end != text.npos && std::ssize(pieces) - earlier != most_splits;
        end = text.find(delimiter)) {
     pieces.emplace_back(text.substr(0, end));
     text.remove_prefix(end + delimiter.size());
   }
   pieces.emplace_back(text);
-  return pieces;
 }
 
-Strings split_at_blanks(std::string_view text, int64_t most_splits) {
-  constexpr std::string_view kBlanks = " \t\n\v\f\r";
-  Strings pieces;
-  for (size_t start = text.find_first_not_of(kBlanks); start != text.npos;) {
-    const size_t end = std::ssize(pieces) == most_splits ? text.npos : text.find_first_of(kBlanks, start);
-    pieces.emplace_back(text.substr(start, end - start));
-    start = text.find_first_not_of(kBlanks, end);
+void split_at_blanks(std::string_view text, int64_t most_splits, Pieces& pieces) {
+  const auto is_blank = [](char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); };
+  const int64_t earlier = std::ssize(pieces);
+  for (auto start = std::ranges::find_if_not(text, is_blank); start != text.end();) {
+    const auto end =
+        std::ssize(pieces) - earlier == most_splits ? text.end() : std::find_if(start, text.end(), is_blank);
+    pieces.emplace_back(start, end);
+    start = std::find_if_not(end, text.end(), is_blank);
   }
-  return pieces;
 }
 
 }  // namespace
@@ -116,20 +116,24 @@ Results split_strings(const Attributes& attributes, Operands operands) {
   expect_operands(operands, 1, DType::kString);
   const std::string& delimiter = attributes.text("delimiter");
   const int64_t most_splits = attributes.integer("most_splits");
-  std::vector<Strings> rows;
-  int64_t width = 0;
-  for (const std::string& text : operands[0].elements<std::string>()) {
-    rows.push_back(delimiter.empty() ? split_at_blanks(text, most_splits) : split_at(text, delimiter, most_splits));
-    width = std::max(width, std::ssize(rows.back()));
-  }
-
   Shape shape = operands[0].shape();
   const Tensor counts(DType::kInt64, shape);
+  auto count = counts.elements<int64_t>().begin();
+  Pieces all;
+  int64_t width = 0;
+  for (const std::string& text : operands[0].elements<std::string>()) {
+    const int64_t earlier = std::ssize(all);
+    delimiter.empty() ? split_at_blanks(text, most_splits, all) : split_at(text, delimiter, most_splits, all);
+    width = std::max(width, *count++ = std::ssize(all) - earlier);
+  }
+
   shape.push_back(width);
   const Tensor pieces(DType::kString, shape);
-  for (int64_t i = 0; i < std::ssize(rows); ++i) {
-    counts.elements<int64_t>()[i] = std::ssize(rows[i]);
-    std::ranges::move(rows[i], pieces.elements<std::string>().begin() + i * width);
+  auto row = pieces.elements<std::string>().begin();
+  auto piece = all.begin();
+  for (const int64_t own : counts.elements<int64_t>()) {
+    for (int64_t i = 0; i < own; ++i) row[i].append(*piece++);
+    row += width;
   }
   return {pieces, counts};
 }

@@ -1,4 +1,5 @@
 import io
+import itertools
 
 import numpy as np
 import pytest
@@ -53,6 +54,33 @@ def test_label_encoder_takes_the_last_of_equal_keys(kind, keys, device):
         "LabelEncoder", [x], domain="ai.onnx.ml", opset=4, values_int64s=range(4), **{f"keys_{kind}": keys}
     )
     node.check(device, [np.array([0, 3, 2, 3, -1, -1, -1])])
+
+
+@pytest.mark.parametrize("kind", ["strings", "int64s"])
+def test_label_encoder_with_keys_that_collide(kind):
+    numbers = np.random.default_rng(0).permutation(6000) << 40
+    x = numbers.astype(str).astype(object) if kind == "strings" else numbers
+    keys = {f"keys_{kind}": x[:5000].tolist(), "values_int64s": range(5000)}
+    node = SingleNode("LabelEncoder", [x], domain="ai.onnx.ml", opset=4, **keys)
+    node.check("cpu", [np.array([*range(5000), *[-1] * 1000])])
+
+
+@pytest.mark.parametrize(("shortest", "longest", "skips"), [(1, 1, 3), (2, 3, 0), (3, 3, 2), (1, 2, 1)])
+def test_ngrams_of_words(shortest, longest, skips):
+    random = np.random.default_rng(0)
+    words = np.array([f"word {number}" for number in range(7)], object)
+    ngrams = [random.permutation(list(itertools.product(words[:6], repeat=n)))[: 4**n] for n in (1, 2, 3)]
+    SingleNode(
+        "TfIdfVectorizer",
+        [random.choice(words, (3, 200))],
+        mode="TF",
+        pool_strings=[str(word) for some in ngrams for word in some.flat],
+        ngram_counts=[0, 4, 36],
+        ngram_indexes=random.permutation(84).tolist(),
+        min_gram_length=shortest,
+        max_gram_length=longest,
+        max_skip_count=skips,
+    ).check("cpu")
 
 
 def forest(**attributes):

@@ -21,6 +21,8 @@ def gemm(activation, **attributes):
 
 CASES = {
     "inverse": microsoft("Inverse", normal(2, 3, 5, 5) + 4 * np.eye(5, dtype=np.float32)[::-1]),
+    "inverse_of_two": microsoft("Inverse", f32([[1, 2], [3, 5]])),
+    "inverse_by_cofactors": microsoft("Inverse", normal(3, 70, 4, 4) + 6 * np.eye(4, dtype=np.float32)[::-1]),
     "inverse_of_one": microsoft("Inverse", f32([[4]])),
     "inverse_needs_pivots": microsoft("Inverse", f32([[0, 2, 0], [0, 1e-9, 3], [1, 1, 0]])),
     "inverse_float64": microsoft("Inverse", normal(20, 20, dtype=np.float64)),

@@ -98,6 +98,14 @@ def test_strings(convert, device):
     assert camshaft.build(identity("string[2, 2]"), device=device).run({"x": convert(words)})["y"].tolist() == words
 
 
+def test_objects_may_be_any_text_and_nothing_else():
+    engine = camshaft.build(identity("string[3]"), device="cpu")
+    given = np.array(["\udcff", b"\xfea", np.str_("a\0b")], object)
+    assert engine.run([given])["y"].tolist() == ["\udcff", "\udcfea", "a\0b"]
+    with pytest.raises(camshaft.Error, match="not an array of numbers or strings"):
+        engine.run([np.array(["a", 1, "b"], object)])
+
+
 @pytest.mark.parametrize(
     ("inputs", "mentions"),
     [

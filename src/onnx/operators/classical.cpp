@@ -1,8 +1,8 @@
 // The operators of ai.onnx.ml that prepare features.
 #include <cmath>
 
-#include "calls/builtin.h"
 #include "onnx/operators/axes.h"
+#include "onnx/operators/keys.h"
 #include "onnx/operators/predictions.h"
 #include "onnx/registry.h"
 
@@ -36,15 +36,6 @@ Value default_label(const OnnxNode& node, DType dtype) {
   if (dtype == DType::kString) return constant(graph, string_vector({node.text("default_string", "_Unused")}));
   if (is_float(dtype)) return real_vector(graph, dtype, {node.real("default_float", -0.0)});
   return cast(int_vector(graph, {node.integer("default_int64", -1)}), dtype);
-}
-
-/// A value that is not among the keys gets their number.
-Value positions_among(Value x, Value keys) {
-  const Tensor* const fixed = constant_of(keys);
-  if (fixed == nullptr) return call_host("find_keys", {x, keys}, {}, {{DType::kInt64, x.dims()}})[0];
-  const calls::Results index = calls::key_index(*fixed);
-  const Values operands{x, constant(x.graph(), index[0]), constant(x.graph(), index[1])};
-  return call_host("search_keys", operands, {}, {{DType::kInt64, x.dims()}})[0];
 }
 
 Value look_up(const OnnxNode& node, Value keys, Value values) {

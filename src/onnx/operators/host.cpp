@@ -1,5 +1,7 @@
 // Operators that become calls to the functions in reference/calls.
-#include "base/axis_range.h"
+#include "calls/ngram_trie.h"
+#include "onnx/operators/cofactors.h"
+#include "onnx/operators/keys.h"
 #include "onnx/operators/lowering.h"
 #include "onnx/registry.h"
 
@@ -14,27 +16,11 @@ Value string_input(const OnnxNode& node, int position) {
   return x;
 }
 
-/// Laplace's expansion of the minor that these columns make with as many of the last rows.
-Value minor_of(Value matrices, const Ints& columns) {
-  const Value row = pick(matrices, -2, matrices.dim(-2) - std::ssize(columns));
-  if (columns.size() == 1) return pick(row, -1, columns.front());
-  Value sum;
-  for (size_t i = 0; i < columns.size(); ++i) {
-    Ints others = columns;
-    std::erase(others, columns[i]);
-    const Value term = pick(row, -1, columns[i]) * minor_of(matrices, others);
-    sum = i == 0 ? term : i % 2 == 0 ? sum + term : sum - term;
-  }
-  return sum;
-}
-
 Values import_det(const OnnxNode& node) {
   const Value x = float_input(node, 0);
   const Dim size = node.input_of_min_rank(0, 2).dim(-1);
   node.require(equal(x.dim(-2), size), {.cause = "the matrices are not square", .remedy = "give square matrices"});
-  constexpr int64_t kLargestExpanded = 4;
-  if (const int64_t small = size.constant().value_or(0); small > 0 && small <= kLargestExpanded)
-    return {cast(minor_of(cast(x, DType::kFloat64), axis_range(0, static_cast<int>(small))), x.dtype())};
+  if (suits_cofactors(size)) return {cast(determinant_by_cofactors(cast(x, DType::kFloat64)), x.dtype())};
   const Type type{DType::kFloat64, Dims(x.dims().begin(), x.dims().end() - 2)};
   return {cast(call_host("determinant", {cast(x, DType::kFloat64)}, {}, {type})[0], x.dtype())};
 }
@@ -107,13 +93,14 @@ Values import_tf_idf_vectorizer(const OnnxNode& node) {
     node.fail({.cause = "ngram_indexes is empty or holds an invalid column"});
   }
   const int64_t width = std::ranges::max(columns) + 1;
-  const Attributes attributes{{"starts", node.ints("ngram_counts")},
-                              {"columns", columns},
+  const calls::NgramTrie trie(*constant_of(pool), node.ints("ngram_counts"), columns);
+  const Attributes attributes{{"width", width},
                               {"shortest", node.positive_integer("min_gram_length")},
                               {"longest", node.positive_integer("max_gram_length")},
                               {"most_skips", node.integer("max_skip_count")}};
-  Value y =
-      call_host("count_ngrams", {cast(x, pool.dtype()), pool}, attributes, {{DType::kFloat32, {x.dim(0), width}}})[0];
+  Values operands{positions_among(cast(x, pool.dtype()), pool)};
+  for (const Tensor& table : trie.tensors()) operands.push_back(constant(graph, table));
+  Value y = call_host("walk_ngrams", operands, attributes, {{DType::kFloat32, {x.dim(0), width}}})[0];
 
   enum class Mode : uint8_t { kCounts, kPresence, kWeightedCounts };
   const auto mode =

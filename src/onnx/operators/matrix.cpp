@@ -1,6 +1,7 @@
 #include <map>
 
 #include "onnx/operators/axes.h"
+#include "onnx/operators/cofactors.h"
 #include "onnx/operators/lowering.h"
 #include "onnx/operators/named_activation.h"
 #include "onnx/registry.h"
@@ -53,7 +54,10 @@ Values import_inverse(const OnnxNode& node) {
   dims.back() = size;
   const Value x = with_dims(float_input(node, 0), dims,
                             {.cause = "the matrices are not square", .remedy = "make the last two extents equal"});
-  // In float64, so that a lower precision for the engine does not reach the elimination.
+  // In float64, so that a lower precision for the engine does not reach the elimination. Cofactors are less stable,
+  // and so need those spare bits.
+  if (suits_cofactors(size) && x.dtype() != DType::kFloat64)
+    return {cast(inverse_by_cofactors(cast(x, DType::kFloat64)), x.dtype())};
   const Dims batched{product(dims_between(x, 0, x.rank() - 2)), size, size};
   const Value identity = equal(iota(node.graph(), batched, 1), iota(node.graph(), batched, 2));
   CountedLoop loop = counted_loop(
