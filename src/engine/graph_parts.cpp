@@ -45,6 +45,7 @@ class Costs {
       case Op::kMatmul:
       case Op::kIntegerMatmul: return product_cost(node, elements * most(dims_of(1).last(1)));
       case Op::kConv:
+      case Op::kPlanarConv:
       case Op::kIntegerConv: {
         const bool is_transposed = node.attributes().flag("transposed");
         return product_cost(node, (is_transposed ? most(dims_of(0)) : elements) * most(dims_of(1).subspan(1)));
@@ -57,6 +58,8 @@ class Costs {
         return scores * (kElementCost + (most(dims_of(0).last(1)) + most(dims_of(2).last(1))) * kMultiplyAddCost);
       }
       case Op::kRecurrent: return most(dims_of(1)) * (kElementCost + most(dims_of(0).last(1)) * kMultiplyAddCost);
+      // The interpreter takes a few products, each up to this deep.
+      case Op::kFourier: return most(dims_of(0)) * 2048 * kElementCost;
       case Op::kSample: return elements * most(dims_of(2).last(1)) * most(dims_of(4).last(1)) * kElementCost;
       case Op::kPool: return elements * static_cast<double>(element_count(window_of(node).size)) * kElementCost;
       case Op::kReduce: return most(dims_of(0)) * kElementCost;

@@ -7,6 +7,7 @@
 #include "base/check.h"
 #include "base/text.h"
 #include "ir/builder.h"
+#include "ir/fourier.h"
 #include "ir/known_contents.h"
 #include "ir/quantization.h"
 #include "ir/recurrent.h"
@@ -136,6 +137,12 @@ Value expand_normed_matmul(const Node& node, const Values& operands) {
   return matmul_transposed(stored_as(normed, operands[1].dtype()), operands[1]);
 }
 
+Value expand_planar_conv(const Node& node, const Values& operands) {
+  const Value y =
+      conv(move_axis(operands[0], 1, -1), operands[1], window_of(node), node.attributes().integer("groups"));
+  return move_axis(y, -1, 1);
+}
+
 Values expand(const Node& node, const Values& operands) {
   switch (node.op()) {
     case Op::kSoftmax: return {expand_softmax(node, operands[0])};
@@ -149,6 +156,8 @@ Values expand(const Node& node, const Values& operands) {
     case Op::kRecurrent: return {expand_recurrent(node, operands)};
     case Op::kRoutedMatmul: return {expand_routed_matmul(operands[0], operands[1], operands[2])};
     case Op::kNormedMatmul: return {expand_normed_matmul(node, operands)};
+    case Op::kFourier: return {expand_fourier(node, operands)};
+    case Op::kPlanarConv: return {expand_planar_conv(node, operands)};
     default: return {expand_quantized(node, operands)};
   }
 }

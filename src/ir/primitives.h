@@ -98,6 +98,10 @@ enum class Op : uint8_t {
   /// of range counts as the nearest one.
   kRoutedMatmul,
   kNormedMatmul,  ///< (a[m, k], b[n, k], gains[k]) {epsilon}: a matmul of a's RMS normalization times the gains.
+  /// (float64 real parts[m, n], optional imaginary parts) {sign} -> [m, bins, 2]: the first bins of each row's unscaled
+  /// discrete Fourier transform. `sign` is the exponent's.
+  kFourier,
+  kPlanarConv,  ///< A conv whose image and result are channels-first. It is never transposed.
 
   // Composites of quantized models. A level is an int8, uint8 or Float8, and its zero point has its type. A Float8's
   // counts as zero.

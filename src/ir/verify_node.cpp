@@ -75,6 +75,8 @@ class NodeVerifier {
       case Op::kRecurrent: return verify_recurrent();
       case Op::kRoutedMatmul: return verify_routed_matmul();
       case Op::kNormedMatmul: return verify_normed_matmul();
+      case Op::kFourier: return verify_fourier();
+      case Op::kPlanarConv: return verify_planar_conv();
       case Op::kQuantize:
       case Op::kDequantize: return verify_quantization();
       case Op::kDequantizeBlocks: return verify_dequantize_blocks();
@@ -394,6 +396,8 @@ class NodeVerifier {
     require_dims(out(), dims);
   }
 
+  bool is_planar() const { return node_.op() == Op::kPlanarConv; }
+
   void require_windowed_result(bool transposed, const Dim& channels) const {
     const int rank = in(0).rank() - 2;
     const Window window{one_for_each<Ints>("size", rank), one_for_each<Ints>("strides", rank),
@@ -405,10 +409,10 @@ class NodeVerifier {
       require(std::min({window.size[axis], stride, window.dilations[axis]}) >= 1, "its window is not positive");
       const Dim slack =
           window.pads_before[axis] + window.pads_after[axis] - Dim(window.size[axis] - 1) * window.dilations[axis] - 1;
-      const Dim& extent = in(0).dims[axis + 1];
+      const Dim& extent = in(0).dims[axis + (is_planar() ? 2 : 1)];
       dims.push_back(transposed ? (extent - 1) * stride - slack : (extent + slack) / stride + 1);
     }
-    dims.push_back(channels);
+    dims.insert(is_planar() ? dims.begin() + 1 : dims.end(), channels);
     require_dims(out(), dims);
   }
 
@@ -426,7 +430,8 @@ class NodeVerifier {
     const Dim& whole = in(1).dims.front();
     const Dim grouped = in(1).dims.back() * groups;
     require_multiple(whole, groups, "its channels do not divide into its groups");
-    require_equal(in(0).dims.back(), transposed ? whole : grouped, "its weights expect other channels");
+    require_equal(is_planar() ? in(0).dims[1] : in(0).dims.back(), transposed ? whole : grouped,
+                  "its weights expect other channels");
     require_windowed_result(transposed, transposed ? grouped : whole);
     const Ints& size = attribute<Ints>("size");
     for (size_t axis = 0; axis < size.size(); ++axis) {
@@ -651,6 +656,23 @@ class NodeVerifier {
     require_matmul_shapes();
     require_dims(in(2), {in(0).dims[1]}, "it needs one gain for each column");
     require_computed_dtype();
+  }
+
+  void verify_fourier() const {
+    require_counts(1, 2, 1);
+    const int64_t sign = attribute<int64_t>("sign");
+    require(sign == 1 || sign == -1, "its sign is neither 1 nor -1");
+    require(in(0).dtype == DType::kFloat64 && in(0).rank() == 2, "its signal is not a float64 matrix");
+    require_same_type(in(node_.operand_count() - 1), in(0), "its signal's parts differ in type");
+    require(out().rank() == 3, "its spectrum is not of rank 3");
+    require_le(1, in(0).dims[1], "its signal is empty");
+    require_le(out().dims[1], in(0).dims[1], "it has more bins than samples");
+    require_same_type(out(), {DType::kFloat64, {in(0).dims[0], out().dims[1], 2}}, "its spectrum has the wrong type");
+  }
+
+  void verify_planar_conv() const {
+    verify_conv();
+    require(attribute<int64_t>("transposed") == 0, "it is transposed");
   }
 
   void verify_quantization() const {

@@ -30,26 +30,41 @@ std::vector<Run> runs_of(const Ints& positions) {
   return runs;
 }
 
-Outcome replace_with_runs(Rewriter& rewriter, Value root) {
-  if (root.op() != Op::kGather || root.node().operand_count() != 2) return Outcome::no_match();
-  const Value x = root.operand(0);
-  const Tensor* const index = constant_of(root.operand(1));
-  if (index == nullptr || index->rank() != 1 || index->element_count() < kLeastPositions ||
-      axis_of(root.node()) != x.rank() - 1) {
-    return Outcome::no_match();
-  }
+/// Nothing unless `value` gathers a few runs along `axis`.
+std::vector<Run> gathered_runs(Value value, int axis) {
+  if (value.op() != Op::kGather || value.node().operand_count() != 2 || axis_of(value.node()) != axis) return {};
+  const Tensor* const index = constant_of(value.operand(1));
+  if (index == nullptr || index->rank() != 1 || index->element_count() < kLeastPositions) return {};
   const Ints positions = to_ints(*index);
   const auto [lowest, highest] = std::ranges::minmax(positions);
-  if (lowest < 0 || highest >= kMaxExtent || !provably_le(highest + 1, x.dim(-1))) return Outcome::no_match();
+  if (lowest < 0 || highest >= kMaxExtent || !provably_le(highest + 1, value.operand(0).dim(axis))) return {};
   const std::vector<Run> runs = runs_of(positions);
-  if (runs.size() > kMostRuns) return Outcome::no_match();
+  return runs.size() > kMostRuns ? std::vector<Run>() : runs;
+}
+
+Value take_run(Value x, int axis, const Run& run) {
+  Dims dims = x.dims();
+  dims[axis] = run.count;
+  return run.step == 0 ? broadcast(slice_axis(x, axis, run.first, 1), dims)
+                       : slice_axis(x, axis, run.first, run.count, run.step);
+}
+
+Value join_columns(Value x, const std::vector<Run>& runs) {
   Values parts;
-  for (const auto& [first, count, step] : runs) {
-    Dims dims = x.dims();
-    dims.back() = count;
-    parts.push_back(step == 0 ? broadcast(slice_axis(x, -1, first, 1), dims) : slice_axis(x, -1, first, count, step));
-  }
-  return rewriter.replace(root, concat(parts, -1));
+  for (const Run& run : runs) parts.push_back(take_run(x, x.rank() - 1, run));
+  return concat(parts, -1);
+}
+
+Outcome replace_with_runs(Rewriter& rewriter, Value root) {
+  const std::vector<Run> columns = gathered_runs(root, root.rank() - 1);
+  if (columns.empty()) return Outcome::no_match();
+  const Value x = root.operand(0);
+  // Rows that were gathered likewise are copied in the same pass.
+  const std::vector<Run> rows = x.has_one_use() ? gathered_runs(x, x.rank() - 2) : std::vector<Run>();
+  if (rows.empty()) return rewriter.replace(root, join_columns(x, columns));
+  Values bands;
+  for (const Run& run : rows) bands.push_back(join_columns(take_run(x.operand(0), x.rank() - 2, run), columns));
+  return rewriter.replace(root, concat(bands, -2));
 }
 
 }  // namespace

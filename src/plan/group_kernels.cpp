@@ -36,6 +36,7 @@ struct Access {
   bool is_repeated = false;    ///< Each element, several times over.
   bool crosses_rows = false;   ///< Neighbours in the kernel's loop are not neighbours along its last axis.
   bool is_gathered = false;    ///< In long rows, several times over.
+  double evaluations = 1;      ///< Of each element, on average, along the path that takes most.
   int depth = 0;
   int indices = 1;  ///< At most this many in the one kernel, or kCountless if there are several kernels.
 
@@ -51,6 +52,7 @@ struct Access {
     is_repeated |= other.is_repeated;
     crosses_rows |= other.crosses_rows;
     is_gathered |= other.is_gathered;
+    evaluations = std::max(evaluations, other.evaluations);
     depth = std::max(depth, other.depth);
   }
 };
@@ -136,6 +138,13 @@ bool rereads(const Use& use) {
     case Op::kGather: return typical_count(user.result()) >= 2 * typical_count(user.operand(use.operand));
     default: return false;
   }
+}
+
+/// How often an elemental node reads each element of an operand, on average.
+double reads_per_element(const Use& use) {
+  const Op op = use.user->op();
+  if (op != Op::kBroadcast && op != Op::kGather && op != Op::kSlice) return 1;
+  return typical_count(use.user->result()) / std::max(typical_count(use.user->operand(use.operand)), 1.0);
 }
 
 /// A mask whose spans are known is not worth storing for the attentions that share it.
@@ -333,6 +342,7 @@ class Grouper {
       const Use use{const_cast<Node*>(&node), operand};
       if (node.op() != Op::kMap && node.op() != Op::kReshape) access.path = use;
       access.is_repeated |= rereads(use);
+      access.evaluations *= reads_per_element(use);
       access.crosses_rows |= moves_last_axis(node);
       access.is_gathered |= operand == 0 && gathers_rows(node) && holds_gathered_rows(node) && rereads(use);
       access.depth += node.op() == Op::kReshape ? kReshapeDepth : 1;
@@ -362,6 +372,7 @@ class Grouper {
     if (is_reindexing(node.op())) return false;
     if (access.crosses_rows && known.holds_gathered_rows && rules_.stores_gathered_rows()) return true;
     if (facts(*access.root).weight + node.operand_count() > kMaxKernelWeight) return true;
+    if (access.evaluations > rules_.most_evaluations() && known.cheap_maps > kMaxRepeatedMaps) return true;
     const bool is_cheap_to_repeat =
         is_elemental(*access.root) && access.indices * std::max(known.pack_loads, 1) <= rules_.most_repeated_loads();
     if (access.is_shared && !is_cheap_to_repeat)

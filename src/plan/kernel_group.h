@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <optional>
 #include <vector>
 
@@ -85,6 +86,8 @@ class FusionRules {
   virtual int most_repeated_loads() const { return 0; }
   /// Whether gathered rows are stored before they are read across, where each element would look up its own indices.
   virtual bool stores_gathered_rows() const { return false; }
+  /// How often a kernel may evaluate each element of a gather or a long formula, before it is split to store that.
+  virtual double most_evaluations() const { return std::numeric_limits<double>::infinity(); }
   /// Whether the group's kernel can leave these gaps in outputs[0]. Elemental nodes can read across any that it
   /// accepts.
   virtual bool writes_spaced(const KernelGroup& /*group*/, const Spacing& /*spacing*/) const { return false; }

@@ -124,6 +124,7 @@ double flops_of(const KernelGroup& group, const Bindings& bindings) {
     case Op::kNormedMatmul:
     case Op::kIntegerMatmul: return 2 * count_of(node.result(), bindings) * extent(0, -1);
     case Op::kConv:
+    case Op::kPlanarConv:
     case Op::kIntegerConv: {
       const Value swept = node.attributes().flag("transposed") ? node.operand(0) : node.result();
       return 2 * count_of(swept, bindings) * count_of(node.operand(1), bindings) / std::max(extent(1, 0), 1.0);

@@ -25,6 +25,30 @@ def conv(name, x, w, attributes="", tail="y = Relu(c)", **more):
     return case(name, nodes, x=f"f32[{x}]", w=weight(f"f32[{w}]"), b=bias, **more)
 
 
+def channels_last(name, node, x, **inputs):
+    """As in the middle of a network, where the image is not transposed. `node` reads `image`."""
+    nodes = f"image = Transpose<perm=[0,3,1,2]>(x) c = {node} y = Transpose<perm=[0,2,3,1]>(c)"
+    return case(name, nodes, x=f"f32[{x}]", **inputs)
+
+
+def with_special_values(random, shape):
+    return np.where(
+        random.random(shape) < 0.002, random.choice([np.nan, np.inf, -np.inf], shape), random.normal(size=shape)
+    )
+
+
+def pools(name, x, attributes, **more):
+    image = data(f"f32[{x}]", with_special_values)
+    return [case(f"{op}_{name}", f"y = {op}<{attributes}>(x)", x=image, **more) for op in ("MaxPool", "AveragePool")]
+
+
+def layer(name, operator, gates, hidden, sizes, attributes="", r=weight):
+    nodes = f'y = {operator}<hidden_size={hidden}, direction="bidirectional"{attributes}>(x, w, r)'
+    weights = {"w": weight(f"f32[2,{gates * hidden},3]", normal(0, 0.4))}
+    weights["r"] = r(f"f32[2,{gates * hidden},{hidden}]", normal(0, 0.8 / hidden**0.5))
+    return case(name, nodes, x="f32[t,n,3]", sizes=sizes, **weights)
+
+
 def linear(name, m, k, n, tail="y = Add(p, b)", **more):
     inputs = {"x": f"f32[{m},{k}]", "w": weight(f"f32[{k},{n}]"), "b": weight(f"f32[{n}]")}
     return case(name, f"p = MatMul(x, w) {tail}", **inputs, **more)
@@ -53,15 +77,88 @@ CASES = {
     "panel convolution": [
         conv("chunks_of_segments", "1,70,21,19", "200,70,5,5", "strides=[2,2], pads=[2,2,2,2]"),
         conv("chunks_of_a_segment", "1,300,5,6", "40,300,3,3", f"strides=[2,1], {SAME}"),
+        *[
+            case(
+                f"phases_{number}",
+                f"y = ConvTranspose<{attributes}>(x, w)",
+                x=f"f32[{x}]",
+                w=weight(f"f32[{w}]"),
+                sizes="h=1; h=19",
+            )
+            for number, (x, w, attributes) in enumerate(
+                [
+                    ("2,8,h,21", "8,3,4,4", f"strides=[2,2], {SAME}"),
+                    ("1,5,h,9", "5,2,3,2", "strides=[2,3], output_padding=[1,2], pads=[0,1,0,0]"),
+                    ("2,6,h", "6,1,16", "strides=[8], pads=[4,4]"),
+                ]
+            )
+        ],
         conv("narrow_image", "3,5,90,2", "20,5,3,7", "pads=[1,6,1,6]"),
     ],
     "thin convolution": [conv("three_filters", "1,21,40,33", "3,21,5,5", "pads=[2,2,2,2]")],
     "depthwise convolution": [
-        conv(f"{k}_taps_by_{s}", "2,200,17,45", f"200,1,{k},{k}", f"group=200, strides=[{s},{s}], pads=[2,1,0,3]")
+        channels_last(
+            f"{k}_taps_by_{s}",
+            f"Conv<group=200, strides=[{s},{s}], pads=[2,1,0,3]>(image, w, b)",
+            "2,17,45,200",
+            w=weight(f"f32[200,1,{k},{k}]"),
+            b=weight("f32[200]"),
+        )
         for k in (3, 5, 7)
         for s in (1, 2)
     ],
+    "planar convolution": [
+        conv("first_layer", "n,3,h,w", "7,3,3,3", f"strides=[2,2], {SAME}", sizes="n=1 h=1 w=1; n=2 h=201 w=77"),
+        conv("blocks_of_columns", "1,1,9,5000", "1,1,5,4", "pads=[2,0,3,7], dilations=[2,3]"),
+        conv("two_filters_a_channel", "2,9,30,29", "18,1,3,3", f"group=9, {SAME}", RESIDUAL, r="f32[2,18,30,29]"),
+        conv("pairs_of_channels", "2,6,20,41", "9,2,2,5", "group=3, strides=[3,2], dilations=[2,3], pads=[5,1,4,0]"),
+        conv("signal", "2,1,9000", "5,1,10", "strides=[5]", "g = Sigmoid(c) y = Mul(c, g)"),
+        conv("volume", "2,2,7,12,23", "6,2,3,2,3", "strides=[2,1,2], pads=[1,0,1,2,1,1]"),
+        case("run_time_weights", "y = Conv<strides=[1,9]>(x, w)", x="f32[1,4,20,200]", w="f32[2,4,3,11]"),
+    ],
+    "planar pool": [
+        *pools("many_planes", "3,37,h,w", f"kernel_shape=[3,3], strides=[2,2], {SAME}", sizes="h=28 w=28; h=5 w=17"),
+        *pools("blocks", "1,2,70,900", "kernel_shape=[9,4], dilations=[1,2], pads=[4,1,2,3]"),
+        *pools("rounded_up", "1,3,20,50", "kernel_shape=[2,3], strides=[3,4], ceil_mode=1"),
+        *pools("signal", "2,5,9001", "kernel_shape=[4], strides=[3], pads=[1,2]"),
+        *pools("volume", "2,3,5,6,20", "kernel_shape=[3,2,2], strides=[2,2,1], pads=[1,0,1,1,0,0]"),
+    ],
+    "pool": [
+        channels_last(f"{op}_of_{channels}", f"{op}<kernel_shape=[3,4], {steps}, {SAME}>(image)", f"2,9,700,{channels}")
+        for op, steps in (("MaxPool", "strides=[2,2]"), ("AveragePool", "dilations=[1,2]"))
+        for channels in (3, 24)
+    ],
+    "narrow matrix product": [
+        linear("points", 9001, 3, 3),
+        linear("five_columns", 70, 2, 5),
+        case("batched_columns", "t = Transpose<perm=[0,2,1]>(x) y = MatMul(t, m)", x="f32[3,4,600]", m="f32[3,4,1]"),
+    ],
+    "recurrent layer": [
+        layer("shared_steps", "LSTM", 4, 230, "t=3 n=2; t=2 n=100"),
+        layer("shared_sequences", "GRU", 3, 37, "t=20 n=50; t=1 n=1", ", linear_before_reset=1"),
+        layer("run_time_weights", "RNN", 1, 70, "t=5 n=7", r=data),
+    ],
+    "fast Fourier transform": [
+        case(name, f"y = DFT<{attributes}>(x)", x=f"f64[m,n,{parts}]", sizes=f"m=19 n=1; m=11 n=1001; {sizes}")
+        for name, attributes, parts, sizes in [
+            ("complex", "inverse=0", 2, "m=3 n=480; m=9 n=17; m=1 n=2048"),
+            ("inverse", "inverse=1", 2, "m=2 n=90; m=10 n=331"),
+            ("real", "onesided=1", 1, "m=5 n=400; m=2 n=46"),
+        ]
+    ],
+    "scatter": [
+        case(f"patches_{number}", f"y = Col2Im<{attributes}>(x, $[20, 41], $[3, 2])", x=f"f32[2,18,{places}]")
+        for number, (attributes, places) in enumerate([(SAME, 840), ("strides=[2,1], dilations=[1,3]", 342)])
+    ],
+    "partial sort": [
+        case("computed_lines", "e = Abs(x) y, i = TopK(e, $[5])", x="f32[m,n]", sizes="m=7 n=3000; m=2 n=9")
+    ],
+    "running total": [
+        case(f"axis_{axis}", f"y = CumSum(x, ${axis})", x="f32[m,n]", sizes="m=9 n=9001; m=3000 n=5") for axis in (0, 1)
+    ],
     "panel matrix product": [
+        case("weights_packed_late", "y = MatMul(x, w)", x="f32[2,m,1700]", w="f32[2,1700,70]", sizes="m=1; m=24"),
+        case("transposed_and_packed_late", "y = Gemm<transB=1>(x, w)", x="f32[8,1601]", w="f32[9,1601]"),
         linear("resident_weights", 500, 40, 300),
         linear("streamed_weights", 250, 1700, 130, "s = Add(p, b) y = Gelu(s)"),
         linear("one_row", 1, 900, 1000),
@@ -87,6 +184,15 @@ CASES = {
     ],
     "row reduction": [
         case("three_passes", "y = ReduceMean(x)", x=data("f32[3000001]", normal(100))),
+        *[
+            case(
+                f"{op}_of_long_rows",
+                f"y = {op}(x, $[1])",
+                x=data("f32[40,n]", with_special_values),
+                sizes="n=64; n=333; n=9001",
+            )
+            for op in ("ReduceMax", "ReduceMin")
+        ],
         case("scattered_axes", "y = ReduceMax(x, $[0, 2])", x="f32[33,50,41]"),
     ],
     "search for extremes": [
@@ -99,6 +205,7 @@ CASES = {
         ),
     ],
     "column reduction": [
+        case("slabs_in_place", "y = ReduceSum(x, $[0])", x="f32[m,2500]", sizes="m=1; m=7; m=21"),
         case("slabs", "e = Exp(x) y = ReduceSum(e, $[1])", x="f32[2,77,2500]"),
         case("integers", "y = ReduceMin(x, $[0])", x=data("i64[3001,9]", any_value("i64"))),
     ],
@@ -108,6 +215,16 @@ CASES = {
         elementwise("chain_of_repeated_values", "p = Mul(x, s) q = Add(s, p) t = Add(q, a) y = Relu(t)"),
         elementwise("pieces", "j = Concat<axis=1>(x, s, r) p = Pad(j, $[1, 2, 3, 0], $0.5) y = Tanh(p)"),
         elementwise("pieces_before_a_reduction", "j = Concat<axis=1>(x, s, r) p = Relu(j) y = ReduceMax(p, $[0])"),
+        elementwise("chain_of_single_numbers", "y = HardSigmoid(x)"),
+        case(
+            "columns_nearby",
+            "y = Gather<axis=1>(x, i)",
+            x="f32[9,500]",
+            i=weight("i64[83]", lambda _, shape: np.arange(83) * 5 % 97),
+        ),
+        case("columns_far_apart", "y = Gather<axis=1>(x, i)", x="f32[9,500]", i=weight("i64[40]", integers(-500, 499))),
+        case("short_rows", "y = Gather<axis=1>(x, i)", x="f32[3,50,21]", i=weight("i64[70]", integers(0, 49))),
+        case("affine_grid", "y = AffineGrid(x, $[2, 3, 30, 171])", x="f32[2,2,3]"),
         case("pixel_shuffle", "y = DepthToSpace<blocksize=2>(x)", x="f32[2,12,40,41]"),
         case("transpose", "y = Transpose(x)", x="f32[301,203]"),
     ],
@@ -174,6 +291,77 @@ def test_long_gathered_rows_are_stored_before_they_are_read_across(width, kernel
 def test_fused_product_rounds_before_it_is_added():
     x, a, b = np.random.default_rng(0).standard_normal((3, 1000), np.float32)
     np.testing.assert_array_equal(apply("m = Mul(x, a) y = Add(m, b)", x, a=a, b=b), x * a + b)
+
+
+@pytest.mark.parametrize("width", range(2, 10))
+def test_fused_shuffles_keep_every_bit(width):
+    """Integers stand for floats of any pattern, such as signalling NaNs."""
+    nodes = f"""across = Transpose(x)  back = Transpose(planes)
+                strided = Slice(planes, $[1], $[9999], $[1], $[{width}])
+                column = Slice(x, $[1], $[2], $[1])  spread = Expand(column, $[1, {width}])
+                row = Slice(x, $[0], $[1])  tiled = Expand(row, $[300, 1])"""
+    bits = {"x": f"i32[n,{width}]", "planes": f"i32[{width},n]"}
+    row = case("shuffles", nodes, sizes="n=7; n=65; n=2500", **{k: data(t, any_value("i32")) for k, t in bits.items()})
+    engine = build(row, 1)
+    for feeds in map(row.feeds, row.sizes):
+        x, planes = feeds.values()
+        expected = [x.T, planes.T, planes[:, 1::width], x[:, 1:2].repeat(width, 1), x[:1].repeat(300, 0)]
+        for got, want in zip(engine.run(feeds).values(), expected, strict=True):
+            np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("operator", ["Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"])
+@pytest.mark.parametrize("positions", ["$-3, $297, $1", "$296, $-4, $-1", "$-3, $597, $2"])
+def test_fused_comparison_with_positions(operator, positions):
+    nodes = f"p = Range({positions}) y = {operator}(p, limits)"
+    limits = np.array([-(2**63), 2**63 - 1, *range(-6, 301)])[:, None]
+    model = case("runs", nodes, limits="i64[n,1]").model()
+    got = camshaft.build(model, device="cpu").run([limits])["y"]
+    np.testing.assert_array_equal(got, _core.interpret(model, {"limits": limits})["y"])
+
+
+@pytest.mark.parametrize("shape", [(3, 70001), (700, 5), (301, 300)])
+@pytest.mark.parametrize("diagonal", [-2, 0, 4])
+def test_fused_triangles(shape, diagonal):
+    x = np.ones(shape, np.float32)
+    nodes = f"upper = Trilu(x, ${diagonal}) lower = Trilu<upper=0>(x, ${diagonal}) eye = EyeLike<k={diagonal}>(x)"
+    outputs = build(case("triangles", nodes, x=f"f32[{shape[0]},{shape[1]}]"), 2).run([x]).values()
+    for got, want in zip(outputs, [np.triu(x, diagonal), np.tril(x, diagonal), np.eye(*shape, diagonal)], strict=True):
+        np.testing.assert_array_equal(got, want)
+
+
+def test_function_fmod_is_exact():
+    random = np.random.default_rng(0)
+    divisors = random.standard_normal(4096, np.float32)
+    near_multiples = np.nextafter(divisors * random.integers(1, 2**22, 4096, np.int32).astype("f"), np.float32(0))
+    any_bits = random.integers(0, 2**32, (2, 4096), np.uint32).view(np.float32)
+    special = np.float32(np.meshgrid(*[[0, -0.0, 1, -3, 1e-42, np.inf, np.nan]] * 2)).reshape(2, -1)
+    x, d = np.concatenate([[near_multiples, divisors], [divisors * 4, divisors], any_bits, special], axis=1)
+    got = apply("y = Mod<fmod=1>(x, d)", x, d=d)
+    with np.errstate(all="ignore"):
+        want = np.fmod(x, d)
+    np.testing.assert_array_equal(got, want)
+    np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+
+
+def test_fused_signed_levels():
+    x = np.linspace(-80, 80, 1281, dtype=np.float32)
+    model = parse(
+        "g (float[n] x) => (y) { y = QuantizeLinear(x, scale, zero) }", scale=np.float32(0.5), zero=np.int8(-3)
+    )
+    got = camshaft.build(model, device="cpu").run([x])["y"]
+    np.testing.assert_array_equal(got, np.clip(np.round(x * 2) - 3, -128, 127).astype(np.int8), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("repeats", "formula", "kernels"), [(2, "Gather(t, i)", 1), (50, "Gather(t, i)", 2), (50, "Abs(t)", 1)]
+)
+def test_a_group_that_would_gather_over_and_over_is_split(repeats, formula, kernels):
+    inputs = {"x": f"f32[{repeats},40]", "t": "f32[40]", "i": data("i64[40]", integers(0, 39))}
+    row = case("repeated", f"g = {formula} y = Add(x, g)", **inputs)
+    engine, feeds = build(row, 1), row.feeds({})
+    assert len(engine.profile(feeds, repeats=1)) == kernels
+    np.testing.assert_array_equal(engine.run(feeds)["y"], _core.interpret(row.model(), feeds)["y"])
 
 
 @pytest.mark.parametrize("isa", ["avx2", "sse2"])
@@ -253,7 +441,10 @@ def test_products_keep_their_sums_in_registers():
 
 @pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
 @pytest.mark.parametrize("pads", [(3, 3), (0, 1), (19, 2)])
-def test_padding_that_is_copied_in_runs(mode, pads):
-    x = np.arange(60, dtype=np.float32).reshape(3, 20)
-    model = parse(f'g (float[3, 20] x) => (y) {{ y = Pad<mode="{mode}">(x, pads) }}', pads=[1, pads[0], 2, pads[1]])
+@pytest.mark.parametrize("rows", [3, 30])
+def test_padding_that_is_copied_in_runs(mode, pads, rows):
+    x = np.arange(rows * 20, dtype=np.float32).reshape(rows, 20)
+    model = parse(
+        f'g (float[{rows}, 20] x) => (y) {{ y = Pad<mode="{mode}">(x, pads) }}', pads=[1, pads[0], 2, pads[1]]
+    )
     np.testing.assert_array_equal(camshaft.build(model, device="cpu").run([x])["y"], np.pad(x, [(1, 2), pads], mode))

@@ -355,6 +355,20 @@ SAMPLES_AND_KEYS = case(
     boxes=data("f32[n,4]", cycle(0, 1, 7, 6, 2.5, 3, 4, 5)),
     images=data("i64[n]", cycle(1, 0)),
 )
+SPECTRA_AND_TABLES = case(
+    "spectra_and_tables",
+    """spectrum = DFT<onesided=1>(real)  signal = DFT<inverse=1>(complex)
+       labels = ai.onnx.ml.LabelEncoder<keys_int64s=[1, -4, 3, 8589934592], values_int64s=[7, 8, 9, 5]>(tokens)
+       words = Cast<to=8>(tokens)
+       ranks = ai.onnx.ml.LabelEncoder<keys_strings=["3", "1", "-4"], values_int64s=[0, 1, 2]>(words)
+       counts = TfIdfVectorizer<mode="TF", min_gram_length=1, max_gram_length=2, max_skip_count=1, ngram_counts=[0, 2],
+                                ngram_indexes=[3, 0, 1, 2], pool_int64s=[1, 3, 1, 3, -4, 1]>(tokens)""",
+    sizes="n=1 t=8; n=3 t=19",
+    opset=21,
+    real="f32[n,t,1]",
+    complex="f32[n,12,2]",
+    tokens=data("i64[n,t]", choice(1, 3, -4, 6, 2**33)),
+)
 
 WHOLE_LAYERS = case(
     "whole_layers",
@@ -414,6 +428,7 @@ MODELS = {
     "float8": from_case(FLOAT8, precision="fp8"),
     "whole_layers": from_case(WHOLE_LAYERS, state={"h_in": "h_out"}),
     "samples_and_keys": from_case(SAMPLES_AND_KEYS),
+    "spectra_and_tables": from_case(SPECTRA_AND_TABLES),
     "caps_and_experts": from_case(CAPS_AND_EXPERTS),
     "refittable": from_case(CONVOLUTIONS, refittable=True),
     "overridable": from_case(CAPS_AND_EXPERTS, overridable="w"),

@@ -80,7 +80,8 @@ def test_the_files_hold_all_that_a_file_can(source, table):
     absent = {name for name in names if struct.pack("<I", len(name)) + name.encode() + b"\0" not in contents}
     assert names
     # A file has the first two as its graph's parameters and results, and only a back end makes the rest.
-    lowered = {"block_matmul", "float8_matmul", "float8_conv", "mask_spans", "normed_matmul", "saturate", "decode"}
+    lowered = {"block_matmul", "float8_matmul", "float8_conv", "mask_spans", "normed_matmul", "planar_conv"}
+    lowered |= {"saturate", "decode"}
     assert absent <= {"parameter", "return", *lowered}
 
 

@@ -75,6 +75,19 @@ CASES = {
         "SoftmaxCrossEntropyLoss", [normal(3, 4, 2), integers(-1, 4, 3, 2), normal(4)], 2, ignore_index=-1
     ),
     "determinant": SingleNode("Det", [normal(2, 3, 5, 5)]),
+    **{
+        f"max_pool_positions_{order}": SingleNode(
+            "MaxPool",
+            [np.round(normal(2, 3, 5, 9, 8))],
+            2,
+            kernel_shape=[2, 3, 3],
+            strides=[1, 2, 2],
+            dilations=[1, 2, 1],
+            pads=[1, 1, 1, 0, 2, 1],
+            storage_order=order,
+        )
+        for order in (0, 1)
+    },
     "tf_idf": SingleNode(
         "TfIdfVectorizer",
         [integers(1, 4, 3, 12)],

@@ -7,6 +7,7 @@
 
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/product_traits.h"
+#include "backends/cpu/rewrites.h"
 #include "backends/cpu/simd/byte_products.h"
 #include "backends/cpu/simd/targets.h"
 #include "backends/cpu/stream.h"
@@ -25,11 +26,13 @@ namespace {
 
 /// Each part is compiled as a loop of its own, from the code of them all.
 constexpr int kMostConcatParts = 48;
+/// Each operation of a formula has a cost for each tile, even where its result is the same all over the tile.
+constexpr double kMostEvaluations = 4;
 
 bool is_claimed(const Node& composite) {
   if (composite.op() == Op::kIntegerMatmul || composite.op() == Op::kIntegerConv)
     return suits_integer_product(composite);
-  if (composite.op() == Op::kMaskSpans) return true;
+  if (composite.op() == Op::kMaskSpans || composite.op() == Op::kFourier) return true;
   if (compute_type(composite.result().dtype()) != DType::kFloat32) return false;
   switch (composite.op()) {
     case Op::kSoftmax: return axis_of(composite) == composite.result().rank() - 1;
@@ -37,7 +40,9 @@ bool is_claimed(const Node& composite) {
     case Op::kCappedAttention: return !AttentionOptions::of(composite).rounds();
     case Op::kNormalize:
     case Op::kSample:
+    case Op::kRecurrent:
     case Op::kGroupNorm: return true;
+    case Op::kPlanarConv: return suits_planar_conv(composite);
     case Op::kRoutedMatmul: return provably_le(1, composite.operand(1).element_count());
     case Op::kBlockMatmul: return suits_packed_product(composite);
     default: return false;
@@ -61,7 +66,9 @@ TacticPtr choose_tactic(Site& site) {
     case Op::kPrefix: return make_prefix(site);
     case Op::kSort: return make_sort(site);
     case Op::kScatter: return make_scatter(site);
-    case Op::kPool: return make_pool(site);
+    case Op::kPool:
+      if (TacticPtr tactic = try_planar_pool(site)) return tactic;
+      return make_pool(site);
     case Op::kNonZero: return make_nonzero(site);
     case Op::kNms: return make_nms(site);
     case Op::kSoftmax:
@@ -72,11 +79,16 @@ TacticPtr choose_tactic(Site& site) {
     case Op::kRoutedMatmul: return make_routed_product(site);
     case Op::kMaskSpans: return make_mask_spans(site);
     case Op::kSample: return make_sample(site);
+    case Op::kRecurrent: return make_recurrent_layer(site);
+    case Op::kFourier: return make_fourier(site);
+    case Op::kPlanarConv: return make_planar_conv(site);
     case Op::kBlockMatmul: return make_packed_product(site);
     case Op::kIntegerMatmul:
     case Op::kIntegerConv: return make_integer_product(site);
     case Op::kMatmul:
-      if (TacticPtr tactic = try_blocked_product(site)) return tactic;
+      for (const auto attempt : {try_narrow_product, try_blocked_product}) {
+        if (TacticPtr tactic = attempt(site)) return tactic;
+      }
       return make_general_matmul(site);
     case Op::kConv:
       for (const auto attempt : {try_winograd_conv, try_blocked_product, try_depthwise_conv, try_onednn_conv}) {
@@ -115,7 +127,8 @@ class CpuFusionRules final : public FusionRules {
     if (is_made_of_pieces(anchor.operand(operand))) return false;
     // The others read an element more than once, so they would only copy the operand into their workspace.
     const Op op = anchor.op();
-    return op == Op::kReduce || op == Op::kSoftmax || op == Op::kNormalize || op == Op::kScatter;
+    return op == Op::kReduce || op == Op::kSoftmax || op == Op::kNormalize || op == Op::kScatter ||
+           op == Op::kFourier || (op == Op::kSort && axis_of(anchor) == anchor.result(0).rank() - 1);
   }
 
   bool reads_strided(const Node& anchor, int operand, const StridedView& view) const override {
@@ -130,6 +143,7 @@ class CpuFusionRules final : public FusionRules {
   }
 
   bool stores_gathered_rows() const override { return true; }
+  double most_evaluations() const override { return kMostEvaluations; }
 
   bool writes_spaced(const KernelGroup& group, const Spacing& spacing) const override {
     // A tile program stores through strides, over the axes of the anchor's result or of the output.
@@ -235,7 +249,9 @@ class CpuBackend final : public Backend {
     find_mask_bands(graph);
     find_mask_spans(graph);
     expand_composites(graph, is_claimed);
+    apply_rules_once(graph, {split_into_phases()});
     simplify(graph);
+    if (apply_rules(graph, {keep_images_planar()})) simplify(graph);
     apply_rules(graph, {split_long_concats(kMostConcatParts), gather_as_runs()});
   }
 

@@ -20,46 +20,53 @@ Window with_ceil_mode(const OnnxNode& node, Window window) {
   return window;
 }
 
-/// On each spatial axis, the input position of the `tap`-th element of each window. `tap` is [batch, channels,
-/// taps, output...], or broadcasts to that.
-Values tap_positions(const Window& window, const Dims& output_dims, Value tap) {
-  Graph& graph = tap.graph();
-  Values positions(window.rank());
-  for (int axis = window.rank() - 1; axis >= 0; --axis) {
-    const Value start =
-        iota(graph, output_dims[axis + 2]) * window.strides[axis] - dim_value(graph, window.pads_before[axis]);
-    positions[axis] = along_axis(start, axis, window.rank()) + mod(tap, window.size[axis]) * window.dilations[axis];
-    tap = tap / window.size[axis];
+/// The row-major position in a plane of each element of each window, as [taps, windows].
+struct TapPositions {
+  Value nearest;
+  Value is_inside;
+};
+
+TapPositions tap_positions(const Window& window, Value x, Value maxima) {
+  Graph& graph = x.graph();
+  const int rank = window.rank();
+  Value nearest = integer_scalar(graph, DType::kInt64, 0);
+  Value is_inside = scalar(graph, DType::kBool, 1);
+  for (int axis = 0; axis < rank; ++axis) {
+    const Value position = positions_along(graph, window.size[axis], axis, 2 * rank) * window.dilations[axis] +
+                           positions_along(graph, maxima.dim(axis + 2), rank + axis, 2 * rank) * window.strides[axis] -
+                           dim_value(graph, window.pads_before[axis]);
+    const Value clamped = clamp(position, 0, dim_value(graph, x.dim(axis + 2) - 1));
+    nearest = nearest * dim_value(graph, x.dim(axis + 2)) + clamped;
+    is_inside = is_inside & equal(clamped, position);
   }
-  return positions;
+  const Dims dims{product(to_dims(window.size)), product(dims_between(maxima, 2, x.rank()))};
+  return {reshape(nearest, dims), reshape(is_inside, dims)};
 }
 
-/// Which element of each window is the first to hold its maximum.
-Value winning_taps(Value x, Value maxima, const Window& window) {
-  const Dim tap_count = product(to_dims(window.size));
-  const Value taps = along_axis(iota(x.graph(), tap_count), 0, window.rank() + 1);
-  Values positions = tap_positions(window, maxima.dims(), taps);
-  Value is_inside = scalar(x.graph(), DType::kBool, 1);
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    const Value clamped = clamp(positions[axis], 0, dim_value(x.graph(), x.dim(axis + 2) - 1));
-    is_inside = is_inside & equal(clamped, positions[axis]);
-    positions[axis] = clamped;
+/// A row-major position among `extents` as a column-major one.
+Value column_major(Value position, const Dims& extents) {
+  Value turned = integer_scalar(position.graph(), DType::kInt64, 0);
+  for (size_t axis = extents.size(); axis-- > 0;) {
+    const Value extent = dim_value(position.graph(), max(extents[axis], 1));
+    turned = turned * extent + mod(position, extent);
+    position = position / extent;
   }
-  const Value candidates = gather(x, 2, positions);
-  const Value wins = equal(candidates, unsqueeze(maxima, 2)) | ~equal(candidates, candidates);
-  return reduce(select(is_inside & wins, taps, tap_count.value() - 1), {2}, Combiner::kMin);
+  return turned;
 }
 
+/// The first element of each window that holds its maximum is the one of them with the least position.
 Value max_pool_indices(const OnnxNode& node, Value x, Value maxima, const Window& window) {
   Graph& graph = node.graph();
-  const Values positions = tap_positions(window, maxima.dims(), winning_taps(x, maxima, window));
-  Dims planes(x.rank() + 1, 1);
-  std::copy_n(x.dims().begin(), 2, planes.begin());
-  Value index = reshape(iota(graph, product(planes)), planes);
-  Ints order = axis_range(0, window.rank());
-  if (node.flag("storage_order")) std::ranges::reverse(order);
-  for (const int64_t axis : order) index = index * dim_value(graph, x.dims()[axis + 2]) + positions[axis];
-  return squeeze(index, 2);
+  const Dims extents = dims_between(x, 2, x.rank());
+  const Dim planes = x.dim(0) * x.dim(1);
+  const TapPositions taps = tap_positions(window, x, maxima);
+  const Value candidates = gather(reshape(x, {planes, product(extents)}), 1, {taps.nearest});
+  Value wins = equal(candidates, reshape(maxima, {planes, 1, taps.nearest.dim(1)}));
+  if (is_float(x.dtype())) wins = wins | is_nan(candidates);
+  const Value last = dim_value(graph, product(extents) - 1);
+  Value position = reduce(select(wins, select(taps.is_inside, taps.nearest, last), last), {1}, Combiner::kMin);
+  if (node.flag("storage_order")) position = column_major(position, extents);
+  return reshape(positions_along(graph, planes, 0, 3) * dim_value(graph, product(extents)) + position, maxima.dims());
 }
 
 Values import_max_pool(const OnnxNode& node) {

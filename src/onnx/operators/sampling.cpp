@@ -82,16 +82,16 @@ Values import_affine_grid(const OnnxNode& node) {
   column_dims.front() = size[0];
   column_dims.back() = spatial;
 
-  Value grid;
-  for (int column = 0; column < spatial; ++column) {
+  // The outer axes come first, so that only the last sum is of the grid's full size.
+  Value grid = reshape(pick(theta, 2, spatial), column_dims);
+  for (int column = spatial - 1; column >= 0; --column) {
     const int axis = spatial - column;
     const Value count = number_of(graph, size[1 + axis], theta.dtype());
     const Value twice = positions_along(graph, size[1 + axis], axis, spatial + 2, theta.dtype()) * 2.0;
     const Value base = (node.flag("align_corners") ? twice / max(count - 1.0, 1.0) : (twice + 1.0) / count) - 1.0;
-    const Value term = reshape(pick(theta, 2, column), column_dims) * base;
-    grid = grid ? grid + term : term;
+    grid = grid + reshape(pick(theta, 2, column), column_dims) * base;
   }
-  return {stored_like(grid + reshape(pick(theta, 2, spatial), column_dims), node.input(0))};
+  return {stored_like(grid, node.input(0))};
 }
 
 /// Fails unless every level lies within the values, where the levels' shapes are known.

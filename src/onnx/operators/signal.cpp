@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "onnx/operators/fourier.h"
+#include "ir/fourier.h"
 #include "onnx/operators/lowering.h"
 #include "onnx/registry.h"
 
@@ -31,9 +31,8 @@ Value invert_half_spectrum(const Complex& half, const Dim& length) {
   const Value bin = iota(graph, length) * 2;
   const Value copies = cast(less_equal(bin, dim_value(graph, length)), kWide) +
                        cast(less(0, bin) & less(bin, dim_value(graph, length)), kWide);
-  return fourier_transform(half.each_part([&](Value v) { return resize_axis(v, axis, length, 0.0) * copies; }), length,
-                           1)
-      .real;
+  const Complex whole = half.each_part([&](Value v) { return resize_axis(v, axis, length, 0.0) * copies; });
+  return slice_axis(fourier_transform(whole, length, 1), -1, 0, 1);
 }
 
 int read_dft_axis(const OnnxNode& node) {
@@ -55,15 +54,14 @@ Values import_dft(const OnnxNode& node) {
                                            : given;
   node.require(less(0, length), {.cause = "the transform's length is not positive", .remedy = "give a longer signal"});
 
-  Values parts;
+  Value y;
   if (inverse && onesided) {
-    parts = {invert_half_spectrum(x, length)};
+    y = invert_half_spectrum(x, length);
   } else {
     const Complex fitted = x.each_part([&](Value v) { return resize_axis(v, v.rank() - 1, length, 0.0); });
-    const Complex y = fourier_transform(fitted, onesided ? length / 2 + 1 : length, inverse ? 1 : -1);
-    parts = {y.real, y.imaginary};
+    y = fourier_transform(fitted, onesided ? length / 2 + 1 : length, inverse ? 1 : -1);
   }
-  Value y = move_axis(stack(parts, -1), -2, axis);
+  y = move_axis(y, -2, axis);
   if (inverse) y = y / number_of(node.graph(), length, kWide);
   return {cast(y, node.input(0).dtype())};
 }
@@ -90,8 +88,8 @@ Values import_stft(const OnnxNode& node) {
     const Value framed = gather(v, 1, {starts + iota(graph, length)});
     return node.has_input(2) ? framed * cast(node.input(2), kWide) : framed;
   });
-  const Complex y = fourier_transform(frames, node.flag("onesided", true) ? length / 2 + 1 : length, -1);
-  return {cast(stack({y.real, y.imaginary}, -1), node.input(0).dtype())};
+  const Value y = fourier_transform(frames, node.flag("onesided", true) ? length / 2 + 1 : length, -1);
+  return {cast(y, node.input(0).dtype())};
 }
 
 /// a0 - a1 cos(t) + a2 cos(2t), over one turn of t.
@@ -129,7 +127,7 @@ Values import_mel_weight_matrix(const OnnxNode& node) {
   return {cast(weights, node.dtype("output_datatype", DType::kFloat32))};
 }
 
-constexpr std::string_view kCostNote = "by matrix products in float64, and slower than an FFT";
+constexpr std::string_view kCostNote = "in float64; on a GPU by matrix products, which are slower than an FFT";
 
 constexpr OnnxOperator kOperators[] = {
     {.name = "BlackmanWindow", .since = 17, .lower = import_blackman_window},

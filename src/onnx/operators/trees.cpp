@@ -65,13 +65,21 @@ class Forest {
     const Value at = min(place, node_count() - 1);
     const Value feature = look_up(at, trees_.features);
     const Value value = gather(loop.capture(x), 0, {positions_along(loop.body(), x.dim(0), 0, 2), feature});
-    const Value next = select(passes(value, at), look_up(at, trees_.if_true), look_up(at, trees_.if_false));
+    const Value next = look_up(at + at + cast(passes(value, at), DType::kInt64), children());
     return loop.finish({select(less(place, node_count()), next, place)})[0] - node_count();
   }
 
  private:
   int64_t node_count() const { return std::ssize(trees_.modes); }
   static Value look_up(Value at, const Ints& table) { return gather(int_vector(at.graph(), table), 0, {at}); }
+
+  /// Each node's place if its test fails, and then if it passes.
+  Ints children() const {
+    Ints places;
+    for (int64_t at = 0; at < node_count(); ++at)
+      places.insert(places.end(), {trees_.if_false[at], trees_.if_true[at]});
+    return places;
+  }
 
   int64_t depth() const {
     int64_t levels = 0;
@@ -114,12 +122,14 @@ class Forest {
       const Value members = gather(constant(body, member_table(value.dtype())), 0, {at});
       tests.push_back(reduce(equal(members, unsqueeze(value, 2)), {2}, Combiner::kMax, false));
     }
-    Value passed = is_nan(value) & cast(look_up(at, trees_.missing_is_true), DType::kBool);
-    const Value mode = look_up(at, trees_.modes);
+    // Most forests have one kind of test, and no rule for missing values, so those tables are seldom read.
+    Value passed = tests[trees_.modes.front()];
     for (int64_t i = 0; i < std::ssize(tests); ++i) {
-      if (std::ranges::count(trees_.modes, i) > 0) passed = passed | (equal(mode, i) & tests[i]);
+      if (i != trees_.modes.front() && std::ranges::count(trees_.modes, i) > 0)
+        passed = select(equal(look_up(at, trees_.modes), i), tests[i], passed);
     }
-    return passed;
+    if (std::ranges::count(trees_.missing_is_true, 0) == node_count()) return passed;
+    return passed | (is_nan(value) & cast(look_up(at, trees_.missing_is_true), DType::kBool));
   }
 
   const OnnxNode& node_;
@@ -222,7 +232,10 @@ class ListedNodes {
 
   Trees trees() const {
     Ints modes;
-    for (const std::string& word : modes_) modes.push_back(word == kLeaf ? 0 : branch_mode(word));
+    // A leaf's test decides nothing, so it takes a mode that is in use anyway.
+    const auto branch = std::ranges::find_if(modes_, [](const std::string& word) { return word != kLeaf; });
+    const int64_t leaf_mode = branch == modes_.end() ? 0 : branch_mode(*branch);
+    for (const std::string& word : modes_) modes.push_back(word == kLeaf ? leaf_mode : branch_mode(word));
     Trees trees = read_tests(node_, std::move(modes), reals_or_tensor(node_, "nodes_values"));
     trees.if_true = places("nodes_truenodeids");
     trees.if_false = places("nodes_falsenodeids");

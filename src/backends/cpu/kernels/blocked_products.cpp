@@ -14,6 +14,8 @@ namespace {
 constexpr int64_t kChunkDepth = 768;
 /// With fewer, a block spends longer fetching its weights than multiplying by them.
 constexpr int64_t kLeastBlockRows = 56;
+/// So few rows are one block, so weights that are not constant are read once, and need not be packed beforehand.
+constexpr int64_t kMostRowsToPackLate = 24;
 /// Chunks begin at whole cache lines of a row.
 constexpr int64_t kDepthUnit = 16;
 
@@ -26,7 +28,8 @@ class PanelTactic final : public Tactic {
         anchor_(site.anchor()),
         left_(std::move(left)),
         shape_(left_->shape()),
-        right_(site, shape_.matrices * divide_up(shape_.rows, kLeastBlockRows), /*least_vectors=*/2),
+        right_(site, shape_.matrices * divide_up(shape_.rows, kLeastBlockRows), /*least_vectors=*/2,
+               anchor_.op() == Op::kMatmul && shape_.rows <= kMostRowsToPackLate),
         layout_(right_.layout()),
         writer_(site, compute_type(anchor_.result().dtype()), anchor_.result().dims()),
         // Reading the weights costs about as much as multiplying four rows by them.
@@ -36,6 +39,7 @@ class PanelTactic final : public Tactic {
         segment_chunks_(Partition::even(shape_.segments, chunk_depth / shape_.segment_depth)) {
     left_->reserve(site, blocks_.rows.size, threads_);
     sums_ = site.reserve_for<float>(blocks_.rows.size * blocks_.panels.size * kernels_.panel_columns, threads_);
+    if (right_.packs_late()) chunk_ = site.reserve_for<float>(depth_chunks_.size * layout_.width(0), threads_);
   }
 
   void run(const Frame& frame) const override {
@@ -73,21 +77,26 @@ class PanelTactic final : public Tactic {
                          .holds_integers = anchor_.result().dtype() == DType::kInt32,
                          .lookahead = &lookahead};
     for (int64_t panel = block.panels.first; panel < block.panels.end(); ++panel) {
-      product.b = block.weights + layout_.offset(panel);
       product.width = layout_.width(panel);
       product.c = sums + (layout_.columns(panel).first - columns.first);
-      multiply_panel(product, table);
+      multiply_panel(product, table, block.weights, panel, chunk_.in<float>(frame, thread));
     }
     writer_.write_block(frame, block.rows, columns, {sums, product.c_pitch});
   }
 
-  void multiply_panel(PanelProduct product, const float* const* table) const {
+  void multiply_panel(PanelProduct product, const float* const* table, const float* weights, int64_t panel,
+                      float* chunk) const {
+    if (!right_.packs_late()) product.b = weights + layout_.offset(panel);
     for (int64_t i = 0; i < segment_chunks_.count(); ++i) {
       for (int64_t j = 0; j < depth_chunks_.count(); ++j) {
         product.a = table + segment_chunks_[i].first * product.a_pitch;
         product.segments = segment_chunks_[i].count;
         product.a_offset = depth_chunks_[j].first;
         product.segment_depth = depth_chunks_[j].count;
+        if (right_.packs_late()) {
+          right_.pack_part(weights, panel, depth_chunks_[j], chunk);
+          product.b = chunk;
+        }
         kernels_.multiply(product);
         product.b += product.segments * product.segment_depth * product.width;
         product.accumulates = true;
@@ -99,7 +108,7 @@ class PanelTactic final : public Tactic {
     constexpr int64_t kBytes = sizeof(float);
     const Range columns = layout_.columns_of(block.panels);
     Lookahead lookahead;
-    if (blocks_.streams_weights) {
+    if (blocks_.streams_weights && !right_.packs_late()) {
       // One chunk ahead of those in use, and then round to the start for the next block of rows.
       const int64_t lead = segment_chunks_.size * depth_chunks_[0].count * layout_.width(0);
       const int64_t first = std::min(layout_.offset(block.panels.first) + lead, layout_.size());
@@ -140,6 +149,7 @@ class PanelTactic final : public Tactic {
   /// A chunk is several whole segments, or part of one.
   Partition depth_chunks_;
   Partition segment_chunks_;
+  Scratch chunk_;
   Scratch sums_;
 };
 

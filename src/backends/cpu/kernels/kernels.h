@@ -18,6 +18,7 @@ TacticPtr make_prefix(Site& site);
 TacticPtr make_sort(Site& site);
 TacticPtr make_scatter(Site& site);
 TacticPtr make_pool(Site& site);
+TacticPtr try_planar_pool(Site& site);
 TacticPtr make_nonzero(Site& site);
 TacticPtr make_nms(Site& site);
 
@@ -29,7 +30,11 @@ TacticPtr make_attention(Site& site);
 TacticPtr make_mask_spans(Site& site);
 TacticPtr make_sample(Site& site);
 TacticPtr make_routed_product(Site& site);
+TacticPtr make_recurrent_layer(Site& site);
 
+TacticPtr make_fourier(Site& site);
+
+TacticPtr try_narrow_product(Site& site);
 TacticPtr try_blocked_product(Site& site);
 TacticPtr try_depthwise_conv(Site& site);
 TacticPtr try_winograd_conv(Site& site);
@@ -39,6 +44,8 @@ bool suits_integer_product(const Node& product);
 TacticPtr make_integer_product(Site& site);
 bool suits_packed_product(const Node& product);
 TacticPtr make_packed_product(Site& site);
+bool suits_planar_conv(const Node& conv);
+TacticPtr make_planar_conv(Site& site);
 
 TacticPtr try_onednn_conv(Site& site);
 /// Any type and any shape, empty operands included.

@@ -38,7 +38,7 @@ void PanelLayout::pack_all(const StridedMatrix& matrix, float* panels) const {
   for (int64_t panel = 0; panel < count(); ++panel) pack(matrix, panel, panels);
 }
 
-PanelOperand::PanelOperand(Site& site, int64_t row_blocks, int least_vectors)
+PanelOperand::PanelOperand(Site& site, int64_t row_blocks, int least_vectors, bool may_pack_late)
     : layout_(layout_of(site, row_blocks, least_vectors)), threads_(site.threads()) {
   const Value operand = site.anchor().operand(1);
   const std::optional<InputView> view = input_view(site, operand);
@@ -50,7 +50,8 @@ PanelOperand::PanelOperand(Site& site, int64_t row_blocks, int least_vectors)
   }
   source_.emplace(site, operand, StridedOperand::Rows::kAny);
   set_strides(site, source_->strides());
-  buffer_ = site.reserve_for<float>(packed_matrices() * layout_.size());
+  packs_late_ = may_pack_late;
+  if (!packs_late_) buffer_ = site.reserve_for<float>(packed_matrices() * layout_.size());
 }
 
 void PanelOperand::set_strides(const Site& site, const Ints& strides) {
@@ -92,11 +93,20 @@ void PanelOperand::pack(const float* source, float* panels) const {
 
 const float* PanelOperand::get(const Frame& frame) const {
   if (!source_) return constant_;
+  if (packs_late_) return source_->get(frame);
   pack(source_->get(frame), buffer_.in<float>(frame));
   return buffer_.in<float>(frame);
 }
 
+void PanelOperand::pack_part(const float* matrix, int64_t panel, Range depth, float* part) const {
+  const Range columns = layout_.columns(panel);
+  StridedMatrix from = matrix_;
+  from.data = matrix + columns.first * from.column_stride + depth.first * from.depth_stride;
+  product_kernels().pack_panel(from, columns.count, depth.count, part);
+}
+
 int64_t PanelOperand::offset_of(int64_t matrix) const {
+  if (packs_late_) return offset_at(matrix, batch_, batch_strides_);
   return offset_at(matrix, batch_, packed_strides_) * layout_.size();
 }
 

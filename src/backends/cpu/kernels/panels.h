@@ -44,9 +44,13 @@ class PanelOperand {
  public:
   /// Panels are halved in width, down to `least_vectors`, while they are too few for each of the threads to have one of
   /// `row_blocks`. That changes no result.
-  explicit PanelOperand(Site& site, int64_t row_blocks = kMaxThreads, int least_vectors = 1);
+  explicit PanelOperand(Site& site, int64_t row_blocks = kMaxThreads, int least_vectors = 1,
+                        bool may_pack_late = false);
 
   const PanelLayout& layout() const { return layout_; }
+  /// Whether the kernel packs each part as it needs it. get() and offset_of() then refer to the operand as it lies.
+  bool packs_late() const { return packs_late_; }
+  void pack_part(const float* matrix, int64_t panel, Range depth, float* part) const;
   /// The panels of every matrix.
   const float* get(const Frame& frame) const;
   /// Where those of one matrix of the batch begin.
@@ -68,6 +72,7 @@ class PanelOperand {
   StridedMatrix matrix_;
   const float* constant_ = nullptr;
   std::optional<StridedOperand> source_;
+  bool packs_late_ = false;
   Scratch buffer_;
 };
 

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/operands.h"
+#include "backends/cpu/simd/vector_maps.h"
 #include "reference/elements.h"
 
 namespace camshaft::cpu {
@@ -23,13 +24,19 @@ class Prefix final : public Tactic {
   void run(const Frame& frame) const override {
     const auto* const in = operand_.get<Stored>(frame);
     auto* const out = result_.target<Stored>(frame);
-    run_tasks(threads_, split_.extent == 0 ? 0 : split_.outer * columns_.count(), [&](int64_t task, int) {
+    const int64_t slice_size = split_.extent * split_.inner;
+    const Partition slices{slice_size == 0 ? 0 : split_.outer,
+                           divide_up(kMostColumns, std::max<int64_t>(slice_size, 1))};
+    run_tasks(threads_, slices.count() * columns_.count(), [&](int64_t task, int) {
       const Range columns = columns_[task % columns_.count()];
-      const int64_t first = task / columns_.count() * split_.extent * split_.inner + columns.first;
-      if (combiner_ == Combiner::kSum) {
-        accumulate(in + first, out + first, columns.count, [](T a, T b) { return wrapping_add(a, b); });
-      } else {
-        accumulate(in + first, out + first, columns.count, [&](T a, T b) { return combine(combiner_, a, b); });
+      const Range own = slices[task / columns_.count()];
+      for (int64_t first = own.first * slice_size + columns.first; first < own.end() * slice_size;
+           first += slice_size) {
+        if (combiner_ == Combiner::kSum) {
+          accumulate(in + first, out + first, columns.count, [](T a, T b) { return wrapping_add(a, b); });
+        } else {
+          accumulate(in + first, out + first, columns.count, [&](T a, T b) { return combine(combiner_, a, b); });
+        }
       }
     });
     result_.finish(frame);
@@ -38,21 +45,27 @@ class Prefix final : public Tactic {
   std::string description() const override { return "running total"; }
 
  private:
-  static constexpr int64_t kMostColumns = 1024;
+  static constexpr int64_t kMostColumns = 4096;
 
   template <class Merge>
   void accumulate(const Stored* in, Stored* out, int64_t columns, const Merge& merge) const {
     const auto [outer, rows, pitch] = split_;
-    std::copy_n(in, columns, out);
     if (columns == 1) {
-      T total = in[0];
+      T total = out[0] = in[0];
       for (int64_t row = 1; row < rows; ++row)
         out[row * pitch] = static_cast<Stored>(total = merge(total, in[row * pitch]));
       return;
     }
     T totals[kMostColumns];
     std::copy_n(in, columns, totals);
+    std::copy_n(in, columns, out);
     for (int64_t row = 1; row < rows; ++row) {
+      if constexpr (std::is_same_v<Stored, float>) {
+        if (combiner_ == Combiner::kSum && columns >= 16) {
+          row_kernels().running_sums(in + row * pitch, columns, totals, out + row * pitch);
+          continue;
+        }
+      }
       for (int64_t i = 0; i < columns; ++i) {
         out[row * pitch + i] = static_cast<Stored>(totals[i] = merge(totals[i], in[row * pitch + i]));
       }

@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/reduction_layout.h"
 #include "backends/cpu/operands.h"
+#include "backends/cpu/simd/vector_maps.h"
 #include "base/axis_range.h"
 #include "reference/elements.h"
 
@@ -84,24 +85,34 @@ class Reduce final : public Tactic {
       const Range slices = outers[task / columns_.count() / rows.count()];
       const int64_t first = (slices.first * sweep.extent + rows[piece].first) * split_.inner + columns.first;
       void* const buffer = buffer_.in(frame, thread);
-      const void* const block = read(frame, sweep, first, slices.count * rows[piece].count, columns.count, buffer);
+      AxisSplit shape{slices.count, rows[piece].count, columns.count};
+      const void* const block = columns.count == split_.inner
+                                    ? read(frame, sweep, {first, shape.outer * shape.extent * shape.inner}, buffer)
+                                    : read_slab(frame, sweep, first, shape, buffer);
       const int64_t position = (slices.first * rows.count() + piece) * split_.inner + columns.first;
-      fold(block, {slices.count, rows[piece].count, columns.count}, buffer, transposed_.in(frame, thread),
-           element(sweep.target, position));
+      fold(block, shape, buffer, transposed_.in(frame, thread), element(sweep.target, position));
     });
   }
 
-  /// Dense rows of `columns` elements.
-  const void* read(const Frame& frame, const Sweep& sweep, int64_t first, int64_t rows, int64_t columns,
-                   void* buffer) const {
-    const auto read_range = [&](Range range, void* into) {
-      return sweep.source != nullptr ? element(sweep.source, range.first) : reader_.read(frame, range, into);
+  const void* read(const Frame& frame, const Sweep& sweep, Range range, void* buffer) const {
+    return sweep.source != nullptr ? element(sweep.source, range.first) : reader_.read(frame, range, buffer);
+  }
+
+  /// Makes dense rows of some of the columns. It merges their halves on the way, and `shape` is left with the rest.
+  const void* read_slab(const Frame& frame, const Sweep& sweep, int64_t first, AxisSplit& shape, void* buffer) const {
+    const auto read_row = [&](int64_t row) {
+      return read(frame, sweep, {first + row * split_.inner, shape.inner}, element(buffer, row * shape.inner));
     };
-    if (columns == split_.inner) return read_range({first, rows * columns}, buffer);
-    for (int64_t row = 0; row < rows; ++row) {
-      void* const into = element(buffer, row * columns);
-      const void* const values = read_range({first + row * split_.inner, columns}, into);
-      if (values != into) map_row(copy_, into, columns, values);
+    const int64_t pairs = shape.extent / 2;
+    shape.extent -= pairs;
+    for (int64_t row = 0; row < shape.extent; ++row) {
+      void* const into = element(buffer, row * shape.inner);
+      const void* const values = read_row(row);
+      if (row < pairs) {
+        map_row(combine_, into, shape.inner, values, read_row(row + shape.extent));
+      } else if (values != into) {
+        map_row(copy_, into, shape.inner, values);
+      }
     }
     return buffer;
   }
@@ -109,6 +120,12 @@ class Reduce final : public Tactic {
   /// `buffer` has the block's size, and may be the block.
   void fold(const void* block, AxisSplit shape, void* buffer, void* transposed, void* totals) const {
     const int64_t pitch = shape.extent * shape.inner;
+    // Extremes do not round, so a long row needs no halving.
+    if (shape.inner == 1 && shape.extent >= 64 && dtype_ == DType::kFloat32 &&
+        (combiner_ == Combiner::kMin || combiner_ == Combiner::kMax)) {
+      return row_kernels().row_extremes(static_cast<const float*>(block), shape.outer, shape.extent,
+                                        combiner_ == Combiner::kMax, static_cast<float*>(totals));
+    }
     for (int64_t rows = shape.extent; rows > 1; block = buffer) {
       // What is left of many rows fills vectors only once it is transposed.
       if (split_.inner == 1 && rows <= 16 && shape.outer >= 8) {

@@ -11,6 +11,9 @@ namespace {
 
 /// About what one task writes.
 constexpr int64_t kTaskElements = 4096;
+constexpr int kAnyChannels = 0;
+/// Single points may lie anywhere, so their pixels are fetched this far ahead.
+constexpr int64_t kPointsAhead = 16;
 
 /// The pixel where a row and a column meet.
 WeightedRow operator*(const WeightedRow& row, const WeightedRow& column) {
@@ -39,6 +42,12 @@ class TapTable {
   Loaded load(const Frame& frame) const { return {indices_.get<int64_t>(frame), weights_.get<float>(frame)}; }
 
   int64_t length() const { return length_; }
+
+  /// In bytes, for a region's first sum. It is not checked, and so is fit only for a prefetch.
+  uintptr_t likely_offset(const Loaded& table, int64_t region, int64_t i) const {
+    return static_cast<uintptr_t>(table.indices[region * index_strides_[0] + i * index_strides_[2]]) * stride_ *
+           sizeof(float);
+  }
 
   WeightedRow tap_at(const Frame& frame, const Loaded& table, int64_t region, int64_t sum, int64_t i) const {
     const int64_t index = table.indices[region * index_strides_[0] + sum * index_strides_[1] + i * index_strides_[2]];
@@ -107,9 +116,24 @@ class Sample final : public Tactic {
       std::fill_n(sums, range.count, 0);
       int64_t region = lines.first / shape_[1];
       for (int64_t line = 0, y = lines.first % shape_[1]; line < lines.count; ++line) {
+        if (is_bilinear && width == 1 && region + kPointsAhead < shape_[0]) {
+          const int64_t later = region + kPointsAhead;
+          const uintptr_t column = reinterpret_cast<uintptr_t>(pixels) +
+                                   static_cast<uintptr_t>(image_indices[later]) * images_.inner * sizeof(float) +
+                                   columns_.likely_offset(columns, later, 0);
+          for (const int64_t i : {0, 1})
+            __builtin_prefetch(reinterpret_cast<const void*>(column + rows_.likely_offset(rows, later, i)));
+        }
         if (const std::optional<int64_t> image = frame.faults->wrap(node_, image_indices[region], images_.extent)) {
           const Line place{pixels + *image * images_.inner, region, y, sums + line * width * channels};
-          is_bilinear ? add_bilinear(frame, rows, columns, place) : add_any(frame, rows, columns, place, thread);
+          switch (is_bilinear ? channels : 0) {
+            case 0: add_any(frame, rows, columns, place, thread); break;
+            case 1: add_bilinear<1>(frame, rows, columns, place); break;
+            case 2: add_bilinear<2>(frame, rows, columns, place); break;
+            case 3: add_bilinear<3>(frame, rows, columns, place); break;
+            case 4: add_bilinear<4>(frame, rows, columns, place); break;
+            default: add_bilinear<kAnyChannels>(frame, rows, columns, place);
+          }
         }
         if (++y == shape_[1]) {
           y = 0;
@@ -131,6 +155,7 @@ class Sample final : public Tactic {
   };
 
   /// With so few pixels to a sum, loops of unknown length would cost more than they do.
+  template <int kChannels>
   void add_bilinear(const Frame& frame, const TapTable::Loaded& rows, const TapTable::Loaded& columns,
                     const Line& line) const {
     const WeightedRow above = rows_.tap_at(frame, rows, line.region, line.y, 0);
@@ -140,7 +165,16 @@ class Sample final : public Tactic {
       const WeightedRow right = columns_.tap_at(frame, columns, line.region, x, 1);
       const WeightedRow pixels[] = {above * left, above * right, below * left, below * right};
       float* const sums = line.sums + x * channels;
-      if (pixels[0].weight == 0 || pixels[1].weight == 0 || pixels[2].weight == 0 || pixels[3].weight == 0) {
+      if constexpr (kChannels != kAnyChannels) {
+        static constexpr float kZeros[kChannels] = {};
+        float totals[kChannels] = {};
+        for (const WeightedRow& pixel : pixels) {
+          const float* const sources[] = {kZeros, line.image + pixel.offset};  // No branch could predict the choice.
+          const float* const source = sources[pixel.weight != 0 ? 1 : 0];
+          for (int channel = 0; channel < kChannels; ++channel) totals[channel] += pixel.weight * source[channel];
+        }
+        for (int channel = 0; channel < kChannels; ++channel) sums[channel] = totals[channel];
+      } else if (pixels[0].weight == 0 || pixels[1].weight == 0 || pixels[2].weight == 0 || pixels[3].weight == 0) {
         for (const WeightedRow& pixel : pixels) {
           if (pixel.weight != 0) add_pixels(line.image, {&pixel, 1}, sums);  // The others may be infinite.
         }

@@ -10,6 +10,25 @@
 namespace camshaft::cpu {
 namespace {
 
+/// Consecutive updates that go to equally spaced runs of elements, which do not overlap.
+struct Patch {
+  int64_t position;
+  int64_t pitch;
+  int64_t rows;
+  int64_t columns;
+
+  /// Takes in the next run, if that goes on as the others do.
+  bool extend(int64_t next, int64_t length) {
+    if (length != columns || length == 1 || (rows == 1 ? next < position + columns : next != position + rows * pitch))
+      return false;
+    if (rows++ == 1) pitch = next - position;
+    return true;
+  }
+};
+
+/// The least that a patch must hold, on average, to repay its call.
+constexpr int64_t kLeastPatchElements = 16;
+
 /// Updates that meet the same element apply in row-major order, so threads divide only the axes that are not indexed.
 class Scatter final : public Tactic {
  public:
@@ -27,6 +46,8 @@ class Scatter final : public Tactic {
         updates_(site, anchor_.operand(1), dtype_),
         result_(site, dtype_),
         positions_(site.reserve(update_count_, DType::kInt64)),
+        most_patches_(split_.inner == 1 && split_.outer > 1 ? update_count_ / kLeastPatchElements : 0),
+        patches_(site.reserve_for<Patch>(most_patches_)),
         threads_(site.threads()) {
     if (!replaces_) combine_ = combining_function(combiner_of(anchor_), dtype_);
     for (int i = 2; i < anchor_.operand_count(); ++i) indices_.emplace_back(site, anchor_.operand(i), DType::kInt64);
@@ -39,13 +60,17 @@ class Scatter final : public Tactic {
     const int64_t* const positions = find_positions(frame);
     const void* const updates = updates_.get(frame);
 
+    const std::span<const Patch> patches = find_patches(frame, positions);
+
     const int threads = threads_for(split_.outer * update_count_ * (split_.inner + 16), threads_);
     run_tasks(threads, split_.outer * columns_.count(), [&](int64_t task, int) {
       const int64_t slice = task / columns_.count();
       const Range columns = columns_[task % columns_.count()];
-      if (split_.inner == 1 && (replaces_ || dtype_ == DType::kFloat32)) {
-        return scatter_elements(advance(out, slice * split_.extent * element_bytes_),
-                                advance(updates, slice * update_count_ * element_bytes_), positions);
+      if (split_.inner == 1) {
+        void* const line = advance(out, slice * split_.extent * element_bytes_);
+        const void* const own = advance(updates, slice * update_count_ * element_bytes_);
+        if (!patches.empty()) return scatter_patches(line, own, patches);
+        if (replaces_ || is_float(dtype_)) return scatter_elements(line, own, positions);
       }
       const auto offset_of = [&](int64_t row) { return (row * split_.inner + columns.first) * element_bytes_; };
       for (int64_t i = 0; i < update_count_; ++i) {
@@ -77,8 +102,40 @@ class Scatter final : public Tactic {
     const Combiner combiner = combiner_of(anchor_);
     if (replaces_)
       return visit_bytes(element_bytes_, [&](auto zero) { apply(zero, [](auto, auto next) { return next; }); });
-    if (combiner == Combiner::kSum) return apply(0.0F, std::plus());
-    apply(0.0F, [=](float so_far, float next) { return combine(combiner, so_far, next); });
+    const auto merge_floats = [&]<class T>(T zero) {
+      if (combiner == Combiner::kSum) return apply(zero, std::plus());
+      apply(zero, [=](T so_far, T next) { return combine(combiner, so_far, next); });
+    };
+    dtype_ == DType::kFloat32 ? merge_floats(0.0F) : merge_floats(0.0);
+  }
+
+  void scatter_patches(void* out, const void* updates, std::span<const Patch> patches) const {
+    for (const auto& [position, pitch, rows, columns] : patches) {
+      // The rows' ends go apart. Reading a row just after a masked store near it would stall.
+      const int64_t whole = columns - columns % 16;
+      for (const Range part : {Range{0, whole}, Range{whole, columns - whole}}) {
+        if (part.count == 0) continue;
+        const TileTarget target{advance(out, (position + part.first) * element_bytes_), pitch, rows, part.count};
+        const TileView operands[] = {{target.data, pitch}, {advance(updates, part.first * element_bytes_), columns}};
+        replaces_ ? copy_function(element_bytes_)(target, operands + 1) : combine_(target, operands);
+      }
+      updates = advance(updates, rows * columns * element_bytes_);
+    }
+  }
+
+  /// All the updates, in order, or nothing if the patches would be too small to be worth it.
+  std::span<const Patch> find_patches(const Frame& frame, const int64_t* positions) const {
+    auto* const patches = patches_.in<Patch>(frame);
+    if (most_patches_ == 0) return {};
+    int64_t count = 0;
+    for (int64_t i = 0, length = 1; i < update_count_; i += length) {
+      for (length = 1; i + length < update_count_ && positions[i + length] == positions[i] + length;) ++length;
+      if (positions[i] < 0) return {};
+      if (count > 0 && patches[count - 1].extend(positions[i], length)) continue;
+      if (count == most_patches_) return {};
+      patches[count++] = {positions[i], length, 1, length};
+    }
+    return {patches, static_cast<size_t>(count)};
   }
 
   /// Each update's row-major position within the indexed axes, or -1 if it lies outside.
@@ -114,6 +171,8 @@ class Scatter final : public Tactic {
   std::vector<DenseOperand> indices_;
   DenseResult result_;
   Scratch positions_;
+  int64_t most_patches_;
+  Scratch patches_;
   MapFunction combine_;
   int threads_;
 };

@@ -9,8 +9,9 @@ SlidingWindow::SlidingWindow(const Site& site) {
   const Ints operand = site.shape_of(node.operand(0));
   const Ints result = site.shape_of(node.result());
   batch = operand.front();
-  input.assign(operand.begin() + 1, operand.end() - 1);
-  output.assign(result.begin() + 1, result.end() - 1);
+  const int first_axis = node.op() == Op::kPlanarConv ? 2 : 1;
+  input.assign(operand.begin() + first_axis, operand.end() - (2 - first_axis));
+  output.assign(result.begin() + first_axis, result.end() - (2 - first_axis));
   if (node.op() == Op::kConv && node.attributes().flag("transposed")) std::swap(input, output);
 
   Window window = window_of(node);
@@ -23,19 +24,19 @@ SlidingWindow::SlidingWindow(const Site& site) {
   tap_lines = element_count(std::span(size).first(rank() - 1));
 }
 
-int64_t SlidingWindow::input_line(int64_t output_line, int64_t tap_line) const {
+int64_t SlidingWindow::input_position(int64_t output_position, int64_t tap, int axes) const {
   int64_t line = 0;
   int64_t pitch = 1;
-  for (int axis = rank() - 2; axis >= 0; --axis) {
+  for (int axis = axes - 1; axis >= 0; --axis) {
     const int64_t position =
-        output_line % output[axis] * strides[axis] + tap_line % size[axis] * dilations[axis] - pads_before[axis];
+        output_position % output[axis] * strides[axis] + tap % size[axis] * dilations[axis] - pads_before[axis];
     if (position < 0 || position >= input[axis]) return -1;
     line += position * pitch;
     pitch *= input[axis];
-    output_line /= output[axis];
-    tap_line /= size[axis];
+    output_position /= output[axis];
+    tap /= size[axis];
   }
-  return line + output_line * pitch;
+  return line + output_position * pitch;
 }
 
 Range SlidingWindow::pixels_inside(int64_t tap) const {

@@ -27,7 +27,11 @@ struct SlidingWindow {
   int64_t taps() const { return tap_lines * size.back(); }
 
   /// The input line that a line of taps meets for an output line, or -1 for padding.
-  int64_t input_line(int64_t output_line, int64_t tap_line) const;
+  int64_t input_line(int64_t output_line, int64_t tap_line) const {
+    return input_position(output_line, tap_line, rank() - 1);
+  }
+  /// The same over the first few spatial axes alone.
+  int64_t input_position(int64_t output_position, int64_t tap, int axes) const;
   /// The input pixel, within its line, that tap `tap` of a line of taps meets. It may be padding.
   int64_t input_pixel(int64_t output_pixel, int64_t tap) const {
     return output_pixel * strides.back() + tap * dilations.back() - pads_before.back();

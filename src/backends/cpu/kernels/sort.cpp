@@ -18,18 +18,26 @@ class Sort final : public Tactic {
         split_(split_at(site.shape_of(site.anchor().operand(0)), axis_of(site.anchor()))),
         kept_(site.shape_of(site.anchor().result(0))[axis_of(site.anchor())]),
         room_(std::min(split_.extent, 2 * kept_ + 8)),
-        operand_(site, site.anchor().operand(0), kDTypeOf<T>),
+        reader_(site, site.anchor().operand(0), kDTypeOf<T>),
         values_(site, kDTypeOf<T>),
         threads_(threads_for(32 * site.count_of(site.anchor().operand(0)), site.threads())),
-        entries_(site.reserve_for<Entry>(room_, threads_)) {}
+        entries_(site.reserve_for<Entry>(room_, threads_)),
+        reads_by_line_(split_.inner == 1 && split_.extent >= kLeastLine && split_.outer >= threads_),
+        buffer_(reader_.is_in_place() ? Scratch()
+                : reads_by_line_      ? site.reserve_for<T>(split_.extent, threads_)
+                                      : site.reserve_for<T>(site.count_of(site.anchor().operand(0)))) {}
 
   void run(const Frame& frame) const override {
-    const T* const in = operand_.get<T>(frame);
+    const auto* const in =
+        static_cast<const T*>(reads_by_line_ ? nullptr : reader_.read_all(frame, threads_, buffer_.in(frame)));
     T* const values = values_.target<T>(frame);
     auto* const positions = static_cast<int64_t*>(frame.outputs[1]);
     const int64_t step = split_.inner;
     run_tasks(threads_, kept_ == 0 ? 0 : split_.outer * step, [&](int64_t line, int thread) {
-      const T* const source = in + line / step * split_.extent * step + line % step;
+      const int64_t first = line / step * split_.extent * step + line % step;
+      const T* const source =
+          reads_by_line_ ? static_cast<const T*>(reader_.read(frame, {first, split_.extent}, buffer_.in(frame, thread)))
+                         : in + first;
       Entry* const entries = entries_.in<Entry>(frame, thread);
       const int64_t count = select(source, entries);
       std::sort(entries, entries + count, Precedes{descending_});
@@ -54,6 +62,7 @@ class Sort final : public Tactic {
   std::string description() const override { return kept_ < split_.extent ? "partial sort" : "sort"; }
 
  private:
+  static constexpr int64_t kLeastLine = 256;
   using Limits = std::numeric_limits<T>;
   static constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
 
@@ -105,10 +114,13 @@ class Sort final : public Tactic {
   AxisSplit split_;
   int64_t kept_;
   int64_t room_;
-  DenseOperand operand_;
+  Reader reader_;
   DenseResult values_;
   int threads_;
   Scratch entries_;
+  /// Whether a computed operand is made a line at a time, which then stays in the cache.
+  bool reads_by_line_;
+  Scratch buffer_;
   decltype(RowKernels::first_beyond) first_beyond_ = row_kernels().first_beyond;
 };
 

@@ -99,7 +99,9 @@ HWY_INLINE Floats polynomial(Floats x, float highest, Rest... rest) {
 #if HWY_ARCH_X86
 HWY_INLINE Floats at_least(float bound, Floats x) { return hn::Max(splat(bound), x); }
 HWY_INLINE Floats at_most(float bound, Floats x) { return hn::Min(splat(bound), x); }
+HWY_INLINE Floats larger_or_nan(Floats a, Floats b) { return hn::IfThenElse(hn::IsNaN(a), a, hn::Max(a, b)); }
 #else
+HWY_INLINE Floats larger_or_nan(Floats a, Floats b) { return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b); }
 HWY_INLINE Floats at_least(float bound, Floats x) { return hn::IfThenElse(x < splat(bound), splat(bound), x); }
 HWY_INLINE Floats at_most(float bound, Floats x) { return hn::IfThenElse(x > splat(bound), splat(bound), x); }
 #endif

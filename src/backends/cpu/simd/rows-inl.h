@@ -169,6 +169,33 @@ inline void add_weighted(const float* base, std::span<const WeightedRow> rows, i
   });
 }
 
+inline void row_extremes(const float* in, int64_t rows, int64_t columns, bool finds_largest, float* out) {
+  constexpr int kVectors = 4;
+  const Floats flip = splat(finds_largest ? 0.0F : -0.0F);
+  const int64_t grouped = columns - columns % (kVectors * kLanes);
+  for (int64_t row = 0; row < rows; ++row, in += columns) {
+    Floats largest[kVectors];
+    unrolled<kVectors>([&](int v) CAMSHAFT_INLINED { largest[v] = splat(-kInfinity); });
+    for (int64_t i = 0; i < grouped; i += kVectors * kLanes) {
+      unrolled<kVectors>([&](int v) CAMSHAFT_INLINED {
+        largest[v] = larger_or_nan(hn::Xor(hn::LoadU(kFloats, in + i + v * kLanes), flip), largest[v]);
+      });
+    }
+    Floats all = larger_or_nan(larger_or_nan(largest[0], largest[1]), larger_or_nan(largest[2], largest[3]));
+    for_each_vector(columns - grouped, [&](int64_t i, auto lanes) HWY_ATTR {
+      all = larger_or_nan(lanes.kept(hn::Xor(lanes.load(in + grouped + i), flip), all), all);
+    });
+    const bool has_nan = !hn::AllFalse(kFloats, hn::IsNaN(all));
+    out[row] =
+        has_nan ? std::numeric_limits<float>::quiet_NaN() : hn::GetLane(hn::Xor(hn::MaxOfLanes(kFloats, all), flip));
+  }
+}
+
+inline void running_sums(const float* in, int64_t columns, double* totals, float* out) {
+#pragma omp simd
+  for (int64_t i = 0; i < columns; ++i) out[i] = static_cast<float>(totals[i] += in[i]);
+}
+
 }  // namespace camshaft::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

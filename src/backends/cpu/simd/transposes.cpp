@@ -44,12 +44,15 @@ HWY_INLINE void transpose_square(const float* in, int64_t step, float* out, int6
 }
 
 void transpose_tile(const TileTarget target, const TileView source) {
-  for (int64_t column = 0; column < target.columns; column += kLanes) {
-    for (int64_t row = 0; row < target.rows; row += kLanes) {
+  const int64_t rows = std::min(kLanes, target.rows);
+  const int64_t columns = std::min(kLanes, target.columns);
+  // The last square of a line overlaps the one before it, which costs less than masks would.
+  for (int64_t next_column = 0; next_column < target.columns; next_column += kLanes) {
+    const int64_t column = std::min(next_column, target.columns - columns);
+    for (int64_t next_row = 0; next_row < target.rows; next_row += kLanes) {
+      const int64_t row = std::min(next_row, target.rows - rows);
       const float* const in = static_cast<const float*>(source.data) + column * source.step + row;
       float* const out = static_cast<float*>(target.data) + row * target.pitch + column;
-      const int64_t rows = std::min(kLanes, target.rows - row);
-      const int64_t columns = std::min(kLanes, target.columns - column);
       if (rows == kLanes && columns == kLanes) {
         transpose_square<true>(in, source.step, out, target.pitch, kLanes, kLanes);
       } else {

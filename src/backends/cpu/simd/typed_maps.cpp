@@ -145,6 +145,9 @@ struct Doubles {
   static HWY_INLINE double subtract(double a, double b) { return a - b; }
   static HWY_INLINE double multiply(double a, double b) { return a * b; }
   static HWY_INLINE double divide(double a, double b) { return a / b; }
+  static HWY_INLINE uint8_t equal(double a, double b) { return a == b; }
+  static HWY_INLINE uint8_t less(double a, double b) { return a < b; }
+  static HWY_INLINE uint8_t less_equal(double a, double b) { return a <= b; }
 
   static TileLoop loop(Fn function) {
     switch (function) {
@@ -152,6 +155,9 @@ struct Doubles {
       case Fn::kSub: return plain_loop_of<subtract>();
       case Fn::kMul: return plain_loop_of<multiply>();
       case Fn::kDiv: return plain_loop_of<divide>();
+      case Fn::kEqual: return plain_loop_of<equal>();
+      case Fn::kLess: return plain_loop_of<less>();
+      case Fn::kLessEqual: return plain_loop_of<less_equal>();
       default: return nullptr;
     }
   }

@@ -1,6 +1,7 @@
 #include "backends/cpu/simd/vector_maps.h"
 
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "backends/cpu/simd/targets.h"
@@ -34,7 +35,7 @@ HWY_INLINE Floats subtract(Floats a, Floats b) { return a - b; }
 HWY_INLINE Floats multiply(Floats a, Floats b) { return a * b; }
 HWY_INLINE Floats divide(Floats a, Floats b) { return a / b; }
 HWY_INLINE Floats minimum(Floats a, Floats b) { return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(a)), a, b); }
-HWY_INLINE Floats maximum(Floats a, Floats b) { return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b); }
+HWY_INLINE Floats maximum(Floats a, Floats b) { return larger_or_nan(a, b); }
 HWY_INLINE Bools equal(Floats a, Floats b) { return to_bools(a == b); }
 HWY_INLINE Bools less(Floats a, Floats b) { return to_bools(a < b); }
 HWY_INLINE Bools less_equal(Floats a, Floats b) { return to_bools(a <= b); }
@@ -42,6 +43,21 @@ HWY_INLINE Bools is_nan(Floats x) { return to_bools(hn::IsNaN(x)); }
 HWY_INLINE Bools is_infinite(Floats x) { return to_bools(hn::IsInf(x)); }
 HWY_INLINE Floats sign(Floats x) { return hn::IfThenElse(hn::Abs(x) > splat(0), hn::CopySignToAbs(splat(1), x), x); }
 HWY_INLINE Floats select(Bools condition, Floats a, Floats b) { return hn::IfThenElse(to_mask(condition), a, b); }
+
+/// As std::fmod. Below 2^23 a quotient is at most one too large, and a fused multiplication leaves the rest exactly.
+HWY_INLINE Floats truncated_remainder(Floats a, Floats b) {
+  const Floats divisor = hn::Abs(b);
+  const Floats quotient = hn::Floor(hn::Abs(a) / divisor);
+  if (HWY_NATIVE_FMA && hn::AllTrue(kFloats, hn::And(quotient < splat(0x1p23F), divisor < splat(kInfinity)))) {
+    const Floats rest = hn::NegMulAdd(quotient, divisor, hn::Abs(a));
+    return hn::CopySign(hn::IfThenElse(rest < splat(0), rest + divisor, rest), a);
+  }
+  float numbers[2][kLanes];
+  hn::StoreU(a, kFloats, numbers[0]);
+  hn::StoreU(b, kFloats, numbers[1]);
+  for (int i = 0; i < kLanes; ++i) numbers[0][i] = std::fmod(numbers[0][i], numbers[1][i]);
+  return hn::LoadU(kFloats, numbers[0]);
+}
 
 /// Highway's logarithms take only positive finite numbers. `argument` is the number whose logarithm `result` is.
 HWY_INLINE Floats with_special_logs(Floats argument, Floats result) {
@@ -102,14 +118,23 @@ void chain_loop(const TileTarget& tile, const TileView* views) {
   const Floats low = kActivation == Activation::kAtLeast || kActivation == Activation::kClamp ? bound(0) : splat(0);
   const Floats high = kActivation == Activation::kClamp ? bound(1) : splat(0);
   const TileTarget target = tile;
+  // An operand that repeats one number is read from a vector of it, at a column that is masked to zero.
+  HWY_ALIGN float repeated[kStreams][kLanes];
+  int64_t masks[kStreams];
+  for (int i = 0; i < kStreams; ++i) masks[i] = -views[i].step;
   for (int64_t row = 0; row < target.rows; ++row) {
     const float* in[kStreams];
-    for (int i = 0; i < kStreams; ++i) in[i] = static_cast<const float*>(views[i].data) + row * views[i].pitch;
+    for (int i = 0; i < kStreams; ++i) {
+      in[i] = static_cast<const float*>(views[i].data) + row * views[i].pitch;
+      if (i == 0 || masks[i] != 0) continue;
+      hn::Store(splat(*in[i]), kFloats, repeated[i]);
+      in[i] = repeated[i];
+    }
     float* const out = static_cast<float*>(target.data) + row * target.pitch;
     for_each_vector(target.columns, [&](int64_t column, auto lanes) HWY_ATTR {
       Floats x = lanes.load(in[0] + column);
-      if constexpr (kScales) x *= lanes.load(in[1] + column);
-      for (int i = kStreams - kAdditions; i < kStreams; ++i) x += lanes.load(in[i] + column);
+      if constexpr (kScales) x *= lanes.load(in[1] + (column & masks[1]));
+      for (int i = kStreams - kAdditions; i < kStreams; ++i) x += lanes.load(in[i] + (column & masks[i]));
       lanes.store(activate<kActivation>(x, low, high), out + column);
     });
   }
@@ -177,7 +202,7 @@ class Encoder {
   Integers zero_point_;
 };
 
-template <bool kDivides>
+template <bool kDivides, bool kFlipsSign>
 void encoder_loop(const TileTarget& tile, const TileView* views) {
   const TileTarget target = tile;
   const Row<Floats> numbers(views[0]);
@@ -189,12 +214,15 @@ void encoder_loop(const TileTarget& tile, const TileView* views) {
       Floats x = numbers.at(row, column, lanes);
       if constexpr (kDivides) x /= scales.at(row, column, lanes);
       const Integers defined = hn::IfThenZeroElse(hn::RebindMask(kIntegers, hn::IsNaN(x)), encoder.levels(x));
-      lanes.store(Encoder::low_bytes(defined), out + column);
+      lanes.store(Encoder::low_bytes(kFlipsSign ? hn::Xor(defined, hn::Set(kIntegers, 0x80)) : defined), out + column);
     });
   }
 }
 
-TileLoop find_encoder(bool divides) { return divides ? encoder_loop<true> : encoder_loop<false>; }
+TileLoop find_encoder(bool divides, bool flips_sign) {
+  if (flips_sign) return divides ? encoder_loop<true, true> : encoder_loop<false, true>;
+  return divides ? encoder_loop<true, false> : encoder_loop<false, false>;
+}
 
 /// Goes down the columns, whose terms then stay in registers.
 void requantizer_loop(const TileTarget& tile, const TileView* views) {
@@ -261,6 +289,7 @@ TileLoop float_loop(Fn function) {
     case Fn::kSub: return loop_of<subtract>();
     case Fn::kMul: return loop_of<multiply>();
     case Fn::kDiv: return loop_of<divide>();
+    case Fn::kRem: return loop_of<truncated_remainder>();
     case Fn::kMin: return loop_of<minimum>();
     case Fn::kMax: return loop_of<maximum>();
     case Fn::kEqual: return loop_of<equal>();
@@ -320,8 +349,8 @@ TileLoop find_conversion(DType from, DType to) {
 }
 
 RowKernels find_row_kernels() {
-  return {softmax_rows,  normalize_rows, column_moments, standardize_columns,
-          first_extreme, first_beyond,   track_extremes, add_weighted};
+  return {softmax_rows, normalize_rows, column_moments, standardize_columns, first_extreme,
+          first_beyond, track_extremes, add_weighted,   row_extremes,        running_sums};
 }
 
 }  // namespace
@@ -348,7 +377,9 @@ TileLoop vector_chain(const Chain& chain) { return HWY_DYNAMIC_DISPATCH(find_cha
 
 TileLoop vector_decoder(DType from) { return HWY_DYNAMIC_DISPATCH(find_decoder)(from); }
 
-TileLoop vector_encoder(bool divides) { return HWY_DYNAMIC_DISPATCH(find_encoder)(divides); }
+TileLoop vector_encoder(bool divides, bool flips_sign) {
+  return HWY_DYNAMIC_DISPATCH(find_encoder)(divides, flips_sign);
+}
 
 TileLoop vector_requantizer() { return HWY_DYNAMIC_DISPATCH(find_requantizer)(); }
 

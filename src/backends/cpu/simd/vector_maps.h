@@ -12,7 +12,7 @@ TileLoop vector_map(ScalarFunction function, DType dtype);
 TileLoop vector_conversion(DType from, DType to);
 
 /// activation(x * scale + first + second). Its operands come in that order, and then the activation's bounds. The
-/// bounds are single numbers, and the others have step 1.
+/// bounds are single numbers, and x has step 1.
 struct Chain {
   enum class Activation : uint8_t { kNone, kAtLeast, kClamp, kSwish, kGelu };
   bool scales = false;
@@ -24,7 +24,8 @@ TileLoop vector_chain(const Chain& chain);
 /// (x + offset) * scale + bias, for x of the type `from`: int32, int8 or uint8. The offset is a single number.
 TileLoop vector_decoder(DType from);
 /// The low byte of min(max(round(x / scale) + offset, low), high). The last three are single whole numbers.
-TileLoop vector_encoder(bool divides);
+/// `flips_sign` inverts its top bit, which turns an unsigned level into a signed one.
+TileLoop vector_encoder(bool divides, bool flips_sign = false);
 /// The encoder, without a scale, of (int32 sum + int32 addend) * scale + bias. Only the sum varies by row.
 TileLoop vector_requantizer();
 /// Likewise of (a + offset) * scale + (b + offset) * scale, for uint8 `a` and `b`, and single numbers between them.
@@ -54,6 +55,10 @@ struct RowKernels {
                          int32_t* positions);
   /// Adds the weighted rows to `sums`.
   void (*add_weighted)(const float* base, std::span<const WeightedRow> rows, int64_t columns, float* sums);
+  /// Each row's largest or smallest number, or a NaN if it has one.
+  void (*row_extremes)(const float* in, int64_t rows, int64_t columns, bool finds_largest, float* out);
+  /// Adds one row to `totals`, and stores them.
+  void (*running_sums)(const float* in, int64_t columns, double* totals, float* out);
 };
 const RowKernels& row_kernels();
 

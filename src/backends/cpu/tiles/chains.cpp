@@ -29,6 +29,7 @@ class ChainMatcher {
   bool is_float_map(int position, Fn function) const {
     const TileOperation& operation = operations_[position];
     return operation.kind == TileOperation::Kind::kMap && operation.varies_by_column &&
+           operation.varies_by_row == operations_[last_].varies_by_row &&
            operation.function == map_function(function, DType::kFloat32);
   }
   bool can_absorb(Fn function) const {
@@ -84,11 +85,12 @@ class ChainMatcher {
   /// The function commutes, so the chain goes on through whichever operand can continue it.
   bool absorb_binary(Fn function) {
     if (!can_absorb(function)) return false;
-    if (!operations_[operand(0)].varies_by_column || !operations_[operand(1)].varies_by_column) return false;
     const auto continues = [&](int position) {
       return uses_[position] == 1 && (is_float_map(position, Fn::kAdd) || is_float_map(position, Fn::kMul));
     };
-    const int side = !continues(operand(0)) && continues(operand(1)) ? 1 : 0;
+    const bool takes_second =
+        !operations_[operand(0)].varies_by_column || (!continues(operand(0)) && continues(operand(1)));
+    const int side = takes_second ? 1 : 0;
     operands_.push_back(operand(1 - side));
     move_to(operand(side));
     return true;

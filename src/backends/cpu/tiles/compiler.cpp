@@ -4,8 +4,11 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "backends/cpu/simd/typed_maps.h"
+#include "backends/cpu/tiles/ramp_tests.h"
 #include "base/check.h"
 #include "base/dtypes.h"
+#include "ir/builder.h"
 
 namespace camshaft::cpu {
 namespace {
@@ -75,6 +78,10 @@ class TileCompiler {
 
   int apply(Fn function, std::vector<int> operands) {
     const DType dtype = operations_[operands.back()].dtype;
+    if (dtype == DType::kInt64 && operands.size() == 2) {
+      const RampFinder ramps(site_.group(), operations_, column_loop());
+      if (std::optional<TileOperation> test = ramps.test_for(function, operands[0], operands[1])) return append(*test);
+    }
     return call(map_function(function, dtype), info_of(function).gives_bool ? DType::kBool : dtype,
                 std::move(operands));
   }
@@ -152,13 +159,26 @@ class TileCompiler {
     return has_unit_step(index.linear) ? view : call(copier(view), input.dtype(), {view});
   }
 
-  /// Whether the stride of the loop that will become the columns is 0 or 1.
+  /// The loop that will become the columns, or -1 if there is only one element.
+  int column_loop() const {
+    int loop = static_cast<int>(nest_.extents.size()) - 1;
+    while (loop >= 0 && nest_.extents[loop] == 1 && !options_.keeps_columns) --loop;
+    return loop;
+  }
+
+  /// Whether its stride is 0 or 1.
   bool has_unit_step(const LinearIndex& index) const {
-    for (size_t loop = nest_.extents.size(); loop-- > 0;) {
-      if (nest_.extents[loop] != 1 || options_.keeps_columns)
-        return index.strides[loop] == 0 || index.strides[loop] == 1;
-    }
-    return true;
+    const int loop = column_loop();
+    return loop < 0 || index.strides[loop] == 0 || index.strides[loop] == 1;
+  }
+
+  /// Whether the operation reads a short table of constants, all of them in [0, extent).
+  bool is_always_within(int operation, int64_t extent) const {
+    constexpr int64_t kLongestTable = 1 << 16;
+    if (operations_[operation].kind != Kind::kView) return false;
+    const Tensor* const table = constant_of(site_.group().inputs[operations_[operation].slot]);
+    return table != nullptr && table->element_count() <= kLongestTable &&
+           are_in_range(table->elements<int64_t>().data(), table->element_count(), extent);
   }
 
   void bind_index(const Instruction& instruction) {
@@ -167,10 +187,12 @@ class TileCompiler {
       return;
     }
     const int index = convert(emit(instruction.operands[0]), DType::kInt64);
-    const int wrapped = append({.kind = Kind::kWrapIndex,
-                                .operands = {index, emit_dim(instruction.condition)},
-                                .extent = instruction.extent.value(),
-                                .node = instruction.node});
+    const int wrapped = is_always_within(index, instruction.extent.value())
+                            ? index
+                            : append({.kind = Kind::kWrapIndex,
+                                      .operands = {index, emit_dim(instruction.condition)},
+                                      .extent = instruction.extent.value(),
+                                      .node = instruction.node});
     if (!instruction.index.is_constant()) dims_[instruction.index] = wrapped;
   }
 

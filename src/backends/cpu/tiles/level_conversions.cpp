@@ -126,8 +126,17 @@ void fuse_into_encoder(const Steps& steps, TileOperation& encoder) {
   encoder.operands = std::move(operands);
 }
 
+bool is_top_bit(const TileOperation& operation) {
+  return operation.kind == Kind::kLiteral && operation.literal == 0x80;
+}
+
 void fuse_encoder(Steps steps, TileOperation& last) {
-  if (!is_byte(last.dtype) || last.function != convert_function(DType::kFloat32, last.dtype)) return;
+  if (!is_byte(last.dtype)) return;
+  // A bitcast, which may follow the exclusive or that gives a level the other signedness.
+  if (last.function == copy_function(1)) steps.step();
+  const bool flips_sign = steps.pass(Fn::kXor, is_top_bit, steps.current().dtype).has_value();
+  if (!steps.is_private() || steps.current().function != convert_function(DType::kFloat32, steps.current().dtype))
+    return;
   steps.step();
   const std::optional<int> high = steps.pass(Fn::kMin, is_level);
   const std::optional<int> low = steps.pass(Fn::kMax, is_level);
@@ -135,8 +144,8 @@ void fuse_encoder(Steps steps, TileOperation& last) {
   if (!high || !low || !steps.pass(Fn::kRound, is_any)) return;
   const std::optional<int> scale = steps.pass(Fn::kDiv, is_any);
   last.operands = {steps.head(), scale.value_or(kOne), offset, *low, *high};
-  last.function = {vector_encoder(scale.has_value())};
-  if (!scale) fuse_into_encoder(steps, last);
+  last.function = {vector_encoder(scale.has_value(), flips_sign)};
+  if (!scale && !flips_sign) fuse_into_encoder(steps, last);
 }
 
 }  // namespace

@@ -94,6 +94,23 @@ std::set<int64_t> find_cuts(const LoopNest& nest, size_t loop) {
   return cuts;
 }
 
+/// Any function of an index that is 0 or 1 is a line through its two values.
+Dim straightened(const Dim& dim, const Dim& index) {
+  Dim result = dim;
+  for (const Term& term : dim.terms()) {
+    const Dim factor = dim_of(term.factors.front());
+    if (term.factors.size() != 1 || factor.is_symbol()) continue;
+    const auto at = [&](int64_t value) {
+      return substitute(factor,
+                        [&](const Dim& symbol) { return symbol == index ? std::optional(Dim(value)) : std::nullopt; });
+    };
+    if (const Dim first = at(0); first.is_constant())
+      if (const Dim second = at(1); second.is_constant())
+        result += (first + (second - first) * index - factor) * term.coefficient;
+  }
+  return result;
+}
+
 LoopNest restricted(LoopNest nest, size_t loop, Range range) {
   const Dim index = loop_index(range.count);
   replace_index(nest, nest.indices[loop], index + range.first);
@@ -146,6 +163,13 @@ void split_divided_loops(LoopNest& nest, bool keeps_last) {
     nest.indices.insert(nest.indices.begin() + loop + 1, inner);
     nest.extents.insert(nest.extents.begin() + loop + 1, divisor);
     loop += 2;  // Either half may divide further.
+  }
+  for (size_t loop = 0; loop < nest.extents.size(); ++loop) {
+    if (nest.extents[loop] != 2) continue;
+    for (Instruction& instruction : nest.instructions) {
+      if (instruction.kind == Instruction::Kind::kLoad)
+        instruction.index = straightened(instruction.index, nest.indices[loop]);
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backends/cpu/memory.h"
+#include "backends/cpu/simd/shuffles.h"
 #include "backends/cpu/simd/transposes.h"
 #include "backends/cpu/simd/typed_maps.h"
 #include "backends/cpu/simd/vector_maps.h"
@@ -37,6 +38,7 @@ template <class T>
 void copy_tile(const TileTarget& target, const TileView* operands) {
   const int64_t columns = target.columns;
   const int64_t step = operands[0].step;
+  if (sizeof(T) == 4 && shuffle_kernels().copy(target, operands[0])) return;
   switch (columns) {
     case 1: return copy_short_rows<T, 1>(target, operands[0]);
     case 2: return copy_short_rows<T, 2>(target, operands[0]);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/cpu/simd/shuffles.h"
 #include "backends/cpu/simd/typed_maps.h"
 
 namespace camshaft::cpu {
@@ -25,8 +26,11 @@ void map_joined_rows(const TileTarget& target, const TileOperation& operation, s
   constexpr int64_t kElements = 512;
   uint64_t joined[kMaxOperands + 1][kElements];
   const int64_t columns = target.columns;
-  for (int64_t first = 0; first < target.rows; first += kElements / columns) {
-    const int64_t rows = std::min(kElements / columns, target.rows - first);
+  int64_t widest_bytes = std::max<int64_t>(operation.element_bytes, 4);
+  for (const int operand : operation.operands) widest_bytes = std::max(widest_bytes, program[operand].element_bytes);
+  const int64_t most_rows = (widest_bytes == 4 ? 2 * kElements : kElements) / columns;
+  for (int64_t first = 0; first < target.rows; first += most_rows) {
+    const int64_t rows = std::min(most_rows, target.rows - first);
     TileView views[kMaxOperands];
     for (size_t i = 0; i < operation.operands.size(); ++i) {
       const int64_t bytes = program[operation.operands[i]].element_bytes;
@@ -35,7 +39,7 @@ void map_joined_rows(const TileTarget& target, const TileOperation& operation, s
       if (is_dense(part, columns)) {
         views[i] = {part.data, 0, part.pitch / columns};
       } else {
-        copy_function(bytes)({joined[i], columns, rows, columns}, &part);
+        if (first == 0 || part.pitch != 0) copy_function(bytes)({joined[i], columns, rows, columns}, &part);
         views[i] = {joined[i]};
       }
     }
@@ -76,6 +80,20 @@ void gather_tile(const TileTarget target, const T* source, int64_t start, const 
   }
 }
 
+/// For four-byte elements whose offsets vary only by column or only by row. Tells whether it has done the work.
+bool gather_by_vectors(const TileTarget& target, const LinearIndex& index, const void* input, int64_t start,
+                       const TileView* operands) {
+  const auto is_single = [](const TileView& view) { return view.step == 0 && view.pitch == 0; };
+  if (!is_single(operands[1]) || !is_single(operands[2]) || integer_at(operands[1], 0, 0) == 0) return false;
+  const void* const source = advance(input, (start + integer_at(operands[2], 0, 0)) * 4);
+  const auto [data, pitch, step] = operands[0];
+  const auto* const offsets = static_cast<const int64_t*>(data);
+  if (step == 1 && pitch == 0 && index.column_stride() == 0)
+    return shuffle_kernels().gather_columns(target, source, index.row_stride(), offsets);
+  return step == 0 && pitch == 1 && index.column_stride() == 1 && target.columns > 4 &&
+         shuffle_kernels().gather_rows(target, source, index.row_stride(), offsets);
+}
+
 }  // namespace
 
 void run_map(TileTarget target, const TileOperation& operation, std::span<const TileOperation> program,
@@ -96,9 +114,32 @@ void run_map(TileTarget target, const TileOperation& operation, std::span<const 
 
 void run_gather(const TileTarget& target, const TileOperation& operation, const void* input, int64_t start,
                 const TileView* operands) {
+  if (operation.element_bytes == 4 && gather_by_vectors(target, operation.index, input, start, operands)) return;
   visit_bytes(operation.element_bytes, [&]<class T>(T) {
     gather_tile(target, static_cast<const T*>(input), start, operation.index, operands[0], operands[1], operands[2]);
   });
+}
+
+void test_ramp(const TileTarget& target, const TileOperation& operation, int64_t start, const TileView& thresholds) {
+  const auto [data, pitch, rows, columns] = target;
+  const auto [lowest, highest] = operation.wanted;
+  const int64_t row_step = operation.index.row_stride();
+  const bool rises = operation.index.column_stride() >= 0;
+  const TileView view = thresholds;
+  const uint8_t zero = 0;
+  fill_tile(pitch == columns ? TileTarget{data, 0, 1, rows * columns} : target, &zero, 1);
+  for (int64_t row = 0; row < rows; ++row, start += row_step) {
+    // All thresholds beyond the row's ends give one answer, and the nearest cannot overflow.
+    const int64_t gap = start - std::clamp(integer_at(view, row, 0), start - columns, start + columns);
+    const int64_t first = std::max<int64_t>(rises ? lowest - gap : gap - highest, 0);
+    const int64_t last = std::min(rises ? highest - gap : gap - lowest, columns - 1);
+    uint8_t* const out = static_cast<uint8_t*>(data) + row * pitch;
+    if (first == last) {
+      out[first] = 1;
+    } else if (first < last) {
+      std::fill(out + first, out + last + 1, 1);
+    }
+  }
 }
 
 void wrap_indices(const TileTarget& target, const TileOperation& operation, const TileView* operands, Faults& faults) {

@@ -15,6 +15,7 @@ void run_map(TileTarget target, const TileOperation& operation, std::span<const 
              TileView* operands);
 void run_gather(const TileTarget& target, const TileOperation& operation, const void* input, int64_t start,
                 const TileView* operands);
+void test_ramp(const TileTarget& target, const TileOperation& operation, int64_t start, const TileView& thresholds);
 void wrap_indices(const TileTarget& target, const TileOperation& operation, const TileView* operands, Faults& faults);
 
 }  // namespace camshaft::cpu

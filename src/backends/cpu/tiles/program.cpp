@@ -17,7 +17,7 @@ using Kind = TileOperation::Kind;
 constexpr int64_t kTileElements = 1024;
 /// The odd cache lines keep tiles from competing for the same cache sets.
 constexpr int64_t kTileBytes = kTileElements * sizeof(int64_t) + 5 * 64;
-/// A transposing tile is this wide, so that it is tall enough to use each cache line that it reads whole.
+/// A transposing tile is a multiple of this wide, so that it is tall enough to use each cache line that it reads whole.
 constexpr int64_t kTransposingColumns = kTileElements / 16;
 constexpr int64_t kTaskElements = 16 << 10;
 
@@ -81,8 +81,8 @@ TileProgram::TileProgram(std::vector<TileOperation> operations, Ints extents, Li
 }
 
 void TileProgram::choose_tile() {
-  const bool transposes = std::ranges::any_of(operations_, [](const TileOperation& operation) {
-    return operation.kind == Kind::kView && std::abs(operation.index.column_stride()) > 4 &&
+  transposes_ = std::ranges::any_of(operations_, [](const TileOperation& operation) {
+    return operation.kind == Kind::kView && std::abs(operation.index.column_stride()) > 1 &&
            operation.index.row_stride() == 1;
   });
   const auto keeps = [&](bool by_row, bool by_column) {
@@ -91,8 +91,17 @@ void TileProgram::choose_tile() {
     });
   };
   // Only what is kept between operations must fit the cache, and a line of it may serve a far larger tile.
-  tile_elements_ = keeps(true, true) ? kTileElements : transposes ? 4 * kTileElements : kTaskElements;
-  tile_columns_ = transposes ? kTransposingColumns : keeps(false, true) ? kTileElements : tile_elements_;
+  tile_elements_ = keeps(true, true) ? kTileElements : transposes_ ? 4 * kTileElements : kTaskElements;
+  const auto is_wide = [](const TileOperation& operation) {
+    return operation.needs_storage() && operation.varies_by_column && operation.element_bytes > 1;
+  };
+  if (std::none_of(operations_.begin(), operations_.end() - 1, is_wide))
+    tile_elements_ = std::max(tile_elements_, 4 * kTileElements);
+  tile_columns_ = keeps(false, true) ? kTileElements : tile_elements_;
+  if (transposes_) {
+    const int64_t widths = tile_elements_ / kTransposingColumns / std::max<int64_t>(extents_.end()[-2], 1);
+    tile_columns_ = std::min(tile_columns_, kTransposingColumns * std::max<int64_t>(widths, 1));
+  }
   tile_rows_ = keeps(true, false) ? kTileElements : tile_elements_;
 }
 
@@ -236,6 +245,7 @@ void TileProgram::run_tile(const Tile& tile) const {
       case Kind::kRamp:
         fill_ramp(target, start(), operation.index.row_stride(), operation.index.column_stride());
         break;
+      case Kind::kRampTest: test_ramp(target, operation, start(), operands[0]); break;
       case Kind::kMap: run_map(target, operation, operations_, operands); break;
       case Kind::kWrapIndex: wrap_indices(target, operation, operands, *tile.frame.faults); break;
     }
@@ -312,7 +322,7 @@ void TileProgram::run_all(const Frame& frame, int threads, const void* argument,
   if (threads == 1) return run_block(frame, {0, rows_}, {0, width}, {argument, width}, output);
 
   const int64_t task_elements = std::clamp(rows_ * width / threads, kTileElements, kTaskElements);
-  const int64_t least_rows = tile_columns_ == kTransposingColumns ? kTileElements / kTransposingColumns : 1;
+  const int64_t least_rows = transposes_ ? kTileElements / kTransposingColumns : 1;
   const Partition columns = Partition::even(width, task_elements / least_rows, 64);
   const Partition rows = Partition::even(rows_, task_elements / std::min(width, columns.size), least_rows);
   run_tasks(threads, rows.count() * columns.count(), [&](int64_t task, int) {

@@ -28,6 +28,7 @@ struct TileOperation {
     kView,       ///< Input `slot` at `index`.
     kGather,     ///< Input `slot` at `index` + operands[0] + the row's operands[2], or zero where operands[1] is.
     kRamp,       ///< `index`, as int64.
+    kRampTest,   ///< Whether `index`, whose column stride is 1 or -1, less the row's operands[0] lies in `wanted`.
     kMap,        ///< `function` of the operands.
     kWrapIndex,  ///< operands[0] brought into [0, extent). A bad one is reported at `node`, unless operands[1] is zero.
   };
@@ -39,6 +40,7 @@ struct TileOperation {
   LinearIndex index;
   uint64_t literal = 0;
   int64_t extent = 0;
+  Interval wanted;
   const Node* node = nullptr;
 
   // Set by TileProgram. A result that is the same in every row or column of a tile is computed once.
@@ -91,6 +93,7 @@ class TileProgram {
   int64_t rows_ = 0;
   int64_t argument_bytes_ = 0;
   int64_t storage_bytes_ = 0;
+  bool transposes_ = false;
   int64_t tile_elements_ = 0;
   int64_t tile_rows_ = 0;
   int64_t tile_columns_ = 0;

@@ -1,11 +1,12 @@
-#include "onnx/operators/fourier.h"
+#include "ir/fourier.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "ir/builder.h"
-#include "onnx/operators/lowering.h"
+#include "ir/known_contents.h"
+#include "ir/positions.h"
 
 namespace camshaft {
 namespace {
@@ -110,20 +111,29 @@ Complex transform_by_chirp(const Complex& x, const Dim& bins, int sign) {
 
 }  // namespace
 
-Complex fourier_transform(const Complex& x, const Dim& bins, int sign) {
+Value fourier_transform(const Complex& x, const Dim& bins, int sign) {
   Dims dims = x.real.dims();
   const Dim length = std::exchange(dims.back(), bins);
   const Dim rows = product(std::span(dims).first(dims.size() - 1));
-  const Complex matrix = x.each_part([&](Value v) { return reshape(v, {rows, length}); });
+  Values parts{reshape(x.real, {rows, length})};
+  if (x.imaginary) parts.push_back(reshape(x.imaginary, {rows, length}));
+  dims.emplace_back(2);
+  return reshape(add_value(Op::kFourier, parts, {{"sign", int64_t{sign}}}, {kWide, {rows, bins, 2}}), dims);
+}
+
+Value expand_fourier(const Node& node, const Values& operands) {
+  const Complex x{operands[0], operands.size() > 1 ? operands[1] : Value()};
+  const Dim length = x.real.dim(1);
+  const Dim bins = node.result().dim(1);
+  const auto sign = static_cast<int>(node.attributes().integer("sign"));
   const Dims factors = short_factors(length);
-  Complex y =
-      factors.empty() ? transform_by_chirp(matrix, bins, sign) : transform_by_factors(matrix, factors, bins, sign);
+  Complex y = factors.empty() ? transform_by_chirp(x, bins, sign) : transform_by_factors(x, factors, bins, sign);
   if (factors.empty() && !x.imaginary) {
     // The bins that are real must be exactly so, or rounding would decide the sign of their phase.
     Graph& graph = x.real.graph();
     y.imaginary = select(equal(mod(iota(graph, bins) * 2, dim_value(graph, length)), 0), 0.0, y.imaginary);
   }
-  return y.each_part([&](Value v) { return reshape(v, dims); });
+  return stack({y.real, y.imaginary}, -1);
 }
 
 }  // namespace camshaft
