@@ -116,14 +116,8 @@ class Sample final : public Tactic {
       std::fill_n(sums, range.count, 0);
       int64_t region = lines.first / shape_[1];
       for (int64_t line = 0, y = lines.first % shape_[1]; line < lines.count; ++line) {
-        if (is_bilinear && width == 1 && region + kPointsAhead < shape_[0]) {
-          const int64_t later = region + kPointsAhead;
-          const uintptr_t column = reinterpret_cast<uintptr_t>(pixels) +
-                                   static_cast<uintptr_t>(image_indices[later]) * images_.inner * sizeof(float) +
-                                   columns_.likely_offset(columns, later, 0);
-          for (const int64_t i : {0, 1})
-            __builtin_prefetch(reinterpret_cast<const void*>(column + rows_.likely_offset(rows, later, i)));
-        }
+        if (const int64_t later = region + kPointsAhead; is_bilinear && width == 1 && later < shape_[0])
+          prefetch_point(pixels, image_indices[later], rows, columns, later);
         if (const std::optional<int64_t> image = frame.faults->wrap(node_, image_indices[region], images_.extent)) {
           const Line place{pixels + *image * images_.inner, region, y, sums + line * width * channels};
           switch (is_bilinear ? channels : 0) {
@@ -153,6 +147,18 @@ class Sample final : public Tactic {
     int64_t y;
     float* sums;
   };
+
+  [[gnu::always_inline]] void prefetch_point(const float* pixels, int64_t image, const TapTable::Loaded& rows,
+                                             const TapTable::Loaded& columns, int64_t region) const {
+    const uintptr_t column = reinterpret_cast<uintptr_t>(pixels) +
+                             static_cast<uintptr_t>(image) * images_.inner * sizeof(float) +
+                             columns_.likely_offset(columns, region, 0);
+    for (const int64_t i : {0, 1}) {
+      const uintptr_t first = column + rows_.likely_offset(rows, region, i);
+      __builtin_prefetch(reinterpret_cast<const void*>(first));
+      __builtin_prefetch(reinterpret_cast<const void*>(first + (2 * shape_[3] - 1) * sizeof(float)));
+    }
+  }
 
   /// With so few pixels to a sum, loops of unknown length would cost more than they do.
   template <int kChannels>
