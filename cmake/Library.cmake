@@ -46,7 +46,8 @@ optimize_in_dev_builds(src/backends/cpu -O3)
 # Fusing a model's multiplication with its addition must not change how they round.
 set_property(SOURCE src/backends/cpu/simd/vector_maps.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 # A comparison of floats that might trap keeps its loop from being vectorized.
-set_property(SOURCE src/backends/cpu/simd/typed_maps.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
+set_property(SOURCE src/backends/cpu/simd/typed_maps.cpp src/backends/cpu/simd/inversion.cpp
+             APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
 optimize_in_dev_builds(src/calls -O2)
 optimize_in_dev_builds(src/reference -O2)
 set_property(SOURCE src/base/hash.cpp APPEND PROPERTY COMPILE_OPTIONS -O3)

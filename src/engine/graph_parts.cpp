@@ -60,6 +60,7 @@ class Costs {
       case Op::kRecurrent: return most(dims_of(1)) * (kElementCost + most(dims_of(0).last(1)) * kMultiplyAddCost);
       // The interpreter takes a few products, each up to this deep.
       case Op::kFourier: return most(dims_of(0)) * 2048 * kElementCost;
+      case Op::kInverse: return elements * most(dims_of(0).last(1)) * 16 * kElementCost;
       case Op::kSample: return elements * most(dims_of(2).last(1)) * most(dims_of(4).last(1)) * kElementCost;
       case Op::kPool: return elements * static_cast<double>(element_count(window_of(node).size)) * kElementCost;
       case Op::kReduce: return most(dims_of(0)) * kElementCost;

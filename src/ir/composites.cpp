@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "ir/builder.h"
 #include "ir/fourier.h"
+#include "ir/inverse.h"
 #include "ir/known_contents.h"
 #include "ir/quantization.h"
 #include "ir/recurrent.h"
@@ -157,6 +158,7 @@ Values expand(const Node& node, const Values& operands) {
     case Op::kRoutedMatmul: return {expand_routed_matmul(operands[0], operands[1], operands[2])};
     case Op::kNormedMatmul: return {expand_normed_matmul(node, operands)};
     case Op::kFourier: return {expand_fourier(node, operands)};
+    case Op::kInverse: return {expand_inverse(operands[0])};
     case Op::kPlanarConv: return {expand_planar_conv(node, operands)};
     default: return {expand_quantized(node, operands)};
   }

@@ -101,6 +101,7 @@ enum class Op : uint8_t {
   /// (float64 real parts[m, n], optional imaginary parts) {sign} -> [m, bins, 2]: the first bins of each row's unscaled
   /// discrete Fourier transform. `sign` is the exponent's.
   kFourier,
+  kInverse,  ///< (float64 x[m, n, n]): by elimination with partial pivoting. A singular matrix gives infinities or NaN.
   kPlanarConv,  ///< A conv whose image and result are channels-first. It is never transposed.
 
   // Composites of quantized models. A level is an int8, uint8 or Float8, and its zero point has its type. A Float8's

@@ -158,6 +158,7 @@ class RowTracker {
       case Op::kGroupNorm:
         return rows.axis == 0 && operands_keep_rows_in(node, 0) && only_leading_operands_have_rows(node, 1);
       case Op::kFourier:
+      case Op::kInverse:
       case Op::kAttention:
       case Op::kCappedAttention: return rows.axis == 0 && operands_keep_rows_in(node, 0);
       default: return false;

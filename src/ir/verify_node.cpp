@@ -76,6 +76,7 @@ class NodeVerifier {
       case Op::kRoutedMatmul: return verify_routed_matmul();
       case Op::kNormedMatmul: return verify_normed_matmul();
       case Op::kFourier: return verify_fourier();
+      case Op::kInverse: return verify_inverse();
       case Op::kPlanarConv: return verify_planar_conv();
       case Op::kQuantize:
       case Op::kDequantize: return verify_quantization();
@@ -668,6 +669,13 @@ class NodeVerifier {
     require_le(1, in(0).dims[1], "its signal is empty");
     require_le(out().dims[1], in(0).dims[1], "it has more bins than samples");
     require_same_type(out(), {DType::kFloat64, {in(0).dims[0], out().dims[1], 2}}, "its spectrum has the wrong type");
+  }
+
+  void verify_inverse() const {
+    require_counts(1, 1, 1);
+    require(in(0).dtype == DType::kFloat64 && in(0).rank() == 3, "its operand is not a batch of float64 matrices");
+    require_equal(in(0).dims[1], in(0).dims[2], "its matrices are not square");
+    require_same_type(out(), in(0), "its result has the wrong type");
   }
 
   void verify_planar_conv() const {

@@ -111,7 +111,7 @@ CASES = {
         conv("first_layer", "n,3,h,w", "7,3,3,3", f"strides=[2,2], {SAME}", sizes="n=1 h=1 w=1; n=2 h=201 w=77"),
         conv("blocks_of_columns", "1,1,9,5000", "1,1,5,4", "pads=[2,0,3,7], dilations=[2,3]"),
         conv("two_filters_a_channel", "2,9,30,29", "18,1,3,3", f"group=9, {SAME}", RESIDUAL, r="f32[2,18,30,29]"),
-        conv("pairs_of_channels", "2,6,20,41", "9,2,2,5", "group=3, strides=[3,2], dilations=[2,3], pads=[5,1,4,0]"),
+        conv("pairs_of_channels", "2,6,20,121", "9,2,2,5", "group=3, strides=[3,2], dilations=[2,3], pads=[5,1,4,0]"),
         conv("signal", "2,1,9000", "5,1,10", "strides=[5]", "g = Sigmoid(c) y = Mul(c, g)"),
         conv("volume", "2,2,7,12,23", "6,2,3,2,3", "strides=[2,1,2], pads=[1,0,1,2,1,1]"),
         case("run_time_weights", "y = Conv<strides=[1,9]>(x, w)", x="f32[1,4,20,200]", w="f32[2,4,3,11]"),
@@ -145,6 +145,15 @@ CASES = {
             ("inverse", "inverse=1", 2, "m=2 n=90; m=10 n=331"),
             ("real", "onesided=1", 1, "m=5 n=400; m=2 n=46"),
         ]
+    ],
+    "weighted sampling": [
+        case(
+            "points",
+            "y = GridSample(x, g)",
+            x=data("f32[2,c,30,31]", with_special_values),
+            g="f32[2,50,41,2]",
+            sizes="c=1; c=3; c=5",
+        )
     ],
     "scatter": [
         case(f"patches_{number}", f"y = Col2Im<{attributes}>(x, $[20, 41], $[3, 2])", x=f"f32[2,18,{places}]")
@@ -189,10 +198,11 @@ CASES = {
                 f"{op}_of_long_rows",
                 f"y = {op}(x, $[1])",
                 x=data("f32[40,n]", with_special_values),
-                sizes="n=64; n=333; n=9001",
+                sizes="n=17; n=64; n=333; n=9001",
             )
             for op in ("ReduceMax", "ReduceMin")
         ],
+        case("short_sums", "y = ReduceSum(x, $[1])", x="f32[500,n]", sizes="n=17; n=40; n=128"),
         case("scattered_axes", "y = ReduceMax(x, $[0, 2])", x="f32[33,50,41]"),
     ],
     "search for extremes": [
@@ -224,6 +234,7 @@ CASES = {
         ),
         case("columns_far_apart", "y = Gather<axis=1>(x, i)", x="f32[9,500]", i=weight("i64[40]", integers(-500, 499))),
         case("short_rows", "y = Gather<axis=1>(x, i)", x="f32[3,50,21]", i=weight("i64[70]", integers(0, 49))),
+        case("short_dense_rows", "y = LpNormalization(x)", x="f32[700,n]", sizes="n=5; n=8; n=15"),
         case("affine_grid", "y = AffineGrid(x, $[2, 3, 30, 171])", x="f32[2,2,3]"),
         case("pixel_shuffle", "y = DepthToSpace<blocksize=2>(x)", x="f32[2,12,40,41]"),
         case("transpose", "y = Transpose(x)", x="f32[301,203]"),
@@ -293,7 +304,7 @@ def test_fused_product_rounds_before_it_is_added():
     np.testing.assert_array_equal(apply("m = Mul(x, a) y = Add(m, b)", x, a=a, b=b), x * a + b)
 
 
-@pytest.mark.parametrize("width", range(2, 10))
+@pytest.mark.parametrize("width", range(2, 18))
 def test_fused_shuffles_keep_every_bit(width):
     """Integers stand for floats of any pattern, such as signalling NaNs."""
     nodes = f"""across = Transpose(x)  back = Transpose(planes)

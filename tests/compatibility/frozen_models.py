@@ -357,7 +357,7 @@ SAMPLES_AND_KEYS = case(
 )
 SPECTRA_AND_TABLES = case(
     "spectra_and_tables",
-    """spectrum = DFT<onesided=1>(real)  signal = DFT<inverse=1>(complex)
+    """spectrum = DFT<onesided=1>(real)  signal = DFT<inverse=1>(complex)  inverses = com.microsoft.Inverse(square)
        labels = ai.onnx.ml.LabelEncoder<keys_int64s=[1, -4, 3, 8589934592], values_int64s=[7, 8, 9, 5]>(tokens)
        words = Cast<to=8>(tokens)
        ranks = ai.onnx.ml.LabelEncoder<keys_strings=["3", "1", "-4"], values_int64s=[0, 1, 2]>(words)
@@ -367,6 +367,7 @@ SPECTRA_AND_TABLES = case(
     opset=21,
     real="f32[n,t,1]",
     complex="f32[n,12,2]",
+    square=data("f32[n,5,5]", lambda random, shape: random.normal(size=shape) + 6 * np.eye(5)[::-1]),
     tokens=data("i64[n,t]", choice(1, 3, -4, 6, 2**33)),
 )
 

@@ -21,6 +21,7 @@ def gemm(activation, **attributes):
 
 CASES = {
     "inverse": microsoft("Inverse", normal(2, 3, 5, 5) + 4 * np.eye(5, dtype=np.float32)[::-1]),
+    "inverse_of_many": microsoft("Inverse", normal(70, 19, 19) + 14 * np.eye(19, dtype=np.float32)[::-1]),
     "inverse_of_two": microsoft("Inverse", f32([[1, 2], [3, 5]])),
     "inverse_by_cofactors": microsoft("Inverse", normal(3, 70, 4, 4) + 6 * np.eye(4, dtype=np.float32)[::-1]),
     "inverse_of_one": microsoft("Inverse", f32([[4]])),

@@ -32,7 +32,7 @@ constexpr double kMostEvaluations = 4;
 bool is_claimed(const Node& composite) {
   if (composite.op() == Op::kIntegerMatmul || composite.op() == Op::kIntegerConv)
     return suits_integer_product(composite);
-  if (composite.op() == Op::kMaskSpans || composite.op() == Op::kFourier) return true;
+  if (composite.op() == Op::kMaskSpans || composite.op() == Op::kFourier || composite.op() == Op::kInverse) return true;
   if (compute_type(composite.result().dtype()) != DType::kFloat32) return false;
   switch (composite.op()) {
     case Op::kSoftmax: return axis_of(composite) == composite.result().rank() - 1;
@@ -81,6 +81,7 @@ TacticPtr choose_tactic(Site& site) {
     case Op::kSample: return make_sample(site);
     case Op::kRecurrent: return make_recurrent_layer(site);
     case Op::kFourier: return make_fourier(site);
+    case Op::kInverse: return make_inverse(site);
     case Op::kPlanarConv: return make_planar_conv(site);
     case Op::kBlockMatmul: return make_packed_product(site);
     case Op::kIntegerMatmul:
@@ -128,7 +129,8 @@ class CpuFusionRules final : public FusionRules {
     // The others read an element more than once, so they would only copy the operand into their workspace.
     const Op op = anchor.op();
     return op == Op::kReduce || op == Op::kSoftmax || op == Op::kNormalize || op == Op::kScatter ||
-           op == Op::kFourier || (op == Op::kSort && axis_of(anchor) == anchor.result(0).rank() - 1);
+           op == Op::kFourier || op == Op::kInverse ||
+           (op == Op::kSort && axis_of(anchor) == anchor.result(0).rank() - 1);
   }
 
   bool reads_strided(const Node& anchor, int operand, const StridedView& view) const override {

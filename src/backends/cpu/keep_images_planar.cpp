@@ -30,6 +30,9 @@ Value planar_form_of(Value y) {
   if (x.op() == Op::kTranspose && !provably_le(x.dim(1), kFewChannels)) return {};
   const Dims dims = permute(y.dims(), order);
   if (y.op() == Op::kConv) {
+    // Many channels fill their vectors, and planes must then be wide enough to waste little on their halos.
+    const int64_t reach = (window_of(node).size.back() - 1) * window_of(node).dilations.back();
+    if (!provably_le(x.dim(1), kFewChannels) && provably_le(y.dim(-2) + 1, 4 * reach)) return {};
     const Value planar = add_value(Op::kPlanarConv, {x, y.operand(1)}, node.attributes(), {y.dtype(), dims});
     return suits_planar_conv(planar.node()) ? planar : Value();
   }

@@ -1,5 +1,6 @@
 #include <map>
 
+#include "ir/inverse.h"
 #include "onnx/operators/axes.h"
 #include "onnx/operators/cofactors.h"
 #include "onnx/operators/lowering.h"
@@ -35,19 +36,6 @@ Values import_fused_gemm(const OnnxNode& node) {
   return {stored_like(activation(widened(y)), y)};
 }
 
-/// One step of Gauss-Jordan elimination with partial pivoting, which clears column `k` of [batch, rows, columns].
-Value eliminate_column(Value matrices, Value k) {
-  Graph& graph = matrices.graph();
-  const Value row = iota(graph, matrices.dim(1));
-  const Value pivot = reduce(select(less(row, k), -1.0, abs(gather(matrices, 2, {k}))), {1}, Combiner::kArgMax);
-  const Value order = select(equal(row, k), pivot, select(equal(row, pivot), k, row));
-  const Value swapped = gather(matrices, 0, {positions_along(graph, matrices.dim(0), 0, 2), order});
-  const Value leading = unsqueeze(gather(swapped, 1, {k}), 1);
-  const auto column = [&](Value x) { return unsqueeze(gather(x, 2, {k}), 2); };
-  const Value unit = leading / column(leading);
-  return select(unsqueeze(equal(row, k), 1), unit, swapped - column(swapped) * unit);
-}
-
 Values import_inverse(const OnnxNode& node) {
   Dims dims = node.input_of_min_rank(0, 2).dims();
   const Dim size = dims[dims.size() - 2];
@@ -59,11 +47,7 @@ Values import_inverse(const OnnxNode& node) {
   if (suits_cofactors(size) && x.dtype() != DType::kFloat64)
     return {cast(inverse_by_cofactors(cast(x, DType::kFloat64)), x.dtype())};
   const Dims batched{product(dims_between(x, 0, x.rank() - 2)), size, size};
-  const Value identity = equal(iota(node.graph(), batched, 1), iota(node.graph(), batched, 2));
-  CountedLoop loop = counted_loop(
-      node, size, {concat({cast(reshape(x, batched), DType::kFloat64), cast(identity, DType::kFloat64)}, 2)});
-  const Value reduced = loop.finish({eliminate_column(loop.state(0), loop.iteration())}).front();
-  return {reshape(cast(slice_axis(reduced, 2, size, size), x.dtype()), dims)};
+  return {reshape(cast(inverse(cast(reshape(x, batched), DType::kFloat64)), x.dtype()), dims)};
 }
 
 /// A letter, or for an axis under the ellipsis its position from the ellipsis's end: -1, -2...

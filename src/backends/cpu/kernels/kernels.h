@@ -32,7 +32,9 @@ TacticPtr make_sample(Site& site);
 TacticPtr make_routed_product(Site& site);
 TacticPtr make_recurrent_layer(Site& site);
 
+/// In float64.
 TacticPtr make_fourier(Site& site);
+TacticPtr make_inverse(Site& site);
 
 TacticPtr try_narrow_product(Site& site);
 TacticPtr try_blocked_product(Site& site);

@@ -8,7 +8,7 @@
 namespace camshaft::cpu {
 namespace {
 
-constexpr int64_t kLongestSide = 6;
+constexpr int64_t kLongestSide = 8;
 constexpr int64_t kLeastRows = 64;
 constexpr int64_t kBlockRows = 8 * kTapOverrun;
 

@@ -7,8 +7,9 @@ namespace {
 
 /// A block and its results share the first-level cache.
 constexpr int64_t kBlockElements = 6 << 10;
-constexpr int64_t kLeastPositions = 256;
-constexpr int64_t kMostPhases = 64;
+constexpr int64_t kLeastPositions = 1024;
+constexpr int64_t kLeastColumns = 256;
+constexpr int64_t kMostPhases = 16;
 constexpr int64_t kLongestReach = 128;
 constexpr int64_t kLeastWidth = 8;
 
@@ -66,7 +67,7 @@ PaddedPlanes::PaddedPlanes(const SlidingWindow& window, int64_t planes, bool gat
       std::max(kBlockElements / (planes * line_phases() * std::ssize(across_.phases)), kLeastPositions);
   // The halo's rows are copied again for the next block, so they should be few among a block's.
   const int64_t least_rows = std::min(2 * down_.halo + 1, down_.output);
-  columns_ = Partition::even(across_.output, std::max(budget / (least_rows + down_.halo), kLeastPositions));
+  columns_ = Partition::even(across_.output, std::max(budget / (least_rows + down_.halo), kLeastColumns));
   rows_ = Partition::even(down_.output, std::max(budget / pitch() - down_.halo, least_rows));
   if (gathers_small && block_count() == 1) planes_ *= std::max<int64_t>(budget / plane_pitch(), 1);
 }
@@ -74,6 +75,13 @@ PaddedPlanes::PaddedPlanes(const SlidingWindow& window, int64_t planes, bool gat
 PaddedPlanes::Block PaddedPlanes::block(int64_t number) const {
   const int64_t line = number / columns_.count();
   return {line / rows_.count(), rows_[line % rows_.count()], columns_[number % columns_.count()]};
+}
+
+int64_t PaddedPlanes::padding_kind(int64_t number) const {
+  const Range rows = block(number).rows;
+  const bool is_inside =
+      rows.first * down_.stride >= down_.pad && (rows.end() + down_.halo) * down_.stride - down_.pad <= down_.input;
+  return is_inside && window_.rank() == 2 ? block_count() + number % columns_.count() : number;
 }
 
 Range PaddedPlanes::lines_of(const Block& block, int64_t plane) const {

@@ -27,6 +27,8 @@ class PaddedPlanes {
   int64_t planes() const { return planes_; }
   int64_t block_count() const { return slabs_ * rows_.count() * columns_.count(); }
   Block block(int64_t number) const;
+  /// Equal for blocks whose padding lies in the same places.
+  int64_t padding_kind(int64_t number) const;
   /// The block's rows among those of all the result's planes.
   Range lines_of(const Block& block, int64_t plane) const;
 

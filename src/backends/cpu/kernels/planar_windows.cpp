@@ -34,7 +34,8 @@ class PlanarTactic : public Tactic {
       const int64_t number = task % layout_.block_count();
       const PaddedPlanes::Block block = layout_.block(number);
       float* const padded = padded_.in<float>(frame, thread);
-      if (padded_for.changes_to(number, thread)) fill_tile({padded, 0, 1, padded_size()}, &padding_, sizeof(float));
+      if (padded_for.changes_to(layout_.padding_kind(number), thread))
+        fill_tile({padded, 0, 1, padded_size()}, &padding_, sizeof(float));
       layout_.copy(block, image + planes.first * layout_.input_plane_size(), planes.count, padded);
       body(block, planes, padded, thread);
     });

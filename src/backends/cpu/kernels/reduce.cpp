@@ -117,14 +117,25 @@ class Reduce final : public Tactic {
     return buffer;
   }
 
+  /// For rows of over a vector that lose nothing without halving: extremes do not round, and short sums little.
+  bool fold_in_registers(const float* block, int64_t rows, int64_t length, float* totals) const {
+    constexpr int64_t kLongestSum = 128;
+    if (length <= 16) return false;
+    if (combiner_ == Combiner::kMin || combiner_ == Combiner::kMax) {
+      row_kernels().row_extremes(block, rows, length, combiner_ == Combiner::kMax, totals);
+      return true;
+    }
+    if (combiner_ == Combiner::kProduct || length > kLongestSum) return false;
+    row_kernels().row_sums(block, rows, length, totals);
+    return true;
+  }
+
   /// `buffer` has the block's size, and may be the block.
   void fold(const void* block, AxisSplit shape, void* buffer, void* transposed, void* totals) const {
     const int64_t pitch = shape.extent * shape.inner;
-    // Extremes do not round, so a long row needs no halving.
-    if (shape.inner == 1 && shape.extent >= 64 && dtype_ == DType::kFloat32 &&
-        (combiner_ == Combiner::kMin || combiner_ == Combiner::kMax)) {
-      return row_kernels().row_extremes(static_cast<const float*>(block), shape.outer, shape.extent,
-                                        combiner_ == Combiner::kMax, static_cast<float*>(totals));
+    if (shape.inner == 1 && dtype_ == DType::kFloat32 &&
+        fold_in_registers(static_cast<const float*>(block), shape.outer, shape.extent, static_cast<float*>(totals))) {
+      return;
     }
     for (int64_t rows = shape.extent; rows > 1; block = buffer) {
       // What is left of many rows fills vectors only once it is transposed.

@@ -1,5 +1,6 @@
 // Weighted sums of an image's pixels, at a cost that follows each sum's own number of pixels.
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "backends/cpu/kernels/kernels.h"
@@ -11,9 +12,6 @@ namespace {
 
 /// About what one task writes.
 constexpr int64_t kTaskElements = 4096;
-constexpr int kAnyChannels = 0;
-/// Single points may lie anywhere, so their pixels are fetched this far ahead.
-constexpr int64_t kPointsAhead = 16;
 
 /// The pixel where a row and a column meet.
 WeightedRow operator*(const WeightedRow& row, const WeightedRow& column) {
@@ -43,10 +41,28 @@ class TapTable {
 
   int64_t length() const { return length_; }
 
-  /// In bytes, for a region's first sum. It is not checked, and so is fit only for a prefetch.
-  uintptr_t likely_offset(const Loaded& table, int64_t region, int64_t i) const {
-    return static_cast<uintptr_t>(table.indices[region * index_strides_[0] + i * index_strides_[2]]) * stride_ *
-           sizeof(float);
+  /// The first two taps of each region's first sum, as they are given.
+  struct Pairs {
+    Loaded table;
+    int64_t index_pitch;
+    int64_t index_step;
+    int64_t weight_pitch;
+    int64_t weight_step;
+    uint64_t extent;
+    uint64_t stride;
+
+    uint64_t index(int64_t region, int i) const { return table.indices[region * index_pitch + i * index_step]; }
+    float weight(int64_t region, int i) const { return table.weights[region * weight_pitch + i * weight_step]; }
+    bool are_inside(int64_t region) const { return std::max(index(region, 0), index(region, 1)) < extent; }
+  };
+  Pairs pairs(const Loaded& table) const {
+    return {table,
+            index_strides_[0],
+            index_strides_[2],
+            weight_strides_[0],
+            weight_strides_[2],
+            static_cast<uint64_t>(extent_),
+            static_cast<uint64_t>(stride_)};
   }
 
   WeightedRow tap_at(const Frame& frame, const Loaded& table, int64_t region, int64_t sum, int64_t i) const {
@@ -85,6 +101,54 @@ class TapTable {
   int64_t weight_strides_[3] = {};
 };
 
+/// Regions that are each one bilinear sample, as GridSample's are.
+struct Points {
+  const float* pixels;
+  const int64_t* image_indices;
+  AxisSplit images;
+  int64_t count;
+  TapTable::Pairs rows;
+  TapTable::Pairs columns;
+
+  /// In floats. It wraps around if an index is out of range.
+  uint64_t offset(int64_t point, int row, int column) const {
+    return static_cast<uint64_t>(image_indices[point]) * images.inner + rows.index(point, row) * rows.stride +
+           columns.index(point, column) * columns.stride;
+  }
+};
+
+/// For so few channels that the work on indices would outweigh theirs. It gives up at a negative or bad index.
+template <int kChannels>
+bool sample_points(const Points points, Range range, float* sums) {
+  // Points may lie anywhere, so their pixels are fetched this far ahead.
+  constexpr int64_t kPointsAhead = 16;
+  static constexpr float kZeros[kChannels] = {};
+  for (int64_t point = range.first; point < range.end(); ++point, sums += kChannels) {
+    if (!points.rows.are_inside(point) || !points.columns.are_inside(point) || points.image_indices[point] < 0 ||
+        points.image_indices[point] >= points.images.extent) {
+      return false;
+    }
+    float totals[kChannels] = {};
+    for (int row = 0; row < 2; ++row) {
+      const uintptr_t later = reinterpret_cast<uintptr_t>(points.pixels) +
+                              points.offset(std::min(point + kPointsAhead, points.count - 1), row, 0) * sizeof(float);
+      __builtin_prefetch(reinterpret_cast<const void*>(later));
+      __builtin_prefetch(reinterpret_cast<const void*>(later + (2 * kChannels - 1) * sizeof(float)));
+      for (int column = 0; column < 2; ++column) {
+        const float weight = points.rows.weight(point, row) * points.columns.weight(point, column);
+        // A pixel of no weight may be infinite, and no branch could predict which those are.
+        const float* const sources[] = {kZeros, points.pixels + points.offset(point, row, column)};
+        const float* const source = sources[weight != 0 ? 1 : 0];
+        for (int channel = 0; channel < kChannels; ++channel) totals[channel] += weight * source[channel];
+      }
+    }
+    for (int channel = 0; channel < kChannels; ++channel) sums[channel] = totals[channel];
+  }
+  return true;
+}
+
+constexpr std::array kPointSamplers{sample_points<1>, sample_points<2>, sample_points<3>, sample_points<4>};
+
 class Sample final : public Tactic {
  public:
   explicit Sample(Site& site)
@@ -113,21 +177,16 @@ class Sample final : public Tactic {
       const Range lines = lines_[task];
       const Range range{lines.first * width * channels, lines.count * width * channels};
       auto* const sums = static_cast<float*>(writer_.target(frame, range.first, buffer_.in(frame, thread)));
+      if (is_bilinear && shape_[1] * width == 1 && channels <= std::ssize(kPointSamplers)) {
+        const Points points{pixels, image_indices, images_, shape_[0], rows_.pairs(rows), columns_.pairs(columns)};
+        if (kPointSamplers[channels - 1](points, lines, sums)) return writer_.write(frame, range, sums);
+      }
       std::fill_n(sums, range.count, 0);
       int64_t region = lines.first / shape_[1];
       for (int64_t line = 0, y = lines.first % shape_[1]; line < lines.count; ++line) {
-        if (const int64_t later = region + kPointsAhead; is_bilinear && width == 1 && later < shape_[0])
-          prefetch_point(pixels, image_indices[later], rows, columns, later);
         if (const std::optional<int64_t> image = frame.faults->wrap(node_, image_indices[region], images_.extent)) {
           const Line place{pixels + *image * images_.inner, region, y, sums + line * width * channels};
-          switch (is_bilinear ? channels : 0) {
-            case 0: add_any(frame, rows, columns, place, thread); break;
-            case 1: add_bilinear<1>(frame, rows, columns, place); break;
-            case 2: add_bilinear<2>(frame, rows, columns, place); break;
-            case 3: add_bilinear<3>(frame, rows, columns, place); break;
-            case 4: add_bilinear<4>(frame, rows, columns, place); break;
-            default: add_bilinear<kAnyChannels>(frame, rows, columns, place);
-          }
+          is_bilinear ? add_bilinear(frame, rows, columns, place) : add_any(frame, rows, columns, place, thread);
         }
         if (++y == shape_[1]) {
           y = 0;
@@ -148,20 +207,7 @@ class Sample final : public Tactic {
     float* sums;
   };
 
-  [[gnu::always_inline]] void prefetch_point(const float* pixels, int64_t image, const TapTable::Loaded& rows,
-                                             const TapTable::Loaded& columns, int64_t region) const {
-    const uintptr_t column = reinterpret_cast<uintptr_t>(pixels) +
-                             static_cast<uintptr_t>(image) * images_.inner * sizeof(float) +
-                             columns_.likely_offset(columns, region, 0);
-    for (const int64_t i : {0, 1}) {
-      const uintptr_t first = column + rows_.likely_offset(rows, region, i);
-      __builtin_prefetch(reinterpret_cast<const void*>(first));
-      __builtin_prefetch(reinterpret_cast<const void*>(first + (2 * shape_[3] - 1) * sizeof(float)));
-    }
-  }
-
   /// With so few pixels to a sum, loops of unknown length would cost more than they do.
-  template <int kChannels>
   void add_bilinear(const Frame& frame, const TapTable::Loaded& rows, const TapTable::Loaded& columns,
                     const Line& line) const {
     const WeightedRow above = rows_.tap_at(frame, rows, line.region, line.y, 0);
@@ -171,16 +217,7 @@ class Sample final : public Tactic {
       const WeightedRow right = columns_.tap_at(frame, columns, line.region, x, 1);
       const WeightedRow pixels[] = {above * left, above * right, below * left, below * right};
       float* const sums = line.sums + x * channels;
-      if constexpr (kChannels != kAnyChannels) {
-        static constexpr float kZeros[kChannels] = {};
-        float totals[kChannels] = {};
-        for (const WeightedRow& pixel : pixels) {
-          const float* const sources[] = {kZeros, line.image + pixel.offset};  // No branch could predict the choice.
-          const float* const source = sources[pixel.weight != 0 ? 1 : 0];
-          for (int channel = 0; channel < kChannels; ++channel) totals[channel] += pixel.weight * source[channel];
-        }
-        for (int channel = 0; channel < kChannels; ++channel) sums[channel] = totals[channel];
-      } else if (pixels[0].weight == 0 || pixels[1].weight == 0 || pixels[2].weight == 0 || pixels[3].weight == 0) {
+      if (pixels[0].weight == 0 || pixels[1].weight == 0 || pixels[2].weight == 0 || pixels[3].weight == 0) {
         for (const WeightedRow& pixel : pixels) {
           if (pixel.weight != 0) add_pixels(line.image, {&pixel, 1}, sums);  // The others may be infinite.
         }

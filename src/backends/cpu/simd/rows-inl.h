@@ -191,6 +191,14 @@ inline void row_extremes(const float* in, int64_t rows, int64_t columns, bool fi
   }
 }
 
+inline void row_sums(const float* in, int64_t rows, int64_t columns, float* out) {
+  for (int64_t row = 0; row < rows; ++row, in += columns) {
+    Floats sum = splat(0);
+    for_each_vector(columns, [&](int64_t i, auto lanes) HWY_ATTR { sum += lanes.load(in + i); });
+    out[row] = hn::ReduceSum(kFloats, sum);
+  }
+}
+
 inline void running_sums(const float* in, int64_t columns, double* totals, float* out) {
 #pragma omp simd
   for (int64_t i = 0; i < columns; ++i) out[i] = static_cast<float>(totals[i] += in[i]);

@@ -94,7 +94,8 @@ void deinterleave(const float* in, float* out, int64_t pitch, int64_t vectors) {
 }
 
 void copy_strided_rows(const TileTarget target, const TileView source) {
-  constexpr std::array kByRows{deinterleave<3>, deinterleave<4>, deinterleave<5>, deinterleave<6>};
+  constexpr std::array kByRows{deinterleave<3>, deinterleave<4>, deinterleave<5>,
+                               deinterleave<6>, deinterleave<7>, deinterleave<8>};
   const auto* const in = static_cast<const float*>(source.data);
   auto* const out = static_cast<float*>(target.data);
   const Places places = hn::Iota(kPlaces, 0) * place(source.step);
@@ -152,8 +153,8 @@ void copy_short_rows(const TileTarget target, const TileView source) {
 }
 
 bool has_short_rows(const TileTarget& target, const TileView& source) {
-  if (target.columns > kLanes / 2 || target.pitch != target.columns || target.rows < 4 * kLanes) return false;
-  if (source.step > kLanes) return source.pitch == 1;
+  if (target.columns >= kLanes || target.pitch != target.columns || target.rows < 4 * kLanes) return false;
+  if (source.step > kLanes) return source.pitch == 1 && target.columns <= kLanes / 2;
   return source.step >= 0 && source.pitch >= 0 && source.pitch <= 8 * target.columns &&
          source.step * target.columns <= kLongestSpan;
 }

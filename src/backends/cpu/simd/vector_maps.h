@@ -57,6 +57,7 @@ struct RowKernels {
   void (*add_weighted)(const float* base, std::span<const WeightedRow> rows, int64_t columns, float* sums);
   /// Each row's largest or smallest number, or a NaN if it has one.
   void (*row_extremes)(const float* in, int64_t rows, int64_t columns, bool finds_largest, float* out);
+  void (*row_sums)(const float* in, int64_t rows, int64_t columns, float* out);
   /// Adds one row to `totals`, and stores them.
   void (*running_sums)(const float* in, int64_t columns, double* totals, float* out);
 };

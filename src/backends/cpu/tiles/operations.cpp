@@ -11,6 +11,8 @@ namespace {
 
 /// Rows shorter than this waste so much of each vector that copying them together costs less.
 constexpr int64_t kShortRow = 7;
+/// The same, where nothing need be copied but operands that repeat.
+constexpr int64_t kShortDenseRow = 16;
 
 int64_t integer_at(const TileView& view, int64_t row, int64_t column) {
   return static_cast<const int64_t*>(view.data)[row * view.pitch + column * view.step];
@@ -18,6 +20,14 @@ int64_t integer_at(const TileView& view, int64_t row, int64_t column) {
 
 bool is_dense(const TileView& view, int64_t columns) {
   return view.pitch == columns * view.step || (columns == 1 && view.pitch == 1);
+}
+
+bool has_short_rows(const TileTarget& target, std::span<const TileView> views) {
+  const auto is_cheap_to_join = [&](const TileView& view) {
+    return is_dense(view, target.columns) || view.step == 0 || view.pitch == 0;
+  };
+  return target.columns < kShortRow || (target.columns < kShortDenseRow && target.pitch == target.columns &&
+                                        target.rows >= 64 && std::ranges::all_of(views, is_cheap_to_join));
 }
 
 /// Joins the short rows of whatever is not dense, on the stack, and maps them as one.
@@ -104,7 +114,7 @@ void run_map(TileTarget target, const TileOperation& operation, std::span<const 
     if (target.pitch == target.columns && std::ranges::all_of(views, is_one_row)) {
       for (TileView& view : views) view.step = view.pitch / target.columns;
       target = {target.data, 0, 1, target.rows * target.columns};
-    } else if (target.columns < kShortRow && target.rows > 8 &&
+    } else if (has_short_rows(target, views) && target.rows > 8 &&
                operation.function != copy_function(operation.element_bytes)) {
       return map_joined_rows(target, operation, program, operands);
     }

@@ -219,12 +219,12 @@ void TileProgram::assign_storage() {
 
 void TileProgram::run_tile(const Tile& tile) const {
   TileView* const views = tile.registers.views.data();
+  TileView operands[kMaxOperands];
   for (size_t i = 0; i < operations_.size(); ++i) {
     const TileOperation& operation = operations_[i];
     const auto start = [&] { return evaluate(operation.index, tile.registers.coordinates); };
     const auto input = [&] { return tile.frame.inputs[operation.slot]; };
 
-    TileView operands[kMaxOperands];
     for (size_t j = 0; j < operation.operands.size(); ++j) operands[j] = views[operation.operands[j]];
     TileTarget target = tile.output;
     if (operation.needs_storage() && i + 1 < operations_.size()) {
