@@ -1,5 +1,6 @@
 // Weighted sums of an image's pixels, at a cost that follows each sum's own number of pixels.
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "backends/cpu/kernels/kernels.h"
@@ -40,6 +41,30 @@ class TapTable {
 
   int64_t length() const { return length_; }
 
+  /// The first two taps of each region's first sum, as they are given.
+  struct Pairs {
+    Loaded table;
+    int64_t index_pitch;
+    int64_t index_step;
+    int64_t weight_pitch;
+    int64_t weight_step;
+    uint64_t extent;
+    uint64_t stride;
+
+    uint64_t index(int64_t region, int i) const { return table.indices[region * index_pitch + i * index_step]; }
+    float weight(int64_t region, int i) const { return table.weights[region * weight_pitch + i * weight_step]; }
+    bool are_inside(int64_t region) const { return std::max(index(region, 0), index(region, 1)) < extent; }
+  };
+  Pairs pairs(const Loaded& table) const {
+    return {table,
+            index_strides_[0],
+            index_strides_[2],
+            weight_strides_[0],
+            weight_strides_[2],
+            static_cast<uint64_t>(extent_),
+            static_cast<uint64_t>(stride_)};
+  }
+
   WeightedRow tap_at(const Frame& frame, const Loaded& table, int64_t region, int64_t sum, int64_t i) const {
     const int64_t index = table.indices[region * index_strides_[0] + sum * index_strides_[1] + i * index_strides_[2]];
     const std::optional<int64_t> wrapped = frame.faults->wrap(node_, index, extent_);
@@ -76,6 +101,54 @@ class TapTable {
   int64_t weight_strides_[3] = {};
 };
 
+/// Regions that are each one bilinear sample, as GridSample's are.
+struct Points {
+  const float* pixels;
+  const int64_t* image_indices;
+  AxisSplit images;
+  int64_t count;
+  TapTable::Pairs rows;
+  TapTable::Pairs columns;
+
+  /// In floats. It wraps around if an index is out of range.
+  uint64_t offset(int64_t point, int row, int column) const {
+    return static_cast<uint64_t>(image_indices[point]) * images.inner + rows.index(point, row) * rows.stride +
+           columns.index(point, column) * columns.stride;
+  }
+};
+
+/// For so few channels that the work on indices would outweigh theirs. It gives up at a negative or bad index.
+template <int kChannels>
+bool sample_points(const Points points, Range range, float* sums) {
+  // Points may lie anywhere, so their pixels are fetched this far ahead.
+  constexpr int64_t kPointsAhead = 16;
+  static constexpr float kZeros[kChannels] = {};
+  for (int64_t point = range.first; point < range.end(); ++point, sums += kChannels) {
+    if (!points.rows.are_inside(point) || !points.columns.are_inside(point) || points.image_indices[point] < 0 ||
+        points.image_indices[point] >= points.images.extent) {
+      return false;
+    }
+    float totals[kChannels] = {};
+    for (int row = 0; row < 2; ++row) {
+      const uintptr_t later = reinterpret_cast<uintptr_t>(points.pixels) +
+                              points.offset(std::min(point + kPointsAhead, points.count - 1), row, 0) * sizeof(float);
+      __builtin_prefetch(reinterpret_cast<const void*>(later));
+      __builtin_prefetch(reinterpret_cast<const void*>(later + (2 * kChannels - 1) * sizeof(float)));
+      for (int column = 0; column < 2; ++column) {
+        const float weight = points.rows.weight(point, row) * points.columns.weight(point, column);
+        // A pixel of no weight may be infinite, and no branch could predict which those are.
+        const float* const sources[] = {kZeros, points.pixels + points.offset(point, row, column)};
+        const float* const source = sources[weight != 0 ? 1 : 0];
+        for (int channel = 0; channel < kChannels; ++channel) totals[channel] += weight * source[channel];
+      }
+    }
+    for (int channel = 0; channel < kChannels; ++channel) sums[channel] = totals[channel];
+  }
+  return true;
+}
+
+constexpr std::array kPointSamplers{sample_points<1>, sample_points<2>, sample_points<3>, sample_points<4>};
+
 class Sample final : public Tactic {
  public:
   explicit Sample(Site& site)
@@ -104,6 +177,10 @@ class Sample final : public Tactic {
       const Range lines = lines_[task];
       const Range range{lines.first * width * channels, lines.count * width * channels};
       auto* const sums = static_cast<float*>(writer_.target(frame, range.first, buffer_.in(frame, thread)));
+      if (is_bilinear && shape_[1] * width == 1 && channels <= std::ssize(kPointSamplers)) {
+        const Points points{pixels, image_indices, images_, shape_[0], rows_.pairs(rows), columns_.pairs(columns)};
+        if (kPointSamplers[channels - 1](points, lines, sums)) return writer_.write(frame, range, sums);
+      }
       std::fill_n(sums, range.count, 0);
       int64_t region = lines.first / shape_[1];
       for (int64_t line = 0, y = lines.first % shape_[1]; line < lines.count; ++line) {
