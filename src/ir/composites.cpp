@@ -159,6 +159,7 @@ Values expand(const Node& node, const Values& operands) {
     case Op::kNormedMatmul: return {expand_normed_matmul(node, operands)};
     case Op::kFourier: return {expand_fourier(node, operands)};
     case Op::kInverse: return {expand_inverse(operands[0])};
+    case Op::kDeterminant: throw Error("a determinant primitive cannot be expanded");
     case Op::kPlanarConv: return {expand_planar_conv(node, operands)};
     default: return {expand_quantized(node, operands)};
   }

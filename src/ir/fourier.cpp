@@ -1,7 +1,9 @@
 #include "ir/fourier.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <functional>
 #include <numbers>
 
 #include "ir/builder.h"
@@ -59,28 +61,43 @@ Dims short_factors(const Dim& length) {
   return factors;
 }
 
-/// Of each row of a matrix, whose length is the product of `factors`.
-Complex transform_by_factors(const Complex& x, std::span<const Dim> factors, const Dim& bins, int sign) {
-  Graph& graph = x.real.graph();
-  const Dim rows = x.real.dim(0);
-  const Dim length = product(factors);
-  if (factors.size() == 1)
-    return complex_product(x, roots_of_unity(graph, bins, length, length, sign), matmul_transposed);
+/// The first `bins` of each row's transform.
+using Transform = std::function<Complex(const Complex& rows, const Dim& bins, int sign)>;
 
-  // Cooley and Tukey's step: see a row as a matrix, transform its columns, twist, and transform its rows.
-  const Dim& inner = factors.front();
-  const Dim outer = product(factors.subspan(1));
+/// Cooley and Tukey's step: see a row as a matrix, transform its columns, twist, and transform its rows of `inner`.
+Complex transform_in_two_steps(const Complex& x, const Dim& inner, const Dim& outer, const Dim& bins, int sign,
+                               const Transform& of_columns, const Transform& of_rows) {
+  const Dim rows = x.real.dim(0);
+  const Dim length = inner * outer;
   const auto swap_axes = [&](const Complex& z, const Dim& first, const Dim& second, const Dims& dims) {
     return z.each_part([&](Value v) { return reshape(transpose(reshape(v, {rows, first, second}), {0, 2, 1}), dims); });
   };
   const auto as_matrices = [&](Value v) { return reshape(v, {rows, inner, outer}); };
-  const Complex columns =
-      transform_by_factors(swap_axes(x, outer, inner, {rows * inner, outer}), factors.subspan(1), outer, sign);
-  const Complex twisted = columns.each_part(as_matrices) * roots_of_unity(graph, inner, outer, length, sign);
-  const Complex spectrum =
-      transform_by_factors(swap_axes(twisted, inner, outer, {rows * outer, inner}), factors.first(1), inner, sign);
+  const Complex columns = of_columns(swap_axes(x, outer, inner, {rows * inner, outer}), outer, sign);
+  const Complex twisted = columns.each_part(as_matrices) * roots_of_unity(x.real.graph(), inner, outer, length, sign);
+  const Complex spectrum = of_rows(swap_axes(twisted, inner, outer, {rows * outer, inner}), inner, sign);
   return first_columns(swap_axes(spectrum, outer, inner, {rows, length}), bins);
 }
+
+/// For rows whose length is the product of `factors`, which must outlive it.
+Transform by_factors(std::span<const Dim> factors) {
+  return [factors](const Complex& x, const Dim& bins, int sign) {
+    const Dim& first = factors.front();
+    if (factors.size() == 1)
+      return complex_product(x, roots_of_unity(x.real.graph(), bins, first, first, sign), matmul_transposed);
+    return transform_in_two_steps(x, first, product(factors.subspan(1)), bins, sign, by_factors(factors.subspan(1)),
+                                  by_factors(factors.first(1)));
+  };
+}
+
+Complex by_primitive(const Complex& x, const Dim& bins, int sign) {
+  const Value pairs = fourier_transform(x, bins, sign);
+  return {pick(pairs, 2, 0), pick(pairs, 2, 1)};
+}
+
+Complex rows_of(const Values& operands) { return {operands[0], operands.size() > 1 ? operands[1] : Value()}; }
+int sign_of(const Node& node) { return static_cast<int>(node.attributes().integer("sign")); }
+Value as_pairs(const Complex& y) { return stack({y.real, y.imaginary}, -1); }
 
 /// A number whose cube is over `volume`.
 Dim side_of_cube(Graph& graph, const Dim& volume) {
@@ -91,22 +108,24 @@ Dim side_of_cube(Graph& graph, const Dim& volume) {
 }
 
 /// Bluestein's method: a transform of any length is a circular convolution with a chirp, at any length over twice that.
-Complex transform_by_chirp(const Complex& x, const Dim& bins, int sign) {
+Complex transform_by_chirp(const Complex& x, const Dim& bins, int sign, const Dim& padded, const Transform& transform) {
   Graph& graph = x.real.graph();
   const Dim length = x.real.dim(1);
-  const Dims factors(3, side_of_cube(graph, length * 2));
-  const Dim padded = product(factors);
   const auto chirp = [&](Value position, int direction) { return turned(position * position, length * 2, direction); };
-  const auto spectrum = [&](const Complex& z) { return transform_by_factors(z, factors, padded, -1); };
+  const auto spectrum = [&](const Complex& z) { return transform(z, padded, -1); };
 
   const Value position = positions_along(graph, padded, 1, 2);
   const Complex filter = chirp(min(position, dim_value(graph, padded) - position), -sign);
   const Complex signal =
       (x * chirp(iota(graph, length), sign)).each_part([&](Value v) { return resize_axis(v, 1, padded, 0.0); });
-  const Complex convolved = transform_by_factors(spectrum(signal) * spectrum(filter), factors, bins, 1);
-  return (convolved * chirp(iota(graph, bins), sign)).each_part([&](Value v) {
+  const Complex convolved = transform(spectrum(signal) * spectrum(filter), bins, 1);
+  Complex y = (convolved * chirp(iota(graph, bins), sign)).each_part([&](Value v) {
     return v / number_of(graph, padded, kWide);
   });
+  // The bins that are real must be exactly so, or rounding would decide the sign of their phase.
+  if (!x.imaginary)
+    y.imaginary = select(equal(mod(iota(graph, bins) * 2, dim_value(graph, length)), 0), 0.0, y.imaginary);
+  return y;
 }
 
 }  // namespace
@@ -122,18 +141,25 @@ Value fourier_transform(const Complex& x, const Dim& bins, int sign) {
 }
 
 Value expand_fourier(const Node& node, const Values& operands) {
-  const Complex x{operands[0], operands.size() > 1 ? operands[1] : Value()};
+  const Complex x = rows_of(operands);
   const Dim length = x.real.dim(1);
   const Dim bins = node.result().dim(1);
-  const auto sign = static_cast<int>(node.attributes().integer("sign"));
-  const Dims factors = short_factors(length);
-  Complex y = factors.empty() ? transform_by_chirp(x, bins, sign) : transform_by_factors(x, factors, bins, sign);
-  if (factors.empty() && !x.imaginary) {
-    // The bins that are real must be exactly so, or rounding would decide the sign of their phase.
-    Graph& graph = x.real.graph();
-    y.imaginary = select(equal(mod(iota(graph, bins) * 2, dim_value(graph, length)), 0), 0.0, y.imaginary);
-  }
-  return stack({y.real, y.imaginary}, -1);
+  if (const Dims factors = short_factors(length); !factors.empty())
+    return as_pairs(by_factors(factors)(x, bins, sign_of(node)));
+  const Dims sides(3, side_of_cube(x.real.graph(), length * 2));
+  return as_pairs(transform_by_chirp(x, bins, sign_of(node), product(sides), by_factors(sides)));
+}
+
+Value fourier_in_two_steps(const Node& node, int64_t factor) {
+  const Complex x = rows_of(node.operands());
+  return as_pairs(transform_in_two_steps(x, factor, x.real.dim(1) / factor, node.result().dim(1), sign_of(node),
+                                         by_primitive, by_primitive));
+}
+
+Value fourier_by_chirp(const Node& node) {
+  const Complex x = rows_of(node.operands());
+  const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * x.real.dim(1).value() - 1)));
+  return as_pairs(transform_by_chirp(x, node.result().dim(1), sign_of(node), padded, by_primitive));
 }
 
 }  // namespace camshaft

@@ -21,5 +21,9 @@ struct Complex {
 Value fourier_transform(const Complex& x, const Dim& bins, int sign);
 /// As matrix products.
 Value expand_fourier(const Node& node, const Values& operands);
+/// A fourier node of fixed length, as ones whose lengths are `factor` and the rest of it.
+Value fourier_in_two_steps(const Node& node, int64_t factor);
+/// Likewise, as three whose length is a power of two.
+Value fourier_by_chirp(const Node& node);
 
 }  // namespace camshaft

@@ -102,7 +102,8 @@ enum class Op : uint8_t {
   /// discrete Fourier transform. `sign` is the exponent's.
   kFourier,
   kInverse,  ///< (float64 x[m, n, n]): by elimination with partial pivoting. A singular matrix gives infinities or NaN.
-  kPlanarConv,  ///< A conv whose image and result are channels-first. It is never transposed.
+  kDeterminant,  ///< (float64 x[m, n, n]) -> [m]. It has no expansion, so only a back end that claims it makes it.
+  kPlanarConv,   ///< A conv whose image and result are channels-first. It is never transposed.
 
   // Composites of quantized models. A level is an int8, uint8 or Float8, and its zero point has its type. A Float8's
   // counts as zero.

@@ -76,7 +76,8 @@ class NodeVerifier {
       case Op::kRoutedMatmul: return verify_routed_matmul();
       case Op::kNormedMatmul: return verify_normed_matmul();
       case Op::kFourier: return verify_fourier();
-      case Op::kInverse: return verify_inverse();
+      case Op::kInverse:
+      case Op::kDeterminant: return verify_elimination();
       case Op::kPlanarConv: return verify_planar_conv();
       case Op::kQuantize:
       case Op::kDequantize: return verify_quantization();
@@ -671,11 +672,12 @@ class NodeVerifier {
     require_same_type(out(), {DType::kFloat64, {in(0).dims[0], out().dims[1], 2}}, "its spectrum has the wrong type");
   }
 
-  void verify_inverse() const {
+  void verify_elimination() const {
     require_counts(1, 1, 1);
     require(in(0).dtype == DType::kFloat64 && in(0).rank() == 3, "its operand is not a batch of float64 matrices");
     require_equal(in(0).dims[1], in(0).dims[2], "its matrices are not square");
-    require_same_type(out(), in(0), "its result has the wrong type");
+    const Type result = node_.op() == Op::kInverse ? in(0) : Type{DType::kFloat64, {in(0).dims[0]}};
+    require_same_type(out(), result, "its result has the wrong type");
   }
 
   void verify_planar_conv() const {

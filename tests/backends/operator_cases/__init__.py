@@ -10,6 +10,7 @@ from . import (
     indexing,
     masks,
     normalization,
+    numerics,
     places,
     products,
     quantized,
@@ -34,5 +35,6 @@ FAMILIES = (
     quantized,
     masks,
     recurrent,
+    numerics,
 )
 CASES = [case for family in FAMILIES for case in family.CASES]

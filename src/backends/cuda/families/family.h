@@ -52,6 +52,8 @@ struct Family {
   bool takes_second_output = false;  ///< It counts only if all of the anchor's families do.
   bool (*takes_summary)(const Anchor& anchor, const Node& summary) = nullptr;
 
+  /// Rewrites that make composites which it claims. They come before the others are expanded.
+  Rules (*composite_rewrites)(const Target& target) = nullptr;
   /// Rewrites that bring nodes into the form that it runs best. They come before the back end's own.
   Rules (*rewrites)(const Target& target) = nullptr;
   /// The version and path of the library that it calls, if any. Fails with what to install.

@@ -4,9 +4,10 @@ namespace camshaft::cuda {
 
 // Each is defined in its own folder.
 extern const Family kAttentionFamily, kCublasFamily, kCudnnAttentionFamily, kCudnnFamily, kDepthwiseFamily,
-    kHopperAttentionFamily, kHopperProductFamily, kIrregularFamily, kLoopFamily, kMaskSpansFamily, kMmaBytesFamily,
-    kMmaFloatsFamily, kPackedProductFamily, kRecurrentFamily, kReduceFamily, kRoutedProductFamily, kRowsFamily,
-    kSampleFamily, kSplitAttentionFamily, kTiledProductFamily, kTransposeFamily, kWindowFamily;
+    kEliminationFamily, kFourierFamily, kHopperAttentionFamily, kHopperProductFamily, kIrregularFamily, kLoopFamily,
+    kMaskSpansFamily, kMmaBytesFamily, kMmaFloatsFamily, kPackedProductFamily, kRecurrentFamily, kReduceFamily,
+    kRoutedProductFamily, kRowsFamily, kSampleFamily, kSplitAttentionFamily, kTiledProductFamily, kTransposeFamily,
+    kWindowFamily;
 
 namespace {
 
@@ -29,6 +30,8 @@ constexpr const Family* kFamilies[] = {
     &kRoutedProductFamily,    // Grouped GEMM for a mixture of experts
     &kRecurrentFamily,        // RNN, GRU and LSTM layers
     &kSampleFamily,           // RoiAlign, GridSample and deformable attention
+    &kFourierFamily,          // DFT and STFT
+    &kEliminationFamily,      // Determinants and inverses
     &kRowsFamily,             // Softmax and the norms
     &kReduceFamily,           // Reductions and moments
     &kIrregularFamily,        // Scatter, scans, sort and NMS

@@ -65,6 +65,23 @@ Outcome lay_out_depthwise_weights(Rewriter& rewriter, Value root) {
   return rewriter.replace(root, rebuild(root.node(), {root.operand(0), view}, root.dims()));
 }
 
+/// A depthwise convolution with a channel multiplier is a plain one of repeated channels.
+Outcome repeat_multiplied_channels(Rewriter& rewriter, Value root) {
+  if (root.op() != Op::kConv || root.node().attributes().flag("transposed")) return Outcome::no_match();
+  const Value x = root.operand(0);
+  const int64_t groups = root.node().attributes().integer("groups");
+  const int64_t outputs = root.dim(-1).constant().value_or(0);
+  if (groups == 1 || x.dim(-1) != groups || outputs <= groups) return Outcome::no_match();
+  Dims repeated = x.dims();
+  repeated.emplace_back(outputs / groups);
+  Dims dims = x.dims();
+  dims.back() = outputs;
+  Attributes attributes = root.node().attributes();
+  attributes.set("groups", outputs);
+  const Values operands{reshape(broadcast(unsqueeze(x, -1), repeated), dims), root.operand(1)};
+  return rewriter.replace(root, rebuild(root.node(), operands, root.dims(), attributes));
+}
+
 /// For a decoder's few rows, an RMS norm costs as much as a kernel's launch, so the matmul that reads it does it too.
 Outcome absorb_norm(Rewriter& rewriter, Value root, const CudaFusionRules& families) {
   if (root.op() != Op::kMatmul || root.rank() != 2) return Outcome::no_match();
@@ -109,19 +126,25 @@ Rule exact(Rule rule, const Target& target) { return limited(std::move(rule), ta
 /// It adds weights together or zero ones beside them, which makes NaN of an infinity's neighbours. fp32 must not.
 Rule inexact(Rule rule, const Target& target) { return limited(std::move(rule), target, &Target::rounds_products_of); }
 
-Rules reshaping_rules(const Target& target) {
+Rules rules_of_families(Rules (*Family::*kind)(const Target&), const Target& target) {
   Rules rules;
   for (const Family* family : all_families()) {
-    if (family->rewrites != nullptr) std::ranges::move(family->rewrites(target), std::back_inserter(rules));
+    if (family->*kind != nullptr) std::ranges::move((family->*kind)(target), std::back_inserter(rules));
   }
+  return rules;
+}
+
+Rules reshaping_rules(const Target& target) {
+  Rules rules = rules_of_families(&Family::rewrites, target);
   const auto widen_output = [&](Rewriter& rewriter, Value root) { return widen_thin_output(rewriter, root, target); };
-  rules.insert(
-      rules.end(),
-      {exact({"split_transposed_into_phases", split_transposed_into_phases}, target),
-       inexact({"fold_upsampling_into_conv", fold_upsampling_into_conv}, target),
-       exact({"flatten_patches", flatten_patches}, target), inexact({"widen_thin_input", widen_thin_input}, target),
-       inexact({"widen_thin_output", widen_output}, target), inexact({"join_thin_pixels", join_thin_pixels}, target),
-       exact({"reduce_small_product", reduce_small_product}, target)});
+  rules.insert(rules.end(), {{"repeat_multiplied_channels", repeat_multiplied_channels},
+                             exact({"split_transposed_into_phases", split_transposed_into_phases}, target),
+                             inexact({"fold_upsampling_into_conv", fold_upsampling_into_conv}, target),
+                             exact({"flatten_patches", flatten_patches}, target),
+                             inexact({"widen_thin_input", widen_thin_input}, target),
+                             inexact({"widen_thin_output", widen_output}, target),
+                             inexact({"join_thin_pixels", join_thin_pixels}, target),
+                             exact({"reduce_small_product", reduce_small_product}, target)});
   return rules;
 }
 
@@ -133,6 +156,7 @@ void lower_for_cuda(Graph& graph, const Target& target) {
   if (has_levels) lower_quantization(graph, families);
   find_mask_bands(graph);
   find_mask_spans(graph);
+  apply_rules(graph, rules_of_families(&Family::composite_rewrites, target));
   // Any kernel can unpack blocks as it reads them.
   expand_composites(graph,
                     [&](const Node& node) { return node.op() == Op::kDequantizeBlocks || families.claims(node); });

@@ -25,7 +25,6 @@ struct Blocking {
   int occupancy = 1;
   bool overlaps = false;
   int64_t keys = 128;  ///< In a tile. It is the most that is wanted, until choose_blocking().
-  bool holds_queries = false;
   int64_t stages = 0;
   int64_t query_stages = 0;
   bool is_one_tile = false;
@@ -35,17 +34,8 @@ struct Blocking {
 
 /// Likeliest first.
 constexpr Blocking kShortShapes[] = {{2, 1}, {1, 2}, {1, 3}, {3, 1}, {2, 2}, {4, 1}, {1, 1}};
-constexpr Blocking kLongShapes[] = {{3, 1, true},
-                                    {3, 1, true, 128, true},
-                                    {2, 1, true},
-                                    {2, 1, true, 128, true},
-                                    {2, 1, true, 192},
-                                    {4, 1},
-                                    {4, 1, false, 128, true},
-                                    {3, 1, false, 128, true},
-                                    {2, 1},
-                                    {1, 2, true},
-                                    {1, 1, true}};
+constexpr Blocking kLongShapes[] = {{3, 1, true},      {2, 1, true}, {2, 1, true, 192}, {4, 1},
+                                    {4, 1, false, 64}, {2, 1},       {1, 2, true},      {1, 1, true}};
 
 hopper::Threads threads_of(const Blocking& blocking) {
   return hopper::threads({}, {.warpgroups = blocking.warpgroups, .occupancy = blocking.occupancy});
@@ -80,8 +70,7 @@ int64_t most_keys(const Node& node, const Blocking& blocking, bool is_one_tile) 
   // With one tile, the results take the place of the biases and of half the scores.
   const int64_t results = !is_one_tile ? result_columns(node) / 2 : holds_biases(node) ? 0 : result_columns(node) / 4;
   const hopper::Threads threads = threads_of(blocking);
-  const int64_t queries = blocking.holds_queries ? round_up(node.operand(0).dim(3).value(), 16) / 4 : 0;
-  const int64_t spare = threads.consumer_registers - kWorkingRegisters - results - queries;
+  const int64_t spare = threads.consumer_registers - kWorkingRegisters - results;
   const int64_t registers_for_four_keys = holds_biases(node) ? 4 : blocking.overlaps ? 3 : 2;
   return std::min<int64_t>(spare * 4 / registers_for_four_keys / 32 * 32, threads.widest_instruction);
 }
@@ -119,12 +108,12 @@ std::string config_struct(const Node& node, const Blocking& blocking) {
       "  static constexpr int kProducerRegisters = {}, kKeys = {}, kLiveKeys = {}, kStages = {}, kQueryStages = {};\n"
       "  static constexpr int kSharedBytes = {};\n"
       "  static constexpr bool kIsOneTile = {}, kTakesTurns = {}, kReleasesEarly = {}, kOverlaps = {};\n"
-      "  static constexpr bool kSpansVary = {}, kHoldsQueries = {};\n}};",
+      "  static constexpr bool kSpansVary = {};\n}};",
       storage_type_name(node.operand(0).dtype()), score_config(node), node.operand(0).dim(3).value(),
       node.operand(2).dim(3).value(), result_columns(node), blocking.warpgroups,
       threads_of(blocking).consumer_registers, threads_of(blocking).producer_registers, blocking.keys, live_keys,
       blocking.stages, blocking.query_stages, shared_bytes(node, blocking), blocking.is_one_tile, takes_turns,
-      blocking.occupancy > 1, blocking.overlaps, spans_vary, blocking.holds_queries);
+      blocking.occupancy > 1, blocking.overlaps, spans_vary);
 }
 
 std::shared_ptr<DeviceFunction> write_kernel(const KernelGroup& group, const Target& target, const Blocking& blocking) {
@@ -184,8 +173,8 @@ class AttentionTactic : public Tactic {
   }
 
   std::string name() const override {
-    return fmt::format("Hopper-attention {}x{}_o{}{}{}", blocking_.queries(), blocking_.keys, blocking_.occupancy,
-                       blocking_.overlaps ? "_overlapped" : "", blocking_.holds_queries ? "_held" : "");
+    return fmt::format("Hopper-attention {}x{}_o{}{}", blocking_.queries(), blocking_.keys, blocking_.occupancy,
+                       blocking_.overlaps ? "_overlapped" : "");
   }
   DeviceFunctions functions() const override { return {function_}; }
 

@@ -10,14 +10,12 @@
 //  - kStages and kQueryStages: tiles in shared memory, which has kSharedBytes;
 //  - kHasBias, kHasSpans, kZeroMaskedRows, kIsCapped, kCapSlope, kTakesTurns and kReleasesEarly;
 //  - kOverlaps: a warpgroup weighs one tile's scores while the tile before is multiplied by its values;
-//  - kHoldsQueries: in registers, which spares reading them again for each tile;
 //  - kSpansVary: later queries may have more keys.
 #pragma once
 
 #include "hopper_head_stages.cuh"
 #include "hopper_softmax.cuh"
 #include "key_spans.cuh"
-#include "warp_matrix.cuh"
 
 namespace camshaft::cuda::hopper {
 
@@ -64,11 +62,10 @@ class Attention {
 
   template <class ReadBias, class ReadSpan, class Put>
   INLINE void consume(uint32_t warp, float scale, const ReadBias& read_bias, const ReadSpan& read_span,
-                      const Put& put) {
+                      const Put& put) const {
     for_each_item(read_span, [&](const Item& item) {
       Softmax softmax;
       Results results = {};
-      if constexpr (Config::kHoldsQueries) hold_queries(item, warp);
       if constexpr (Config::kOverlaps) {
         attend_overlapped(results, softmax, item, warp, scale, read_bias, read_span);
       } else {
@@ -84,7 +81,6 @@ class Attention {
   static constexpr int kLiveScores = Config::kLiveKeys / 2;
   static constexpr int kQueryStages = Config::kQueryStages;
   static constexpr int kWeightSteps = (Config::kLiveKeys + kInstructionDepth - 1) / kInstructionDepth;
-  static constexpr int kKeySteps = (Config::kKeySize + kInstructionDepth - 1) / kInstructionDepth;
   static constexpr int kStagedColumns = Config::kValueSize <= 128 ? Config::kValueSize : 64;
   using Queries = HeadStages<kQueries, Config::kKeySize, kQueryStages>;
   using Keys = HeadStages<Config::kKeys, Config::kKeySize, Config::kStages>;
@@ -175,7 +171,7 @@ class Attention {
 
   template <class ReadBias, class ReadSpan>
   INLINE void attend(Results& results, Softmax& softmax, const Item& item, uint32_t warp, float scale,
-                     const ReadBias& read_bias, const ReadSpan& read_span) {
+                     const ReadBias& read_bias, const ReadSpan& read_span) const {
 #pragma unroll 1
     for (uint32_t tile = 0; tile < item.tiles; ++tile) {
       // With spans, few masks need their biases, so no registers are kept for them.
@@ -204,7 +200,7 @@ class Attention {
 
   template <class ReadBias, class ReadSpan>
   INLINE void attend_overlapped(Results& results, Softmax& softmax, const Item& item, uint32_t warp, float scale,
-                                const ReadBias& read_bias, const ReadSpan& read_span) {
+                                const ReadBias& read_bias, const ReadSpan& read_span) const {
     Scores scores;
     Weights weights;
     const auto weigh_tile = [&](uint32_t tile) {
@@ -236,39 +232,18 @@ class Attention {
     end_accumulating(results, weights, item.first_use + item.tiles - 1);
   }
 
-  INLINE void hold_queries(const Item& item, uint32_t warp) {
-    shared_.query_barriers.acquire(item.round);
-#pragma unroll
-    for (int step = 0; step < kKeySteps; ++step) {
-      const auto held =
-          load_matrices(shared_.queries.pack_at(item.round, warp * kWarpQueries + lane_index() % 16,
-                                                step * kInstructionDepth + lane_index() / 16 * kPackColumns));
-#pragma unroll
-      for (int i = 0; i < 4; ++i) held_queries_[step][i] = held[i];
-    }
-    pin_registers(held_queries_);
-    __syncwarp();
-    shared_.query_barriers.release(item.round);
-  }
-
-  INLINE void start_scoring(Scores& scores, const Item& item, uint32_t warp, uint32_t tile) {
+  INLINE void start_scoring(Scores& scores, const Item& item, uint32_t warp, uint32_t tile) const {
     const uint32_t use = item.first_use + tile;
-    const uint64_t all_queries = shared_.queries.descriptor(item.round, warp / kWarpgroupWarps * kInstructionRows);
-    const uint64_t all_keys = shared_.keys.descriptor(use);
-    if (!Config::kHoldsQueries && tile == 0) shared_.query_barriers.acquire(item.round);
+    const uint64_t queries = shared_.queries.descriptor(item.round, warp / kWarpgroupWarps * kInstructionRows);
+    const uint64_t keys = shared_.keys.descriptor(use);
+    if (tile == 0) shared_.query_barriers.acquire(item.round);
     shared_.key_barriers.acquire(use);
     begin_multiplies();
+    multiply<Element>(scores, queries, keys);
 #pragma unroll
-    for (int step = 0; step < kKeySteps; ++step) {
-      const uint64_t queries = advance_descriptor(all_queries, Queries::offset_bytes(0, step * kInstructionDepth));
-      const uint64_t keys = advance_descriptor(all_keys, Keys::offset_bytes(0, step * kInstructionDepth));
-      if constexpr (Config::kHoldsQueries) {
-        multiply_from_registers<Element>(scores, held_queries_[step], keys, step > 0);
-      } else if (step == 0) {
-        multiply<Element>(scores, queries, keys);
-      } else {
-        multiply_add<Element>(scores, queries, keys);
-      }
+    for (int column = kInstructionDepth; column < Config::kKeySize; column += kInstructionDepth) {
+      multiply_add<Element>(scores, advance_descriptor(queries, Queries::offset_bytes(0, column)),
+                            advance_descriptor(keys, Keys::offset_bytes(0, column)));
     }
     commit_multiplies();
   }
@@ -278,7 +253,7 @@ class Attention {
     wait_for_multiplies<kLaterGroups>();
     pin_registers(scores);
     shared_.key_barriers.release(item.first_use + tile);
-    if (!Config::kHoldsQueries && tile + 1 == item.tiles) shared_.query_barriers.release(item.round);
+    if (tile + 1 == item.tiles) shared_.query_barriers.release(item.round);
   }
 
   template <class ReadSpan, class Bias>
@@ -400,7 +375,6 @@ class Attention {
   const AttentionSizes sizes_;
   const uint32_t query_tiles_;
   Shared& shared_;
-  uint32_t held_queries_[kKeySteps][4];
 };
 
 /// No size is 0. `scale` is positive if there are spans or there is no bias. attention.h describes the lambdas.
@@ -410,7 +384,7 @@ INLINE void attention(const TensorMap& q, const TensorMap& k, const TensorMap& v
                       const Finish& finish) {
   constexpr bool kMovesRegisters = Config::kProducerRegisters < Config::kRegisters;
   if constexpr (Config::kReleasesEarly) release_successor();
-  Attention<Config> block(sizes);
+  const Attention<Config> block(sizes);
   const uint32_t warp = warp_index();
   if (warp == 0) block.initialize_barriers();
   if (warp == block.kWarps && elect_one()) prefetch_tensor_map(q), prefetch_tensor_map(k), prefetch_tensor_map(v);

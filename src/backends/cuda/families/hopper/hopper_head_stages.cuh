@@ -20,11 +20,6 @@ struct HeadStages {
     return shared_address(bytes[use % kStages][chunk][row]);
   }
 
-  /// Eight elements, where the swizzle has put them.
-  INLINE const void* pack_at(uint32_t use, int row, int column) const {
-    return &bytes[use % kStages][column / kChunkColumns][row][(column % kChunkColumns / kPackColumns ^ row % 8) * 16];
-  }
-
   INLINE uint64_t descriptor(uint32_t use, int row = 0) const {
     return matrix_descriptor<kChunkRowBytes>(address(use, 0, row));
   }
