@@ -71,6 +71,8 @@ CASES = {
     "Winograd convolution": [
         conv("ragged_tiles", "2,40,h,w", "72,40,3,3", SAME, sizes="h=37 w=50; h=13 w=14"),
         conv("one_column_in_the_last_panel", "1,25,18,21", "65,25,3,3", SAME, RESIDUAL, r="f32[1,65,18,21]"),
+        conv("shared_transform", "1,40,h,w", "270,40,3,3", SAME, sizes="h=14 w=14; h=30 w=27; h=50 w=60"),
+        conv("shared_by_few_panels", "1,32,28,28", "128,32,3,3", SAME),
         conv("uneven_pads", "1,32,20,23", "32,32,3,3", "pads=[0,3,2,0]"),
         case("run_time_weights", "y = Conv(x, w)", x="f32[1,32,20,20]", w="f32[48,32,3,3]"),
     ],
@@ -249,13 +251,13 @@ def build(row, threads):
 
 @pytest.mark.parametrize(("tactic", "row"), ROWS)
 def test_tactic_matches_reference_on_any_number_of_threads(tactic, row):
-    engines = [build(row, threads) for threads in (1, 3)]
+    engines = [build(row, threads) for threads in (1, 3, 16)]
     for size in row.sizes:
         feeds = row.feeds(size)
         assert tactic in [step.tactic for step in engines[0].profile(feeds, repeats=1)]
-        alone, shared = (engine.run(feeds)["y"] for engine in engines)
+        alone, *shared = (engine.run(feeds)["y"] for engine in engines)
         assert_close(alone, _core.interpret(row.model(), feeds)["y"], row, "fp32", f"at {size}")
-        np.testing.assert_array_equal(shared, alone)
+        np.testing.assert_array_equal(shared, [alone, alone])
 
 
 def apply(nodes, x, **more):

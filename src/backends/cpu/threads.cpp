@@ -60,6 +60,8 @@ class Job {
       for (int i = 0; i < threads_; ++i) {
         Share& share = shares_[(thread + i) % threads_];
         const std::atomic_ref next(share.next);
+        // Merely looking leaves the cache line with every thread that looks.
+        if (i > 0 && next.load(std::memory_order_relaxed) >= share.end) continue;
         for (int64_t task = next++; task < share.end; task = next++) body_.call(body_.closure, task, thread);
       }
     } catch (...) {

@@ -112,13 +112,14 @@ class PanelTactic final : public Tactic {
       // One chunk ahead of those in use, and then round to the start for the next block of rows.
       const int64_t lead = segment_chunks_.size * depth_chunks_[0].count * layout_.width(0);
       const int64_t first = std::min(layout_.offset(block.panels.first) + lead, layout_.size());
-      const int64_t count = kernels_.padded(columns.count) * layout_.depth();
+      const int64_t count = kernels_.padded(columns.count) * layout_.depth() - (blocks_.is_one_round ? lead : 0);
       const int64_t before_end = std::min(count, layout_.size() - first);
       lookahead.add(block.weights + first, before_end * kBytes);
       if (blocks_.rows.count() > 1) lookahead.add(block.weights, (count - before_end) * kBytes);
     }
     writer_.look_ahead(frame, block.rows, columns, lookahead);
-    if (block.panels.end() == layout_.count() && blocks_.rows.count() > 1 && !blocks_.streams_weights) {
+    if (block.panels.end() == layout_.count() && blocks_.rows.count() > 1 && !blocks_.streams_weights &&
+        !blocks_.is_one_round) {
       add_next_rows(table, block.rows.count, lookahead);
     }
     lookahead.spread_over(block.panels.count * segment_chunks_.count() * depth_chunks_.count() *

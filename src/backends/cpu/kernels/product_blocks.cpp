@@ -31,6 +31,9 @@ ProductBlocks::ProductBlocks(const RowShape& shape, const PanelLayout& layout, i
       break;
     }
   }
+  is_one_round = threads > 1 && shape.matrices * rows.count() * panels.count() <= threads;
+  // The longest block then decides the time, so equal ones matter more than whole tiles.
+  if (is_one_round) rows = Partition::even(shape.rows, rows.size);
 }
 
 }  // namespace camshaft::cpu

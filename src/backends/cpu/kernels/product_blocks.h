@@ -14,6 +14,8 @@ struct ProductBlocks {
 
   /// Whether the weights are too large to stay in the second-level cache from one block of rows to the next.
   bool streams_weights;
+  /// Whether no thread has a second block, whose weights it could fetch ahead.
+  bool is_one_round = false;
   Partition rows;
   Partition panels;
 };

@@ -14,6 +14,8 @@ namespace {
 constexpr int64_t kPoints = kWinogradPatch * kWinogradPatch;
 /// The weights are transformed again for each block of tiles, at about the cost of multiplying this many.
 constexpr int64_t kWeightCostInTiles = 5;
+/// With fewer, repeating the transform for each costs less than fetching it from other cores.
+constexpr int64_t kLeastPanelsToShare = 4;
 /// Tiles whose pixels go through the epilogue together.
 constexpr int64_t kRunTiles = 4;
 /// Keeps the 36 planes, which are written side by side, out of each other's cache sets.
@@ -23,7 +25,8 @@ int64_t tile_count(const SlidingWindow& window) {
   return window.batch * divide_up(window.output[0], kWinogradTile) * divide_up(window.output[1], kWinogradTile);
 }
 
-/// A task multiplies one block of tiles by one panel. A thread transforms a block's pixels when it first meets it.
+/// A task multiplies one block of tiles by one panel. A thread transforms a block's pixels when it first meets it,
+/// unless many would meet each block. They then share out the transform beforehand.
 class WinogradConv final : public Tactic {
  public:
   WinogradConv(Site& site, const SlidingWindow& window)
@@ -33,17 +36,18 @@ class WinogradConv final : public Tactic {
         tiles_across_(divide_up(window.output[1], kWinogradTile)),
         tiles_down_(divide_up(window.output[0], kWinogradTile)),
         image_(site, site.anchor().operand(0), StridedOperand::Rows::kContiguous),
-        weights_(site, divide_up(tile_count(window), 5 * kWeightCostInTiles)),
+        weights_(site, divide_up(tile_count(window), 5 * kWeightCostInTiles), /*least_vectors=*/2),
         writer_(site, DType::kFloat32, site.anchor().result().dims()),
         threads_(threads_for_products(site, 4 * tile_count(window), weights_.layout().size())),
+        shares_inputs_(weights_.layout().count() >= kLeastPanelsToShare && 2 * largest_blocks().count() <= threads_),
         blocks_(choose_blocks()),
         zeros_(channels_),
         input_pitch_(kernels_.padded(channels_)),
         input_plane_(blocks_.size * input_pitch_ + kPlaneGap),
         weight_plane_(channels_ * kernels_.panel_columns + kPlaneGap),
         product_plane_(blocks_.size * kernels_.panel_columns + kPlaneGap),
-        inputs_(site.reserve_for<float>(kPoints * input_plane_, threads_)),
-        table_(site.reserve_for<const float*>(blocks_.size, threads_)),
+        inputs_(site.reserve_for<float>(kPoints * input_plane_, input_slots())),
+        table_(site.reserve_for<const float*>(blocks_.size, input_slots())),
         transformed_weights_(site.reserve_for<float>(kWinogradPatch * weight_plane_, threads_)),
         products_(site.reserve_for<float>(kPoints * product_plane_, threads_)),
         pixels_(site.reserve_for<float>(kRunTiles * kWinogradTile * kWinogradTile * kernels_.panel_columns, threads_)) {
@@ -53,12 +57,26 @@ class WinogradConv final : public Tactic {
     const auto* const image = image_.get<float>(frame);
     const float* const panels = weights_.get(frame);
     const int64_t panel_count = weights_.layout().count();
+    if (shares_inputs_) {
+      run_tasks(threads_, blocks_.total, [&](int64_t tile, int) {
+        transform_inputs(frame, static_cast<int>(tile / blocks_.size), image, {tile, 1});
+      });
+    }
     ThreadMemo transformed(threads_);
     run_tasks(threads_, blocks_.count() * panel_count, [&](int64_t task, int thread) {
       const int64_t block = task / panel_count;
-      if (transformed.changes_to(block, thread)) transform_inputs(frame, thread, image, blocks_[block]);
-      Lookahead lookahead = lookahead_for(image, panels, block, task % panel_count);
-      multiply(frame, thread, panels, task % panel_count, blocks_[block].count, lookahead);
+      const int slot = shares_inputs_ ? static_cast<int>(block) : thread;
+      const bool is_new = transformed.changes_to(block, thread);
+      if (is_new && !shares_inputs_) transform_inputs(frame, slot, image, blocks_[block]);
+      Lookahead lookahead;
+      if (is_new && shares_inputs_) {
+        lookahead.add(inputs_.in<float>(frame, slot) + input_plane_,
+                      (kPoints - 1) * input_plane_ * int64_t{sizeof(float)});
+      }
+      if (blocks_.count() * panel_count > threads_) add_next_task(image, panels, block, task % panel_count, lookahead);
+      lookahead.spread_over((kPoints - 1) * divide_up(blocks_[block].count, kernels_.tile_rows));
+      multiply(frame, thread, panels, task % panel_count, table_.in<const float*>(frame, slot), blocks_[block].count,
+               lookahead);
       write_tiles(frame, thread, task % panel_count, blocks_[block]);
     });
   }
@@ -78,10 +96,19 @@ class WinogradConv final : public Tactic {
     return {line / tiles_down_, line % tiles_down_ * kWinogradTile, tile % tiles_across_ * kWinogradTile};
   }
 
+  Partition largest_blocks() const {
+    return Partition::even(tile_count(window_), std::clamp<int64_t>((48 << 10) / channels_, 48, 96),
+                           kernels_.tile_rows);
+  }
+
+  /// The transformed pixels are kept for each block if they are shared, and otherwise for each thread.
+  int input_slots() const { return shares_inputs_ ? static_cast<int>(blocks_.count()) : threads_; }
+
   Partition choose_blocks() const {
     const int64_t tiles = tile_count(window_);
-    const int64_t limit = std::clamp<int64_t>((48 << 10) / channels_, 48, 96);
-    Partition blocks = Partition::even(tiles, limit, kernels_.tile_rows);
+    Partition blocks = largest_blocks();
+    if (const int64_t panels = weights_.layout().count(); shares_inputs_ && blocks.count() * panels <= threads_)
+      return {tiles, divide_up(tiles, threads_ / panels)};
     while (!shares_evenly(blocks.count() * weights_.layout().count(), threads_) &&
            blocks.size > 3 * kernels_.tile_rows) {
       blocks = Partition::even(tiles, blocks.size - kernels_.tile_rows, kernels_.tile_rows);
@@ -89,7 +116,8 @@ class WinogradConv final : public Tactic {
     return blocks;
   }
 
-  void transform_inputs(const Frame& frame, int thread, const float* image, Range tiles) const {
+  /// Of some tiles of one block.
+  void transform_inputs(const Frame& frame, int slot, const float* image, Range tiles) const {
     const int64_t height = window_.input[0];
     const int64_t width = window_.input[1];
     for (int64_t i = 0; i < tiles.count; ++i) {
@@ -102,20 +130,21 @@ class WinogradConv final : public Tactic {
         patch[point] =
             is_inside ? image + ((corner.image * height + y) * width + x) * image_.pixel_stride() : zeros_.data();
       }
-      float* const row = inputs_.in<float>(frame, thread) + i * input_pitch_;
+      const int64_t position = tiles.first % blocks_.size + i;
+      float* const row = inputs_.in<float>(frame, slot) + position * input_pitch_;
       kernels_.winograd_input(patch, channels_, row, input_plane_);
-      table_.in<const float*>(frame, thread)[i] = row;
+      table_.in<const float*>(frame, slot)[position] = row;
     }
   }
 
   /// The next panel, and after the last one, the pixels that the next block is the first to read.
-  Lookahead lookahead_for(const float* image, const float* panels, int64_t block, int64_t panel) const {
+  void add_next_task(const float* image, const float* panels, int64_t block, int64_t panel,
+                     Lookahead& lookahead) const {
     constexpr int64_t kBytes = sizeof(float);
     const PanelLayout& layout = weights_.layout();
     const int64_t next = (panel + 1) % layout.count();
-    Lookahead lookahead;
     if (next != panel) lookahead.add(panels + layout.offset(next), layout.width(next) * layout.depth() * kBytes);
-    if (next == 0 && block + 1 < blocks_.count()) {
+    if (next == 0 && !shares_inputs_ && block + 1 < blocks_.count()) {
       const int64_t pixel_bytes = image_.pixel_stride() * kBytes;
       for (int64_t tile = blocks_[block + 1].first, run = 0; tile < blocks_[block + 1].end(); tile += run) {
         const Corner corner = corner_of(tile);
@@ -126,17 +155,15 @@ class WinogradConv final : public Tactic {
                       run * kWinogradTile * pixel_bytes, window_.input[1] * pixel_bytes, kWinogradTile);
       }
     }
-    lookahead.spread_over(kPoints * divide_up(blocks_[block].count, kernels_.tile_rows));
-    return lookahead;
   }
 
-  void multiply(const Frame& frame, int thread, const float* panels, int64_t panel, int64_t tiles,
-                Lookahead& lookahead) const {
+  void multiply(const Frame& frame, int thread, const float* panels, int64_t panel, const float* const* table,
+                int64_t tiles, Lookahead& lookahead) const {
     const PanelLayout& layout = weights_.layout();
     const int64_t width = layout.width(panel);
 
     float* const transformed = transformed_weights_.in<float>(frame, thread);
-    PanelProduct product{.a = table_.in<const float*>(frame, thread),
+    PanelProduct product{.a = table,
                          .rows = tiles,
                          .segment_depth = channels_,
                          .width = width,
@@ -185,6 +212,7 @@ class WinogradConv final : public Tactic {
   PanelOperand weights_;
   Writer writer_;
   int threads_;
+  bool shares_inputs_;
 
   Partition blocks_;
   std::vector<float> zeros_;
