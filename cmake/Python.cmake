@@ -22,7 +22,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module OPTI
 run_command(${Python_EXECUTABLE} -m nanobind --cmake_dir)
 find_package(nanobind CONFIG REQUIRED HINTS ${output})
 
-file(GLOB sources CONFIGURE_DEPENDS python/bindings/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS python/bindings/*.cpp)
 nanobind_add_module(camshaft_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 set_target_properties(camshaft_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
                                                  INSTALL_RPATH "$ORIGIN/lib")

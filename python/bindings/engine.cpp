@@ -15,7 +15,6 @@
 #include "numpy_arrays.h"
 #include "onnx/import.h"
 #include "passes/absorb_quantization.h"
-#include "passes/node_patterns.h"
 #include "raw_context.h"
 #include "sequence.h"
 
@@ -163,12 +162,6 @@ void bind_factories(nb::module_& module) {
         [bytes = view_of(onnx), folder = to_text(data_folder)] { return import_onnx_bytes(bytes, folder); });
     return nb::make_tuple(describe(specs_of(model.inputs)), describe(specs_of(model.outputs)),
                           is_quantized(*model.graph));
-  });
-  module.def("computed_nodes", [](const nb::bytes& onnx, const nb::bytes& data_folder) {
-    return without_gil([bytes = view_of(onnx), folder = to_text(data_folder)] {
-      const Model model = import_onnx_bytes(bytes, folder);
-      return model.deferred ? std::nullopt : std::optional(computed_nodes(*model.graph));
-    });
   });
   module.def("is_engine_file", [](const nb::bytes& path) { return is_engine_file(to_text(path)); });
   module.def("load", [](const nb::bytes& path, const RuntimeOptions& runtime) {

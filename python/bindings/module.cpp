@@ -6,7 +6,7 @@
 #include "onnx/import.h"
 #include "python.h"
 #include "source_files.h"
-#include "tools/optimization_level.h"
+#include "tensorrt/module.h"
 #include "tools/shape_text.h"
 
 namespace camshaft::python {
@@ -61,13 +61,13 @@ NB_MODULE(_core, module) {
   bind_accuracy(module);
   bind_simplify(module);
   bind_source_files(module);
+  bind_tensorrt(module);
   bind_test_hooks(module);
   module.def("devices", list_devices);
   module.def("parse_shape", [](nb::handle text) { return to_tuple(parse_shape(to_text(text))); });
   module.def("stop_background_work", [] { without_gil([] { BackgroundWorker::stop_all(); }); });
   module.def("operator_table", [] { return to_python(operator_table()); });
   module.def("lists_operator", [](nb::handle name) { return lists_operator(to_text(name)); });
-  module.def("effort_of_level", effort_of_level);
   module.attr("version") = to_python(version());
 }
 

@@ -42,7 +42,7 @@ class Setup:
 
 @pytest.fixture(autouse=True)
 def on_the_cpu(monkeypatch):
-    monkeypatch.setattr(trt._cuda, "current_device", lambda: "cpu")
+    monkeypatch.setattr(trt._native, "current_device", lambda: "cpu")
 
 
 def addresses(*arrays):
@@ -198,8 +198,7 @@ def test_external_data_is_found_beside_the_model(tmp_path):
 
 def test_what_is_out_of_scope_says_so():
     setup = Setup(ARITHMETIC)
-    with pytest.raises(NotImplementedError, match="layer by layer"):
-        setup.network.add_convolution_nd()
+    assert not hasattr(setup.network, "add_if_conditional")
     assert trt.Runtime(setup.logger).deserialize_cuda_engine(b"ftrt" + bytes(100)) is None
     assert "is a TensorRT engine" in setup.logger.text
 

@@ -14,7 +14,7 @@ SHAPE = (4, 16, 8, 8)
 
 @pytest.fixture(autouse=True)
 def on_the_device(device, monkeypatch):
-    monkeypatch.setattr(trt._cuda, "current_device", lambda: device)
+    monkeypatch.setattr(trt._native, "current_device", lambda: device)
 
 
 class Calibrator(trt.IInt8EntropyCalibrator2):

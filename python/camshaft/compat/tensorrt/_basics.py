@@ -1,14 +1,15 @@
 """Element types, shapes, host memory and loggers."""
 
-import enum
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from camshaft._arrays import dtype_named
+from camshaft.compat.tensorrt import _native
+from camshaft.compat.tensorrt._enums import Enumeration
 
 _Self = TypeVar("_Self")
 
@@ -23,7 +24,7 @@ class Scoped:
         pass
 
 
-class DataType(enum.IntEnum):
+class DataType(Enumeration):
     FLOAT = 0
     HALF = 1
     INT8 = 2
@@ -33,12 +34,12 @@ class DataType(enum.IntEnum):
     FP8 = 6
     BF16 = 7
     INT64 = 8
+    INT4 = 9
+    FP4 = 10
+    E8M0 = 11
     # TensorRT lacks these, but a model may have them.
     DOUBLE = 100
     INT16 = 101
-
-    def __bool__(self) -> bool:
-        return True
 
     @property
     def itemsize(self) -> int:
@@ -55,6 +56,9 @@ NUMPY_NAMES = {
     DataType.FP8: "float8_e4m3fn",
     DataType.BF16: "bfloat16",
     DataType.INT64: "int64",
+    DataType.INT4: "int4",
+    DataType.FP4: "float4_e2m1fn",
+    DataType.E8M0: "float8_e8m0fnu",
     DataType.DOUBLE: "float64",
     DataType.INT16: "int16",
 }
@@ -68,7 +72,7 @@ def data_type_of(dtype: np.dtype[Any]) -> DataType:
 
 
 def nptype(trt_type: DataType) -> type[np.generic]:
-    if trt_type in (DataType.FP8, DataType.BF16):
+    if trt_type in (DataType.FP8, DataType.BF16, DataType.INT4, DataType.FP4, DataType.E8M0):
         raise TypeError(f"NumPy has no type for {trt_type.name}")
     scalar_type: type[np.generic] = np.dtype(NUMPY_NAMES[trt_type]).type
     return scalar_type
@@ -84,9 +88,13 @@ class Dims(list[int]):
         is_sequence = len(sizes) == 1 and isinstance(sizes[0], Iterable)
         super().__init__(int(size) for size in (sizes[0] if is_sequence else sizes))
 
-    @classmethod
-    def of(cls, shape: Sequence[int | str] | None) -> "Dims":
-        return cls(size if isinstance(size, int) else -1 for size in shape or ())
+    @property
+    def h(self) -> int:
+        return int(self[0])
+
+    @property
+    def w(self) -> int:
+        return int(self[1])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
@@ -108,6 +116,30 @@ def volume(iterable: Iterable[int]) -> int:
     return math.prod(iterable)
 
 
+class Weights:
+    """Weights(array), Weights(type), or Weights(type, address, count). It does not own an address's memory."""
+
+    def __init__(self, a: Any = DataType.FLOAT, ptr: int = 0, count: int = 0) -> None:
+        self.array = None if isinstance(a, DataType) else np.ascontiguousarray(a)
+        self.dtype: DataType = a if self.array is None else data_type_of(self.array.dtype)
+        self.address = ptr if self.array is None else self.array.ctypes.data
+        self.size = count if self.array is None else self.array.size
+        self.nbytes = self.size * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        return self.size
+
+    def numpy(self) -> Any:
+        copy = np.empty(self.size, dtype_named(NUMPY_NAMES[self.dtype]))
+        if self.address:
+            _native.copy_to_host(copy.ctypes.data, self.address, copy.nbytes)
+        return copy
+
+
+def as_weights(given: Any) -> Weights:
+    return given if isinstance(given, Weights) else Weights() if given is None else Weights(given)
+
+
 class IHostMemory(bytes, Scoped):
     dtype = DataType.INT8
 
@@ -116,7 +148,7 @@ class IHostMemory(bytes, Scoped):
         return len(self)
 
 
-class Severity(enum.IntEnum):
+class Severity(Enumeration):
     INTERNAL_ERROR = 0
     ERROR = 1
     WARNING = 2
@@ -139,3 +171,7 @@ class Logger(ILogger):
     def log(self, severity: Severity, msg: str) -> None:
         if severity <= self.min_severity:
             print(f"[TRT] [{'FEWIV'[severity]}] {msg}", file=sys.stderr)
+
+
+def log_to(logger: ILogger) -> Callable[[int, str], None]:
+    return lambda severity, message: logger.log(Severity(severity), message)

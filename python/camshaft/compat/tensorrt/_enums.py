@@ -1,169 +1,277 @@
-"""TensorRT's enumerations, with the members of versions 7 to 11 together. A flag's value is its bit position."""
+"""The enumerations of engines, builders and plugins, for versions 7 to 11 together.
 
-from enum import IntEnum, auto
+A flag's value is its bit position.
+"""
 
-
-class _FromZero(IntEnum):
-    @staticmethod
-    def _generate_next_value_(name: str, start: int, count: int, last_values: list[int]) -> int:
-        return count
+from enum import IntEnum
 
 
-class NetworkDefinitionCreationFlag(IntEnum):
+class Enumeration(IntEnum):
+    """As in TensorRT, every member is true, and prints with its class."""
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__}.{self.name}"
+
+    def __format__(self, specification: str) -> str:
+        return format(str(self), specification)
+
+
+class TensorFormat(Enumeration):
+    LINEAR = 0
+    CHW2 = 1
+    HWC8 = 2
+    CHW4 = 3
+    CHW16 = 4
+    CHW32 = 5
+    DHWC8 = 6
+    CDHW32 = 7
+    HWC = 8
+    DLA_LINEAR = 9
+    DLA_HWC4 = 10
+    HWC16 = 11
+    DHWC = 12
+
+
+class TensorIOMode(Enumeration):
+    NONE = 0
+    INPUT = 1
+    OUTPUT = 2
+
+
+class TensorLocation(Enumeration):
+    DEVICE = 0
+    HOST = 1
+
+
+class ErrorCodeTRT(Enumeration):
+    SUCCESS = 0
+    UNSPECIFIED_ERROR = 1
+    INTERNAL_ERROR = 2
+    INVALID_ARGUMENT = 3
+    INVALID_CONFIG = 4
+    FAILED_ALLOCATION = 5
+    FAILED_INITIALIZATION = 6
+    FAILED_EXECUTION = 7
+    FAILED_COMPUTATION = 8
+    INVALID_STATE = 9
+    UNSUPPORTED_STATE = 10
+
+
+class WeightsRole(Enumeration):
+    KERNEL = 0
+    BIAS = 1
+    SHIFT = 2
+    SCALE = 3
+    CONSTANT = 4
+    ANY = 5
+
+
+class LayerInformationFormat(Enumeration):
+    ONELINE = 0
+    JSON = 1
+
+
+class ExecutionContextAllocationStrategy(Enumeration):
+    STATIC = 0
+    ON_PROFILE_CHANGE = 1
+    USER_MANAGED = 2
+
+
+class SerializationFlag(Enumeration):
+    EXCLUDE_WEIGHTS = 0
+    EXCLUDE_LEAN_RUNTIME = 1
+    INCLUDE_REFIT = 2
+
+
+class TempfileControlFlag(Enumeration):
+    ALLOW_IN_MEMORY_FILES = 0
+    ALLOW_TEMPORARY_FILES = 1
+
+
+class AllocatorFlag(Enumeration):
+    RESIZABLE = 0
+
+
+class SeekPosition(Enumeration):
+    SET = 0
+    CUR = 1
+    END = 2
+
+
+class NetworkDefinitionCreationFlag(Enumeration):
     EXPLICIT_BATCH = 0
     STRONGLY_TYPED = 1
+    PREFER_JIT_PYTHON_PLUGINS = 2
+    PREFER_AOT_PYTHON_PLUGINS = 3
     EXPLICIT_PRECISION = 8
 
 
-class BuilderFlag(_FromZero):
-    FP16 = auto()
-    INT8 = auto()
-    DEBUG = auto()
-    GPU_FALLBACK = auto()
-    REFIT = auto()
-    DISABLE_TIMING_CACHE = auto()
-    TF32 = auto()
-    SPARSE_WEIGHTS = auto()
-    SAFETY_SCOPE = auto()
-    OBEY_PRECISION_CONSTRAINTS = auto()
-    PREFER_PRECISION_CONSTRAINTS = auto()
-    DIRECT_IO = auto()
-    REJECT_EMPTY_ALGORITHMS = auto()
-    VERSION_COMPATIBLE = auto()
-    EXCLUDE_LEAN_RUNTIME = auto()
-    FP8 = auto()
-    ERROR_ON_TIMING_CACHE_MISS = auto()
-    BF16 = auto()
-    DISABLE_COMPILATION_CACHE = auto()
-    STRIP_PLAN = auto()
-    REFIT_IDENTICAL = auto()
-    WEIGHT_STREAMING = auto()
-    INT4 = auto()
-    STRICT_TYPES = auto()
-    ENABLE_TACTIC_HEURISTIC = auto()
+class BuilderFlag(Enumeration):
+    FP16 = 0
+    INT8 = 1
+    DEBUG = 2
+    GPU_FALLBACK = 3
+    REFIT = 4
+    DISABLE_TIMING_CACHE = 5
+    TF32 = 6
+    SPARSE_WEIGHTS = 7
+    SAFETY_SCOPE = 8
+    OBEY_PRECISION_CONSTRAINTS = 9
+    PREFER_PRECISION_CONSTRAINTS = 10
+    DIRECT_IO = 11
+    REJECT_EMPTY_ALGORITHMS = 12
+    VERSION_COMPATIBLE = 13
+    EXCLUDE_LEAN_RUNTIME = 14
+    FP8 = 15
+    ERROR_ON_TIMING_CACHE_MISS = 16
+    BF16 = 17
+    DISABLE_COMPILATION_CACHE = 18
+    STRIP_PLAN = 19
+    REFIT_IDENTICAL = 20
+    WEIGHT_STREAMING = 21
+    INT4 = 22
+    REFIT_INDIVIDUAL = 23
+    STRICT_NANS = 24
+    MONITOR_MEMORY = 25
+    FP4 = 26
+    EDITABLE_TIMING_CACHE = 27
+    DISTRIBUTIVE_INDEPENDENCE = 28
+    STRICT_TYPES = 29
+    ENABLE_TACTIC_HEURISTIC = 30
+    WEIGHTLESS = STRIP_PLAN
 
 
-class CalibrationAlgoType(_FromZero):
-    LEGACY_CALIBRATION = auto()
-    ENTROPY_CALIBRATION = auto()
-    ENTROPY_CALIBRATION_2 = auto()
-    MINMAX_CALIBRATION = auto()
+class CalibrationAlgoType(Enumeration):
+    LEGACY_CALIBRATION = 0
+    ENTROPY_CALIBRATION = 1
+    ENTROPY_CALIBRATION_2 = 2
+    MINMAX_CALIBRATION = 3
 
 
-class ErrorCode(_FromZero):
-    SUCCESS = auto()
-    INTERNAL_ERROR = auto()
-    MEM_ALLOC_FAILED = auto()
-    MODEL_DESERIALIZE_FAILED = auto()
-    INVALID_VALUE = auto()
-    INVALID_GRAPH = auto()
-    INVALID_NODE = auto()
-    UNSUPPORTED_GRAPH = auto()
-    UNSUPPORTED_NODE = auto()
+class QuantizationFlag(Enumeration):
+    CALIBRATE_BEFORE_FUSION = 0
 
 
-class TensorIOMode(_FromZero):
-    NONE = auto()
-    INPUT = auto()
-    OUTPUT = auto()
+class DeviceType(Enumeration):
+    GPU = 0
+    DLA = 1
 
 
-class TensorLocation(_FromZero):
-    DEVICE = auto()
-    HOST = auto()
+class EngineCapability(Enumeration):
+    STANDARD = 0
+    SAFETY = 1
+    DLA_STANDALONE = 2
+    DEFAULT = STANDARD
 
 
-class TensorFormat(_FromZero):
-    LINEAR = auto()
+class ProfilingVerbosity(Enumeration):
+    LAYER_NAMES_ONLY = 0
+    NONE = 1
+    DETAILED = 2
+    DEFAULT = LAYER_NAMES_ONLY
+    VERBOSE = DETAILED
 
 
-class OnnxParserFlag(_FromZero):
-    NATIVE_INSTANCENORM = auto()
+class MemoryPoolType(Enumeration):
+    WORKSPACE = 0
+    DLA_MANAGED_SRAM = 1
+    DLA_LOCAL_DRAM = 2
+    DLA_GLOBAL_DRAM = 3
+    TACTIC_DRAM = 4
+    TACTIC_SHARED_MEMORY = 5
 
 
-class MemoryPoolType(_FromZero):
-    WORKSPACE = auto()
-    DLA_MANAGED_SRAM = auto()
-    DLA_LOCAL_DRAM = auto()
-    DLA_GLOBAL_DRAM = auto()
-    TACTIC_DRAM = auto()
-    TACTIC_SHARED_MEMORY = auto()
+class TacticSource(Enumeration):
+    CUBLAS = 0
+    CUBLAS_LT = 1
+    CUDNN = 2
+    EDGE_MASK_CONVOLUTIONS = 3
+    JIT_CONVOLUTIONS = 4
 
 
-class ProfilingVerbosity(_FromZero):
-    LAYER_NAMES_ONLY = auto()
-    NONE = auto()
-    DETAILED = auto()
+class PreviewFeature(Enumeration):
+    PROFILE_SHARING_0806 = 0
+    ALIASED_PLUGIN_IO_10_03 = 1
+    RUNTIME_ACTIVATION_RESIZE_10_10 = 2
+    MULTIDEVICE_RUNTIME_10_16 = 3
+    FASTER_DYNAMIC_SHAPES_0805 = 4
+    DISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805 = 5
 
 
-class TacticSource(_FromZero):
-    CUBLAS = auto()
-    CUBLAS_LT = auto()
-    CUDNN = auto()
-    EDGE_MASK_CONVOLUTIONS = auto()
-    JIT_CONVOLUTIONS = auto()
+class HardwareCompatibilityLevel(Enumeration):
+    NONE = 0
+    AMPERE_PLUS = 1
+    SAME_COMPUTE_CAPABILITY = 2
 
 
-class HardwareCompatibilityLevel(_FromZero):
-    NONE = auto()
-    AMPERE_PLUS = auto()
-    SAME_COMPUTE_CAPABILITY = auto()
+class RuntimePlatform(Enumeration):
+    SAME_AS_BUILD = 0
+    WINDOWS_AMD64 = 1
 
 
-class DeviceType(_FromZero):
-    GPU = auto()
-    DLA = auto()
+class TilingOptimizationLevel(Enumeration):
+    NONE = 0
+    FAST = 1
+    MODERATE = 2
+    FULL = 3
 
 
-class PreviewFeature(_FromZero):
-    PROFILE_SHARING_0806 = auto()
-    ALIASED_PLUGIN_IO_10_03 = auto()
-    RUNTIME_ACTIVATION_RESIZE_10_10 = auto()
-    MULTIDEVICE_RUNTIME_10_16 = auto()
-    FASTER_DYNAMIC_SHAPES_0805 = auto()
-    DISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805 = auto()
+class PluginFieldType(Enumeration):
+    FLOAT16 = 0
+    FLOAT32 = 1
+    FLOAT64 = 2
+    INT8 = 3
+    INT16 = 4
+    INT32 = 5
+    CHAR = 6
+    DIMS = 7
+    UNKNOWN = 8
+    BF16 = 9
+    INT64 = 10
+    FP8 = 11
+    INT4 = 12
+    FP4 = 13
 
 
-class EngineCapability(_FromZero):
-    STANDARD = auto()
-    SAFETY = auto()
-    DLA_STANDALONE = auto()
+class PluginCapabilityType(Enumeration):
+    CORE = 0
+    BUILD = 1
+    RUNTIME = 2
 
 
-class RuntimePlatform(_FromZero):
-    SAME_AS_BUILD = auto()
-    WINDOWS_AMD64 = auto()
+class TensorRTPhase(Enumeration):
+    BUILD = 0
+    RUNTIME = 1
 
 
-class TilingOptimizationLevel(_FromZero):
-    NONE = auto()
-    FAST = auto()
-    MODERATE = auto()
-    FULL = auto()
+class DimensionOperation(Enumeration):
+    SUM = 0
+    PROD = 1
+    MAX = 2
+    MIN = 3
+    SUB = 4
+    EQUAL = 5
+    LESS = 6
+    FLOOR_DIV = 7
+    CEIL_DIV = 8
 
 
-class ExecutionContextAllocationStrategy(_FromZero):
-    STATIC = auto()
-    ON_PROFILE_CHANGE = auto()
-    USER_MANAGED = auto()
+class ErrorCode(Enumeration):
+    SUCCESS = 0
+    INTERNAL_ERROR = 1
+    MEM_ALLOC_FAILED = 2
+    MODEL_DESERIALIZE_FAILED = 3
+    INVALID_VALUE = 4
+    INVALID_GRAPH = 5
+    INVALID_NODE = 6
+    UNSUPPORTED_GRAPH = 7
+    UNSUPPORTED_NODE = 8
 
 
-class LayerType(_FromZero):
-    CONVOLUTION = auto()
-    MATRIX_MULTIPLY = auto()
-    ACTIVATION = auto()
-    POOLING = auto()
-    ELEMENTWISE = auto()
-    UNARY = auto()
-    REDUCE = auto()
-    SOFTMAX = auto()
-    NORMALIZATION = auto()
-    SHUFFLE = auto()
-    CONCATENATION = auto()
-    CONSTANT = auto()
-    SHAPE = auto()
-    CAST = auto()
-    GATHER = auto()
-    SLICE = auto()
-    RESIZE = auto()
-    PLUGIN = auto()
+class OnnxParserFlag(Enumeration):
+    NATIVE_INSTANCENORM = 0
+    ENABLE_UINT8_AND_ASYMMETRIC_QUANTIZATION_DLA = 1
+    REPORT_CAPABILITY_DLA = 2

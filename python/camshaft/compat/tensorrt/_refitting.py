@@ -4,34 +4,11 @@ import math
 import os
 from typing import Any
 
-import numpy as np
-
 import camshaft
-from camshaft._arrays import dtype_named
-from camshaft.compat.tensorrt import _cuda
-from camshaft.compat.tensorrt._basics import NUMPY_NAMES, DataType, ILogger, Scoped, Severity, data_type_of
+from camshaft.compat.tensorrt import _native
+from camshaft.compat.tensorrt._basics import ILogger, Scoped, Severity, Weights, as_weights, data_type_of
 from camshaft.compat.tensorrt._engine import ICudaEngine
-from camshaft.compat.tensorrt._enums import TensorLocation
-
-
-class Weights:
-    """Weights(array), Weights(type), or Weights(type, address, count). It does not own an address's memory."""
-
-    def __init__(self, a: Any = DataType.FLOAT, ptr: int = 0, count: int = 0) -> None:
-        self.array = None if isinstance(a, DataType) else np.ascontiguousarray(a)
-        self.dtype = a if self.array is None else data_type_of(self.array.dtype)
-        self.address = ptr if self.array is None else self.array.ctypes.data
-        self.size = count if self.array is None else self.array.size
-        self.nbytes = self.size * self.dtype.itemsize
-
-    def __len__(self) -> int:
-        return self.size
-
-    def numpy(self) -> Any:
-        copy = np.empty(self.size, dtype_named(NUMPY_NAMES[self.dtype]))
-        if self.address:
-            _cuda.read_into(copy, self.address)
-        return copy
+from camshaft.compat.tensorrt._enums import TensorLocation, WeightsRole
 
 
 def _refit(engine: ICudaEngine, logger: ILogger, weights: Any, **options: Any) -> bool:
@@ -69,7 +46,7 @@ class Refitter(Scoped):
         return Weights(data_type_of(spec.dtype), 0, math.prod(map(int, spec.shape or ())))
 
     def set_named_weights(self, name: str, weights: Any, location: TensorLocation = TensorLocation.HOST) -> bool:
-        given = weights if isinstance(weights, Weights) else Weights(weights)
+        given = as_weights(weights)
         if name not in self._specs:
             self.logger.log(Severity.ERROR, f'The engine has no weight named "{name}"')
             return False
@@ -80,6 +57,10 @@ class Refitter(Scoped):
             return False
         self._given[name] = given, location
         return True
+
+    def set_weights(self, layer_name: str, role: WeightsRole, weights: Any) -> bool:
+        """For a layer that was added, not parsed."""
+        return self.set_named_weights(f"{layer_name} {role.name}", weights)
 
     def get_named_weights(self, weights_name: str) -> Weights:
         return self._given[weights_name][0] if weights_name in self._given else Weights()
@@ -95,7 +76,7 @@ class Refitter(Scoped):
         return not arrays or _refit(self.engine, self.logger, arrays)
 
     def refit_cuda_engine_async(self, stream_handle: int) -> bool:
-        _cuda.synchronize(stream_handle)
+        _native.synchronize(stream_handle)
         return self.refit_cuda_engine()
 
 
