@@ -68,5 +68,6 @@ IHostMemory* make_host_memory(std::string bytes);
 ICudaEngine* make_engine(std::shared_ptr<core::BoundEngine> engine, ILogger& logger);
 IExecutionContext* make_context(const ICudaEngine& owner, std::shared_ptr<core::BoundEngine> engine, ILogger& logger);
 core::BoundEngine& bound_engine_of(ICudaEngine& engine);
+core::BoundEngine& bound_engine_of(IRefitter& refitter);
 
 }  // namespace nvinfer1::detail

@@ -14,6 +14,8 @@ class Refitter final : public IRefitter {
   Refitter(core::BoundEngine& engine, ILogger& logger)
       : engine_(engine), reporter_(logger, this), specs_(engine.engine().weights()) {}
 
+  core::BoundEngine& engine() const { return engine_; }
+
   int32_t getAllWeights(int32_t capacity, const char** names) noexcept override {
     const auto count = static_cast<int32_t>(specs_.size());
     for (int32_t i = 0; names != nullptr && i < std::min(capacity, count); ++i) names[i] = specs_[i].name.c_str();
@@ -58,6 +60,9 @@ class Refitter final : public IRefitter {
 };
 
 }  // namespace
+
+core::BoundEngine& bound_engine_of(IRefitter& refitter) { return static_cast<Refitter&>(refitter).engine(); }
+
 }  // namespace nvinfer1::detail
 
 nvinfer1::IRefitter* nvinfer1::createInferRefitter(ICudaEngine& engine, ILogger& logger) noexcept {

@@ -48,6 +48,28 @@ class Weights {
   int64_t count;
 };
 
+namespace detail {
+constexpr DataType last(DataType) { return DataType::kE8M0; }
+constexpr TensorFormat last(TensorFormat) { return TensorFormat::kDHWC; }
+constexpr TensorIOMode last(TensorIOMode) { return TensorIOMode::kOUTPUT; }
+constexpr TensorLocation last(TensorLocation) { return TensorLocation::kHOST; }
+constexpr OptProfileSelector last(OptProfileSelector) { return OptProfileSelector::kMAX; }
+constexpr ErrorCode last(ErrorCode) { return ErrorCode::kUNSUPPORTED_STATE; }
+constexpr WeightsRole last(WeightsRole) { return WeightsRole::kANY; }
+constexpr BuilderFlag last(BuilderFlag) { return BuilderFlag::kENABLE_TACTIC_HEURISTIC; }
+constexpr DeviceType last(DeviceType) { return DeviceType::kDLA; }
+constexpr MemoryPoolType last(MemoryPoolType) { return MemoryPoolType::kTACTIC_SHARED_MEMORY; }
+constexpr TacticSource last(TacticSource) { return TacticSource::kJIT_CONVOLUTIONS; }
+constexpr PreviewFeature last(PreviewFeature) { return PreviewFeature::kDISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805; }
+constexpr ProfilingVerbosity last(ProfilingVerbosity) { return ProfilingVerbosity::kDETAILED; }
+}  // namespace detail
+
+/// How many members an enumeration has.
+template <class Enum>
+constexpr int32_t EnumMax() noexcept {
+  return static_cast<int32_t>(detail::last(Enum())) + 1;
+}
+
 class InterfaceInfo {
  public:
   InterfaceKind kind;
@@ -67,7 +89,8 @@ class ILogger {
   enum class Severity : int32_t { kINTERNAL_ERROR, kERROR, kWARNING, kINFO, kVERBOSE };
 
   virtual ~ILogger() = default;
-  virtual void log(Severity severity, const char* msg) noexcept = 0;
+  /// It must not throw. Programs for version 7 override it without `noexcept`.
+  virtual void log(Severity severity, const char* msg) = 0;
 };
 
 class IErrorRecorder : public IVersionedInterface {

@@ -60,6 +60,15 @@ class IParser : public nvinfer1::detail::Owned {
   CAMSHAFT_STORED(OnnxParserFlags, Flags, 0);
 };
 
+/// It refits at once, which leaves refitCudaEngine() only the weights that are set by name. Failures are logged.
+class IParserRefitter : public nvinfer1::detail::Owned {
+ public:
+  virtual bool refitFromBytes(const void* serializedOnnxModel, size_t size,
+                              const char* modelPath = nullptr) noexcept = 0;
+  virtual bool refitFromFile(const char* onnxModelFile) noexcept = 0;
+};
+
+IParserRefitter* createParserRefitter(nvinfer1::IRefitter& refitter, nvinfer1::ILogger& logger) noexcept;
 IParser* createParser(nvinfer1::INetworkDefinition& network, nvinfer1::ILogger& logger) noexcept;
 
 }  // namespace nvonnxparser

@@ -1,5 +1,8 @@
 """camshaft.compat.tensorrt call by call, on the CPU, where addresses are NumPy's."""
 
+import json
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -275,3 +278,49 @@ def test_hints_read_back():
     setup.config.set_preview_feature(trt.PreviewFeature.FASTER_DYNAMIC_SHAPES_0805, True)
     assert setup.config.get_preview_feature(trt.PreviewFeature.FASTER_DYNAMIC_SHAPES_0805)
     assert setup.engine().get_tensor_name(0) == "a"
+
+
+def test_channels_last_formats_are_honoured_and_others_refused():
+    setup = Setup(parse("g (float[1, 3, 1, 5] x) => (float[1, 3, 1, 5] y) { y = Neg(x) }"))
+    setup.network.get_input(0).allowed_formats = 1 << trt.TensorFormat.HWC
+    engine, y = setup.engine(), np.zeros((3, 5), np.float32)
+    context = engine.create_execution_context()
+    assert (engine.get_tensor_format("x"), engine.get_tensor_shape("x")) == (trt.TensorFormat.HWC, (1, 3, 1, 5))
+    assert (context.get_tensor_strides("x"), context.get_tensor_strides("y")) == ((15, 1, 15, 3), (15, 5, 5, 1))
+    assert context.execute_v2(addresses(A, y))
+    np.testing.assert_array_equal(y, -A.T)
+    setup.network.get_output(0).allowed_formats = 1 << trt.TensorFormat.CHW32
+    assert setup.builder.build_serialized_network(setup.network, setup.config) is None
+    assert 'none of the formats that "y" allows' in setup.logger.text
+
+
+def test_a_renamed_tensor_is_still_captured_by_a_branch():
+    branch = "g () => (float[5, 3] z) { z = Neg(x) }"
+    setup = Setup(
+        parse(
+            f"g (float[5, 3] x, bool c) => (float[5, 3] y) {{ y = If(c) <then_branch={branch}, else_branch={branch}> }}"
+        )
+    )
+    setup.network.get_input(0).name = "image"
+    np.testing.assert_array_equal(setup.engine().camshaft_engine.run({"image": A, "c": np.array(True)})["y"], -A)
+
+
+def test_the_monitor_inspector_and_profiler_name_the_work(capsys):
+    class Monitor(trt.IProgressMonitor):
+        def phase_start(self, phase_name, parent_phase, num_steps):
+            started.append(phase_name)
+
+        def phase_finish(self, phase_name):
+            finished.append(phase_name)
+
+    started, finished, setup = [], [], Setup(parse("g (float[5, 3] x) => (float[5, 3] y) { y = Neg(x) }"))
+    setup.config.progress_monitor = Monitor()
+    setup.config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
+    engine, y = setup.engine(), np.zeros_like(A)
+    assert started == finished and "optimizing" in started
+    layer = json.loads(engine.create_engine_inspector().get_layer_information(0, trt.LayerInformationFormat.JSON))
+    assert (layer["Name"], layer["LayerType"]) == ("y", "neg")
+    context = engine.create_execution_context()
+    context.profiler = trt.Profiler()
+    assert context.execute_v2(addresses(A, y))
+    assert re.fullmatch(r"y: \S+ms\n", capsys.readouterr().out)

@@ -4,11 +4,19 @@
 
 #include "../network.h"
 #include "onnx/import.h"
+#include "tensorrt/bound_engine.h"
 
 namespace nvonnxparser {
 namespace {
 
 using nvinfer1::detail::to_text;
+
+std::string_view bytes_at(const void* model, size_t size) {
+  return {static_cast<const char*>(model), model != nullptr ? size : 0};
+}
+std::string folder_of(const char* path) {
+  return to_text(path).empty() ? "" : std::filesystem::absolute(path).parent_path();
+}
 
 class ParserError final : public IParserError {
  public:
@@ -33,10 +41,7 @@ class Parser final : public IParser {
       : network_(static_cast<nvinfer1::detail::Network&>(network).definition()), reporter_(logger, this) {}
 
   bool parse(const void* model, size_t size, const char* path) noexcept override {
-    return keeping_errors([&] {
-      network_.parse({static_cast<const char*>(model), model != nullptr ? size : 0},
-                     to_text(path).empty() ? "" : std::filesystem::absolute(path).parent_path());
-    });
+    return keeping_errors([&] { network_.parse(bytes_at(model, size), folder_of(path)); });
   }
   bool parseFromFile(const char* path, int /*verbosity*/) noexcept override {
     return keeping_errors([&] { network_.parse_file(to_text(path)); });
@@ -67,7 +72,29 @@ class Parser final : public IParser {
   std::deque<ParserError> errors_;
 };
 
+class ParserRefitter final : public IParserRefitter {
+ public:
+  ParserRefitter(nvinfer1::IRefitter& refitter, nvinfer1::ILogger& logger)
+      : engine_(nvinfer1::detail::bound_engine_of(refitter)), reporter_(logger, this) {}
+
+  bool refitFromBytes(const void* model, size_t size, const char* path) noexcept override {
+    return reporter_.succeeds(
+        [&] { engine_.replace(engine_.engine().refit_from_bytes(bytes_at(model, size), folder_of(path))); });
+  }
+  bool refitFromFile(const char* path) noexcept override {
+    return reporter_.succeeds([&] { engine_.replace(engine_.engine().refit_from_onnx(to_text(path))); });
+  }
+
+ private:
+  camshaft::tensorrt::BoundEngine& engine_;
+  nvinfer1::detail::Reporter reporter_;
+};
+
 }  // namespace
+
+IParserRefitter* createParserRefitter(nvinfer1::IRefitter& refitter, nvinfer1::ILogger& logger) noexcept {
+  return new ParserRefitter(refitter, logger);
+}
 
 IParser* createParser(nvinfer1::INetworkDefinition& network, nvinfer1::ILogger& logger) noexcept {
   return new Parser(network, logger);

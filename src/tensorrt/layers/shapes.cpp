@@ -129,7 +129,7 @@ Operands write_slice(LayerWriter& w) {
 
 Operands write_fill(LayerWriter& w) {
   if (w.hidden_axes() > 0) w.fail("it needs an explicit batch");
-  const Operand shape = w.shape_from(0, "shape");
+  const Operand shape = w.reshape(w.shape_from(0, "shape"), w.ints({-1}));
   const auto pinned = w.layer().output_types.find(0);
   const DType dtype = w.has("to_type")                         ? dtype_of(static_cast<DataType>(w.integer("to_type")))
                       : pinned != w.layer().output_types.end() ? pinned->second

@@ -18,7 +18,7 @@ def _calibrator_methods(calibrator: IInt8Calibrator) -> tuple[Callable[..., Any]
     return (
         lambda: bytes(calibrator.read_calibration_cache() or b""),
         lambda names: [int(address) for address in calibrator.get_batch(names) or ()],
-        calibrator.write_calibration_cache,
+        lambda cache: calibrator.write_calibration_cache(memoryview(cache)),
     )
 
 

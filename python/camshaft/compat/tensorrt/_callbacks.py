@@ -21,7 +21,7 @@ class IInt8Calibrator:
     def read_calibration_cache(self) -> Any:
         return None
 
-    def write_calibration_cache(self, cache: bytes) -> None:
+    def write_calibration_cache(self, cache: memoryview) -> None:
         pass
 
 

@@ -67,7 +67,7 @@ class IOptimizationProfile:
 class IBuilderConfig(Scoped):
     """Any other attribute may be set too. Those are hints, which Camshaft does not need."""
 
-    DLA_core = max_aux_streams = max_num_tactics = l2_limit_for_tiling = -1
+    max_aux_streams = max_num_tactics = l2_limit_for_tiling = -1
     avg_timing_iterations = 1
     default_device_type = DeviceType.GPU
     engine_capability = EngineCapability.STANDARD
@@ -91,6 +91,15 @@ class IBuilderConfig(Scoped):
         self._tactic_sources = 1 << TacticSource.EDGE_MASK_CONVOLUTIONS | 1 << TacticSource.JIT_CONVOLUTIONS
         self._preview_features = {PreviewFeature.PROFILE_SHARING_0806: True}
         self._device_types: dict[ILayer, DeviceType] = {}
+
+    @property
+    def DLA_core(self) -> int:
+        """There are no such cores, so none is ever chosen."""
+        return -1
+
+    @DLA_core.setter
+    def DLA_core(self, core: int) -> None:
+        pass
 
     def set_flag(self, flag: BuilderFlag) -> None:
         self.flags |= 1 << flag
