@@ -114,6 +114,16 @@ CASES = [
         )
         for t in ("f32", "f16", "bf16", "f64", "i8", "u16", "i32", "i64", "u64")
     ],
+    *[
+        case(
+            f"sort_long_{t}",
+            "s = Shape<start=1>(x) v, i = TopK(x, s)",
+            x=data(f"{t}[2,n]", fill),
+            sizes="n=300; n=133121",
+            half=False,
+        )
+        for t, fill in (("f32", None), ("i64", any_value("i64")), ("f16", choice(-1, -0.0, 0.0, 2, -inf, nan)))
+    ],
     case(
         "sort_is_stable",
         each("v#, i# = TopK<largest=@>(x, $[5000])", 0, 1),

@@ -62,7 +62,7 @@ Outcome widen_thin_output(Rewriter& rewriter, Value root, const Target& target) 
   conv->block_outputs(0, rows);
   conv->fit_output(0, ceil_div(root.dim(1), rows));
   conv->fit_output(1, ceil_div(root.dim(2), columns));
-  return rewriter.replace(root, slice(depth_to_space(conv->build(root.dtype()), rows, columns, channels), Dims(4),
+  return rewriter.replace(root, slice(depth_to_space(conv->build(root.dtype()), {rows, columns}, channels), Dims(4),
                                       root.dims(), Ints(4, 1)));
 }
 
@@ -97,9 +97,9 @@ Outcome join_thin_pixels(Rewriter& rewriter, Value root) {
   return rewriter.replace(root, reshape(joined, root.dims()));
 }
 
-Outcome pad_channels(Rewriter& rewriter, Value root) {
+Outcome pad_channels(Rewriter& rewriter, Value root, const Target& target) {
   const bool is_conv = root.op() == Op::kConv && root.node().attributes().integer("groups") == 1 &&
-                       !root.node().attributes().flag("transposed");
+                       !root.node().attributes().flag("transposed") && !is_depthwise(root.node());
   if (!is_conv && (root.op() != Op::kMatmul || root.rank() != 2)) return Outcome::no_match();
   const Value x = root.operand(0);
   const Value weights = root.operand(1);
@@ -109,6 +109,11 @@ Outcome pad_channels(Rewriter& rewriter, Value root) {
   Dims dims = root.dims();
   dims.back() = round_up(dims.back(), kPackElements);
   if (depth == x.dim(last) && dims == root.dims()) return Outcome::no_match();
+  // Padding multiplies the work, and in fp32 the tensor cores are only a few times as fast as the others.
+  constexpr int64_t kMostGrowthInFp32 = 3;
+  if (!target.rounds_products_of(x.dtype()) &&
+      (depth * dims.back()).value() > kMostGrowthInFp32 * (weights.dim(last) * weights.dim(0)).value())
+    return Outcome::declined("the padding would outweigh the tensor cores");
   const Value padded = rebuild(
       root.node(), {pad_axis_to(x, last, depth), pad_axis_to(pad_axis_to(weights, last, depth), 0, dims.back())}, dims);
   return rewriter.replace(root, slice_axis(padded, last, 0, root.dim(last)));

@@ -71,7 +71,7 @@ Outcome repeat_multiplied_channels(Rewriter& rewriter, Value root) {
   const Value x = root.operand(0);
   const int64_t groups = root.node().attributes().integer("groups");
   const int64_t outputs = root.dim(-1).constant().value_or(0);
-  if (groups == 1 || x.dim(-1) != groups || outputs <= groups) return Outcome::no_match();
+  if (x.dim(-1) != groups || outputs <= groups || (groups == 1 && outputs >= kPackElements)) return Outcome::no_match();
   Dims repeated = x.dims();
   repeated.emplace_back(outputs / groups);
   Dims dims = x.dims();
@@ -162,7 +162,8 @@ void lower_for_cuda(Graph& graph, const Target& target) {
                     [&](const Node& node) { return node.op() == Op::kDequantizeBlocks || families.claims(node); });
   apply_rules_once(graph, reshaping_rules(target));
   simplify(graph);
-  if (apply_rules(graph, {exact({"pad_channels", pad_channels}, target)})) simplify(graph);
+  const auto pad = [&](Rewriter& rewriter, Value root) { return pad_channels(rewriter, root, target); };
+  if (apply_rules(graph, {exact({"pad_channels", pad}, target)})) simplify(graph);
   // Last, since simplifying would undo them.
   apply_rules(graph, {split_long_concats(kMostConcatParts),
                       {"narrow_bias", narrow_bias},

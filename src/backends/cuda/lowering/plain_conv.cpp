@@ -19,10 +19,20 @@ Value pad_axis(Value x, int axis, const Dim& before, const Dim& after) {
 
 Value pad_axis_to(Value x, int axis, const Dim& extent) { return pad_axis(x, axis, 0, extent - x.dim(axis)); }
 
-Value depth_to_space(Value blocks, int64_t rows, int64_t columns, const Dim& channels) {
-  const Value split = reshape(blocks, {blocks.dim(0), blocks.dim(1), blocks.dim(2), rows, columns, channels});
-  return reshape(transpose(split, {0, 1, 3, 2, 4, 5}),
-                 {blocks.dim(0), blocks.dim(1) * rows, blocks.dim(2) * columns, channels});
+Value depth_to_space(Value blocks, const Ints& sides, const Dim& channels) {
+  const auto rank = std::ssize(sides);
+  Dims split(blocks.dims().begin(), blocks.dims().end() - 1);
+  Dims joined{blocks.dim(0)};
+  Ints order{0};
+  for (int64_t axis = 1; axis <= rank; ++axis) {
+    split.emplace_back(sides[axis - 1]);
+    joined.push_back(split[axis] * sides[axis - 1]);
+    order.insert(order.end(), {axis, rank + axis});
+  }
+  split.push_back(channels);
+  joined.push_back(channels);
+  order.push_back(2 * rank + 1);
+  return reshape(transpose(reshape(blocks, split), order), joined);
 }
 
 void PlainConv::fit_output(int axis, const Dim& extent) {
@@ -102,15 +112,15 @@ Value PlainConv::build(DType dtype) const {
 
 std::optional<PlainConv> plain_conv(const Node& node, bool transposed) {
   const Value root = node.result();
-  if (!is_convolution(root.op()) || root.rank() != 4) return std::nullopt;
+  if (!is_convolution(root.op()) || (root.rank() != 4 && !transposed)) return std::nullopt;
   PlainConv found{node.operand(0), node.operand(1), window_of(node)};
   const auto is_fixed = [](Value image) {
     return provably_le(1, product(std::span(image.dims()).subspan(1)).constant().value_or(0));
   };
   const auto pads = to_constants(found.window.pads_before);
   if (node.attributes().integer("groups") != 1 || node.attributes().flag("transposed") != transposed ||
-      found.window.dilations != Ints{1, 1} || !is_fixed(found.x) || !is_fixed(root) || !pads ||
-      std::min((*pads)[0], (*pads)[1]) < 0) {
+      std::ranges::max(found.window.dilations) > 1 || !is_fixed(found.x) || !is_fixed(root) || !pads ||
+      std::ranges::min(*pads) < 0) {
     return std::nullopt;
   }
   return found;

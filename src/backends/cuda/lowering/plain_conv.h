@@ -11,10 +11,10 @@ namespace camshaft::cuda {
 Value pad_axis(Value x, int axis, const Dim& before, const Dim& after);
 Value pad_axis_to(Value x, int axis, const Dim& extent);
 
-/// [n, h, w, rows * columns * channels] as [n, h * rows, w * columns, channels].
-Value depth_to_space(Value blocks, int64_t rows, int64_t columns, const Dim& channels);
+/// [n, h, w, rows * columns * channels] as [n, h * rows, w * columns, channels], for any number of `sides`.
+Value depth_to_space(Value blocks, const Ints& sides, const Dim& channels);
 
-/// A two-dimensional convolution being rewritten. Every extent but the batch is fixed.
+/// A convolution being rewritten, which is two-dimensional unless it was transposed. Every extent but the batch is fixed.
 struct PlainConv {
   Value x;
   Value weights;

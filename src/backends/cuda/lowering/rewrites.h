@@ -29,6 +29,6 @@ Outcome widen_thin_output(Rewriter& rewriter, Value root, const Target& target);
 /// The same for a pointwise convolution, whose weights become block-diagonal.
 Outcome join_thin_pixels(Rewriter& rewriter, Value root);
 /// Both sides of a product get whole packs of channels.
-Outcome pad_channels(Rewriter& rewriter, Value root);
+Outcome pad_channels(Rewriter& rewriter, Value root, const Target& target);
 
 }  // namespace camshaft::cuda

@@ -91,7 +91,7 @@ Outcome fold_upsampling_into_conv(Rewriter& rewriter, Value root) {
   }
   small.weights = stored_as(small.weights, conv->weights.dtype());
   return rewriter.replace(
-      root, slice(depth_to_space(small.build(root.dtype()), 2, 2, root.dim(3)), starts, root.dims(), Ints(4, 1)));
+      root, slice(depth_to_space(small.build(root.dtype()), {2, 2}, root.dim(3)), starts, root.dims(), Ints(4, 1)));
 }
 
 Outcome split_transposed_into_phases(Rewriter& rewriter, Value root) {
@@ -99,10 +99,10 @@ Outcome split_transposed_into_phases(Rewriter& rewriter, Value root) {
   if (!conv) return Outcome::no_match();
   Window& window = conv->window;
   const Ints strides = window.strides;
-  if (window.size[0] % strides[0] != 0 || window.size[1] % strides[1] != 0) return Outcome::no_match();
-
-  Dims starts(4);
-  for (const int axis : {0, 1}) {
+  const int rank = window.rank();
+  Dims starts(root.rank());
+  for (int axis = 0; axis < rank; ++axis) {
+    if (window.size[axis] % strides[axis] != 0) return Outcome::no_match();
     const int64_t cut = window.pads_before[axis].value();
     window.size[axis] /= strides[axis];
     window.strides[axis] = 1;
@@ -111,14 +111,25 @@ Outcome split_transposed_into_phases(Rewriter& rewriter, Value root) {
     starts[axis + 1] = cut % strides[axis];
     conv->fit_output(axis, ceil_div(starts[axis + 1] + root.dim(axis + 1), strides[axis]));
   }
-  const Dim channels = conv->x.dim(3);
-  Value weights =
-      reshape(conv->weights, {channels, window.size[0], strides[0], window.size[1], strides[1], root.dim(3)});
-  for (const int taps : {1, 3}) weights = slice_axis(weights, taps, weights.dim(taps) - 1, weights.dim(taps), -1);
-  conv->weights = reshape(transpose(weights, {2, 4, 5, 1, 3, 0}),
-                          {root.dim(3) * strides[0] * strides[1], window.size[0], window.size[1], channels});
-  const Value pixels = depth_to_space(conv->build(root.dtype()), strides[0], strides[1], root.dim(3));
-  return rewriter.replace(root, slice(pixels, starts, root.dims(), Ints(4, 1)));
+  // From [inputs, (taps, phases)..., outputs] to [phases..., outputs, reversed taps..., inputs].
+  Dims split{conv->x.dim(-1)};
+  Ints order(2 * rank + 2);
+  for (int axis = 0; axis < rank; ++axis) {
+    split.insert(split.end(), {window.size[axis], strides[axis]});
+    order[axis] = 2 * axis + 2;
+    order[rank + 1 + axis] = 2 * axis + 1;
+  }
+  split.push_back(root.dim(-1));
+  order[rank] = 2 * rank + 1;
+  Value weights = reshape(conv->weights, split);
+  for (int taps = 1; taps < 2 * rank; taps += 2)
+    weights = slice_axis(weights, taps, weights.dim(taps) - 1, weights.dim(taps), -1);
+  Dims joined = to_dims(window.size);
+  joined.insert(joined.begin(), root.dim(-1) * product(to_dims(strides)));
+  joined.push_back(split.front());
+  conv->weights = reshape(transpose(weights, order), joined);
+  const Value pixels = depth_to_space(conv->build(root.dtype()), strides, root.dim(-1));
+  return rewriter.replace(root, slice(pixels, starts, root.dims(), Ints(root.rank(), 1)));
 }
 
 }  // namespace camshaft::cuda

@@ -42,8 +42,8 @@ std::optional<ProductForm> form_of(const Node& node) {
 
 bool is_depthwise(const Node& conv) {
   const int64_t groups = conv.attributes().integer("groups");
-  return groups > 1 && conv.operand(0).dim(-1) == groups && conv.result().dim(-1) == groups &&
-         !is_level_product(conv.op()) && is_float(conv.result().dtype());
+  return conv.operand(0).dim(-1) == groups && conv.result().dim(-1) == groups && !is_level_product(conv.op()) &&
+         is_float(conv.result().dtype());
 }
 
 }  // namespace camshaft::cuda

@@ -21,8 +21,10 @@ TacticMaker maker_for(Op op) {
 }
 
 void propose(const Request& request, Tactics& tactics) {
-  if (request.group.anchor->op() == Op::kSort)
+  if (request.group.anchor->op() == Op::kSort) {
     add_unique(tactics, selecting_sort_tactic(request.group, request.target));
+    add_unique(tactics, radix_sort_tactic(request.group, request.target));
+  }
   tactics.push_back(maker_for(request.group.anchor->op())(request.group, request.target));
 }
 

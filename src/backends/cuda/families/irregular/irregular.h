@@ -15,6 +15,8 @@ std::unique_ptr<Tactic> nonzero_tactic(const KernelGroup& group, const Target& t
 std::unique_ptr<Tactic> sort_tactic(const KernelGroup& group, const Target& target);
 /// For long lines of which few elements matter. Null for others.
 std::unique_ptr<Tactic> selecting_sort_tactic(const KernelGroup& group, const Target& target);
+/// Null unless very many may be kept.
+std::unique_ptr<Tactic> radix_sort_tactic(const KernelGroup& group, const Target& target);
 std::unique_ptr<Tactic> nms_tactic(const KernelGroup& group, const Target& target);
 
 /// Defines `name(pack)`, which gives that pack of `width` of the value's elements, in row-major order.

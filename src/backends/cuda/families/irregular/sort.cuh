@@ -139,7 +139,7 @@ class LineSorter {
     put(entry, line, merged_run, rank, int64_t(span) * kFanIn, reads_second_half ? runs_ : second_half);
   }
 
- private:
+ protected:
   using Key = typename Config::Key;
   using Entry = SortEntry<Key>;
   static constexpr int kTile = Config::kTile;
