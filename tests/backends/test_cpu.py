@@ -164,6 +164,15 @@ CASES = {
     "partial sort": [
         case("computed_lines", "e = Abs(x) y, i = TopK(e, $[5])", x="f32[m,n]", sizes="m=7 n=3000; m=2 n=9")
     ],
+    "greedy suppression": [
+        case(
+            f"scores_over_{least}",
+            f"y = NonMaxSuppression(boxes, scores, $20, $0.5, ${least})",
+            boxes="f32[2,900,4]",
+            scores="f32[2,20,900]",
+        )
+        for least in (0.0, 1.9, 3.0)
+    ],
     "running total": [
         case(f"axis_{axis}", f"y = CumSum(x, ${axis})", x="f32[m,n]", sizes="m=9 n=9001; m=3000 n=5") for axis in (0, 1)
     ],
@@ -204,6 +213,7 @@ CASES = {
             )
             for op in ("ReduceMax", "ReduceMin")
         ],
+        case("sums_that_wrap", "y = ReduceSum(x, $[1])", x=data("i32[9,n]", any_value("i32")), sizes="n=70; n=9001"),
         case("short_sums", "y = ReduceSum(x, $[1])", x="f32[500,n]", sizes="n=17; n=40; n=128"),
         case("scattered_axes", "y = ReduceMax(x, $[0, 2])", x="f32[33,50,41]"),
     ],

@@ -133,6 +133,10 @@ class Reduce final : public Tactic {
   /// `buffer` has the block's size, and may be the block.
   void fold(const void* block, AxisSplit shape, void* buffer, void* transposed, void* totals) const {
     const int64_t pitch = shape.extent * shape.inner;
+    if (shape.inner == 1 && shape.extent >= 64 && dtype_ == DType::kInt32 && combiner_ == Combiner::kSum) {
+      return row_kernels().integer_row_sums(static_cast<const uint32_t*>(block), shape.outer, shape.extent,
+                                            static_cast<uint32_t*>(totals));
+    }
     if (shape.inner == 1 && dtype_ == DType::kFloat32 &&
         fold_in_registers(static_cast<const float*>(block), shape.outer, shape.extent, static_cast<float*>(totals))) {
       return;

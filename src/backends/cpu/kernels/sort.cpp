@@ -1,13 +1,48 @@
 #include <algorithm>
+#include <cstring>
 #include <limits>
 
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/operands.h"
 #include "backends/cpu/simd/vector_maps.h"
+#include "ir/builder.h"
 #include "reference/elements.h"
 
 namespace camshaft::cpu {
 namespace {
+
+/// An operand that is select(mask, numbers, -infinity), both of which lie in memory, as thresholded scores are.
+struct MaskedOperand {
+  Reader mask;
+  Reader numbers;
+
+  static std::optional<MaskedOperand> of(const Site& site, DType dtype) {
+    const Value x = site.anchor().operand(0);
+    if (site.slot_of(x) || !x.is_map(ScalarFunction::kSelect) || x.dtype() != dtype ||
+        uniform_value(x.operand(2)) != -std::numeric_limits<double>::infinity()) {
+      return std::nullopt;
+    }
+    MaskedOperand parts{{site, x.operand(0), DType::kBool}, {site, x.operand(1), dtype}};
+    if (!parts.mask.is_in_place() || !parts.numbers.is_in_place()) return std::nullopt;
+    return parts;
+  }
+
+  /// Reads only the numbers that pass. It gives up if they are many.
+  template <class T>
+  bool read(const Frame& frame, Range range, T lowest, T* line) const {
+    constexpr int64_t kLeastGap = 32;
+    const auto* const flags = static_cast<const uint8_t*>(mask.read(frame, range, nullptr));
+    const auto* const values = static_cast<const T*>(numbers.read(frame, range, nullptr));
+    fill_tile({line, 0, 1, range.count}, &lowest, sizeof(T));
+    for (int64_t i = 0, left = range.count / kLeastGap; left > 0; --left, ++i) {
+      const auto* const next = static_cast<const uint8_t*>(std::memchr(flags + i, 1, range.count - i));
+      if (next == nullptr) return true;
+      i = next - flags;
+      line[i] = values[i];
+    }
+    return false;
+  }
+};
 
 /// Sorts only the entries that can be among those kept. Scores that a threshold has masked take no part either.
 template <class T>
@@ -25,7 +60,8 @@ class Sort final : public Tactic {
         reads_by_line_(split_.inner == 1 && split_.extent >= kLeastLine && split_.outer >= threads_),
         buffer_(reader_.is_in_place() ? Scratch()
                 : reads_by_line_      ? site.reserve_for<T>(split_.extent, threads_)
-                                      : site.reserve_for<T>(site.count_of(site.anchor().operand(0)))) {}
+                                      : site.reserve_for<T>(site.count_of(site.anchor().operand(0)))),
+        masked_(MaskedOperand::of(site, kDTypeOf<T>)) {}
 
   void run(const Frame& frame) const override {
     const auto* const in =
@@ -35,9 +71,7 @@ class Sort final : public Tactic {
     const int64_t step = split_.inner;
     run_tasks(threads_, kept_ == 0 ? 0 : split_.outer * step, [&](int64_t line, int thread) {
       const int64_t first = line / step * split_.extent * step + line % step;
-      const T* const source =
-          reads_by_line_ ? static_cast<const T*>(reader_.read(frame, {first, split_.extent}, buffer_.in(frame, thread)))
-                         : in + first;
+      const T* const source = reads_by_line_ ? read_line(frame, first, buffer_.in<T>(frame, thread)) : in + first;
       Entry* const entries = entries_.in<Entry>(frame, thread);
       const int64_t count = select(source, entries);
       std::sort(entries, entries + count, Precedes{descending_});
@@ -83,6 +117,11 @@ class Sort final : public Tactic {
     }
   };
 
+  const T* read_line(const Frame& frame, int64_t first, T* buffer) const {
+    if (masked_ && masked_->read(frame, {first, split_.extent}, kLowest, buffer)) return buffer;
+    return static_cast<const T*>(reader_.read(frame, {first, split_.extent}, buffer));
+  }
+
   /// Gathers the entries to keep, in any order, and counts them. A descending sort leaves out those that are kLowest.
   int64_t select(const T* source, Entry* entries) const {
     const bool descending = descending_;
@@ -121,6 +160,7 @@ class Sort final : public Tactic {
   /// Whether a computed operand is made a line at a time, which then stays in the cache.
   bool reads_by_line_;
   Scratch buffer_;
+  std::optional<MaskedOperand> masked_;
   decltype(RowKernels::first_beyond) first_beyond_ = row_kernels().first_beyond;
 };
 

@@ -199,6 +199,14 @@ inline void row_sums(const float* in, int64_t rows, int64_t columns, float* out)
   }
 }
 
+inline void integer_row_sums(const uint32_t* in, int64_t rows, int64_t columns, uint32_t* out) {
+  for (int64_t row = 0; row < rows; ++row, in += columns) {
+    uint32_t sum = 0;
+    for (int64_t i = 0; i < columns; ++i) sum += in[i];
+    out[row] = sum;
+  }
+}
+
 inline void running_sums(const float* in, int64_t columns, double* totals, float* out) {
 #pragma omp simd
   for (int64_t i = 0; i < columns; ++i) out[i] = static_cast<float>(totals[i] += in[i]);

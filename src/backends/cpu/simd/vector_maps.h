@@ -58,6 +58,8 @@ struct RowKernels {
   /// Each row's largest or smallest number, or a NaN if it has one.
   void (*row_extremes)(const float* in, int64_t rows, int64_t columns, bool finds_largest, float* out);
   void (*row_sums)(const float* in, int64_t rows, int64_t columns, float* out);
+  /// They wrap around, and so serve signed integers too.
+  void (*integer_row_sums)(const uint32_t* in, int64_t rows, int64_t columns, uint32_t* out);
   /// Adds one row to `totals`, and stores them.
   void (*running_sums)(const float* in, int64_t columns, double* totals, float* out);
 };
