@@ -247,6 +247,12 @@ CASES = {
         case("columns_far_apart", "y = Gather<axis=1>(x, i)", x="f32[9,500]", i=weight("i64[40]", integers(-500, 499))),
         case("short_rows", "y = Gather<axis=1>(x, i)", x="f32[3,50,21]", i=weight("i64[70]", integers(0, 49))),
         case("short_dense_rows", "y = LpNormalization(x)", x="f32[700,n]", sizes="n=5; n=8; n=15"),
+        case(
+            "pieces_in_bands",
+            'y = Pad<mode="reflect">(x, $[0, 2, 3, 0, 1, 2])',
+            x="f32[n,28,27]",
+            sizes="n=301; n=1203",
+        ),
         case("affine_grid", "y = AffineGrid(x, $[2, 3, 30, 171])", x="f32[2,2,3]"),
         case("pixel_shuffle", "y = DepthToSpace<blocksize=2>(x)", x="f32[2,12,40,41]"),
         case("transpose", "y = Transpose(x)", x="f32[301,203]"),

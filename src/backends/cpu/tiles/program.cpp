@@ -174,6 +174,9 @@ void TileProgram::choose_row_loop() {
   // A tile should be large, and read whole cache lines of what it transposes.
   while (chosen > 0 && extents_[chosen] * extents_.back() < kLeastTile) --chosen;
   if (extents_[chosen] < extents_[present]) chosen = present;
+  // Each row of the old tile would become a sweep of its own through all the memory.
+  const bool is_sparse = std::abs(destination_.strides[present]) >= 4 * extents_.back();
+  if (is_sparse && extents_[present] >= 8) chosen = present;
   for (const TileOperation& operation : operations_) {
     if (operation.kind != Kind::kView || std::abs(operation.index.column_stride()) <= 4) continue;
     const size_t loop = std::ranges::find(operation.index.strides, 1) - operation.index.strides.begin();
@@ -313,6 +316,11 @@ void TileProgram::run_range(const Frame& frame, Range range, const void* argumen
     run_block(frame, rows, columns, argument_at({argument, width}, 0, position - range.first), output, origin);
     position += rows.count * columns.count;
   }
+}
+
+void TileProgram::run_band(const Frame& frame, int64_t band, int64_t bands, void* output) const {
+  const int64_t first = rows_ * band / bands;
+  run_block(frame, {first, rows_ * (band + 1) / bands - first}, {0, extents_.back()}, {}, output);
 }
 
 void TileProgram::run_all(const Frame& frame, int threads, const void* argument, void* output) const {

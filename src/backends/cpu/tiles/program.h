@@ -70,6 +70,9 @@ class TileProgram {
   void run_range(const Frame& frame, Range range, const void* argument, void* output, int64_t origin = 0) const;
   /// Everything, on `threads` if the work is worth sharing.
   void run_all(const Frame& frame, int threads, const void* argument, void* output) const;
+  /// One of some equal shares of the rows, for a program without an argument.
+  void run_band(const Frame& frame, int64_t band, int64_t bands, void* output) const;
+  bool suits_bands(int64_t bands) const { return !transposes_ && rows_ >= bands; }
 
   /// Adds the memory that run_block() would stream through.
   void look_ahead(const Frame& frame, Range rows, Range columns, const void* output, Lookahead& lookahead) const;
