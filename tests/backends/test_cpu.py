@@ -164,6 +164,15 @@ CASES = {
     "partial sort": [
         case("computed_lines", "e = Abs(x) y, i = TopK(e, $[5])", x="f32[m,n]", sizes="m=7 n=3000; m=2 n=9")
     ],
+    "greedy suppression": [
+        case(
+            f"scores_over_{least}",
+            f"y = NonMaxSuppression(boxes, scores, $20, $0.5, ${least})",
+            boxes="f32[2,900,4]",
+            scores="f32[2,20,900]",
+        )
+        for least in (0.0, 1.9, 3.0)
+    ],
     "running total": [
         case(f"axis_{axis}", f"y = CumSum(x, ${axis})", x="f32[m,n]", sizes="m=9 n=9001; m=3000 n=5") for axis in (0, 1)
     ],
@@ -204,6 +213,7 @@ CASES = {
             )
             for op in ("ReduceMax", "ReduceMin")
         ],
+        case("sums_that_wrap", "y = ReduceSum(x, $[1])", x=data("i32[9,n]", any_value("i32")), sizes="n=70; n=9001"),
         case("short_sums", "y = ReduceSum(x, $[1])", x="f32[500,n]", sizes="n=17; n=40; n=128"),
         case("scattered_axes", "y = ReduceMax(x, $[0, 2])", x="f32[33,50,41]"),
     ],
@@ -237,6 +247,12 @@ CASES = {
         case("columns_far_apart", "y = Gather<axis=1>(x, i)", x="f32[9,500]", i=weight("i64[40]", integers(-500, 499))),
         case("short_rows", "y = Gather<axis=1>(x, i)", x="f32[3,50,21]", i=weight("i64[70]", integers(0, 49))),
         case("short_dense_rows", "y = LpNormalization(x)", x="f32[700,n]", sizes="n=5; n=8; n=15"),
+        case(
+            "pieces_in_bands",
+            'y = Pad<mode="reflect">(x, $[0, 2, 3, 0, 1, 2])',
+            x="f32[n,28,27]",
+            sizes="n=301; n=1203",
+        ),
         case("affine_grid", "y = AffineGrid(x, $[2, 3, 30, 171])", x="f32[2,2,3]"),
         case("pixel_shuffle", "y = DepthToSpace<blocksize=2>(x)", x="f32[2,12,40,41]"),
         case("transpose", "y = Transpose(x)", x="f32[301,203]"),
