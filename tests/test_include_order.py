@@ -20,6 +20,7 @@ ORDER = [
     ["backends/cpu", "backends/cuda"],
     ["engine"],
     ["tools"],
+    ["tensorrt"],
     ["c_interface"],
 ]
 RANKS = {folder: rank for rank, row in enumerate(ORDER) for folder in row}

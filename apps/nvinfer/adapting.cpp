@@ -60,7 +60,7 @@ core::Log log_to(ILogger& logger) {
 
 void Reporter::report(const char* message) const {
   logger_.log(ILogger::Severity::kERROR, message);
-  if (IErrorRecorder* recorder = owner_->getErrorRecorder())
+  if (IErrorRecorder* recorder = owner_ != nullptr ? owner_->getErrorRecorder() : nullptr)
     recorder->reportError(ErrorCode::kUNSPECIFIED_ERROR, message);
 }
 

@@ -203,7 +203,10 @@ class CreatorV2 final : public CreatorAdapter {
 
 }  // namespace
 
-std::shared_ptr<core::Plugin> borrow(IPluginV2& plugin) { return std::make_shared<PluginV2>(plugin, false); }
+std::shared_ptr<core::Plugin> borrow(IPluginV2& plugin) {
+  const std::shared_ptr<core::Plugin> native = native_plugin_in(plugin);
+  return native ? native : std::make_shared<PluginV2>(plugin, false);
+}
 std::shared_ptr<CreatorAdapter> adapt(IPluginCreator& creator) { return std::make_shared<CreatorV2>(creator); }
 
 }  // namespace nvinfer1::detail

@@ -25,6 +25,10 @@ std::shared_ptr<core::Plugin> borrow(IPluginV3& plugin);
 std::shared_ptr<CreatorAdapter> adapt(IPluginCreator& creator);
 std::shared_ptr<CreatorAdapter> adapt(IPluginCreatorV3One& creator);
 
+IPluginCreator& show_native(const core::PluginIdentity& identity, const std::shared_ptr<core::PluginCreator>& creator);
+/// Null unless such a creator made the plugin.
+std::shared_ptr<core::Plugin> native_plugin_in(IPluginV2& plugin);
+
 /// With their data unless `names_only`. Null has none.
 std::vector<core::PluginField> copy_fields(const PluginFieldCollection* fields, bool names_only);
 

@@ -8,7 +8,10 @@
 namespace nvinfer1::detail {
 namespace {
 
-IPluginCreatorInterface* adapted_by(const std::shared_ptr<core::PluginCreator>& creator) {
+/// Null for one that is written in Python.
+IPluginCreatorInterface* adapted_by(const core::PluginIdentity& identity,
+                                    const std::shared_ptr<core::PluginCreator>& creator) {
+  if (creator && creator->is_native()) return &show_native(identity, creator);
   const auto* adapter = dynamic_cast<const CreatorAdapter*>(creator.get());
   return adapter != nullptr ? &adapter->adapted() : nullptr;
 }
@@ -26,7 +29,7 @@ Creator* const* list_creators(int32_t* count) {
   thread_local std::vector<Creator*> list;
   list.clear();
   for (const auto& [identity, creator] : core::all_creators()) {
-    if (auto* const found = dynamic_cast<Creator*>(adapted_by(creator))) list.push_back(found);
+    if (auto* const found = dynamic_cast<Creator*>(adapted_by(identity, creator))) list.push_back(found);
   }
   if (count != nullptr) *count = static_cast<int32_t>(list.size());
   return list.data();
@@ -44,14 +47,14 @@ class Registry final : public IPluginRegistry {
   bool deregisterCreator(const IPluginCreatorInterface& unwanted) noexcept override {
     bool was_found = false;
     for (const auto& [identity, creator] : core::all_creators()) {
-      if (adapted_by(creator) == &unwanted) was_found = core::deregister_creator(identity);
+      if (adapted_by(identity, creator) == &unwanted) was_found = core::deregister_creator(identity);
     }
     return was_found;
   }
 
   IPluginCreatorInterface* getCreator(const char* name, const char* version, const char* space) noexcept override {
-    IPluginCreatorInterface* const creator =
-        adapted_by(core::find_creator({to_text(name), to_text(version), to_text(space)}));
+    const core::PluginIdentity identity{to_text(name), to_text(version), to_text(space)};
+    IPluginCreatorInterface* const creator = adapted_by(identity, core::find_creator(identity));
     if (creator == nullptr) {
       ::getLogger()->log(
           ILogger::Severity::kERROR,
@@ -121,4 +124,9 @@ class Registry final : public IPluginRegistry {
 nvinfer1::IPluginRegistry* getPluginRegistry() noexcept {
   static auto* const registry = new nvinfer1::detail::Registry;
   return registry;
+}
+
+/// By this, load_plugin() knows a library that was compiled against these headers, and has its creators registered.
+extern "C" bool camshaft_register_tensorrt_plugins(const char* path) noexcept {
+  return getPluginRegistry()->loadLibrary(path) != nullptr;
 }

@@ -1,6 +1,7 @@
 #include <camshaft/load_plugin.h>
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <link.h>
 #include <unistd.h>
 
 #include <mutex>
@@ -13,7 +14,8 @@ namespace {
 
 [[noreturn]] void refuse_tensorrt_plugin(const std::string& path) {
   throw Error(fmt::format("{} is a TensorRT plugin, which Camshaft cannot load", path),
-              "port its kernels to <camshaft/plugin.h>, or leave it out if Camshaft has the operator built in");
+              "compile it again against `python -m camshaft.compat --tensorrt-root`, port its kernels to "
+              "<camshaft/plugin.h>, or leave it out if Camshaft has the operator built in");
 }
 
 /// The library is never closed: it may have registered handlers, and kernels of its own may be in flight.
@@ -25,6 +27,14 @@ void* open_library(const std::string& path) {
   if (reason.find("libnvinfer") != std::string::npos) refuse_tensorrt_plugin(path);
   throw Error(fmt::format("the plugin {} cannot be loaded: {}", path, reason),
               "give the path of a shared library, and install the libraries that it needs");
+}
+
+/// False unless the library was compiled against Camshaft's NvInfer.h.
+bool register_tensorrt_plugins(void* library) {
+  const auto enroll = reinterpret_cast<bool (*)(const char*)>(dlsym(library, "camshaft_register_tensorrt_plugins"));
+  link_map* opened = nullptr;
+  return enroll != nullptr && dlsym(library, "camshaft_plugin") == nullptr &&
+         dlinfo(library, RTLD_DI_LINKMAP, &opened) == 0 && enroll(opened->l_name);
 }
 
 const CamshaftPlugin& read_entry_point(void* library, const std::string& path) {
@@ -55,6 +65,7 @@ void load_plugin(const std::string& path) {
   const std::scoped_lock lock(mutex);
   void* library = open_library(path);
   if (loaded.contains(library)) return;
+  if (register_tensorrt_plugins(library)) return;
   const CamshaftPlugin& plugin = read_entry_point(library, path);
   std::vector<CustomOperator> operators;
   for (const CamshaftOperator& raw : std::span(plugin.operators, plugin.operator_count)) {

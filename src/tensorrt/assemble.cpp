@@ -51,6 +51,7 @@ class Assembler {
         assembly_.ranges[name(tensor)] = std::max(std::abs(range->first), std::abs(range->second));
     }
     for (const Layer* layer : layers_) {
+      if (layer->plugin && layer->plugin->node() == nullptr) assembly_.plugins.insert(layer->plugin->identity());
       if (!layer->lost_change.empty())
         throw Error(fmt::format("the {} of layer \"{}\" could not be set", layer->lost_change, layer->name),
                     "see the earlier error");
@@ -206,8 +207,8 @@ class Assembler {
     const Binding& binding = bindings_.at(&input);
     std::string x = input.name;
     if (binding.transposed_rank > 0) {
-      std::rotate(type.shape->begin() + 1, type.shape->begin() + 2, type.shape->end());
-      x = add_node("Transpose", {x}, {{"perm", channels_first_order(binding.transposed_rank)}});
+      type.shape = with_channels_last(*type.shape);
+      x = add_node("Transpose", {x}, {{"perm", with_channels_second(count_from(0, binding.transposed_rank))}});
     }
     if (binding.dtype) {
       type.dtype = binding.dtype;
@@ -234,7 +235,7 @@ class Assembler {
       std::string y = binding.is_expanded ? with_whole_batch(output) : name(output);
       if (binding.dtype) y = add_node("Cast", {y}, {{"to", static_cast<int64_t>(*binding.dtype)}});
       if (binding.transposed_rank > 0)
-        add_node("Transpose", {y}, {{"perm", channels_last_order(binding.transposed_rank)}});
+        add_node("Transpose", {y}, {{"perm", with_channels_last(count_from(0, binding.transposed_rank))}});
       graph_.nodes.back().outputs = {output.name};
     }
     if (binding.dtype) type.dtype = binding.dtype;
@@ -258,18 +259,6 @@ class Assembler {
 
 Assembly assemble(Network& network, AssemblyOptions options) {
   return Assembler(network, std::move(options)).assemble();
-}
-
-Ints channels_last_order(int rank) {
-  Ints order = count_from(0, rank);
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return order;
-}
-
-Ints channels_first_order(int rank) {
-  Ints order = count_from(0, rank);
-  std::rotate(order.begin() + 1, order.end() - 1, order.end());
-  return order;
 }
 
 }  // namespace camshaft::tensorrt

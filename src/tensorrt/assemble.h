@@ -3,6 +3,7 @@
 #include <set>
 
 #include "tensorrt/lowering.h"
+#include "tensorrt/plugin.h"
 
 namespace camshaft::tensorrt {
 
@@ -15,6 +16,7 @@ struct AssemblyOptions {
 /// A network as the model that an engine is built from.
 struct Assembly {
   ModelSyntax model;
+  std::set<PluginIdentity> plugins;
   std::set<std::string> channels_last;  ///< The inputs and outputs whose second axis has gone last.
   /// The layers that the outputs need, each with the names of its nodes, those of subgraphs too.
   std::vector<std::pair<const Layer*, std::vector<std::string>>> layers;
@@ -22,9 +24,5 @@ struct Assembly {
 };
 
 Assembly assemble(Network& network, AssemblyOptions options);
-
-/// The permutations that move the second axis last, and back.
-Ints channels_last_order(int rank);
-Ints channels_first_order(int rank);
 
 }  // namespace camshaft::tensorrt

@@ -5,6 +5,7 @@
 #include <camshaft/tensor.h>
 #include <tensorrt/nvinfer/enums.h>
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <map>
@@ -33,6 +34,19 @@ struct Profile {
 
 /// Whether the three have one rank, and rise from the least to the greatest.
 bool is_ordered(const Bounds& bounds);
+
+/// For a shape of at least two axes.
+template <class T>
+std::vector<T> with_channels_last(std::vector<T> shape) {
+  std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  return shape;
+}
+
+template <class T>
+std::vector<T> with_channels_second(std::vector<T> shape) {
+  std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+  return shape;
+}
 
 /// The program's own logger.
 using Log = std::function<void(LogLevel, const std::string&)>;

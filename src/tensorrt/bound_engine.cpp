@@ -110,12 +110,12 @@ Bounds BoundEngine::value_bounds(int index, int profile) const {
 
 Shape BoundEngine::to_model(int index, Shape shape, int64_t batch) const {
   if (notes_.max_batch > 0) shape.insert(shape.begin(), batch);
-  if (tensors_[index].format != TensorFormat::kLINEAR) std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  if (tensors_[index].format != TensorFormat::kLINEAR) shape = with_channels_last(shape);
   return shape;
 }
 
 Shape BoundEngine::from_model(int index, Shape shape) const {
-  if (tensors_[index].format != TensorFormat::kLINEAR) std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+  if (tensors_[index].format != TensorFormat::kLINEAR) shape = with_channels_second(shape);
   if (notes_.max_batch > 0 && !shape.empty()) shape.erase(shape.begin());
   return shape;
 }

@@ -63,13 +63,7 @@ class NetworkBuilder {
     if (network_.outputs().empty())
       throw Error("the network has no output", "mark one, or check that the parser did not return false");
     notes_.profiles = checked_profiles();
-    const bool has_plugins = note_plugins();
-    assembly_ = assemble(network_, {.target = {.max_batch = notes_.max_batch,
-                                               .profiles = &notes_.profiles,
-                                               .is_on_gpu = has_plugins && is_on_gpu()},
-                                    .narrows_int64 = settings_.narrows_int64});
-    notes_.channels_last = assembly_.channels_last;
-    runtime_.check_overflow = !has_plugins;  // It runs on the CPU.
+    assembly_ = assemble_to_build(network_, settings_, notes_, runtime_);
 
     BuildOptions options{.shapes = tuned_shapes(), .effort = effort_of_level(settings_.optimization_level)};
     notes_.write(options);
@@ -98,19 +92,6 @@ class NetworkBuilder {
   const Model& imported() {
     if (!imported_) imported_ = import_model(assembly_.model);
     return *imported_;
-  }
-
-  bool is_on_gpu() const {
-    const bool has_gpu = runtime_.device ? !runtime_.device->is_cpu() : devices().size() > 1;
-    if (!has_gpu) warn("The engine is built on the CPU, so its plugins are given host addresses wherever it runs");
-    return has_gpu;
-  }
-
-  bool note_plugins() {
-    for (const Layer& layer : network_.layers()) {
-      if (layer.plugin && layer.plugin->node() == nullptr) notes_.plugins.insert(layer.plugin->identity());
-    }
-    return !notes_.plugins.empty();
   }
 
   /// Without the names that are no input's.
@@ -152,11 +133,7 @@ class NetworkBuilder {
         shape.insert(shape.begin(), notes_.max_batch);
       }
     }
-    for (ShapeHint& hint : hints) {
-      for (auto& [name, shape] : hint) {
-        if (notes_.channels_last.contains(name)) std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
-      }
-    }
+    for (ShapeHint& hint : hints) hint = notes_.in_model_order(hint);
     return hints;
   }
 
@@ -195,6 +172,24 @@ class NetworkBuilder {
 };
 
 }  // namespace
+
+Assembly assemble_to_build(Network& network, const BuildSettings& settings, EngineNotes& notes,
+                           RuntimeOptions& runtime) {
+  const bool has_plugins =
+      std::ranges::any_of(network.layers(), [](const Layer& layer) { return layer.plugin != nullptr; });
+  const bool is_on_gpu = has_plugins && (runtime.device ? !runtime.device->is_cpu() : devices().size() > 1);
+  Assembly assembly =
+      assemble(network, {.target = {.max_batch = notes.max_batch, .profiles = &notes.profiles, .is_on_gpu = is_on_gpu},
+                         .narrows_int64 = settings.narrows_int64});
+  notes.channels_last = assembly.channels_last;
+  notes.plugins = assembly.plugins;
+  if (notes.plugins.empty()) return assembly;
+  runtime.check_overflow = false;  // It runs on the CPU.
+  if (!is_on_gpu)
+    settings.log(LogLevel::kWarning,
+                 "The engine is built on the CPU, so its plugins are given host addresses wherever it runs");
+  return assembly;
+}
 
 Engine build_network(Network& network, const BuildSettings& settings) {
   PhaseReporter reporter(settings.monitor);

@@ -3,7 +3,8 @@
 
 #include <camshaft/engine.h>
 
-#include "tensorrt/network.h"
+#include "tensorrt/assemble.h"
+#include "tensorrt/engine_notes.h"
 
 namespace camshaft::tensorrt {
 
@@ -41,5 +42,10 @@ struct BuildSettings {
 };
 
 Engine build_network(Network& network, const BuildSettings& settings);
+
+/// Its first step, for a caller that chooses the build's options itself. It configures the plugins for the profiles in
+/// `notes`, completes those, and turns off in `runtime` what plugins rule out.
+Assembly assemble_to_build(Network& network, const BuildSettings& settings, EngineNotes& notes,
+                           RuntimeOptions& runtime);
 
 }  // namespace camshaft::tensorrt

@@ -50,7 +50,7 @@ Tensor batch_buffer(const ValueSyntax& input, const Assembly& assembly, const Bu
       settings.calibration_profile.value_or(settings.profiles.empty() ? Profile() : settings.profiles[0]);
   if (const auto found = profile.shapes.find(input.name); found != profile.shapes.end()) {
     Shape shape = found->second[1];
-    if (assembly.channels_last.contains(input.name)) std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+    if (assembly.channels_last.contains(input.name) && shape.size() > 2) shape = with_channels_last(shape);
     return {*input.type.dtype, shape};
   }
   Shape shape;
@@ -96,6 +96,15 @@ void gather_batches(const Calibrator& calibrator, const std::vector<NamedTensor>
 
 }  // namespace
 
+CalibratedEngine build_calibrated(const ModelSyntax& model, const BuildOptions& build, const Calibration& calibration,
+                                  const RuntimeOptions& runtime) {
+  const TemporaryFolder folder;
+  AtomicFile weights(folder.file("weights"));
+  write_file(folder.file("model.onnx"), write_model(model, weights, "weights"));
+  weights.commit(false);
+  return camshaft::build_calibrated(folder.file("model.onnx"), build, calibration, runtime);
+}
+
 std::optional<Engine> calibrate(const Assembly& assembly, const BuildSettings& settings, bool has_implicit_batch,
                                 const BuildOptions& build, const RuntimeOptions& runtime) {
   const std::optional<Calibrator>& calibrator = settings.calibrator;
@@ -111,10 +120,7 @@ std::optional<Engine> calibrate(const Assembly& assembly, const BuildSettings& s
     gather_batches(*calibrator, buffers, folder, calibration);
     calibration.ranges = calibrator->takes_min_max ? RangeMethod::kMinMax : RangeMethod::kBest;
   }
-  AtomicFile weights(folder.file("weights"));
-  write_file(folder.file("model.onnx"), write_model(assembly.model, weights, "weights"));
-  weights.commit(false);
-  const auto [engine, report] = build_calibrated(folder.file("model.onnx"), build, calibration, runtime);
+  const auto [engine, report] = build_calibrated(assembly.model, build, calibration, runtime);
   const auto count = std::ranges::count(report.layers, "", &QuantizationReport::Layer::reason);
   settings.log(LogLevel::kInfo, fmt::format("{} layers are in INT8, {} not", count, std::ssize(report.layers) - count));
   if (calibration.sample_count > 0) calibrator->write_cache(report.cache);

@@ -19,6 +19,13 @@ std::string text_of(const nlohmann::json& value) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PluginIdentity, name, version, space)
 
+ShapeHint EngineNotes::in_model_order(ShapeHint shapes) const {
+  for (auto& [input, shape] : shapes) {
+    if (channels_last.contains(input) && shape.size() > 2) shape = with_channels_last(shape);
+  }
+  return shapes;
+}
+
 void EngineNotes::write(BuildOptions& options) const {
   std::vector<BoundsByName> shapes;
   std::vector<BoundsByName> values;

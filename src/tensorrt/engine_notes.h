@@ -17,6 +17,9 @@ struct EngineNotes {
   std::set<PluginIdentity> plugins;
   int profiling_verbosity = 0;
 
+  /// From the shapes that a program gives to the model's own.
+  ShapeHint in_model_order(ShapeHint shapes) const;
+
   void write(BuildOptions& options) const;
   /// An engine that another interface built has none of them.
   static EngineNotes read(const BuildOptions& options);

@@ -6,6 +6,8 @@
 #include <mutex>
 #include <nlohmann/json.hpp>
 
+#include "tensorrt/plugin_calls.h"
+
 namespace camshaft::tensorrt {
 namespace {
 
@@ -135,6 +137,7 @@ Dims Formulas::evaluate(const Ints& record, const std::vector<Dims>& inputs) {
 }
 
 bool register_creator(const PluginIdentity& identity, std::shared_ptr<PluginCreator> creator) {
+  register_plugin_operators();
   const std::scoped_lock lock(registry().mutex);
   std::shared_ptr<PluginCreator>& entry = registry().creators[identity];
   if (entry && !entry->is_native()) return false;

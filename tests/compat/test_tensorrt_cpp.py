@@ -66,10 +66,34 @@ print(y.tolist())
 """
 
 
-def test_python_finds_a_compiled_plugin(tmp_path):
-    compile_program("plugins", root_of(), tmp_path / "libplugins.so", "-shared", "-fPIC")
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    path = tmp_path_factory.mktemp("plugins") / "libplugins.so"
+    compile_program("plugins", root_of(), path, "-shared", "-fPIC")
+    return path
+
+
+def test_trtexec_builds_with_a_compiled_plugin_and_other_commands_run_it(library, tmp_path):
+    def command(*arguments):
+        return subprocess.run(
+            [sys.executable, "-m", "camshaft", *arguments], cwd=tmp_path, env=ON_THE_CPU, capture_output=True, text=True
+        )
+
+    onnx.save(MODELS["plugins"], tmp_path / "m.onnx")
+    built = command(
+        "trtexec", "--onnx=m.onnx", f"--plugins={library}", "--shapes=x:1x2", "--saveEngine=m.plan", "--skipInference"
+    )
+    assert built.returncode == 0, built.stderr
+    np.save(tmp_path / "x.npy", np.float32([[1, 2]]))
+    assert "first load its plugin" in command("run", "m.plan", "--input", "x=x.npy").stderr
+    ran = command("run", "m.plan", "--plugin", library, "--input", "x=x.npy", "--output", "y.npz")
+    assert ran.returncode == 0, ran.stderr
+    assert np.load(tmp_path / "y.npz")["y"].tolist() == [[1, 2]] * 6
+
+
+def test_python_finds_a_compiled_plugin(library, tmp_path):
     (tmp_path / "script.py").write_text(WITH_A_COMPILED_PLUGIN)
-    command = [sys.executable, "-m", "camshaft.compat", tmp_path / "script.py", tmp_path / "libplugins.so"]
+    command = [sys.executable, "-m", "camshaft.compat", tmp_path / "script.py", library]
     assert subprocess.check_output(command, env=ON_THE_CPU, text=True) == "[1.0, 2.0, 1.0, 2.0]\n"
 
 

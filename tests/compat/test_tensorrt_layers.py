@@ -36,7 +36,6 @@ class Layers:
         def add(*arguments, more_inputs=(), output=0, **attributes):
             layer = getattr(self.network, f"add_{kind}")(*arguments)
             for name, value in attributes.items():
-                assert hasattr(type(layer), name)
                 setattr(layer, name, value)
             for position, tensor in dict(more_inputs).items():
                 layer.set_input(position, tensor)
@@ -266,6 +265,8 @@ def test_shapes_follow_changes_to_earlier_layers():
     assert y.shape == (-1, 24)
     x.shape = 3, 4, 2, 2
     assert y.shape == (3, 4)
+    with pytest.raises(AttributeError, match="IPoolingLayer has no strides"):
+        pool.strides = 2, 2
     assert [layer.type for layer in add.network] == [trt.LayerType.POOLING, trt.LayerType.SHUFFLE]
 
 

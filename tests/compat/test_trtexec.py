@@ -120,7 +120,9 @@ def test_int8(tool, flags, precision, warning, tmp_path):
         (["--shapes=image:1x3x8x8"], "size 3 on axis 1, not 1"),
         (["--minShapes=image:4x1x8x8", "--maxShapes=image:2x1x8x8"], "inconsistent"),
         ([f"--loadInputs=image:{IMAGES}"], "Unexpected file size for input file"),
-        (["--inputIOFormats=fp16:chw"], 'cannot make "image" fp16:chw'),
+        (["--inputIOFormats=fp16:chw16"], 'none of the formats that "image" allows'),
+        (["--inputIOFormats=int8:chw"], "cannot be bound as int8"),
+        (["--outputIOFormats=fp32:rows"], '"rows" is not a format'),
         (["--plugins=libmine.so"], "libmine.so cannot be loaded"),
         (["--layerPrecisions=*:wide"], '"wide" is not a precision'),
         (["--loadInputs"], "--loadInputs has no value"),
@@ -211,3 +213,31 @@ def test_onnx2trt_exit_statuses(tool, arguments, status, tmp_path):
     onnx.save(ARITHMETIC, tmp_path / "good.onnx")
     onnx.save(parse("g (float[2] x) => (float[2] y) { y = Unheard(x) }"), tmp_path / "bad.onnx")
     assert bool(tool("onnx2trt", *arguments, status=status).stderr) == (status != 0)
+
+
+def test_io_formats_change_the_types_and_the_layout(tool, tmp_path):
+    onnx.save(parse("g (float[n, 3, 1, 2] x) => (float[n, 3, 1, 2] y) { y = Neg(x) }"), tmp_path / "m.onnx")
+    x = np.arange(12, dtype=np.float16).reshape(2, 1, 2, 3)
+    x.tofile(tmp_path / "x.bin")
+    formats = ["--inputIOFormats=fp16:hwc", "--outputIOFormats=int32:chw"]
+    tool(
+        "trtexec",
+        "--onnx=m.onnx",
+        *formats,
+        "--optShapes=x:1x3x1x2",
+        "--maxShapes=x:2x3x1x2",
+        "--saveEngine=m.plan",
+        *BRIEFLY,
+    )
+    tool(
+        "trtexec",
+        "--loadEngine=m.plan",
+        "--shapes=x:2x3x1x2",
+        "--loadInputs=x:x.bin",
+        "--exportOutput=y.json",
+        *BRIEFLY,
+    )
+    (y,) = json.loads((tmp_path / "y.json").read_text())
+    assert y["values"] == (-x.transpose(0, 3, 1, 2)).ravel().tolist()
+    engine = trt.Runtime(trt.Logger()).deserialize_cuda_engine((tmp_path / "m.plan").read_bytes())
+    assert (engine.get_tensor_format("x"), engine.get_tensor_dtype("y")) == (trt.TensorFormat.HWC, trt.int32)

@@ -88,6 +88,16 @@ def test_the_cpp_example_finds_the_package(plain):
     assert plain.run("built/classify", "digits/digits.onnx").startswith("a 7,")
 
 
+@pytest.mark.parametrize("version", ["8", "10"])
+def test_a_tensorrt_program_builds_against_the_package(plain, version):
+    root = plain.python(f"from camshaft.compat.__main__ import main; main(['--tensorrt-root', '{version}'])").strip()
+    source = Path(__file__).parents[1] / "compat/nvinfer_programs/plugins.cpp"
+    flags = [f"-I{root}/include", f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", "-lnvinfer", "-lnvonnxparser"]
+    plain.run("c++", "-std=c++11", "-shared", "-fPIC", source, *flags, "-o", "libplugins.so")
+    script = "import camshaft.compat.tensorrt as trt; r = trt.get_plugin_registry(); r.load_library('./libplugins.so')"
+    assert plain.python(f"{script}; print(len(r.all_creators))").strip() == "3"
+
+
 @pytest.mark.parametrize("order", ["camshaft, torch, onnx, onnxruntime", "torch, onnx, onnxruntime, camshaft"])
 def test_beside_torch_onnx_and_onnxruntime(with_neighbors, order):
     assert with_neighbors.python(f"import {order}, numpy" + MAIN_JOB + NEIGHBORS_JOB).splitlines() == [DIGITS] * 3

@@ -11,11 +11,15 @@
 #include "base/text.h"
 #include "compat/trtexec_inputs.h"
 #include "compat/trtexec_log.h"
+#include "compat/trtexec_network.h"
 #include "compat/trtexec_pins.h"
 #include "compat/trtexec_shapes.h"
+#include "engine/build_from_syntax.h"
 #include "engine/ports.h"
 #include "onnx/import.h"
+#include "onnx/model_importer.h"
 #include "passes/absorb_quantization.h"
+#include "tensorrt/calibrate.h"
 #include "tools/optimization_level.h"
 
 namespace camshaft::cli::trtexec {
@@ -35,30 +39,11 @@ Precision precision_from(const Flags& flags, const Model& model) {
   return flags.has("noTF32") ? Precision::kFp32 : Precision::kTf32;
 }
 
-/// Inputs and outputs keep the model's types and are row-major, so only a format that says just that is accepted.
-void check_formats(const Flags& flags, std::string_view flag, std::span<const IoSpec> specs) {
-  const std::string listed = flags.text(flag);
-  const std::vector<std::string_view> formats = split(listed, ',');
-  for (size_t i = 0; i < specs.size() && !formats.empty(); ++i) {
-    const std::string_view format = formats[std::min(i, formats.size() - 1)];
-    const DType dtype = specs[i].dtype;
-    const std::string_view type = dtype == DType::kFloat32    ? "fp32"
-                                  : dtype == DType::kFloat16  ? "fp16"
-                                  : dtype == DType::kBFloat16 ? "bf16"
-                                                              : name_of(dtype);
-    if (format == "chw" || format == fmt::format("{}:chw", type)) continue;
-    throw Error(fmt::format("--{} cannot make \"{}\" {}: it is {}:chw in the model", flag, specs[i].name, format, type),
-                "leave the flag out, or export the model with that type");
-  }
-}
-
 BuildOptions build_options_from(const Flags& flags, const Model& model) {
   const auto level = static_cast<int64_t>(flags.number("builderOptimizationLevel", 3));
   BuildOptions options{.precision = precision_from(flags, model), .effort = effort_of_level(level)};
   for (const char* flag : {"refit", "refitFromOnnx", "stripWeights", "stripAllWeights", "weightless"})
     options.refittable |= flags.has(flag);
-  check_formats(flags, "inputIOFormats", specs_of(model.inputs));
-  check_formats(flags, "outputIOFormats", specs_of(model.outputs));
   return options;
 }
 
@@ -92,24 +77,33 @@ std::optional<Calibration> calibration_from(const Flags& flags, const Model& mod
 
 }  // namespace
 
-Engine build_engine(const Flags& flags, const RuntimeOptions& runtime) {
+Engine build_engine(const Flags& flags, RuntimeOptions runtime) {
+  const std::unique_ptr<tensorrt::Network> network = network_from(flags);
+  std::optional<ModelSyntax> edited;
   BuildOptions options;
   std::optional<Calibration> calibration;
   {
     // Wildcards need the inputs' names, and importing costs little beside building.
-    const Model model = import_onnx_file(flags.text("onnx"));
+    const Model model = network ? import_model(assemble(*network, {}).model) : import_onnx_file(flags.text("onnx"));
     options = build_options_from(flags, model);
     const std::vector<IoSpec> inputs = specs_of(model.inputs);
     const std::vector<Profile> profiles = profiles_from(flags, inputs);
-    add_profiles(profiles, inputs, options);
-    calibration = calibration_from(flags, model, usual_of(profiles.front()));
+    tensorrt::EngineNotes notes{.profiles = with_values_apart(profiles, inputs)};
+    if (network) edited = assemble_to_build(*network, {.log = log_message}, notes, runtime).model;
+    for (const tensorrt::Profile& profile : notes.profiles)
+      options.shapes.push_back(notes.in_model_order(usual_of(profile.shapes)));
+    notes.write(options);
+    calibration = calibration_from(flags, model, notes.in_model_order(usual_of(profiles.front())));
     if (calibration) options.precision = Precision::kInt8;
     options.keep_fp32 = nodes_to_keep(flags, model, options.precision);
   }
-  if (!calibration) return Engine::build(flags.text("onnx"), options, runtime);
+  if (!calibration)
+    return edited ? build_from_syntax(*std::move(edited), options, runtime)
+                  : Engine::build(flags.text("onnx"), options, runtime);
   if (std::exchange(options.refittable, false))
     warn("A calibrated engine is not refittable: its ranges fit its weights");
-  const auto [engine, report] = build_calibrated(flags.text("onnx"), options, *calibration, runtime);
+  const auto [engine, report] = edited ? tensorrt::build_calibrated(*edited, options, *calibration, runtime)
+                                       : build_calibrated(flags.text("onnx"), options, *calibration, runtime);
   for (const auto& [name, op_type, reason] : report.layers) {
     if (!reason.empty()) inform(fmt::format("{} ({}) stays in floats: {}", name, op_type, reason));
   }

@@ -7,6 +7,6 @@
 namespace camshaft::cli::trtexec {
 
 /// Builds the model of --onnx.
-Engine build_engine(const Flags& flags, const RuntimeOptions& runtime);
+Engine build_engine(const Flags& flags, RuntimeOptions runtime);
 
 }  // namespace camshaft::cli::trtexec

@@ -7,7 +7,9 @@
 #include <set>
 
 #include "compat/trtexec_log.h"
+#include "compat/trtexec_network.h"
 #include "passes/node_patterns.h"
+#include "tensorrt/pins.h"
 
 namespace camshaft::cli::trtexec {
 namespace {
@@ -19,15 +21,8 @@ struct Pin {
 
 /// A layer with several outputs has its types joined by '+'.
 bool needs_fp32(std::string_view types, Precision precision) {
-  constexpr std::string_view kFloats[] = {"fp32", "fp16", "bf16"};
-  constexpr std::string_view kOthers[] = {"fp8", "int4", "int8", "uint8", "int32", "int64", "bool"};
   bool needs = false;
-  for (const std::string_view type : split(types, '+')) {
-    const bool is_float = std::ranges::count(kFloats, type) > 0;
-    if (!is_float && std::ranges::count(kOthers, type) == 0)
-      throw Error(fmt::format("\"{}\" is not a precision", type), "give fp32, fp16, bf16, int32 or int8");
-    needs |= is_float && type != name_of(precision);
-  }
+  for (const std::string_view type : split(types, '+')) needs |= tensorrt::needs_fp32(parse_type(type), precision);
   return needs;
 }
 
@@ -59,7 +54,6 @@ std::vector<std::string> nodes_to_keep(const Flags& flags, const Model& model, P
       if (is_kept(name, pins)) kept.insert(name);
     }
   }
-  if (precision == Precision::kFp32 || precision == Precision::kTf32) return {};
   return {kept.begin(), kept.end()};
 }
 

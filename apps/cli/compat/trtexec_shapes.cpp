@@ -15,7 +15,7 @@ namespace {
 enum Bound { kMin, kOpt, kMax };
 constexpr std::array<std::string_view, 3> kBoundFlags = {"minShapes", "optShapes", "maxShapes"};
 constexpr size_t kMaxProfiles = 64;
-/// A JSON list with an object for each profile, giving the usual values of the inputs that give shapes.
+/// In files of earlier releases: a JSON list with an object for each profile, giving the usual values of shape inputs.
 constexpr const char* kValuesNote = "tensorrt.shape_values";
 
 using GivenBounds = std::array<ShapeHint, 3>;
@@ -50,10 +50,6 @@ std::array<Shape, 3> complete_bounds(const std::string& name, const GivenBounds&
                 "give one rank, with min <= opt <= max on each axis");
   }
   return bounds;
-}
-
-std::string to_text(const nlohmann::json& json) {
-  return json.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
 }
 
 }  // namespace
@@ -109,24 +105,24 @@ std::vector<Profile> profiles_from(const Flags& flags, std::span<const IoSpec> i
   return profiles;
 }
 
-void add_profiles(const std::vector<Profile>& profiles, std::span<const IoSpec> inputs, BuildOptions& options) {
-  if (profiles.size() == 1 && profiles[0].empty()) return;
-  std::vector<Profile> shapes = profiles;
-  std::vector<ShapeHint> values;
-  for (Profile& profile : shapes) {
-    values.push_back(take_values(options.shapes.emplace_back(usual_of(profile)), inputs));
-    std::erase_if(profile, [&](const auto& entry) { return values.back().contains(entry.first); });
+std::vector<tensorrt::Profile> with_values_apart(const std::vector<Profile>& profiles, std::span<const IoSpec> inputs) {
+  std::vector<tensorrt::Profile> parted;
+  if (profiles.size() == 1 && profiles[0].empty()) return parted;
+  for (const Profile& profile : profiles) {
+    ShapeHint usual = usual_of(profile);
+    tensorrt::Profile& parts = parted.emplace_back(tensorrt::Profile{.shapes = profile});
+    for (const auto& [name, values] : take_values(usual, inputs)) parts.values.insert(parts.shapes.extract(name));
   }
-  options.notes["tensorrt.profiles"] = to_text(shapes);
-  if (std::ranges::any_of(values, [](const ShapeHint& each) { return !each.empty(); }))
-    options.notes[kValuesNote] = to_text(values);
+  return parted;
 }
 
 ShapeHint shapes_to_run(const Flags& flags, const Engine& engine) {
   const std::vector<ShapeHint>& tuned = engine.build_options().shapes;
   const auto profile = static_cast<size_t>(flags.number("useProfile", 0));
   if (profile > 0 && profile >= tuned.size()) throw Error(fmt::format("the engine has no profile {}", profile));
-  ShapeHint shapes = parse_shapes(flags.text("shapes"), engine.inputs());
+  const auto noted = tensorrt::EngineNotes::read(engine.build_options());
+  ShapeHint shapes = noted.in_model_order(parse_shapes(flags.text("shapes"), engine.inputs()));
+  if (profile < noted.profiles.size()) shapes.merge(usual_of(noted.profiles[profile].values));
   if (!tuned.empty()) shapes.insert(tuned[profile].begin(), tuned[profile].end());
   if (const auto& notes = engine.build_options().notes; notes.contains(kValuesNote))
     shapes.merge(nlohmann::json::parse(notes.at(kValuesNote)).at(profile).get<ShapeHint>());

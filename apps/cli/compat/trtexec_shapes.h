@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "compat/trtexec_flags.h"
+#include "tensorrt/engine_notes.h"
 
 namespace camshaft::cli::trtexec {
 
@@ -24,8 +25,7 @@ ShapeHint take_values(ShapeHint& given, std::span<const IoSpec> inputs);
 
 ShapeHint usual_of(const Profile& profile);
 std::vector<Profile> profiles_from(const Flags& flags, std::span<const IoSpec> inputs);
-/// Tunes for each profile's usual shapes, and notes the profiles, by which camshaft.compat.tensorrt sizes buffers.
-void add_profiles(const std::vector<Profile>& profiles, std::span<const IoSpec> inputs, BuildOptions& options);
+std::vector<tensorrt::Profile> with_values_apart(const std::vector<Profile>& profiles, std::span<const IoSpec> inputs);
 /// The shapes and values to run: those of --shapes, and otherwise those that the engine was tuned for.
 ShapeHint shapes_to_run(const Flags& flags, const Engine& engine);
 

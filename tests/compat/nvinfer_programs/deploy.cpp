@@ -101,7 +101,25 @@ void add_layers() {
          logger().said("could not be set"));
 }
 
+void add_one_of_tensorrts_plugins() {
+  const int32_t most = 2;
+  const PluginField field("max_output_boxes", &most, PluginFieldType::kINT32, 1);
+  const PluginFieldCollection fields = {1, &field};
+  Building building;
+  ITensor* inputs[] = {building.network->addInput("boxes", DataType::kFLOAT, Dims3(1, 2, 4)),
+                       building.network->addInput("scores", DataType::kFLOAT, Dims3(1, 2, 1))};
+  const auto plugin = own(getPluginRegistry()->getPluginCreator("EfficientNMS_TRT", "1")->createPlugin("nms", &fields));
+  building.network->markOutput(*building.network->addPluginV2(inputs, 2, *plugin)->getOutput(2));
+  Floats boxes = {0, 0, 4, 4, 0, 0, 4, 5};
+  Floats scores = {0.5, 0.75};
+  Floats kept(2);
+  void* bindings[] = {boxes.data(), scores.data(), kept.data()};
+  const auto engine = building.engine();
+  EXPECT(own(engine->createExecutionContext())->executeV2(bindings) && kept == Floats{0.75, 0});
+}
+
 int main(int, char** arguments) {
   parse_and_run_in_both_styles(arguments[1]);
   add_layers();
+  add_one_of_tensorrts_plugins();
 }

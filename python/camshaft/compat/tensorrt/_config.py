@@ -92,6 +92,9 @@ class IBuilderConfig(Scoped):
         self._preview_features = {PreviewFeature.PROFILE_SHARING_0806: True}
         self._device_types: dict[ILayer, DeviceType] = {}
 
+    def reset(self) -> None:
+        self.__dict__ = vars(IBuilderConfig())
+
     @property
     def DLA_core(self) -> int:
         """There are no such cores, so none is ever chosen."""

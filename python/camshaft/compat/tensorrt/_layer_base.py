@@ -70,6 +70,12 @@ class ILayer:
         self._native = native
         self._weights: dict[str, Weights] = {}
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A setting that Camshaft lacks must not pass unnoticed."""
+        if not name.startswith("_") and not hasattr(self.__class__, name):
+            raise AttributeError(f"Camshaft's {self.__class__.__name__} has no {name}")
+        super().__setattr__(name, value)
+
     def __dir__(self) -> list[str]:
         """Tools list a layer's settings by this."""
         names = [name for name in super().__dir__() if name.startswith("__") or not name.startswith("_")]

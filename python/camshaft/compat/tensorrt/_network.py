@@ -1,6 +1,6 @@
 """A network's inputs, outputs and list of layers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from camshaft.compat.tensorrt import _native
@@ -60,6 +60,9 @@ class NetworkBase(Scoped):
 
     __getitem__ = get_layer
 
+    def __iter__(self) -> Iterator[ILayer]:
+        return map(self.get_layer, range(self.num_layers))
+
     def __len__(self) -> int:
         return self.num_layers
 
@@ -82,6 +85,10 @@ class NetworkBase(Scoped):
 
     def set_weights_name(self, weights: Any, name: str) -> bool:
         return self._native.name_weights(as_weights(weights).address, name)
+
+    def mark_weights_refittable(self, name: str) -> bool:
+        """With any of the refit flags, all weights are."""
+        return True
 
     def _tensor_of(self, native: _native.Tensor) -> ITensor:
         return self._tensors.setdefault(native, ITensor(self, native))

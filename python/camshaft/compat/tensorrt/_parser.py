@@ -10,6 +10,7 @@ from camshaft import _core
 from camshaft.compat.tensorrt._adding import INetworkDefinition
 from camshaft.compat.tensorrt._basics import ILogger, Scoped, Severity
 from camshaft.compat.tensorrt._enums import ErrorCode, OnnxParserFlag
+from camshaft.compat.tensorrt._tensor import ITensor
 
 
 class ParserError:
@@ -36,6 +37,13 @@ class ParserError:
 
     def node(self) -> int:
         return -1
+
+    def local_function_stack(self) -> list[str]:
+        """A function's nodes are named after its call instead."""
+        return []
+
+    def local_function_stack_size(self) -> int:
+        return 0
 
     def node_name(self) -> str:
         return self.diagnostic.node
@@ -81,6 +89,9 @@ class OnnxParser(Scoped):
 
     def clear_errors(self) -> None:
         self._errors.clear()
+
+    def get_layer_output_tensor(self, name: str, i: int) -> ITensor | None:
+        return next((layer.get_output(i) for layer in self._network if layer.name == name), None)
 
     def supports_operator(self, op_name: str) -> bool:
         return _core.lists_operator(op_name)

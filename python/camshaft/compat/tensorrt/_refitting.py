@@ -22,6 +22,8 @@ def _refit(engine: ICudaEngine, logger: ILogger, weights: Any, **options: Any) -
 
 class Refitter(Scoped):
     max_threads = 1
+    weights_validation = True
+    error_recorder = None
 
     def __init__(self, engine: ICudaEngine, logger: ILogger) -> None:
         if not engine.refittable:

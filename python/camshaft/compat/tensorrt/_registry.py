@@ -1,8 +1,8 @@
 """The process's plugin registry, which libraries compiled against Camshaft's NvInfer.h share."""
 
-import ctypes
 from typing import Any
 
+import camshaft
 from camshaft.compat.tensorrt import _native
 from camshaft.compat.tensorrt._basics import ILogger
 from camshaft.compat.tensorrt._enums import TensorRTPhase
@@ -81,9 +81,10 @@ class IPluginRegistry:
             own[0] if own else (creator.name, creator.plugin_version, creator.plugin_namespace)
         )
 
-    def load_library(self, plugin_path: str) -> ctypes.CDLL:
-        """The library must register its creators as it loads, as REGISTER_TENSORRT_PLUGIN does."""
-        return ctypes.CDLL(plugin_path)
+    def load_library(self, plugin_path: str) -> str:
+        """The library stays loaded."""
+        camshaft.load_plugin(plugin_path)
+        return plugin_path
 
 
 _REGISTRY = IPluginRegistry()
