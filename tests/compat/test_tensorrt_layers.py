@@ -337,7 +337,8 @@ def test_a_bidirectional_lstm():
             for side, matrices in enumerate([weights, recurrent]):
                 layer.set_weights_for_gate(direction, trt.RNNGateType[gate], side == 0, matrices[direction, i])
                 layer.set_bias_for_gate(direction, trt.RNNGateType[gate], side == 0, bias[direction, side, i])
-    nodes = 't = Transpose<perm=[1,0,2]>(x) h = LSTM<hidden_size=3, direction="bidirectional">(t, w, r, b) y = Transpose<perm=[2,0,1,3]>(h)'
+    nodes = """t = Transpose<perm=[1,0,2]>(x) h = LSTM<hidden_size=3, direction="bidirectional">(t, w, r, b)
+        y = Transpose<perm=[2,0,1,3]>(h)"""
     expected = by_onnx(nodes, x, w=weights.reshape(2, 12, 6), r=recurrent.reshape(2, 12, 3), b=bias.reshape(2, 24))
     np.testing.assert_allclose(add.run(layer.get_output(0), x), expected.reshape(4, 5, 6), atol=1e-5)
 
