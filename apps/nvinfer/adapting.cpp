@@ -25,7 +25,8 @@ class StandardErrorLogger final : public ILogger {
 };
 
 std::atomic<ILogger*>& latest_logger() {
-  static std::atomic<ILogger*> logger = new StandardErrorLogger;
+  static StandardErrorLogger first;
+  static std::atomic<ILogger*> logger = &first;
   return logger;
 }
 

@@ -6,7 +6,7 @@ import pytest
 
 import camshaft
 import camshaft.compat.tensorrt as trt
-from compat.test_tensorrt_api import Recorder, Setup
+from compat.test_tensorrt_api import Recorder
 from small_models import parse
 
 RANDOM = np.random.default_rng(0)
@@ -366,8 +366,9 @@ def test_added_layers_compile_to_the_kernels_of_their_onnx_form():
     )
     built = add.engine(add.pooling_nd(x, trt.PoolingType.AVERAGE, (3, 4))).camshaft_engine
     nodes = "c = Conv<group=2>(x, w) n = BatchNormalization(c, s, s, s, s) r = Relu(n) y = GlobalAveragePool(r)"
-    setup = Setup(parse(f"g (float[2,4,5,6] x) => (float[2,4,1,1] y) {{ {nodes} }}", w=KERNEL, s=CHANNELS))
-    parsed = setup.engine().camshaft_engine
+    model, other = parse(f"g (float[2,4,5,6] x) => (float[2,4,1,1] y) {{ {nodes} }}", w=KERNEL, s=CHANNELS), Layers()
+    assert trt.OnnxParser(other.network, other.logger).parse(model.SerializeToString())
+    parsed = other.engine().camshaft_engine
     assert [step.operation for step in built.steps()] == [step.operation for step in parsed.steps()]
 
 
