@@ -25,7 +25,8 @@ class StandardErrorLogger final : public ILogger {
 };
 
 std::atomic<ILogger*>& latest_logger() {
-  static std::atomic<ILogger*> logger = new StandardErrorLogger;
+  static StandardErrorLogger first;
+  static std::atomic<ILogger*> logger = &first;
   return logger;
 }
 
@@ -60,7 +61,7 @@ core::Log log_to(ILogger& logger) {
 
 void Reporter::report(const char* message) const {
   logger_.log(ILogger::Severity::kERROR, message);
-  if (IErrorRecorder* recorder = owner_->getErrorRecorder())
+  if (IErrorRecorder* recorder = owner_ != nullptr ? owner_->getErrorRecorder() : nullptr)
     recorder->reportError(ErrorCode::kUNSPECIFIED_ERROR, message);
 }
 

@@ -6,7 +6,7 @@ import pytest
 
 import camshaft
 import camshaft.compat.tensorrt as trt
-from compat.test_tensorrt_api import Recorder, Setup
+from compat.test_tensorrt_api import Recorder
 from small_models import parse
 
 RANDOM = np.random.default_rng(0)
@@ -36,7 +36,6 @@ class Layers:
         def add(*arguments, more_inputs=(), output=0, **attributes):
             layer = getattr(self.network, f"add_{kind}")(*arguments)
             for name, value in attributes.items():
-                assert hasattr(type(layer), name)
                 setattr(layer, name, value)
             for position, tensor in dict(more_inputs).items():
                 layer.set_input(position, tensor)
@@ -266,6 +265,8 @@ def test_shapes_follow_changes_to_earlier_layers():
     assert y.shape == (-1, 24)
     x.shape = 3, 4, 2, 2
     assert y.shape == (3, 4)
+    with pytest.raises(AttributeError, match="IPoolingLayer has no strides"):
+        pool.strides = 2, 2
     assert [layer.type for layer in add.network] == [trt.LayerType.POOLING, trt.LayerType.SHUFFLE]
 
 
@@ -336,7 +337,8 @@ def test_a_bidirectional_lstm():
             for side, matrices in enumerate([weights, recurrent]):
                 layer.set_weights_for_gate(direction, trt.RNNGateType[gate], side == 0, matrices[direction, i])
                 layer.set_bias_for_gate(direction, trt.RNNGateType[gate], side == 0, bias[direction, side, i])
-    nodes = 't = Transpose<perm=[1,0,2]>(x) h = LSTM<hidden_size=3, direction="bidirectional">(t, w, r, b) y = Transpose<perm=[2,0,1,3]>(h)'
+    nodes = """t = Transpose<perm=[1,0,2]>(x) h = LSTM<hidden_size=3, direction="bidirectional">(t, w, r, b)
+        y = Transpose<perm=[2,0,1,3]>(h)"""
     expected = by_onnx(nodes, x, w=weights.reshape(2, 12, 6), r=recurrent.reshape(2, 12, 3), b=bias.reshape(2, 24))
     np.testing.assert_allclose(add.run(layer.get_output(0), x), expected.reshape(4, 5, 6), atol=1e-5)
 
@@ -364,8 +366,9 @@ def test_added_layers_compile_to_the_kernels_of_their_onnx_form():
     )
     built = add.engine(add.pooling_nd(x, trt.PoolingType.AVERAGE, (3, 4))).camshaft_engine
     nodes = "c = Conv<group=2>(x, w) n = BatchNormalization(c, s, s, s, s) r = Relu(n) y = GlobalAveragePool(r)"
-    setup = Setup(parse(f"g (float[2,4,5,6] x) => (float[2,4,1,1] y) {{ {nodes} }}", w=KERNEL, s=CHANNELS))
-    parsed = setup.engine().camshaft_engine
+    model, other = parse(f"g (float[2,4,5,6] x) => (float[2,4,1,1] y) {{ {nodes} }}", w=KERNEL, s=CHANNELS), Layers()
+    assert trt.OnnxParser(other.network, other.logger).parse(model.SerializeToString())
+    parsed = other.engine().camshaft_engine
     assert [step.operation for step in built.steps()] == [step.operation for step in parsed.steps()]
 
 
