@@ -26,6 +26,8 @@ constexpr int kMaxRepeatedMaps = 3;
 /// Storing gathered rows no longer than this would save few lookups of their indices.
 constexpr int kLongestShortRow = 7;
 
+constexpr int kMostNestedParts = 8;
+
 constexpr int kCountless = 1 << 10;
 
 /// How a node that is not stored gets evaluated.
@@ -368,6 +370,10 @@ class Grouper {
     const Access& access = known.access;
     if (is_source(node.op()) || node.op() == Op::kBroadcast) return false;
     if (access.depth >= kMaxDepth) return true;
+    // Each element would test every part of every piece. Stored, the pieces are joined in place.
+    if (node.op() == Op::kConcat && node.operand_count() > kMostNestedParts && node.result().has_one_use() &&
+        node.result().uses().front().user->op() == Op::kConcat)
+      return true;
     if (access.is_gathered && !access.crosses_rows && moves_last_axis(node)) return true;
     if (is_reindexing(node.op())) return false;
     if (access.crosses_rows && known.holds_gathered_rows && rules_.stores_gathered_rows()) return true;
