@@ -110,7 +110,8 @@ class Contest:
         steps: dict[str, Step] = {"camshaft": lambda: engine.run(feeds)}
         for name, model in self.peers.items():
             steps[name] = as_graph(lambda model=model: model(*self.peer_inputs))
-        self.facts |= {f"{name}_ms": value for name, value in median_times_ms(steps).items()}
+        runs = 200 if self.precision == "fp16" else 40  # The others take up to 100 ms each.
+        self.facts |= {f"{name}_ms": value for name, value in median_times_ms(steps, runs).items()}
         if "build_s" in self.facts:
             self.measure_fresh_tensors(engine, steps["camshaft"])
         self.facts["error"] = self.error_of(engine)

@@ -31,11 +31,11 @@ def wall_time_ms(function: Callable[..., object], *arguments: object) -> float:
     return (time.perf_counter() - began) * 1e3
 
 
-def median_times_ms(steps: dict[str, Step]) -> dict[str, float]:
-    """200 event pairs for each step. The steps take two turns each, so that none has the cooler card."""
+def median_times_ms(steps: dict[str, Step], runs: int = 200) -> dict[str, float]:
+    """`runs` event pairs for each step. The steps take two turns each, so that none has the cooler card."""
     times: dict[str, list[float]] = {name: [] for name in steps}
     for name in [*steps, *reversed(steps)]:
-        times[name] += event_times_ms(steps[name], 100)
+        times[name] += event_times_ms(steps[name], runs // 2)
     return {name: statistics.median(values) for name, values in times.items()}
 
 

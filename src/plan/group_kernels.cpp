@@ -26,8 +26,6 @@ constexpr int kMaxRepeatedMaps = 3;
 /// Storing gathered rows no longer than this would save few lookups of their indices.
 constexpr int kLongestShortRow = 7;
 
-constexpr int kMostNestedParts = 8;
-
 constexpr int kCountless = 1 << 10;
 
 /// How a node that is not stored gets evaluated.
@@ -152,6 +150,11 @@ double reads_per_element(const Use& use) {
 /// A mask whose spans are known is not worth storing for the attentions that share it.
 bool is_seldom_read(const Use& use) {
   return is_attention(use.user->op()) && use.operand == 3 && use.user->operand_count() > 4;
+}
+
+bool is_long_concat(const Node& node) {
+  constexpr int kMostPartsOfShortOne = 8;
+  return node.op() == Op::kConcat && node.operand_count() > kMostPartsOfShortOne;
 }
 
 bool moves_last_axis(const Node& node) {
@@ -371,8 +374,7 @@ class Grouper {
     if (is_source(node.op()) || node.op() == Op::kBroadcast) return false;
     if (access.depth >= kMaxDepth) return true;
     // Each element would test every part of every piece. Stored, the pieces are joined in place.
-    if (node.op() == Op::kConcat && node.operand_count() > kMostNestedParts && node.result().has_one_use() &&
-        node.result().uses().front().user->op() == Op::kConcat)
+    if (is_long_concat(node) && node.result().has_one_use() && is_long_concat(*node.result().uses().front().user))
       return true;
     if (access.is_gathered && !access.crosses_rows && moves_last_axis(node)) return true;
     if (is_reindexing(node.op())) return false;

@@ -132,13 +132,21 @@ double flops_of(const KernelGroup& group, const Bindings& bindings) {
     case Op::kAttention:
     case Op::kCappedAttention:
       return 2 * (count_of(node.operand(0), bindings) + count_of(node.result(), bindings)) * extent(1, 1);
+    case Op::kReduce:
+      // A small matmul may have become a sum of products.
+      return combiner_of(node) == Combiner::kSum && node.operand(0).is_map(ScalarFunction::kMul) &&
+                     std::ranges::any_of(node.operand(0).node().operands(),
+                                         [](Value x) { return x.op() == Op::kBroadcast; })
+                 ? 2 * count_of(node.operand(0), bindings)
+                 : 0;
     default: return 0;
   }
 }
 
 double floor_milliseconds(const StepInfo& step, double bytes, double flops, const PeakRates& rates, bool allow_tf32) {
   if (!step.precision) return 0;
-  const double float32_rate = allow_tf32 ? rates.tf32_flops : rates.float32_flops;
+  constexpr double kTf32ProductsForFp32 = 3;
+  const double float32_rate = std::max(rates.float32_flops, rates.tf32_flops / (allow_tf32 ? 1 : kTf32ProductsForFp32));
   const double rate = is_half(*step.precision)            ? rates.half_flops
                       : step.precision == DType::kFloat32 ? float32_rate
                                                           : 0;
