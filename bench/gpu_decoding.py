@@ -32,6 +32,7 @@ def export(decoder: Decoder, past: list[Tensor], path: Path) -> list[str]:
         output_names=["scores", *(f"present.{name}" for name in names)],
         dynamic_shapes=({}, tuple({2: length} for _ in names)),
         verbose=False,
+        optimize=False,  # Its optimizer transposes the weights, which then take minutes to write.
     )
     return [f"past.{name}" for name in names]
 

@@ -135,6 +135,11 @@ def refusals_during(work):
     return refusals.result()
 
 
+@pytest.fixture
+def library_products(monkeypatch):
+    monkeypatch.setenv("CAMSHAFT_SKIP_TACTICS", "Hopper,mma")
+
+
 def count_refusals_beside_long_library_calls():
     nodes = "a = Softmax(x)  b = MatMul(a, w)  c = Softmax(b)  y = ReduceMax(c, $[1])"
     example = case("long", nodes, x="f32[n,4096]", w=weight("f32[4096,4096]"))
@@ -164,16 +169,19 @@ def count_refused_synchronizations(calls_library_last):
 
 
 @pytest.mark.gpu
+@pytest.mark.usefixtures("library_products")
 def test_a_library_call_on_the_callers_tensors_is_never_recorded():
     assert in_a_fresh_process(count_refused_synchronizations, True) == 0
 
 
 @pytest.mark.gpu
+@pytest.mark.usefixtures("library_products")
 def test_a_library_call_is_not_recorded_where_that_would_gain_little():
     assert in_a_fresh_process(count_refusals_beside_long_library_calls) == 0
 
 
 @pytest.mark.gpu
+@pytest.mark.usefixtures("library_products")
 def test_another_thread_may_synchronize_the_device_if_no_stream_is_recorded(monkeypatch):
     monkeypatch.setenv("CAMSHAFT_RECORD_STREAMS", "0")
     assert in_a_fresh_process(count_refused_synchronizations, False) == 0
