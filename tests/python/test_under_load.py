@@ -152,7 +152,7 @@ def count_refusals_beside_long_library_calls():
 def count_refused_synchronizations(calls_library_last):
     nodes = "rows = Gather(table, ids)  shares = Softmax(rows)  y = MatMul(shares, w)"
     ending_in_library = case(
-        "last", nodes, ids=data("i64[n,t]", integers(0, 9)), table=weight("f32[10,4]"), w=weight("f32[4,4]")
+        "last", nodes, ids=data("i64[n,t]", integers(0, 9)), table=weight("f32[10,4]"), w=weight("f32[4,8]")
     )
     example = ending_in_library if calls_library_last else SMALL
     engine = camshaft.build(example.model(), device="cuda", effort=0)

@@ -60,8 +60,8 @@ TEST_F(Families, DescribeAConvolutionAsAnImplicitGemm) {
 
 TEST_F(Families, FollowTheTypesAndTheArchitecture) {
   const Node& halves = matmul_transposed(input({40, 64}), input({24, 64})).node();
-  EXPECT_THAT(names({&halves, target_}), ElementsAre("Hopper", "cuBLASLt", "tiled product"));
-  EXPECT_THAT(names({&halves, typical_target(100)}), ElementsAre("cuBLASLt", "tiled product"));
+  EXPECT_THAT(names({&halves, target_}), ElementsAre("Hopper", "cuBLASLt", "mma", "tiled product"));
+  EXPECT_THAT(names({&halves, typical_target(100)}), ElementsAre("cuBLASLt", "mma", "tiled product"));
   EXPECT_THAT(names({&convolution(32, 32).node(), target_}), ElementsAre("depthwise", "window"));
 
   const Node& bytes = matmul_transposed(input({40, 64}, DType::kInt8), input({24, 64}, DType::kInt8)).node();
@@ -90,7 +90,7 @@ TEST_F(Families, WriteKernelsForTheResultsRowStride) {
       ++kernels;
     }
   }
-  EXPECT_EQ(kernels, 4);
+  EXPECT_EQ(kernels, 5);
 }
 
 TEST(Architectures, AnUnknownOneInheritsAllButWarpgroupMma) {
