@@ -14,7 +14,7 @@ Value pad_axis_to(Value x, int axis, const Dim& extent);
 /// [n, h, w, rows * columns * channels] as [n, h * rows, w * columns, channels], for any number of `sides`.
 Value depth_to_space(Value blocks, const Ints& sides, const Dim& channels);
 
-/// A convolution being rewritten, which is two-dimensional unless it was transposed. Every extent but the batch is fixed.
+/// A convolution being rewritten, of two dimensions unless it was transposed. Every extent but the batch is fixed.
 struct PlainConv {
   Value x;
   Value weights;
