@@ -12,7 +12,7 @@ void propose_library_tactics(const Request& request, LibraryResult stores,
   const bool reaches_place =
       stores == LibraryResult::kStridedRows ? product.result.row_stride.has_value() : group.output_spacing.is_dense();
   const auto propose = [&](const LibraryEpilogue& epilogue, int count) {
-    LibraryJob job{request.product, epilogue, product.result, 0, request.target.allow_tf32};
+    LibraryJob job{request.product, epilogue, product.result};
     if (epilogue.end == group.outputs.front() && reaches_place) {
       for (; job.rank < count; ++job.rank) tactics.push_back(make(job));
       return;

@@ -14,7 +14,6 @@ struct LibraryJob {
   LibraryEpilogue epilogue;
   ResultPlace result;  ///< Of epilogue.end. It has a row stride.
   int rank = 0;        ///< Of the algorithm, in the order of the library's own heuristic.
-  bool allow_tf32 = false;
 };
 
 /// How a library can store its result.

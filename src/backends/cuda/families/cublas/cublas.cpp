@@ -200,7 +200,7 @@ class CublasTactic : public Tactic {
     call->result = make_layout(job_.result.dtype, n, m, row_stride, batches, m * row_stride);
     call->addend = job_.epilogue.residual ? make_layout(job_.result.dtype, n, m, n, batches, m * n) : call->result;
     if (product.sum_dtype == DType::kFloat64) call->compute = CUBLAS_COMPUTE_64F;
-    if (product.a.dtype == DType::kFloat32 && job_.allow_tf32) call->compute = CUBLAS_COMPUTE_32F_FAST_TF32;
+    if (product.a.dtype == DType::kFloat32 && product.allows_tf32) call->compute = CUBLAS_COMPUTE_32F_FAST_TF32;
     return call->choose_algorithm(job_.rank) ? std::move(call) : nullptr;
   }
 

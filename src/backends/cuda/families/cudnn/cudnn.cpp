@@ -152,7 +152,7 @@ struct CudnnCall : cudnn::PlanCall {
 class CudnnTactic : public Tactic {
  public:
   explicit CudnnTactic(LibraryJob job)
-      : job_(std::move(job)), allow_tensor_cores_(job_.allow_tf32 || is_half(job_.product->a.dtype)) {}
+      : job_(std::move(job)), allow_tensor_cores_(job_.product->allows_tf32 || is_half(job_.product->a.dtype)) {}
 
   std::string name() const override {
     return fmt::format("cuDNN{} #{}", job_.epilogue.is_empty() ? "" : "-fused", job_.rank);
