@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper, numpy_helper
 from single_node import MICROSOFT, SingleNode, f32, i32, integers, normal
 
 import camshaft
@@ -162,3 +162,25 @@ def test_weights_of_the_wrong_size_are_refused():
     node = microsoft("MatMulNBits", [normal(2, 64), levels(8, 2, 15), scales(16)], K=64, N=8, block_size=32)
     with pytest.raises(camshaft.Error, match=r"under_test.*cannot be reshaped"):
         node.run("cpu")
+
+
+@pytest.mark.parametrize("depth", [1, 70])
+def test_a_pruned_column_of_weights_gives_exactly_zero(depth, device):
+    codes = levels(depth, 1200)
+    codes[:, ::3] = 37
+    nodes = [
+        helper.make_node("DequantizeLinear", ["codes", "scale", "zero"], ["w"]),
+        helper.make_node("MatMul", ["x", "w"], ["y"]),
+    ]
+    weights = {"codes": codes, "scale": f32(0.02), "zero": np.uint8(37)}
+    graph = helper.make_graph(
+        nodes,
+        "pruned",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, [2, depth])],
+        [helper.make_empty_tensor_value_info("y")],
+        [numpy_helper.from_array(np.asarray(array), name) for name, array in weights.items()],
+    )
+    x = normal(2, depth)
+    y = camshaft.build(helper.make_model(graph), device=device).run({"x": x})["y"]
+    assert not y[:, ::3].any()
+    np.testing.assert_allclose(y, x @ (codes - 37.0) * 0.02, atol=1e-4)

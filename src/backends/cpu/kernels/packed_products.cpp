@@ -33,7 +33,8 @@ class PackedPanels {
       : codes_(*constant_of(blocks.codes)),
         scales_(*constant_of(blocks.scales)),
         form_{.bits = blocks.bits, .blocks = codes_.shape()[1], .words = divide_up(codes_.shape()[2], 4)},
-        layout_(codes_.shape()[0], 1) {
+        layout_(codes_.shape()[0], 1),
+        depth_(site.shape_of(site.anchor().operand(0))[1]) {
     const Tensor* const zero_points = blocks.zero_points ? constant_of(blocks.zero_points) : nullptr;
     form_.has_zero_points = zero_points != nullptr;
     form_.is_float8 = codes_.dtype() == kFloat8;
@@ -89,25 +90,36 @@ class PackedPanels {
             words[byte / 4 * shape.width + j] = word ^ flips;
           }
           block_scales[j] = scales.elements<float>()[entry];
-          if (zero_points != nullptr) block_zeros[j] = signed_zero_point(*zero_points, columns.first + j, block);
+          if (zero_points == nullptr) continue;
+          const auto* const zeros = static_cast<const uint8_t*>(zero_points->data());
+          block_zeros[j] = signed_code(zeros + (columns.first + j) * zero_points->shape()[1], block);
+          // The kernel takes the zero point from a block's sum, which would leave a pruned block's rounding error.
+          if (holds_only(block_zeros[j], from, block)) block_scales[j] *= 0;
         }
       }
     }
     release_mapped_pages({static_cast<const char*>(scales_.data()), scales_.size_bytes()});
   }
 
-  int8_t signed_zero_point(const Tensor& zero_points, int64_t row, int64_t block) const {
+  int8_t signed_code(const uint8_t* codes, int64_t position) const {
     const int64_t bits = form_.bits;
-    const uint8_t byte =
-        static_cast<const uint8_t*>(zero_points.data())[row * zero_points.shape()[1] + block * bits / 8];
-    const auto leading = static_cast<int8_t>((byte ^ sign_flips(codes_, bits)) << (8 - bits - block * bits % 8));
+    const uint8_t byte = codes[position * bits / 8] ^ sign_flips(codes_, bits);
+    const auto leading = static_cast<int8_t>(byte << (8 - bits - position * bits % 8));
     return static_cast<int8_t>(leading >> (8 - bits));
+  }
+
+  bool holds_only(int8_t code, const uint8_t* codes, int64_t block) const {
+    for (int64_t i = 0; i < std::min(block_size(), depth_ - block * block_size()); ++i) {
+      if (signed_code(codes, i) != code) return false;
+    }
+    return true;
   }
 
   const Tensor& codes_;
   const Tensor& scales_;
   PackedPanel form_;
   PanelLayout layout_;
+  int64_t depth_;
 };
 
 class PackedTactic final : public Tactic {
