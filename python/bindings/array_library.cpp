@@ -68,7 +68,7 @@ LentArray ArrayLibrary::borrow_writable(nb::handle array, Borrowings& borrowings
 }
 
 LentArray ArrayLibrary::lend(nb::handle array, bool writable, Borrowings& borrowings) const {
-  if (std::optional<Tensor> tensor = borrow_directly(array, borrowings.stream)) {
+  if (std::optional<Tensor> tensor = borrow_directly(array, borrowings)) {
     borrowings.owners.push_back(nb::borrow(array));
     return {std::move(*tensor)};
   }
@@ -91,16 +91,18 @@ LentArray ArrayLibrary::lend(nb::handle array, bool writable, Borrowings& borrow
           to_stream(nb::cast<std::optional<uintptr_t>>(exported.attr("home_stream")))};
 }
 
-std::optional<Tensor> ArrayLibrary::borrow_directly(nb::handle array, StreamChoice& stream) const {
+std::optional<Tensor> ArrayLibrary::borrow_directly(nb::handle array, Borrowings& borrowings) const {
   if (api_ == nullptr) return std::nullopt;
   DLTensor source{};
   if (api_->dltensor_from_py_object_no_sync(array.ptr(), &source) != 0) throw nb::python_error();
   std::optional<Tensor> tensor = borrow_dlpack(source);
-  if (!tensor || tensor->device().is_cpu()) return tensor;
+  const std::pair place(this, source.device.device_id);
+  if (!tensor || tensor->device().is_cpu() || borrowings.on_stream == place) return tensor;
   void* current = nullptr;
   if (api_->current_work_stream(kDLCUDA, source.device.device_id, &current) != 0) throw nb::python_error();
-  if (stream.value_or(current) != current) return std::nullopt;
-  stream = current;
+  if (borrowings.stream.value_or(current) != current) return std::nullopt;
+  borrowings.stream = current;
+  borrowings.on_stream = place;
   return tensor;
 }
 

@@ -3,12 +3,15 @@
 #include <dlpack/dlpack.h>
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "context_pool.h"
 #include "python.h"
 
 namespace camshaft::python {
+
+class ArrayLibrary;
 
 /// An output offered through Python's DLPack protocol.
 struct DeviceArray {
@@ -24,6 +27,8 @@ struct Borrowings {
   std::vector<nb::object> owners;
   /// Whether an input's memory belongs to another stream than the one that will read it.
   bool crosses_streams = false;
+  /// The last library and GPU whose current stream was found to be `stream`, which need not be asked again.
+  std::pair<const ArrayLibrary*, int> on_stream{};
 };
 
 /// An array's elements, ready on the run's stream.
@@ -50,7 +55,7 @@ class ArrayLibrary {
  private:
   ArrayLibrary(nb::handle adapter, const DLPackExchangeAPI* api) : adapter_(adapter), api_(api) {}
   LentArray lend(nb::handle array, bool writable, Borrowings& borrowings) const;
-  std::optional<Tensor> borrow_directly(nb::handle array, StreamChoice& stream) const;
+  std::optional<Tensor> borrow_directly(nb::handle array, Borrowings& borrowings) const;
 
   nb::handle adapter_;
   const DLPackExchangeAPI* api_;

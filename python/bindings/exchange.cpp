@@ -11,6 +11,15 @@ namespace {
 
 bool is_list_or_tuple(nb::handle value) { return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()); }
 
+/// Null if there is none. Most dicts are in the model's order, so the entry at `position` is tried before any lookup.
+nb::object find_value(const nb::dict& given, const nb::str& name, Py_ssize_t& position) {
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  const bool is_next = PyDict_Next(given.ptr(), &position, &key, &value) != 0 && PyUnicode_CheckExact(key) &&
+                       PyUnicode_Compare(key, name.ptr()) == 0;
+  return nb::borrow(is_next ? value : PyDict_GetItem(given.ptr(), name.ptr()));
+}
+
 }  // namespace
 
 NamedPorts::NamedPorts(std::vector<IoSpec> all) : specs(std::move(all)) {
@@ -37,8 +46,9 @@ std::vector<IoValue> Exchange::take_inputs(nb::handle given, const NamedPorts& i
 std::vector<IoValue> Exchange::take_by_name(const nb::dict& given, const NamedPorts& inputs) {
   std::vector<IoValue> values(inputs.specs.size());
   size_t taken = 0;
+  Py_ssize_t position = 0;
   for (size_t i = 0; i < values.size(); ++i) {
-    const nb::object value = nb::borrow(PyDict_GetItem(given.ptr(), inputs.names[i].ptr()));
+    const nb::object value = find_value(given, inputs.names[i], position);
     if (!value) continue;
     values[i] = take_value(value, inputs.specs[i]);
     ++taken;

@@ -79,8 +79,9 @@ class Context::State {
         return output < 0 ? std::nullopt : options.allocate(output, dtype, shape);
       };
     }
-    const auto [executor, arguments] = reach_last_stage(inputs, nullptr);
-    return outputs_from(executor.run(arguments, run_options));
+    const ArgumentScope scope{arguments_};
+    Executor& executor = reach_last_stage(inputs, nullptr);
+    return outputs_from(executor.run(arguments_, run_options));
   }
 
   std::vector<StepReport> profile(std::span<const IoValue> inputs, int repeats) {
@@ -89,8 +90,8 @@ class Context::State {
       const auto first = static_cast<int>(reports.size());
       for (const StepProfile& step : executor.profile(arguments, repeats)) reports.push_back(report_of(step, first));
     };
-    const auto [executor, arguments] = reach_last_stage(inputs, add_reports);
-    add_reports(executor, arguments);
+    const ArgumentScope scope{arguments_};
+    add_reports(reach_last_stage(inputs, add_reports), arguments_);
     return reports;
   }
 
@@ -134,33 +135,41 @@ class Context::State {
 
  private:
   using Visitor = std::function<void(Executor&, const Tensors& arguments)>;
-  struct LastStage {
-    Executor& executor;
-    Tensors arguments;
+  /// Ends a run's hold on its arguments.
+  struct ArgumentScope {
+    Tensors& arguments;
+
+    ~ArgumentScope() {
+      const Tensor nothing;
+      for (Tensor& argument : arguments) {
+        if (argument.owner()) argument = nothing;
+      }
+    }
   };
 
   bool is_step() const { return !engine_->state_layout().parts.empty(); }
 
-  /// Checks the inputs and runs every stage but the last, showing each to `visit` if there is one.
-  LastStage reach_last_stage(std::span<const IoValue> inputs, const Visitor& visit) {
+  /// Checks the inputs and runs every stage but the last, showing each to `visit` if there is one. It leaves the
+  /// last one's arguments in `arguments_`.
+  Executor& reach_last_stage(std::span<const IoValue> inputs, const Visitor& visit) {
     if (engine_->backend().device().is_cpu()) engine_->check_file();  // A GPU has its own copy of the weights.
     const std::vector<IoValue> completed = with_defaults(inputs);
     if (!completed.empty()) inputs = completed;
     engine_->checker().check(inputs, symbol_values_);
     if (is_step()) engine_->unbind_growing(symbol_values_, std::exchange(earlier_values_, symbol_values_));
-    Tensors arguments = arguments_from(inputs);
+    set_arguments(inputs);
     Executor* executor = &executors_.executor_for(engine_->specializer().program_for(symbol_values_));
     for (std::shared_ptr<Stage> stage = engine_->first_stage(); stage->model().deferred;) {
-      if (visit) visit(*executor, arguments);
-      arguments = executor->run(arguments, {.poll = poll_});
+      if (visit) visit(*executor, arguments_);
+      arguments_ = executor->run(arguments_, {.poll = poll_});
       const std::vector<Deferred::Need>& needs = stage->model().deferred->needs;
       for (size_t i = 0; i < needs.size(); ++i) {
-        if (needs[i] == Deferred::Need::kValue) arguments.at(i) = to_host(arguments.at(i));
+        if (needs[i] == Deferred::Need::kValue) arguments_.at(i) = to_host(arguments_.at(i));
       }
-      run_interruptibly([&] { stage = stage->next(arguments); }, poll_);
+      run_interruptibly([&] { stage = stage->next(arguments_); }, poll_);
       executor = &executors_.executor_for(stage->program());
     }
-    return {*executor, std::move(arguments)};
+    return *executor;
   }
 
   /// Empty if no overridable weight is left out.
@@ -179,20 +188,25 @@ class Context::State {
     return completed;
   }
 
-  Tensors arguments_from(std::span<const IoValue> inputs) {
-    Tensors arguments;
-    arguments.reserve(inputs.size());
+  void set_arguments(std::span<const IoValue> inputs) {
+    size_t count = 0;
+    const auto add = [&](const Tensor& tensor) {
+      (count < arguments_.size() ? arguments_[count] : arguments_.emplace_back()) = tensor;
+      ++count;
+    };
+    const std::vector<Port>& ports = engine_->model().inputs;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const Port& port = engine_->model().inputs[i];
-      if (is_plain_input(port) && inputs[i].tensor().rank() == std::ssize(*port.dims)) {
-        arguments.push_back(inputs[i].tensor());
+      if (is_plain_input(ports[i]) && inputs[i].tensor().rank() == std::ssize(*ports[i].dims)) {
+        add(inputs[i].tensor());
         continue;
       }
       PortValue value = to_port_value(inputs[i]);
-      if (value && !port.dims) move_to_host(*value);
-      append_arguments(port, value, arguments);
+      if (value && !ports[i].dims) move_to_host(*value);
+      Tensors parts;
+      append_arguments(ports[i], value, parts);
+      std::ranges::for_each(parts, add);
     }
-    return arguments;
+    arguments_.resize(count);
   }
 
   std::vector<IoValue> outputs_from(Tensors results) {
@@ -227,6 +241,8 @@ class Context::State {
   ExecutorSet executors_;
   std::vector<int> output_of_result_;  ///< -1 for a result that is only part of an output.
   std::map<size_t, Tensor> defaults_;  ///< By input, on the device.
+  /// Kept between runs, so that copying a tensor here allocates nothing for its shape.
+  Tensors arguments_;
   SymbolValues symbol_values_;
   SymbolValues earlier_values_;
   std::function<void()> poll_;

@@ -177,7 +177,7 @@ auto InputChecker::match_shape(size_t input, const Shape& shape, SymbolValues& v
       return Mismatch{fmt::format("has size {} on axis {}", size, axis), fmt::format("use 0 to {}", kMaxExtent)};
     }
   }
-  return bind_symbols(input, shape, values);
+  return symbols_.empty() ? std::nullopt : bind_symbols(input, shape, values);
 }
 
 auto InputChecker::bind_symbols(size_t input, const Shape& shape, SymbolValues& values) const
