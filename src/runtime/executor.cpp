@@ -396,11 +396,13 @@ class Executor::State {
     // Between trips, the carried values wait in the loop's own results.
     for (size_t i = 0; i < carried_count; ++i) slots_[task.results[i]] = argument(task, body, i + 1);
     std::vector<Stack> stacks(task.results.size() - carried_count);
+    TripNumbers numbers(limit, !device_.is_cpu() && plan_.slots[body.parameters[0]].read_on_device);
 
     int64_t trips = 0;
     for (bool go_on = read_condition(task.operands[1]); go_on && trips < limit; ++trips) {
       if (options_->poll) options_->poll();
-      start_trip(task, carried_count, trips);
+      numbers.hold(trips, slots_[body.parameters[0]], transfers_);
+      start_trip(task, carried_count);
       run_region(body);
       for (size_t i = 0; i < carried_count; ++i) slots_[task.results[i]] = slots_[body.results[i + 1]];
       for (size_t i = 0; i < stacks.size(); ++i) {
@@ -420,9 +422,8 @@ class Executor::State {
     }
   }
 
-  void start_trip(const ControlTask& task, size_t carried_count, int64_t iteration) {
+  void start_trip(const ControlTask& task, size_t carried_count) {
     const GraphPlan& body = task.regions[0];
-    slots_[body.parameters[0]].hold(tensor_of_ints(DType::kInt64, {}, {&iteration, 1}));
     for (size_t i = 1; i <= carried_count; ++i) {
       slots_[body.parameters[i]] = slots_[task.results[i - 1]];
       slots_[task.results[i - 1]].release();

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "base/host_tensor.h"
+
 namespace camshaft {
 namespace {
 
@@ -108,6 +110,22 @@ Tensor Transfers::give_away(HeldValue& value, bool to_host) {
                                 : Tensor(value.dtype, value.shape, memory.data, std::move(memory.owner), side);
   copy(tensor, value);
   return tensor;
+}
+
+void TripNumbers::hold(int64_t trip, HeldValue& value, Transfers& transfers) {
+  constexpr int64_t kNumbersPerUpload = 256;
+  value.hold(tensor_of_ints(DType::kInt64, {}, {&trip, 1}));
+  if (!are_read_on_gpu_) return;
+  if (trip % kNumbersPerUpload == 0) {
+    constexpr size_t kPitch = kKernelAlignment / sizeof(int64_t);
+    Ints numbers(std::min(kNumbersPerUpload, limit_ - trip) * kPitch);
+    for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = trip + static_cast<int64_t>(i / kPitch);
+    uploaded_ = transfers.memory().take(numbers.size() * sizeof(int64_t));
+    transfers.stream().upload(uploaded_.data, numbers.data(), numbers.size() * sizeof(int64_t));
+  }
+  value.device =
+      Memory{static_cast<std::byte*>(uploaded_.data) + trip % kNumbersPerUpload * kKernelAlignment, uploaded_.owner};
+  value.is_part = true;
 }
 
 void Stack::push(HeldValue& value, int64_t limit, Transfers& transfers) {

@@ -62,6 +62,20 @@ bool is_aligned_for_kernels(const void* address);
 /// The host and the devices have one address space, so it does not matter where either is said to be.
 bool overlaps(const void* data, size_t bytes, const Tensor& tensor);
 
+/// The numbers of a loop's trips. A GPU gets many in one upload, which would otherwise come between any two trips.
+class TripNumbers {
+ public:
+  TripNumbers(int64_t limit, bool are_read_on_gpu) : limit_(limit), are_read_on_gpu_(are_read_on_gpu) {}
+
+  /// To be called for each trip in turn.
+  void hold(int64_t trip, HeldValue& value, Transfers& transfers);
+
+ private:
+  int64_t limit_;
+  bool are_read_on_gpu_;
+  Memory uploaded_;
+};
+
 /// Collects a value of each trip of a loop along a new first axis.
 class Stack {
  public:

@@ -337,6 +337,16 @@ TEST_F(ExecutorTest, ACountedLoopNeverWaits) {
   }
 }
 
+TEST_F(ExecutorTest, TripsOfAFixedShapeShareOneScheduleAndFewUploads) {
+  const Value limit = input(kInt64, {});
+  build(summing_loop(limit, input(kFloat32, {n}), [](Value i, Value) { return scalar(i.graph(), kBool, 1); }));
+  run({ints({}, {600}), on_gpu(ramp({4}))});
+  EXPECT_EQ(gpu->counts.schedules, 1);
+  EXPECT_EQ(gpu->counts.prepared, 1);
+  EXPECT_GT(gpu->counts.repeats_expected, 0);
+  EXPECT_LE(gpu->counts.uploads, 3);
+}
+
 TEST_F(ExecutorTest, AConditionOnTheIterationNeverWaits) {
   const Value limit = integer_scalar(graph, kInt64, std::numeric_limits<int64_t>::max());
   build(summing_loop(limit, input(kFloat32, {n}), [](Value i, Value) { return less(i * i, 50); }));
