@@ -117,11 +117,12 @@ Value expand_mask_spans(Value bias) {
   return concat({first, end, cast(equal(zeros, end - first), DType::kInt32)}, 3);
 }
 
-Value expand_sample(const Values& operands) {
+Value expand_sample(const Node& node, const Values& operands) {
   const auto as_row = [](Value x) { return reshape(x, {x.dim(0), x.dim(1), 1, x.dim(2), 1}); };
   const auto as_column = [](Value x) { return reshape(x, {x.dim(0), 1, x.dim(1), 1, x.dim(2)}); };
   const Value images = reshape(operands[1], {operands[1].dim(0), 1, 1, 1, 1});
   const Value pixels = gather(operands[0], 0, {images, as_row(operands[2]), as_column(operands[4])});
+  if (takes_largest(node)) return reduce(pixels, {3, 4}, Combiner::kMax, false);
   const Value rows = widened(unsqueeze(as_row(operands[3]), -1));
   const Value columns = widened(unsqueeze(as_column(operands[5]), -1));
   const Value terms = select(equal(rows, 0.0) | equal(columns, 0.0), 0.0, pixels * (rows * columns));
@@ -153,7 +154,7 @@ Values expand(const Node& node, const Values& operands) {
     case Op::kAttention:
     case Op::kCappedAttention: return {expand_attention(node, operands)};
     case Op::kMaskSpans: return {expand_mask_spans(operands[0])};
-    case Op::kSample: return {expand_sample(operands)};
+    case Op::kSample: return {expand_sample(node, operands)};
     case Op::kRecurrent: return {expand_recurrent(node, operands)};
     case Op::kRoutedMatmul: return {expand_routed_matmul(operands[0], operands[1], operands[2])};
     case Op::kNormedMatmul: return {expand_normed_matmul(node, operands)};
@@ -259,6 +260,8 @@ Value sample(Value x, Value images, const WeightedIndices& rows, const WeightedI
   return add_value(Op::kSample, {x, images, rows.indices, rows.weights, columns.indices, columns.weights}, {},
                    {x.dtype(), {images.dim(0), rows.indices.dim(1), columns.indices.dim(1), x.dim(3)}});
 }
+
+bool takes_largest(const Node& sample) { return sample.attributes().find("largest") != nullptr; }
 
 Values expand_composite(const Node& node, const Values& operands) {
   Values results = expand(node, operands);

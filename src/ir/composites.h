@@ -60,6 +60,8 @@ struct WeightedIndices {
   Value weights;
 };
 Value sample(Value x, Value images, const WeightedIndices& rows, const WeightedIndices& columns);
+/// Whether a sample, whose weights are then ones, gives the maximum. Only a back end that can run that makes one.
+bool takes_largest(const Node& sample);
 
 /// Builds the definition of composite `node` on `operands`, in their graph, and returns values of the node's result
 /// types. It may use simpler composites: attention uses softmax, and the centered norms use moments.

@@ -25,6 +25,8 @@ constexpr int kReshapeDepth = 12;
 constexpr int kMaxRepeatedMaps = 3;
 /// Storing gathered rows no longer than this would save few lookups of their indices.
 constexpr int kLongestShortRow = 7;
+/// A sample works out each tap's index and weight side by side, so these paths to its coordinate share one evaluation.
+constexpr int kMostPathsInSample = 8;
 
 constexpr int kCountless = 1 << 10;
 
@@ -382,7 +384,10 @@ class Grouper {
     if (facts(*access.root).weight + node.operand_count() > kMaxKernelWeight) return true;
     if (access.evaluations > rules_.most_evaluations() && known.cheap_maps > kMaxRepeatedMaps) return true;
     const bool is_cheap_to_repeat =
-        is_elemental(*access.root) && access.indices * std::max(known.pack_loads, 1) <= rules_.most_repeated_loads();
+        access.root->op() == Op::kSample
+            ? access.indices <= kMostPathsInSample
+            : is_elemental(*access.root) &&
+                  access.indices * std::max(known.pack_loads, 1) <= rules_.most_repeated_loads();
     if (access.is_shared && !is_cheap_to_repeat)
       return known.cheap_maps > kMaxRepeatedMaps || known.bytes_read > size_of(node.result().dtype());
     return access.is_repeated && node.op() == Op::kMap && info_of(function_of(node)).expensive;

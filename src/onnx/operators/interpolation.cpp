@@ -1,5 +1,7 @@
 #include "onnx/operators/interpolation.h"
 
+#include <numeric>
+
 #include "onnx/operators/lowering.h"
 
 namespace camshaft {
@@ -25,6 +27,30 @@ struct Corner {
 
 Value last_position(Value like, const Dim& extent) { return number_of(like.graph(), extent - 1, like.dtype()); }
 
+/// Taps from `first` pixels past the one below the coordinate, whose weights are polynomials of its fraction. There is
+/// a row of coefficients for each power, highest first, and a column for each tap.
+Taps polynomial_taps(Value coordinate, int first, const std::vector<std::vector<double>>& coefficients) {
+  const auto per_tap = [&](const std::vector<double>& numbers) {
+    return along_axis(real_vector(coordinate.graph(), coordinate.dtype(), numbers), 0, coordinate.rank() + 1);
+  };
+  std::vector<double> offsets(coefficients.front().size());
+  std::iota(offsets.begin(), offsets.end(), first);
+  const Value below = floor(coordinate);
+  const Value fraction = coordinate - below;
+  Value weight;
+  for (const std::vector<double>& row : coefficients) weight = weight ? weight * fraction + per_tap(row) : per_tap(row);
+  return {{.position = below + per_tap(offsets), .weight = weight, .is_stacked = true}};
+}
+
+Taps unstacked(const Taps& taps) {
+  const Tap& all = taps.front();
+  if (!all.is_stacked) return taps;
+  Taps each;
+  for (int64_t i = 0; i < all.position.dim(0).value(); ++i)
+    each.push_back({pick(all.position, 0, i), pick(all.weight, 0, i), all.counts ? pick(all.counts, 0, i) : Value()});
+  return each;
+}
+
 }  // namespace
 
 Taps nearest_taps(Value coordinate) { return {{.position = round(coordinate)}}; }
@@ -35,16 +61,13 @@ Taps linear_taps(Value coordinate) {
   return {{.position = below, .weight = 1.0 - fraction}, {.position = below + 1.0, .weight = fraction}};
 }
 
+Taps stacked_linear_taps(Value coordinate) { return polynomial_taps(coordinate, 0, {{-1, 1}, {1, 0}}); }
+
 Taps cubic_taps(Value coordinate) {
   constexpr double kA = -0.75;
-  const auto near = [](Value distance) { return (distance * (kA + 2) - (kA + 3)) * distance * distance + 1.0; };
-  const auto far = [](Value distance) { return (((distance - 5.0) * distance + 8.0) * distance - 4.0) * kA; };
-  const Value below = floor(coordinate);
-  const Value fraction = coordinate - below;
-  return {{.position = below - 1.0, .weight = far(fraction + 1.0)},
-          {.position = below, .weight = near(fraction)},
-          {.position = below + 1.0, .weight = near(1.0 - fraction)},
-          {.position = below + 2.0, .weight = far(2.0 - fraction)}};
+  return polynomial_taps(
+      coordinate, -1,
+      {{kA, kA + 2, -(kA + 2), -kA}, {-2 * kA, -(kA + 3), 2 * kA + 3, kA}, {kA, 0, -kA, 0}, {0, 1, 0, 0}});
 }
 
 Taps zero_outside(Taps taps, const Dim& extent) {
@@ -74,7 +97,8 @@ Taps flattened_taps(const Taps& rows, const Taps& columns, Value start, Value wi
 
 Values weighted_pixels(Value image, const Values& leading, const std::vector<Taps>& taps) {
   std::vector<Corner> corners{{.indices = leading}};
-  for (const Taps& along_axis : taps) {
+  for (const Taps& given : taps) {
+    const Taps along_axis = unstacked(given);
     if (corners.size() * along_axis.size() > kMostPixelsPerSample) {
       image.graph().fail({.cause = fmt::format("each sample would draw on over {} pixels", kMostPixelsPerSample),
                           .remedy = "interpolate over fewer axes at a time"});
@@ -102,18 +126,27 @@ WeightedIndices tap_table(const Taps& taps, const Dim& extent, const Dims& dims)
   Values weights;
   for (const Tap& tap : taps) {
     const Value position = clamp(tap.position, 0.0, last_position(tap.position, extent));
-    indices.push_back(broadcast(cast(position, DType::kInt64), dims));
-    weights.push_back(broadcast(tap.counts ? select(tap.counts, tap.weight, 0.0) : tap.weight, dims));
+    const auto as_planes = [&](Value x) {
+      if (!tap.is_stacked) return unsqueeze(broadcast(x, dims), 0);
+      Dims planes = dims;
+      planes.insert(planes.begin(), x.dim(0));
+      return broadcast(x, planes);
+    };
+    indices.push_back(as_planes(cast(position, DType::kInt64)));
+    weights.push_back(as_planes(tap.counts ? select(tap.counts, tap.weight, 0.0) : tap.weight));
   }
   // Each tap is a plane of its own, so that a loop that stores the table runs along a long axis.
-  return {move_axis(stack(indices, 0), 0, -1), move_axis(stack(weights, 0), 0, -1)};
+  return {move_axis(concat(indices, 0), 0, -1), move_axis(concat(weights, 0), 0, -1)};
 }
 
 Value interpolate_at_once(Value image, const Values& leading, const std::vector<Taps>& taps) {
   if (taps.size() != 2 && taps.size() != 3) return interpolate(image, leading, taps);
   Graph& graph = image.graph();
   Dims places;
-  for (const Taps& along_axis : taps) places = broadcast_dims(graph, places, along_axis.front().position.dims());
+  for (const Taps& along_axis : taps) {
+    const Dims& dims = along_axis.front().position.dims();
+    places = broadcast_dims(graph, places, {dims.begin() + (along_axis.front().is_stacked ? 1 : 0), dims.end()});
+  }
   Value images = integer_scalar(graph, DType::kInt64, 0);
   for (int axis = 0; axis < std::ssize(leading); ++axis)
     images = images * dim_value(graph, image.dim(axis)) + leading[axis];
@@ -122,7 +155,7 @@ Value interpolate_at_once(Value image, const Values& leading, const std::vector<
   const Dim count = product(places);
   const auto table = [&](int axis) {
     const WeightedIndices whole = tap_table(taps[axis], image.dim(static_cast<int>(leading.size()) + axis), places);
-    const Dims dims{count, 1, std::ssize(taps[axis])};
+    const Dims dims{count, 1, whole.indices.dim(-1)};
     return WeightedIndices{reshape(whole.indices, dims), reshape(whole.weights, dims)};
   };
   WeightedIndices rows = table(0);

@@ -13,11 +13,15 @@ struct Tap {
   Value position;  ///< A whole number, as a float or an int64. It may lie outside the image.
   Value weight;    ///< Null stands for 1.
   Value counts;    ///< A bool. Where it is false the pixel reads as zero. Null stands for true.
+  /// Whether it stands for several, along an extra first axis, so that one formula serves them all. It is then alone.
+  bool is_stacked = false;
 };
 using Taps = std::vector<Tap>;
 
 Taps nearest_taps(Value coordinate);
 Taps linear_taps(Value coordinate);
+/// These two are stacked.
+Taps stacked_linear_taps(Value coordinate);
 /// Keys' cubic convolution, with a = -0.75.
 Taps cubic_taps(Value coordinate);
 /// Makes the taps that lie outside [0, extent) read as zero.

@@ -46,7 +46,7 @@ Value grid_sample(const OnnxNode& node, Interpolation mode, Padding padding) {
   for (int axis = 0; axis < spatial; ++axis) {
     taps.push_back(grid_taps(node, pick(grid, -1, spatial - 1 - axis), x.dim(2 + axis), mode, padding));
   }
-  const bool only_copies = taps.front().size() == 1;
+  const bool only_copies = !taps.front().front().weight;
   const Value image = only_copies ? channels_last(x) : cast(channels_last(x), dtype);
   const Values batch{positions_along(node.graph(), x.dim(0), 0, spatial + 1)};
   const Value samples = only_copies ? interpolate(image, batch, taps) : interpolate_at_once(image, batch, taps);
@@ -54,8 +54,8 @@ Value grid_sample(const OnnxNode& node, Interpolation mode, Padding padding) {
 }
 
 Values import_grid_sample(const OnnxNode& node) {
-  const auto mode = node.choice<Interpolation>("mode", {{"linear", linear_taps},
-                                                        {"bilinear", linear_taps},
+  const auto mode = node.choice<Interpolation>("mode", {{"linear", stacked_linear_taps},
+                                                        {"bilinear", stacked_linear_taps},
                                                         {"nearest", nearest_taps},
                                                         {"cubic", cubic_taps},
                                                         {"bicubic", cubic_taps}});
@@ -67,7 +67,7 @@ Values import_grid_sample(const OnnxNode& node) {
 /// MMDeploy's and MMCV's, which numbers the modes as PyTorch does.
 Values import_grid_sampler(const OnnxNode& node) {
   const auto mode =
-      numbered_choice<Interpolation>(node, "interpolation_mode", 0, {linear_taps, nearest_taps, cubic_taps});
+      numbered_choice<Interpolation>(node, "interpolation_mode", 0, {stacked_linear_taps, nearest_taps, cubic_taps});
   return {grid_sample(
       node, mode, numbered_choice(node, "padding_mode", 0, {Padding::kZeros, Padding::kBorder, Padding::kReflection}))};
 }

@@ -59,9 +59,30 @@ CASES = [
         )
         for channels in (3, 20, 264)
     ),
+    *(
+        case(
+            f"sample_largest_{name}",
+            f"rois = Concat<axis=1>(images, boxes)  y = MaxRoiPool<pooled_shape={bins}>(x, rois)",
+            sizes="n=0; n=1; n=9",
+            opset=21,
+            half=False,
+            x=data(f"f32[2,{channels},50,70]", fill),
+            boxes=data("f32[n,4]", boxes(60, 75)),
+            images=data("f32[n,1]", choice(0, 1)),
+        )
+        for name, channels, bins, fill in [
+            ("of_picture", 3, [2, 3], normal()),
+            ("of_negatives", 264, [7, 7], uniform(-9, -1)),
+            ("of_whole_boxes", 20, [1, 1], normal()),
+            ("among_nans", 40, [9, 8], choice(*[-np.inf] * 60, np.nan, np.inf, 1.0)),
+        ]
+    ),
     grid_sample("picture", "f32[n,3,9,w]", "f32[n,11,13,2]", sizes="n=1 w=1; n=2 w=8"),
     grid_sample("features", "f32[2,40,9,8]", "f32[2,5,7,2]", '<padding_mode="border">'),
     grid_sample("cubic", "f32[1,72,6,7]", "f32[1,9,5,2]", '<mode="cubic", padding_mode="reflection">'),
+    grid_sample("cubic_picture", "f32[n,3,9,w]", "f32[n,11,13,2]", '<mode="cubic">', "n=1 w=1; n=0 w=2; n=2 w=8"),
+    grid_sample("cubic_line", "f32[2,3,9]", "f32[2,11,1]", '<mode="cubic">'),
+    grid_sample("cubic_volume", "f32[1,3,4,5,6]", "f32[1,3,4,5,3]", '<mode="cubic", padding_mode="border">'),
     grid_sample("volume", "f32[2,2,4,5,6]", "f32[2,3,4,5,3]", "<align_corners=1>"),
     case(
         "sample_deformed_in_groups",

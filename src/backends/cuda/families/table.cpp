@@ -29,7 +29,7 @@ constexpr const Family* kFamilies[] = {
     &kMaskSpansFamily,        // The keys that attention can skip
     &kRoutedProductFamily,    // Grouped GEMM for a mixture of experts
     &kRecurrentFamily,        // RNN, GRU and LSTM layers
-    &kSampleFamily,           // RoiAlign, GridSample and deformable attention
+    &kSampleFamily,           // RoiAlign, MaxRoiPool, GridSample and deformable attention
     &kFourierFamily,          // DFT and STFT
     &kEliminationFamily,      // Determinants and inverses
     &kRowsFamily,             // Softmax and the norms

@@ -1,10 +1,12 @@
-// Weighted sums of an image's pixels. The kernels work out their own taps.
+// Weighted sums or maxima of an image's pixels. The kernels work out their own taps.
 #include <algorithm>
 
 #include "backends/cuda/families/family.h"
+#include "backends/cuda/families/sample/sample_rewrites.h"
 #include "backends/cuda/tactics/generated_tactic.h"
 #include "base/dtypes.h"
 #include "base/text.h"
+#include "ir/composites.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -61,12 +63,13 @@ void propose(const Request& request, Tactics& tactics) {
   const bool has_few_packs = packs.is_constant() && packs.value() <= kFewPacks;
   const int64_t thread_packs = has_few_packs ? std::max<int64_t>(packs.value(), 1) : 1;
   const bool takes_warps = !has_few_packs && !provably_le(sizes[4] * sizes[5], kFewTaps);
+  const std::string_view pooling = takes_largest(node) ? "LargestPixel" : "WeightedSum";
 
   KernelWriter kernel = kernel_with_lambdas(request, lanes, sums);
   kernel.statement(
       fmt::format("{}({{{}}}, read_image, read_row, read_column, read_pixel, fetch, finish);",
-                  takes_warps ? fmt::format("sample_in_warps<{}>", lanes.width)
-                              : fmt::format("sample_in_threads<{}, {}>", lanes.width, thread_packs),
+                  takes_warps ? fmt::format("sample_in_warps<{}, {}>", pooling, lanes.width)
+                              : fmt::format("sample_in_threads<{}, {}, {}>", pooling, lanes.width, thread_packs),
                   join(sizes, ", ", [&](const Dim& size) { return "Index(" + kernel.print(size) + ")"; })));
   tactics.push_back(generated_tactic("sample", request.group,
                                      {{.function = kernel.finish("sample", launch_bounds(kThreads)),
@@ -85,6 +88,7 @@ extern const Family kSampleFamily{
     .propose = propose,
     .computes_operand = [](const Anchor& /*anchor*/, int operand) { return operand > 0; },
     .takes_epilogue = true,
+    .rewrites = sample_rewrites,
 };
 
 }  // namespace camshaft::cuda
