@@ -5,6 +5,12 @@
 
 namespace camshaft {
 
+Dim count_trips(Value limit, Value condition) {
+  const Value trips = clamp(limit, 0, kMaxExtent);
+  const bool starts = known_contents(condition) == Dims{1};
+  return read_dims(starts ? trips : select(condition, trips, 0), {0, kMaxExtent}, "trips").front();
+}
+
 CountedLoop::CountedLoop(Graph& graph, const Dim& trips, const Values& initial_state, FindConstant find_constant)
     : graph_(graph),
       find_constant_(std::move(find_constant)),

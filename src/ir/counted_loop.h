@@ -11,6 +11,9 @@ namespace camshaft {
 /// The contents of a value, if they are known while the graph is built.
 using FindConstant = std::function<std::optional<Tensor>(Value)>;
 
+/// The trips of a loop whose body never ends it, from its int64 limit and its first condition.
+Dim count_trips(Value limit, Value condition);
+
 /// Builds a loop of a known number of trips, whose state keeps its types. Its body is made of formulas over
 /// iteration(), state() and capture().
 class CountedLoop {

@@ -2,11 +2,13 @@
 
 #include "passes/passes.h"
 #include "passes/quantize_weights.h"
+#include "passes/vectorize_loops.h"
 
 namespace camshaft {
 
 void optimize(Graph& graph, const OptimizeOptions& options) {
   canonicalize(graph);
+  if (vectorize_loops(graph)) canonicalize(graph);
   quantize_weights(graph, options.weights, NodePatterns(options.keep_fp32));
 
   recover_activations(graph);

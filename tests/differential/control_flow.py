@@ -52,6 +52,27 @@ def loop(g):
     return g.choice(*g.node_with_results("Loop", [limit, g.constant(True, BOOL), x], types, body=body))
 
 
+def independent_loop(g):
+    """Each trip works on its own entry of an axis, and may add to a total."""
+    x = g.floats(2)
+    axis = g.axis(x) % x.rank
+    trips = x.shape[axis]
+    require(least(trips) > 0)
+    limit = g.scalar_extent(trips)
+    shape = (*x.shape[:axis], *x.shape[axis + 1 :])
+    trip, go_on = Value(g, g.name("trip"), I64, ()), Value(g, g.name("go_on"), BOOL, ())
+    first = g.reduce("ReduceMax", x, [axis], keep=False)
+    total = Value(g, g.name("total"), x.dtype, shape)
+    with g.region() as nodes:
+        row = g.node("Gather", [x, trip], shape, x.dtype, axis=axis)
+        g.values.append(row)
+        y = g.choice(layer, function_of, slice_of)(g, row + g.cast(trip, x.dtype) * 0.25)
+        results = [g.map("Identity", go_on), g.map(g.choice("Add", "Max", "Min"), total, row), y]
+    body = subgraph(g, nodes, [trip, go_on, total], results)
+    types = [(shape, x.dtype), ((trips, *y.shape), y.dtype)]
+    return g.choice(*g.node_with_results("Loop", [limit, g.constant(True, BOOL), first], types, body=body))
+
+
 def uneven_branch(g):
     """Its result's extent depends on the branch that a run takes."""
     x = g.floats(1)
@@ -85,4 +106,4 @@ def growing_loop(g):
     return g.choice(*g.node_with_results("Loop", [limit, g.constant(True, BOOL), x], types, body=body))
 
 
-STEPS = {branch: 1.5, loop: 1, uneven_branch: 0.7, growing_loop: 0.7}
+STEPS = {branch: 1.5, loop: 1, independent_loop: 1, uneven_branch: 0.7, growing_loop: 0.7}

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "ir/counted_loop.h"
 
 namespace camshaft {
 namespace {
@@ -163,11 +164,12 @@ class Attempt {
 
   Dim trip_count(const LoopStart& start, Dims& defines) {
     const std::optional<Dims> limit = known_contents(start.trip_limit);
-    if (limit && *limit != Dims{Interval::kHighest} && is_always_true(outer_.contents(), start.condition) &&
-        is_always_true(region_.contents(), iteration_.goes_on)) {
-      return outer_.contents().is_non_negative(limit->front()) ? limit->front() : max(limit->front(), 0);
+    if (limit == Dims{Interval::kHighest} || !is_always_true(region_.contents(), iteration_.goes_on)) {
+      return defines.emplace_back(Dim::symbol("trips"));
     }
-    return defines.emplace_back(Dim::symbol("trips"));
+    if (!limit || !is_always_true(outer_.contents(), start.condition))
+      return count_trips(start.trip_limit, start.condition);
+    return outer_.contents().is_non_negative(limit->front()) ? limit->front() : max(limit->front(), 0);
   }
 
   Type stacked_type(Value value, const Dim& trips, Dims& defines) const {

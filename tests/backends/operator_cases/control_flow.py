@@ -5,7 +5,62 @@ from .case import case, data, integers, uniform, weight
 TRIPS = data("i64[]", integers(0, 40))
 
 
+def independent_trips(name, nodes, trips=TRIPS, **inputs):
+    """`nodes` make `out` from the trip's number `i` and its `row` of the table."""
+    return case(
+        f"loop_independent_{name}",
+        f"""y = Loop(trips, "") <body = b (int64 i, bool c) => (c, out) {{ row = Gather(x, i)  {nodes} }}>""",
+        trips=trips,
+        **inputs,
+    )
+
+
 CASES = [
+    independent_trips("rows", "out = Relu(row)", x="f32[m,n]", sizes="m=40 n=0; m=41 n=1; m=50 n=12"),
+    independent_trips(
+        "of_no_trips", "out = Gather(row, $3)", data("i64[]", integers(-2, 0)), x="f32[m,4]", sizes="m=0; m=2"
+    ),
+    independent_trips(
+        "products",
+        "p = MatMul(row, w)  s = Softmax(p)  q = MatMul(v, s)  t = Transpose(row)  out = MatMul(t, q)",
+        x="f32[40,8,16]",
+        w=weight("f32[16,24]"),
+        v="f32[8,8]",
+    ),
+    independent_trips(
+        "images",
+        "f = Conv<pads=[1,1,1,1]>(row, w)  out = MaxPool<kernel_shape=[2,2]>(f)",
+        x="f32[40,n,3,6,7]",
+        w=weight("f32[8,3,3,3]"),
+        sizes="n=1; n=2",
+    ),
+    independent_trips(
+        "indices",
+        """best, places = TopK(row, $[3])  own = GatherElements<axis=1>(row, places)  shared = Gather(table, places)
+           sum = Add(own, shared)  padded = Pad(sum, $[0, 1, 0, 2])  out = CumSum(padded, $1)""",
+        x="f32[40,5,9]",
+        table="f32[9]",
+        half=False,
+    ),
+    case(
+        "loop_independent_totals",
+        """
+         sum, most, same = Loop(trips, starts, a, a, a) <body = b (int64 i, bool c, s, m, k) => (c, s2, m2, k2) {
+           row = Gather<axis=1>(x, i)  scaled = Mul(row, k)  s2 = Add(scaled, s)  m2 = Max(m, row)  k2 = Identity(k) }>""",
+        trips=TRIPS,
+        starts="bool[]",
+        a="f32[n]",
+        x="f32[n,40]",
+        sizes="n=1; n=7; n=7",
+    ),
+    case(
+        "loop_of_many_trips",
+        """
+         y, numbers = Loop(trips, "", x) <body = b (int64 i, bool c, h) => (c, next, number) {
+           twice = Mul(h, $3)  sum = Add(twice, i)  next = Mod(sum, $1009)  number = Identity(i) }>""",
+        trips=data("i64[]", integers(513, 600)),
+        x="i64[5]",
+    ),
     case(
         "if_on_an_input",
         """
