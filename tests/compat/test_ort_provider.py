@@ -13,7 +13,7 @@ import onnxruntime
 import pytest
 
 import camshaft
-from camshaft.compat.onnxruntime import CPU_PROVIDER, InferenceSession
+from camshaft.compat.onnxruntime import CPU_PROVIDER, InferenceSession, register
 
 TENSORRT = "TensorrtExecutionProvider"
 RANDOM = np.random.default_rng(0)
@@ -308,3 +308,11 @@ def test_an_unedited_script(device, tmp_path, monkeypatch):
     assert len(list(tmp_path.glob("*.engine"))) == 1
     want = onnxruntime.InferenceSession(NETWORK).run(None, IMAGES)[0]
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), want, rtol=1e-2, atol=1e-2)
+
+
+@pytest.mark.parametrize(("python", "remedy"), [((3, 10), "use Python 3.11"), ((3, 11), "pip install --upgrade")])
+def test_the_remedy_for_an_old_onnxruntime_suits_the_python(monkeypatch, python, remedy):
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match=f"this is 1.23.2: .*{remedy}"):
+        patch.setattr(onnxruntime, "__version__", "1.23.2")
+        patch.setattr(sys, "version_info", python)
+        register.__wrapped__()

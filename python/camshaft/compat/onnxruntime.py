@@ -20,6 +20,7 @@ CPU_PROVIDER = "CamshaftCpuExecutionProvider"
 
 _TENSORRT = "TensorrtExecutionProvider"
 _OLDEST_VERSION = (1, 30)
+_ITS_OLDEST_PYTHON = (3, 11)
 
 _Options = Mapping[Any, Any]
 _Providers = Sequence[str | tuple[str, _Options]]
@@ -29,9 +30,12 @@ _Providers = Sequence[str | tuple[str, _Options]]
 def register() -> None:
     """Makes PROVIDER and CPU_PROVIDER known to ONNX Runtime in this process."""
     if tuple(int(part) for part in onnxruntime.__version__.split(".")[:2]) < _OLDEST_VERSION:
+        remedy = "run `pip install --upgrade onnxruntime`"
+        if sys.version_info[:2] < _ITS_OLDEST_PYTHON:
+            remedy = "there is none for Python 3.10, so use Python 3.11 or later, or run the model with camshaft.build"
         raise RuntimeError(
             f"Camshaft's provider needs onnxruntime {'.'.join(map(str, _OLDEST_VERSION))} or later, and this is "
-            f"{onnxruntime.__version__}: run `pip install --upgrade onnxruntime`"
+            f"{onnxruntime.__version__}: {remedy}"
         )
     library = Path(camshaft.__file__).parent / "lib" / "libcamshaft_ort_provider.so"
     onnxruntime.register_execution_provider_library(PROVIDER, str(library))
