@@ -28,6 +28,7 @@ if(CAMSHAFT_TESTS)
   include(cmake/Tests.cmake)
 endif()
 include(cmake/Package.cmake)
+include(cmake/Licenses.cmake)
 
 # All that a user runs, without the tests.
 add_custom_target(product)

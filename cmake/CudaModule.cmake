@@ -19,13 +19,19 @@ function(check_toolkit_headers result folder)
   endif()
 endfunction()
 
-find_path(CAMSHAFT_CUDA_HEADERS cuda.h VALIDATOR check_toolkit_headers PATH_SUFFIXES include
-          HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda DOC "A folder with the headers of CUDA and cuDNN 9")
+if(NOT CMAKE_TOOLCHAIN_FILE)  # A build for other machines takes nothing from this one.
+  find_path(CAMSHAFT_CUDA_HEADERS cuda.h VALIDATOR check_toolkit_headers PATH_SUFFIXES include
+            HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda DOC "A folder with the headers of CUDA and cuDNN 9")
+endif()
 if(CAMSHAFT_CUDA_HEADERS)
   set(cuda_headers ${CAMSHAFT_CUDA_HEADERS})
 else()
   include(cmake/Provision.cmake)
-  provision(prefix ${PROJECT_SOURCE_DIR}/cmake/cuda${CAMSHAFT_CUDA_MAJOR}-headers.txt NO_DEPENDENCIES)
+  set(spec_file cmake/cuda${CAMSHAFT_CUDA_MAJOR}-headers.txt)
+  if(FOR_AARCH64 AND CAMSHAFT_CUDA_MAJOR EQUAL 12)
+    set(spec_file cmake/aarch64/jetpack6-headers.txt)
+  endif()
+  provision(prefix ${PROJECT_SOURCE_DIR}/${spec_file} NO_DEPENDENCIES PLATFORM linux-64)
   set(cuda_headers ${prefix}/include ${prefix}/targets/x86_64-linux/include)
 endif()
 

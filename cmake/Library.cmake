@@ -23,6 +23,16 @@ endfunction()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/backends/cuda/")
 
+# A file named no_LIBRARY.cpp stands in for LIBRARY.cpp where that library is absent.
+foreach(library onednn miniz)
+  string(TOUPPER HAS_${library} is_present)
+  if(${is_present})
+    list(FILTER sources EXCLUDE REGEX "/no_${library}\\.cpp$")
+  else()
+    list(FILTER sources EXCLUDE REGEX "/${library}\\.cpp$")
+  endif()
+endforeach()
+
 file(GLOB_RECURSE schemas CONFIGURE_DEPENDS src/*.fbs)
 foreach(schema IN LISTS schemas)
   cmake_path(GET schema STEM name)

@@ -1,14 +1,16 @@
 # libcamshaft_ort_provider.so, which ONNX Runtime loads as a plugin. It is handed ONNX Runtime's functions in a table,
 # so building it takes only the headers.
 
-find_path(CAMSHAFT_ORT_HEADERS onnxruntime_ep_c_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session
-          DOC "A folder with the headers of ONNX Runtime 1.24 or later")
+if(NOT CMAKE_TOOLCHAIN_FILE)
+  find_path(CAMSHAFT_ORT_HEADERS onnxruntime_ep_c_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session
+            DOC "A folder with the headers of ONNX Runtime 1.24 or later")
+endif()
 if(CAMSHAFT_ORT_HEADERS)
   set(ort_headers ${CAMSHAFT_ORT_HEADERS})
 else()
   include(cmake/Provision.cmake)
-  provision(prefix ${PROJECT_SOURCE_DIR}/cmake/onnxruntime-headers.txt NO_DEPENDENCIES)
-  set(ort_headers ${prefix}/include/onnxruntime/core/session)
+  provision(ORT_PACKAGE ${PROJECT_SOURCE_DIR}/cmake/onnxruntime-headers.txt NO_DEPENDENCIES PLATFORM linux-64)
+  set(ort_headers ${ORT_PACKAGE}/include/onnxruntime/core/session)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS apps/ort_provider/*.cpp)

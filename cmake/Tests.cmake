@@ -1,7 +1,12 @@
 # Each folder under tests/ that holds *_test.cpp files becomes one executable: tests/ir gives ir_tests.
 
-find_package(GTest CONFIG QUIET)
-if(NOT GTest_FOUND)
+if(CMAKE_CROSSCOMPILING)
+  set(INSTALL_GTEST OFF CACHE BOOL "")
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
+else()
+  find_package(GTest CONFIG QUIET)
+endif()
+if(NOT TARGET GTest::gmock)
   include(cmake/Provision.cmake)
   provision(prefix ${PROJECT_SOURCE_DIR}/cmake/gtest.txt NO_DEPENDENCIES)
   find_package(GTest CONFIG REQUIRED HINTS ${prefix})
@@ -37,6 +42,10 @@ endif()
 
 set(example_model ${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx)
 target_compile_definitions(engine_tests PRIVATE EXAMPLE_MODEL="${example_model}")
+
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
 
 # The example is built as a user builds it: outside the tree, against an installation.
 set(installed ${PROJECT_BINARY_DIR}/installed)

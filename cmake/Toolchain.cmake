@@ -1,5 +1,7 @@
 # Compiler and linker settings that every target shares.
 
+include(cmake/RunCommand.cmake)
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -15,6 +17,12 @@ endif()
 set(CMAKE_CXX_FLAGS_DEV -O1)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -pipe
                     $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  set(FOR_AARCH64 ON)
+  # As on x86-64, so that constants fold and shapes round to the same values. Kernels ask for their fused multiply-adds.
+  add_compile_options(-fsigned-char -ffp-contract=off $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
+endif()
 
 if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
   if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
@@ -33,7 +41,7 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 find_program(LLD ld.lld)
-if(LLD)
+if(LLD AND NOT CMAKE_TOOLCHAIN_FILE)  # Another toolchain's own linker knows its system root.
   add_link_options(-fuse-ld=lld)
 endif()
 
@@ -48,9 +56,3 @@ add_link_options(LINKER:--disable-new-dtags LINKER:--allow-shlib-undefined)
 
 set(GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${GENERATED_DIR} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
-
-# Runs a command at configure time. The lines that it prints go to the list `output`.
-macro(run_command)
-  execute_process(COMMAND ${ARGN} OUTPUT_VARIABLE output COMMAND_ERROR_IS_FATAL ANY)
-  string(REGEX MATCHALL "[^\n]+" output "${output}")
-endmacro()

@@ -1,4 +1,4 @@
-// The one symbol of CXXABI_1.3.15, for systems whose libstdc++ is older. See VendoredLibraries.cmake.
+// The one symbol of CXXABI_1.3.15, for systems whose libstdc++ is older. See RuntimeShim.cmake.
 #include <cxxabi.h>
 
 #include <exception>

@@ -49,6 +49,11 @@ require() {
   done
 }
 
+# Installs a version of conda-forge's Python into a folder. Further arguments go to provision.py.
+install_python() {
+  python "$root/cmake/provision.py" <(echo "python $1.*") "${@:2}"
+}
+
 # Builds the named targets in build/, or everything.
 build() {
   if [[ ! -f $root/build/build.ninja ]]; then

@@ -1,6 +1,8 @@
 #include "base/parallel_copy.h"
 
+#ifdef __SSE2__
 #include <emmintrin.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -26,8 +28,9 @@ constexpr std::chrono::microseconds kWakefulTime{100};
 
 /// An ordinary store reads its cache line first. memcpy spares that only for far larger pieces than ours.
 void copy_past_cache(std::byte* to, const std::byte* from, size_t bytes) {
-  constexpr size_t kVectorBytes = sizeof(__m128i);
   size_t done = 0;
+#ifdef __SSE2__  // Arm's cores notice a run of stores by themselves.
+  constexpr size_t kVectorBytes = sizeof(__m128i);
   if (reinterpret_cast<uintptr_t>(to) % kVectorBytes == 0) {
     for (; done + kVectorBytes <= bytes; done += kVectorBytes) {
       _mm_stream_si128(reinterpret_cast<__m128i*>(to + done),
@@ -35,6 +38,7 @@ void copy_past_cache(std::byte* to, const std::byte* from, size_t bytes) {
     }
     _mm_sfence();
   }
+#endif
   std::memcpy(to + done, from + done, bytes - done);
 }
 

@@ -1,5 +1,6 @@
 #include "engine/background_worker.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -26,7 +27,7 @@ Registry& registry() {
   struct Stopper {
     ~Stopper() { BackgroundWorker::stop_all(); }
   };
-  if (gettid() != getpid()) return false;
+  if (syscall(SYS_gettid) != getpid()) return false;  // glibc 2.28 has no gettid().
   thread_local const Stopper stopper;
   return true;
 }();

@@ -11,7 +11,9 @@ import pytest
 
 from compatibility.fake_driver import build_fake_driver
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+CHECKOUT = Path(__file__).parents[2]
+EXAMPLES = CHECKOUT / "examples"
+WHEEL = os.environ["WHEEL"]
 DIGITS = "0 1 2 3 4 5 6 7 8 9"
 HINTS_TO_LOADERS = ("PYTHONPATH", "LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_PATH", "CMAKE_PREFIX_PATH")
 
@@ -27,18 +29,39 @@ print(*camshaft.build(model).run({"image": torch.from_numpy(images)})["digit"].t
 assert torch.nn.functional.conv2d(torch.ones(1, 8, 64, 64), torch.ones(8, 8, 3, 3)).eq(72).all()
 """
 
+# Each library's folder of licences, by the start of its file's name.
+BUNDLED = {
+    "absl": "libabseil",
+    "dnnl": "onednn",
+    "fmt": "fmt",
+    "gomp": "libgomp",
+    "hwy": "libhwy",
+    "miniz": "miniz",
+    "onnx": "libonnx",
+    "png": "libpng",
+    "protobuf": "libprotobuf",
+    "re2": "re2",
+    "turbojpeg": "libjpeg-turbo",
+    "utf8": "utf8_range",
+    "webp": "libwebp-base",
+}
+COMPILED_IN = "cli11 dagre dlpack flatbuffers nanobind nlohmann_json onnxruntime-cpp robin_map xxhash"
+
+manylinux_only = pytest.mark.skipif("manylinux" not in WHEEL, reason="the wheel is for this machine alone")
+
 
 class Installation:
     """A new virtual environment, beside a copy of the examples."""
 
-    def __init__(self, folder, extra=""):
+    def __init__(self, folder, requirement=WHEEL):
         self.folder = folder
         shutil.copytree(EXAMPLES, folder, dirs_exist_ok=True)
         self.variables = {name: value for name, value in os.environ.items() if name not in HINTS_TO_LOADERS}
         self.variables["CAMSHAFT_CACHE_DIR"] = ""
+        self.variables["SKBUILD_BUILD_DIR"] = "build"  # Inside the source, so that ccache knows the paths.
         self.run(sys.executable, "-m", "venv", "venv")
         (self.packages,) = folder.glob("venv/lib/python*/site-packages")
-        self.install(os.environ["WHEEL"] + extra)
+        self.install(requirement)
 
     def run(self, *command):
         return subprocess.check_output(command, cwd=self.folder, env=self.variables, text=True)
@@ -82,6 +105,67 @@ def test_it_needs_only_the_systems_basic_libraries(plain):
     assert outside <= {"libc", "libm", "libdl", "librt", "libpthread", "libstdc++", "libgcc_s", "libgomp", "libz"}
 
 
+def test_every_library_has_its_licence(plain):
+    files = [path.name for path in plain.packages.glob("camshaft/lib/*.so*") if not path.name.startswith("libcamshaft")]
+    stems = {re.sub("^(camshaft-)?lib", "", name) for name in files}
+    bundled = {next((folder for start, folder in BUNDLED.items() if stem.startswith(start)), stem) for stem in stems}
+    (licences,) = plain.packages.glob("camshaft-*.dist-info/licenses/third-party")
+    assert {*bundled, *COMPILED_IN.split()} <= {
+        text.parent.name for text in licences.glob("*/*") if text.stat().st_size
+    }
+
+
+def binaries_of(package):
+    return [*package.rglob("*.so"), *package.rglob("*.so.*"), package / "bin/camshaft"]
+
+
+def test_no_library_is_looked_for_on_the_build_machine(plain):
+    paths = re.findall(r"R(?:UN)?PATH +(.*)", plain.run("objdump", "-p", *binaries_of(plain.packages / "camshaft")))
+    assert {folder.split("/")[0] for path in paths for folder in path.split(":")} == {"$ORIGIN"}
+
+
+@manylinux_only
+def test_on_the_oldest_system_that_the_tag_allows(plain, tmp_path):
+    """glibc 2.28 with GCC 7's runtime, and no library of this machine."""
+    version = ".".join(map(str, sys.version_info[:2]))
+    for name, specs, *options in [
+        ("python", f"python {version}.*"),
+        ("glibc", "sysroot_linux-64 ==2.28", "--no-deps"),
+        ("gcc", (CHECKOUT / "cmake/manylinux/oldest-runtime.txt").read_text(), "--no-deps"),
+    ]:
+        (tmp_path / "specs.txt").write_text(specs)
+        plain.run(sys.executable, CHECKOUT / "cmake/provision.py", tmp_path / "specs.txt", tmp_path / name, *options)
+    for stem in ("libstdc++", "libgcc_s", "libgomp"):  # Python brings newer ones, and the tag promises no libgomp.
+        for library in [*tmp_path.glob(f"python/lib/{stem}.*"), *tmp_path.glob("gcc/**/libgomp.*")]:
+            library.unlink()
+    glibc = tmp_path / "glibc/x86_64-conda-linux-gnu/sysroot/lib64"
+    folders = f"{glibc}:{tmp_path}/gcc/lib:{tmp_path}/python/lib"
+    loader = [glibc / "ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", folders]
+    old = ["env", "LD_BIND_NOW=1", f"PYTHONPATH={plain.packages}", *loader]
+
+    package = plain.packages / "camshaft"
+    assert DIGITS in plain.run(
+        *old, package / "bin/camshaft", "run", "digits/digits.onnx", "--device", "cpu", "--input", "digits/images.npy"
+    )
+    modules = [str(path) for path in package.glob("lib/**/lib*.so")]
+    script = f"import camshaft, ctypes, numpy{MAIN_JOB}[ctypes.CDLL(path) for path in {modules}]"
+    digits, *maps = plain.run(
+        *old, tmp_path / "python/bin/python", "-c", f"{script}; print(open('/proc/self/maps').read())"
+    ).splitlines()
+    assert digits == DIGITS
+    loaded = {line.split()[-1] for line in maps if ".so" in line}
+    assert not {path for path in loaded if not path.startswith((str(tmp_path), str(plain.folder)))}
+    assert {"libc-2.28.so", "libstdc++.so.6.0.24"} <= {Path(path).name for path in loaded}
+
+
+@pytest.mark.skipif("FROM_GIT" not in os.environ, reason="it compiles everything again, so it needs FROM_GIT=1")
+def test_an_install_from_a_git_url(tmp_path):
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=CHECKOUT, text=True).strip()
+    installation = Installation(tmp_path, f"git+{CHECKOUT.as_uri()}@{commit}")
+    assert installation.python("import camshaft, numpy" + MAIN_JOB).splitlines() == [DIGITS]
+    assert DIGITS in installation.run("venv/bin/camshaft", "run", "job.engine", "--input", "digits/images.npy")
+
+
 def test_the_cpp_example_finds_the_package(plain):
     plain.run("cmake", "-S", "cpp", "-B", "built", f"-DCMAKE_PREFIX_PATH={plain.packages}/camshaft")
     plain.run("cmake", "--build", "built")
@@ -105,7 +189,7 @@ def test_beside_torch_onnx_and_onnxruntime(with_neighbors, order):
 
 @pytest.mark.parametrize(("extra", "architecture"), [("cuda", 90), ("cuda12", 70)])
 def test_an_extra_brings_nvidias_libraries(extra, architecture, tmp_path):
-    installation = Installation(tmp_path, f"[{extra}]")
+    installation = Installation(tmp_path, f"{WHEEL}[{extra}]")
     if extra == "cuda12":  # It takes an old card or driver for them to be preferred to a CUDA 13 toolkit's.
         driver = tmp_path / "driver"  # Not the working folder, from which NVRTC 12 would load it too.
         driver.mkdir()
@@ -120,4 +204,17 @@ def test_an_extra_brings_nvidias_libraries(extra, architecture, tmp_path):
     engine = f"camshaft.build('digits/digits.onnx', precision='fp16', device='sm_{architecture}')"
     script = f"import camshaft; print(sum(step.kind == 'kernel' for step in {engine}.steps()))"
     assert int(installation.python(script)) > 0
+    shutil.rmtree(installation.packages)
+
+
+def test_doctor_mends_a_cudnn_that_another_has_overwritten(tmp_path):
+    installation = Installation(tmp_path)
+    for name in ("nvidia-cudnn-cu13", "nvidia-cudnn-cu12"):
+        installation.install("--no-deps", name)
+    report = installation.run("venv/bin/camshaft", "doctor")
+    remedy = re.search(r"install the same files.*\n +remedy: (.*)", report)
+    assert remedy, report
+    installation.run("sh", "-c", f". venv/bin/activate && {remedy[1]}")
+    assert "pip uninstall" not in installation.run("venv/bin/camshaft", "doctor")
+    assert (installation.packages / "nvidia/cudnn/lib/libcudnn.so.9").exists()
     shutil.rmtree(installation.packages)
