@@ -5,7 +5,8 @@
 if(CAMSHAFT_MANYLINUX)
   set(TOO_NEW_VERSION "GLIBCXX_3\\.4\\.(2[5-9]|[3-9][0-9])|CXXABI_1\\.3\\.1[2-9]|GCC_[1-9][0-9]\\.")
 else()
-  set(TOO_NEW_VERSION "CXXABI_1\\.3\\.15")  # For Debian 12 and Ubuntu 22.04.
+  # After GCC 12, which Debian 12 and Ubuntu 22.04 have.
+  set(TOO_NEW_VERSION "GLIBCXX_3\\.4\\.3[1-9]|CXXABI_1\\.3\\.1[4-9]|GCC_1[3-9]\\.")
 endif()
 
 # Sets `result` to the arguments with which patchelf puts the shim under `library`, if that needs it.
@@ -27,6 +28,8 @@ function(add_runtime_shim)
   add_library(camshaft_cxxabi SHARED cmake/cxxabi.cpp)
   if(CAMSHAFT_MANYLINUX)
     target_sources(camshaft_cxxabi PRIVATE cmake/manylinux/newer_symbols.cpp)
+  elseif(FOR_AARCH64)
+    target_sources(camshaft_cxxabi PRIVATE cmake/aarch64/newer_symbols.cpp)
   endif()
 
   run_command(${CMAKE_NM} -Dju ${ARGN})

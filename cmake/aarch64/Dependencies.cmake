@@ -30,6 +30,7 @@ function(compile_onnx version)
               -DPROTOC=${BUILD_TOOLS}/bin/protoc)
   execute_process(COMMAND ${CMAKE_COMMAND} --build ${built} --target install COMMAND_ERROR_IS_FATAL ANY)
   file(COPY ${packages}/onnx-${version}.dist-info/licenses/ DESTINATION ${DEPS}/share/licenses/onnx)
+  file(REMOVE_RECURSE ${DEPS}/private)  # It may hold a copy of another version.
   file(TOUCH ${DEPS}/.onnx-${version})
 endfunction()
 
