@@ -150,6 +150,8 @@ class Backend {
 
   /// Device memory, aligned to 256 bytes. Releasing it waits for any work that uses it, and may outlive the back end.
   virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
+  /// The same, but the host can read and write it too, at the same address.
+  virtual std::shared_ptr<void> allocate_mapped(size_t bytes) { return allocate(bytes); }
   virtual std::unique_ptr<Stream> make_stream() = 0;
 };
 

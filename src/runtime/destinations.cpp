@@ -26,7 +26,10 @@ bool is_within_reach(const Tensor& tensor, Device device) {
 }
 
 void Destinations::begin_run(std::span<const Tensor> inputs, const RunOptions& options) {
-  inputs_ = inputs;
+  inputs_.clear();
+  if (options.allocate_output) {
+    for (const Tensor& input : inputs) inputs_.emplace_back(input);
+  }
   options_ = &options;
 }
 
@@ -36,14 +39,17 @@ const Destinations::Destination& Destinations::of(int output, DType dtype, const
   destination.is_asked = true;
   std::optional<Tensor> given = options_->allocate_output(output, dtype, shape);
   if (!given) return destination;
-  check(output, *given, dtype, shape);
-  destination.overlaps_input = std::ranges::any_of(
-      inputs_, [&](const Tensor& input) { return overlaps(input.data(), input.size_bytes(), *given); });
+  const ByteRange range(*given);
+  check(output, *given, range, dtype, shape);
+  destination.range = range;
+  destination.overlaps_input =
+      std::ranges::any_of(inputs_, [&](const ByteRange& input) { return input.overlaps(range); });
   destination.tensor = given->shape() == shape ? std::move(*given) : given->reshaped(shape);
   return destination;
 }
 
-void Destinations::check(int output, const Tensor& given, DType dtype, const Shape& shape) const {
+void Destinations::check(int output, const Tensor& given, const ByteRange& range, DType dtype,
+                         const Shape& shape) const {
   if (given.dtype() != dtype || given.element_count() != element_count(shape)) {
     throw Error(fmt::format("output {} is {}, but the memory given for it is {}", output, describe(dtype, shape),
                             describe(given.dtype(), given.shape())));
@@ -53,8 +59,7 @@ void Destinations::check(int output, const Tensor& given, DType dtype, const Sha
                 "give host memory, or memory on the engine's device");
   }
   for (int other = 0; other < std::ssize(destinations_); ++other) {
-    const std::optional<Tensor>& taken = destinations_[other].tensor;
-    if (taken && overlaps(given.data(), given.size_bytes(), *taken)) {
+    if (destinations_[other].range.overlaps(range)) {
       throw Error(fmt::format("the memory given for outputs {} and {} overlaps", std::min(other, output),
                               std::max(other, output)),
                   "give each output memory of its own");
@@ -71,7 +76,7 @@ std::vector<Tensor> Destinations::deliver(const Plan& plan, std::span<HeldValue>
     // An output that is part of an input must leave before the input is written over.
     for (const Slot slot : results) {
       HeldValue& other = slots[slot];
-      if (other.overlaps(*destination.tensor)) other.hold(separate_copy(other, !other.device, transfers));
+      if (other.overlaps(destination.range)) other.hold(separate_copy(other, !other.device, transfers));
     }
   }
 

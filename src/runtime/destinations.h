@@ -18,12 +18,13 @@ class Destinations {
   struct Destination {
     bool is_asked = false;
     std::optional<Tensor> tensor;  ///< Absent if the executor is to allocate it.
+    ByteRange range;
     bool overlaps_input = false;
   };
 
   Destinations(Device device, size_t output_count) : device_(device), destinations_(output_count) {}
 
-  /// Both outlive the run.
+  /// `options` outlives the run.
   void begin_run(std::span<const Tensor> inputs, const RunOptions& options);
   /// Asks the caller, the first time.
   const Destination& of(int output, DType dtype, const Shape& shape);
@@ -32,11 +33,11 @@ class Destinations {
   void abandon_run();
 
  private:
-  void check(int output, const Tensor& given, DType dtype, const Shape& shape) const;
+  void check(int output, const Tensor& given, const ByteRange& range, DType dtype, const Shape& shape) const;
 
   Device device_;
   std::vector<Destination> destinations_;
-  std::span<const Tensor> inputs_;
+  std::vector<ByteRange> inputs_;
   const RunOptions* options_ = nullptr;
 };
 

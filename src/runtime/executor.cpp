@@ -16,6 +16,7 @@
 #include "runtime/forecast.h"
 #include "runtime/held_value.h"
 #include "runtime/in_place.h"
+#include "runtime/mapped_ports.h"
 #include "runtime/segment_instance.h"
 #include "runtime/symbol_table.h"
 
@@ -76,6 +77,9 @@ class Executor::State {
       release(unread_inputs_);
       destinations_.begin_run(inputs, options);
       memory_.begin_run();
+      maps_ports_ = options.shapes_grow && options.outputs_on_host && !device_.is_cpu() && !stream_->capture_id();
+      if (maps_ports_ && !mapped_) mapped_.emplace(*program_);
+      if (maps_ports_) mapped_->take_inputs(slots_);
       run_tasks(plan_.main);
       if (options.shapes_grow && !device_.is_cpu()) forecast_.prepare_next_run(symbols_, instances_);
       Tensors outputs = deliver_outputs();
@@ -155,6 +159,10 @@ class Executor::State {
 
   Tensors deliver_outputs() {
     stream_->end_uploads();
+    if (maps_ports_) {
+      synchronize();
+      mapped_->publish_outputs(slots_);
+    }
     Tensors outputs = destinations_.deliver(plan_, slots_, transfers_);
     const auto is_on_host = [](const Tensor& output) { return output.device().is_cpu(); };
     if (device_.is_cpu() || options_->outputs_on_host || std::ranges::any_of(outputs, is_on_host)) synchronize();
@@ -287,20 +295,22 @@ class Executor::State {
       blocks_held_.push_back(transfers_.on_device(value));
     }
     for (size_t i = 0; i < segment.lasting.size(); ++i) {
-      void* given = callers_memory(segment, instance, segment.lasting[i]);
+      void* given = callers_memory(segment, instance, i);
       blocks_held_.push_back(given != nullptr ? Memory{given, nullptr} : memory_.take(instance.lasting_bytes[i]));
     }
     blocks_.clear();
     for (const Memory& block : blocks_held_) blocks_.push_back(block.data);
   }
 
-  /// Null unless the buffer is an output for which the caller has memory that kernels can write.
-  void* callers_memory(const Segment& segment, SegmentInstance& instance, const Segment::Lasting& lasting) {
+  /// Null unless the lasting buffer is an output that kernels can write where the caller wants it.
+  void* callers_memory(const Segment& segment, SegmentInstance& instance, size_t number) {
+    const Segment::Lasting& lasting = segment.lasting[number];
     if (lasting.output < 0) return nullptr;
     const Destinations::Destination& destination =
         destinations_.of(lasting.output, segment.exports[lasting.output_export].value.dtype(),
                          instance.exports[lasting.output_export].shape);
     const std::optional<Tensor>& given = destination.tensor;
+    if (!given && maps_ports_) return mapped_->memory_for(segment, lasting, instance.lasting_bytes[number]);
     if (!given || given->device() != device_ || !is_aligned_for_kernels(given->data())) return nullptr;
     return destination.overlaps_input && spoils_a_value(segment, instance, lasting.buffer, *given) ? nullptr
                                                                                                    : given->data();
@@ -308,8 +318,9 @@ class Executor::State {
 
   /// Whether writing the segment's `buffer` to `target` would change something that is yet to be read.
   bool spoils_a_value(const Segment& segment, SegmentInstance& instance, int buffer, const Tensor& target) {
+    const ByteRange range(target);
     for (const Slot slot : variable_slots_) {
-      if (!slots_[slot].overlaps(target)) continue;
+      if (!slots_[slot].overlaps(range)) continue;
       const auto imported = std::ranges::find(segment.imports, slot, &Segment::Import::slot);
       if (imported == segment.imports.end() || std::ranges::count(*expiring_, slot) == 0) return true;
       const auto [known, is_new] = instance.sharings.try_emplace({imported->buffer, buffer});
@@ -454,6 +465,7 @@ class Executor::State {
   std::vector<ShapeCache<ShapeOutcome>> shape_outcomes_;
   std::vector<ShapeCache<SegmentInstance>> instances_;
   Forecast forecast_;
+  std::optional<MappedPorts> mapped_;
   Slots unread_inputs_;
   Slots variable_slots_;
   bool has_accepted_inputs_ = false;
@@ -461,6 +473,7 @@ class Executor::State {
   // The current run. The vectors keep their capacity between runs.
   const RunOptions* options_ = nullptr;
   Profiling* profiling_ = nullptr;
+  bool maps_ports_ = false;
   Destinations destinations_;
   const Slots* expiring_ = nullptr;  ///< Those that nothing reads after the current task.
   std::vector<Memory> blocks_held_;

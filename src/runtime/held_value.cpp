@@ -19,17 +19,6 @@ bool is_aligned_for_kernels(const void* address) {
   return address != nullptr && reinterpret_cast<uintptr_t>(address) % kKernelAlignment == 0;
 }
 
-bool overlaps(const void* data, size_t bytes, const Tensor& tensor) {
-  const auto begin = reinterpret_cast<uintptr_t>(data);
-  const auto other = reinterpret_cast<uintptr_t>(tensor.data());
-  return std::max(begin, other) < std::min(begin + bytes, other + tensor.size_bytes());
-}
-
-bool HeldValue::overlaps(const Tensor& tensor) const {
-  return (host && camshaft::overlaps(host->data, bytes, tensor)) ||
-         (device && camshaft::overlaps(device->data, bytes, tensor));
-}
-
 void HeldValue::borrow(const Tensor& tensor) {
   release();
   dtype = tensor.dtype();

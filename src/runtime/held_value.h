@@ -3,6 +3,8 @@
 
 #include <camshaft/tensor.h>
 
+#include <algorithm>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +12,18 @@
 #include "runtime/device_memory.h"
 
 namespace camshaft {
+
+/// The host and the devices have one address space, so it does not matter where bytes are said to be.
+struct ByteRange {
+  ByteRange() = default;
+  ByteRange(const void* data, size_t bytes) : begin(reinterpret_cast<uintptr_t>(data)), end(begin + bytes) {}
+  explicit ByteRange(const Tensor& tensor) : ByteRange(tensor.data(), tensor.size_bytes()) {}
+
+  bool overlaps(const ByteRange& other) const { return std::max(begin, other.begin) < std::min(end, other.end); }
+
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+};
 
 /// A value's elements, on one side or both. They never change, so copies of it share them.
 struct HeldValue {
@@ -24,8 +38,10 @@ struct HeldValue {
   void hold(const Tensor& tensor);
   /// The same, for a tensor that outlives the run and is never given away.
   void borrow(const Tensor& tensor);
-  /// Whether either side shares bytes with the tensor.
-  bool overlaps(const Tensor& tensor) const;
+  /// On either side.
+  bool overlaps(const ByteRange& range) const {
+    return (host && range.overlaps({host->data, bytes})) || (device && range.overlaps({device->data, bytes}));
+  }
   void release() {
     host.reset();
     device.reset();
@@ -59,8 +75,6 @@ class Transfers {
 };
 
 bool is_aligned_for_kernels(const void* address);
-/// The host and the devices have one address space, so it does not matter where either is said to be.
-bool overlaps(const void* data, size_t bytes, const Tensor& tensor);
 
 /// The numbers of a loop's trips. A GPU gets many in one upload, which would otherwise come between any two trips.
 class TripNumbers {

@@ -107,6 +107,20 @@ class ExecutorTest : public testing::Test {
   std::unique_ptr<Executor> executor;
 };
 
+TEST_F(ExecutorTest, ASequencesSmallHostValuesAreNotCopiedAcrossTheBus) {
+  build({running_sum(input(kFloat32, {n}))});
+  const RunOptions step{.outputs_on_host = true, .shapes_grow = true};
+  const Tensors first = run({ramp({4})}, step);
+  run({ramp({4}, 7)}, step);
+  EXPECT_EQ(gpu->counts.uploads + gpu->counts.downloads, 0);
+  EXPECT_EQ(gpu->counts.waits, 1);
+  EXPECT_TRUE(identical(first[0], tensor_of_doubles(kFloat32, {4}, std::vector<double>{0, 1, 3, 6})));
+
+  run({ramp({1000})}, step);
+  EXPECT_EQ(gpu->counts.uploads, 1);
+  EXPECT_EQ(gpu->counts.downloads, 0);
+}
+
 TEST_F(ExecutorTest, AProgramAloneTouchesNoDevice) {
   graph.set_results({running_sum(input(kFloat32, {n}))});
   const Program alone(graph, gpu, PlanOptions());

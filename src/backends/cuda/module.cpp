@@ -49,6 +49,7 @@ class CudaBackend : public Backend {
   }
 
   std::shared_ptr<void> allocate(size_t bytes) override { return present_gpu()->allocate(bytes); }
+  std::shared_ptr<void> allocate_mapped(size_t bytes) override { return present_gpu()->allocate_pinned(bytes); }
   std::unique_ptr<Stream> make_stream() override { return std::make_unique<CudaStream>(present_gpu()); }
 
  private:
