@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { kMultiprocessorCount = 16, kCapabilityMajor = 75, kCapabilityMinor = 76, kMostSharedBytes = 97 };
+enum { kMultiprocessorCount = 16, kIntegrated = 18, kCapabilityMajor = 75, kCapabilityMinor = 76, kMostSharedBytes = 97 };
 enum { kInvalidValue = 1, kUnavailable = 46, kInvalidContext = 201, kCaptureUnsupported = 900 };
 enum { kRelaxed = 2, kPerThreadStream = 2, kMost = 4096 };
 
@@ -35,6 +35,7 @@ int cuDeviceGetName(char* name, int size, int device) {
 
 int cuDeviceGetAttribute(int* value, int attribute, int device) {
   if (attribute == kMultiprocessorCount) *value = 80;
+  if (attribute == kIntegrated) *value = ARCHITECTURE == 87;
   if (attribute == kMostSharedBytes) *value = (ARCHITECTURE == 90 ? 227 : 99) << 10;
   if (attribute == kCapabilityMajor) *value = ARCHITECTURE / 10;
   if (attribute == kCapabilityMinor) *value = ARCHITECTURE % 10;

@@ -25,8 +25,8 @@ ONLY_COPIES = parse("g (uint8[1, n] x) => (uint8[n] y) <int64[1] axes = {0}> { y
 def beside_stand_in(tmp_path):
     """Calls a function of this module in a process that finds its libraries first in `tmp_path`."""
 
-    def run(function, variables=(), **cards):
-        build_fake_driver(tmp_path, PACKAGE, ("RTX 3090", 86), 13000, **cards)
+    def run(function, variables=(), card=("RTX 3090", 86), **cards):
+        build_fake_driver(tmp_path, PACKAGE, card, 13000, **cards)
         environment = {
             **os.environ,
             "LD_LIBRARY_PATH": f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}",
@@ -186,6 +186,18 @@ def stage_copies():
 
 def test_pageable_arrays_go_through_bounded_staging_and_pinned_ones_do_not(beside_stand_in):
     beside_stand_in(stage_copies)
+
+
+def copy_without_staging():
+    engine = build(ONLY_COPIES)
+    x = np.random.default_rng(0).integers(256, size=(1, 3_000_003), dtype=np.uint8)
+    unstaged = count("pinned_bytes")
+    np.testing.assert_array_equal(engine.run([x])["y"], x[0])
+    assert count("pinned_bytes") - unstaged < 4096
+
+
+def test_an_integrated_gpu_needs_no_staging(beside_stand_in):
+    beside_stand_in(copy_without_staging, card=("Orin", 87))
 
 
 # As the real one does, it aborts unless the loader can give it the cuBLASLt of its own CUDA.

@@ -68,6 +68,7 @@ bool is_prohibited(int index) {
 Gpu::Gpu(int index)
     : index_(index),
       target_(describe_gpu(index)),
+      is_integrated_(attribute_of(device_at(index), CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0),
       context_(CudaContext::on(device_at(index))),
       upload_stream_(make_stream()) {}
 

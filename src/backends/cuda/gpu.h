@@ -28,6 +28,8 @@ class Gpu {
 
   int index() const { return index_; }
   const Target& target() const { return target_; }
+  /// Whether its memory is the host's, as a Jetson's is.
+  bool is_integrated() const { return is_integrated_; }
   const CudaContext& context() const { return context_; }
 
   std::shared_ptr<void> allocate(size_t bytes) const;
@@ -73,6 +75,7 @@ class Gpu {
 
   int index_;
   Target target_;
+  bool is_integrated_;
   CudaContext context_;
   std::mutex mutex_;
   Owned<CUstream> upload_stream_;

@@ -122,7 +122,7 @@ void CudaStream::begin_upload(void* device, const void* host, size_t bytes) {
     const std::shared_ptr<void> lasting = gpu_->allocate_pinned(bytes);
     host = std::memcpy(lasting.get(), host, bytes);
     keep_with(*turn.capture(), lasting);
-  } else if (!is_direct && (bytes >= Staging::kLeastBytes || is_pinned(host, 1))) {
+  } else if (!is_direct && ((bytes >= Staging::kLeastBytes && !gpu_->is_integrated()) || is_pinned(host, 1))) {
     // The driver refuses memory of which only the start is pinned.
     return staging_.upload(address_of(device), static_cast<const std::byte*>(host), bytes, current_);
   }
@@ -144,7 +144,7 @@ void CudaStream::download(void* host, const void* device, size_t bytes) {
   const Turn turn(*this);
   turn.refuse_capture();
   // However little it is: the driver's own staging would not begin until the stream is idle.
-  if (!is_pinned(host, bytes))
+  if (!is_pinned(host, bytes) && (!gpu_->is_integrated() || is_pinned(host, 1)))
     return staging_.download(static_cast<std::byte*>(host), address_of(device), bytes, current_);
   expect(driver().cuMemcpyDtoHAsync(host, address_of(device), bytes, current_), "copy from the GPU");
   expect(driver().cuStreamSynchronize(current_), kRunning);
