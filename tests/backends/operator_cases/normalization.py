@@ -19,6 +19,24 @@ def image_norms(name, channels, norm, sizes, tail=""):
     yield case(f"{name}_channels_last", f"c = Conv(x, w, b) v = {norm}(c, s, b) {tail}", x=x, w=w, **more)
 
 
+def shifted_windows(name, channels, roll, sizes=""):
+    """A norm, a roll along both axes of an image, and a partition into windows, as in Swin."""
+    rolls = "".join(
+        f"""{to}1 = Slice({source}, $[{roll}], $[99], $[{axis}]) {to}2 = Slice({source}, $[0], $[{roll}], $[{axis}])
+        {to} = Concat<axis={axis}>({to}1, {to}2) """
+        for axis, source, to in ((1, "v", "down"), (2, "down", "across"))
+    )
+    return case(
+        f"shifted_windows_{name}",
+        f"""v = LayerNormalization(x, s, b) {rolls} t = Reshape(across, $[-1, 2, 3, 3, 3, {channels}])
+        p = Transpose<perm=[0,1,3,2,4,5]>(t) r = Reshape(p, $[-1, 9, {channels}]) y = MatMul(r, w)""",
+        x=f"f32[{'n' if sizes else 2},6,9,{channels}]",
+        w=weight(f"f32[{channels},16]"),
+        **affine(channels),
+        sizes=sizes,
+    )
+
+
 IMAGES = "n=0 h=3 w=3; n=3 h=5 w=3; n=2 h=8 w=8; n=1 h=67 w=61"
 
 CASES = [
@@ -110,4 +128,18 @@ CASES = [
         **affine(8),
     ),
     case("group_norm_3d", "y = GroupNormalization<num_groups=2>(x, s, b)", x="f32[2,8,3,4,5]", **affine(8)),
+    shifted_windows("odd_channels", 13, 4),
+    shifted_windows("any_batch", 96, 1, "n=1; n=5"),
+    case(
+        "norm_then_repeated_rows",
+        "v = LayerNormalization(x, s, b) y = Gather<axis=1>(v, $[2, 2, -1, 0])",
+        x="f32[3,4,24]",
+        **affine(24),
+    ),
+    case(
+        "norm_of_planes_then_transpose",
+        "v = LayerNormalization<axis=2>(x, s) y = Transpose<perm=[0,2,1,3]>(v)",
+        x="f32[2,3,4,8]",
+        s=weight("f32[4,8]"),
+    ),
 ]

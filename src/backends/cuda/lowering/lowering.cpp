@@ -168,6 +168,8 @@ void lower_for_cuda(Graph& graph, const Target& target) {
   apply_rules(graph, {split_long_concats(kMostConcatParts),
                       {"narrow_bias", narrow_bias},
                       {"lay_out_depthwise_weights", lay_out_depthwise_weights}});
+  apply_rules(graph,
+              {{"gather_rolled_rows", gather_rolled_rows}, {"shuffle_rows_before_norm", shuffle_rows_before_norm}});
   apply_rules_once(graph, {{"interleave_gated_layer", interleave_gated_layer}});
   apply_rules_once(
       graph, {{"absorb_norm", [&](Rewriter& rewriter, Value root) { return absorb_norm(rewriter, root, families); }}});

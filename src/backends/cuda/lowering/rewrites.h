@@ -1,4 +1,4 @@
-// Rewrites that reshape products for the tensor cores, which take channels in packs and want many of them.
+// Rewrites for the GPU. Most reshape products for the tensor cores, which take channels in packs and want many of them.
 #pragma once
 
 #include "backends/cuda/target.h"
@@ -17,6 +17,13 @@ Outcome split_transposed_into_phases(Rewriter& rewriter, Value root);
 
 /// Two matmuls of one operand, or the halves of one, that meet in a product become one with their columns in turn.
 Outcome interleave_gated_layer(Rewriter& rewriter, Value root);
+
+// row_shuffles.cpp
+
+/// A concat of slices of one tensor, as torch.roll is exported, becomes a gather, which reads it only once.
+Outcome gather_rolled_rows(Rewriter& rewriter, Value root);
+/// A norm's kernel can read its rows in any order, but writes them in their own.
+Outcome shuffle_rows_before_norm(Rewriter& rewriter, Value root);
 
 // few_channels.cpp
 
