@@ -27,11 +27,15 @@ AS_IN_PYTORCH = ", linear_before_reset=1"
 CASES = [
     layer("bidirectional", "LSTM", 8, "t=7 n=2; t=1 n=1; t=40 n=300", "bidirectional"),
     layer("wide", "LSTM", 200, "t=9 n=19; t=30 n=1; t=3 n=70", "bidirectional"),
+    layer("filling_a_cluster", "LSTM", 256, "t=12 n=16; t=2 n=3", "bidirectional", has_state=True),
+    layer("widest_of_a_cluster", "LSTM", 316, "t=5 n=9"),
+    layer("filling_a_block", "LSTM", 128, "t=11 n=17"),
     layer("widest", "LSTM", 1024, "t=3 n=3"),
     layer("with_state", "LSTM", 45, "t=6 n=5; t=8 n=1", "bidirectional", has_state=True),
     layer("clipped", "LSTM", 8, "t=6 n=2", attributes=", clip=0.7"),
     layer("reverse", "GRU", 8, "t=7 n=2; t=1 n=1", "reverse"),
     layer("reset_last", "GRU", 130, "t=50 n=1; t=4 n=11", attributes=AS_IN_PYTORCH),
     layer("with_state", "GRU", 64, "t=7 n=9; t=6 n=2", "reverse", attributes=AS_IN_PYTORCH, has_state=True),
+    layer("wide", "RNN", 99, "t=9 n=10", "bidirectional"),
     layer("forward", "RNN", 8, "t=7 n=2; t=1 n=1; t=20 n=0"),
 ]

@@ -46,6 +46,12 @@ INLINE Pack<uint32_t, 4> load_transposed_matrices(const void* row) {
   return m;
 }
 
+/// Of an 8x8 matrix of 16-bit elements, in which lane 4 * g + t holds columns 2 * t and 2 * t + 1 of row g.
+INLINE uint32_t transpose_matrix(uint32_t pair) {
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+  return pair;
+}
+
 /// sum[16x8] += a[16x16] * b[16x8], twice as deep for Float8, and half as deep for tf32 in floats. Lane 4 * g + t holds
 /// columns 2 * t and 2 * t + 1 of rows g and g + 8 of the sum.
 template <class T>

@@ -5,8 +5,8 @@
 // Config has kGates, kHidden, kDirections, kRows (a power of two), kWarps, kIsReversed and kHasLengths.
 #pragma once
 
+#include "cell.cuh"
 #include "indexing.cuh"
-#include "scalar_functions.cuh"
 
 namespace recurrent {
 
@@ -32,7 +32,6 @@ struct Layer {
   static constexpr int kPitch = kPacks * kWarpSize * kWidth;
   static constexpr int kBoxes = Config::kRows * Config::kHidden;
   using Weights = float[Config::kGates][kPacks * kWidth];
-  using Gates = Pack<float, 4>;  ///< Those past kGates are zero.
 
   static INLINE int column_of(int i) {
     return (i / kWidth * kWarpSize + threadIdx.x % kWarpSize) * kWidth + i % kWidth;
@@ -89,18 +88,6 @@ struct Layer {
     add_across<kWarpSize / 2>(sums);
     return sums[0];
   }
-
-  static INLINE void advance(const Gates& x, const Gates& sums, float& h, float& c) {
-    if constexpr (Config::kGates == 4) {
-      c = map_sigmoid(x[2] + sums[2]) * c + map_sigmoid(x[0] + sums[0]) * map_tanh(x[3] + sums[3]);
-      h = map_sigmoid(x[1] + sums[1]) * map_tanh(c);
-    } else if constexpr (Config::kGates == 3) {
-      const float update = map_sigmoid(x[0] + sums[0]);
-      h = (1 - update) * map_tanh(x[2] + map_sigmoid(x[1] + sums[1]) * sums[2]) + update * h;
-    } else {
-      h = map_tanh(x[0] + sums[0]);
-    }
-  }
 };
 
 /// The readers take their operands' coordinates. Each item of work has two sets of boxes, for odd and even steps: no
@@ -151,17 +138,17 @@ INLINE void run(T* out, Index steps, Index batch, void* workspace, ReadWeight re
     }
 
     Letter* const boxes = static_cast<Letter*>(workspace) + item * 2 * Layer::kBoxes;
-    typename Layer::Gates next = {};
+    Gates next = {};
     if (steps > 0) next = read_gates(0);
     for (Index step = 0; step < steps; ++step) {
-      const typename Layer::Gates x = next;
+      const Gates x = next;
       if (step > 0) Layer::collect(boxes + (step & 1) * Layer::kBoxes, step, hidden);
       if (step + 1 < steps) next = read_gates(step + 1);
       __syncthreads();
-      const typename Layer::Gates products = Layer::multiply(weights, hidden);
+      const Gates products = Layer::multiply(weights, hidden);
       LANES(float, 4, sums) = products[lane] + bias[lane];
       const bool is_active = time_of(step) < length;
-      if (is_active) Layer::advance(x, sums, h, c);
+      if (is_active) advance<Config::kGates>(x, sums, h, c);
       if (posts) post(boxes + (~step & 1) * Layer::kBoxes + row * kHidden + unit, h, step + 1);
       put(time_of(step), is_active ? h : 0);
       __syncthreads();
