@@ -9,7 +9,7 @@
 #include "passes/section.h"
 #include "plan/backend.h"
 #include "plan/coordinates.h"
-#include "plan/join_quantizers.h"
+#include "plan/join_second_outputs.h"
 #include "plan/kernel_group.h"
 
 namespace camshaft {
@@ -472,7 +472,7 @@ class Grouper {
 std::vector<KernelGroup> group_kernels(const Graph& graph, const FusionRules& rules,
                                        const std::function<bool(const Node&)>& runs_apart) {
   std::vector<KernelGroup> groups = Grouper(graph, rules, runs_apart).run();
-  join_quantizers(groups, rules);
+  join_second_outputs(groups, rules);
   return groups;
 }
 

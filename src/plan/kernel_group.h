@@ -80,7 +80,7 @@ class FusionRules {
   virtual bool takes_pairs(const Node& /*anchor*/) const { return false; }
   /// Whether it can also compute `summary`, a reduce or moments of what it stores.
   virtual bool takes_summary(const Node& /*anchor*/, const Node& /*summary*/) const { return false; }
-  /// Whether its epilogue can go on from outputs[0] to a second output, of the same elements as levels.
+  /// Whether its epilogue can go on from outputs[0] to a second output, which is a function of each element.
   virtual bool takes_second_output(const Node& /*anchor*/) const { return false; }
   /// How many loads a loop may make for one element, to save storing a value that it needs at several positions.
   virtual int most_repeated_loads() const { return 0; }

@@ -49,6 +49,8 @@ def test_grouped_and_transposed_convolutions_reach_the_hopper_kernel(name, tmp_p
         *SAMPLE,
         "excited_large",
         "conv_3x3_residual",
+        "activated_eleven_taps",
+        "activated_dilated_image",
         "grouped_in_24s",
         "grouped_wider_than_a_tile",
         "mask_causal_many_heads",
@@ -109,6 +111,24 @@ def test_our_own_product_kernels_agree_with_the_interpreter(name, precision, ski
 def test_our_own_kernels_take_the_moments_of_floats(architecture, precision, kind):
     engine = camshaft.build(BY_NAME["normalized_odd_groups"].model(), device=f"sm_{architecture}", precision=precision)
     assert sum(step.tactic.startswith(f"{kind}-moments") for step in engine.steps()) == 2
+
+
+def kernel_count(name, architecture):
+    return compile_for(BY_NAME[name].model("fp16", BY_NAME[name].sizes[-1]), "fp16", architecture)
+
+
+@pytest.mark.parametrize("architecture", [86, 90])
+def test_a_norm_takes_the_shift_of_windows(architecture):
+    assert kernel_count("shifted_windows_any_batch", architecture) == 2
+
+
+@pytest.mark.parametrize("architecture", [86, 90])
+def test_a_product_also_writes_the_activation_of_its_result(architecture):
+    engine = camshaft.build(BY_NAME["activated_dilated_image"].model(), device=f"sm_{architecture}", precision="fp16")
+    kernels = [step for step in engine.steps() if step.kind == "kernel"]
+    first = next(number for number, step in enumerate(kernels) if "conv" in step.operation)
+    assert kernels[first].results.count("[") == 2
+    assert "conv" in kernels[first + 1].operation
 
 
 def test_fp32_is_not_split_where_three_tf32_products_are_slower():

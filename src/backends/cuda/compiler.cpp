@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "backends/cuda/arranger.h"
 #include "backends/cuda/embedded_headers.h"
 #include "backends/cuda/toolkit.h"
 #include "base/check.h"
@@ -176,7 +177,7 @@ void DeviceFunction::save(PlanCache& cache) {
   cache.store(key(cubin_cuda_), cubin_);
 }
 
-CUfunction DeviceFunction::load(const Gpu& gpu, unsigned shared_bytes) {
+CUfunction DeviceFunction::load(const Gpu& gpu, unsigned shared_bytes, bool needs_large_cache) {
   compile(nullptr);
   const std::lock_guard lock(mutex_);
   const ContextScope scope(gpu.context());
@@ -188,6 +189,14 @@ CUfunction DeviceFunction::load(const Gpu& gpu, unsigned shared_bytes) {
     loaded.module = gpu.own(module, driver().cuModuleUnload);
     expect(driver().cuModuleGetFunction(&loaded.function, module, name_.c_str()), "load a kernel");
   }
+  const int carveout = needs_large_cache || !gpu.target().features().overlaps_launches
+                           ? CU_SHAREDMEM_CARVEOUT_DEFAULT
+                           : CU_SHAREDMEM_CARVEOUT_MAX_SHARED;
+  if (std::exchange(loaded.carveout, carveout) != carveout) {
+    expect(driver().cuFuncSetAttribute(loaded.function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, carveout),
+           "give a kernel its shared memory");
+  }
+  shared_bytes = most_shared_bytes(shared_bytes, gpu.target());
   if (shared_bytes > loaded.shared_bytes) {
     expect(driver().cuFuncSetAttribute(loaded.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                        static_cast<int>(shared_bytes)),

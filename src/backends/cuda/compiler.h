@@ -24,14 +24,16 @@ class DeviceFunction {
   void compile(PlanCache* cache);
   /// Has `cache` keep the code.
   void save(PlanCache& cache);
-  /// Compiles if need be. The function is allowed as much dynamic shared memory as is asked for.
-  CUfunction load(const Gpu& gpu, unsigned shared_bytes);
+  /// Compiles if need be. The function is allowed as much dynamic shared memory as is asked for, and what
+  /// arranger.h may add.
+  CUfunction load(const Gpu& gpu, unsigned shared_bytes, bool needs_large_cache = false);
 
  private:
   struct Loaded {
     Owned<CUmodule> module;
     CUfunction function = nullptr;
     unsigned shared_bytes = 0;
+    int carveout = CU_SHAREDMEM_CARVEOUT_DEFAULT;
   };
   /// Of code that the NVRTC of this major version of CUDA made.
   std::string key(int cuda) const;

@@ -49,8 +49,10 @@ CUDA_KERNEL_NODE_PARAMS describe_launch(CUfunction function, const LaunchShape& 
 /// Gives a call's launches to its nodes, in place of running them.
 class Rebinder : public Queue {
  public:
-  Rebinder(const Gpu& gpu, CUgraphExec executable, const GraphNodes& nodes)
-      : Queue(gpu, nullptr), executable_(executable), nodes_(nodes) {}
+  Rebinder(const Gpu& gpu, CUgraphExec executable, const RecordedCall& recorded)
+      : Queue(gpu, nullptr), executable_(executable), nodes_(recorded.nodes) {
+    arranger() = recorded.arranger;
+  }
 
   void launch(CUfunction function, const LaunchShape& shape, void** arguments) override {
     const CUDA_KERNEL_NODE_PARAMS parameters = describe_launch(function, shape, arguments);
@@ -71,7 +73,8 @@ class Rebinder : public Queue {
 
 }  // namespace
 
-GraphBuilder::GraphBuilder(const Gpu& gpu, CUstream stream) : Queue(gpu, stream), gpu_(gpu) {
+GraphBuilder::GraphBuilder(const Gpu& gpu, CUstream stream)
+    : Queue(gpu, stream), gpu_(gpu), current_{.arranger = arranger()} {
   CUgraph graph = nullptr;
   expect(driver().cuGraphCreate(&graph, 0), kBuilding);
   graph_ = gpu.own(graph, [is_freed = driver_freed_graph_](CUgraph owned) {
@@ -94,7 +97,7 @@ CUresult GraphBuilder::end_capture() {
 }
 
 RecordedCall GraphBuilder::add(const TacticCall& call, const Buffers& buffers, GraphNodes after) {
-  current_ = {.frontier = std::move(after)};
+  current_ = {.arranger = arranger(), .frontier = std::move(after)};
   call.enqueue(*this, buffers);
   end_recording();
   return std::move(current_);
@@ -155,7 +158,7 @@ Owned<CUgraphExec> GraphBuilder::instantiate() const {
 
 bool rebind(const Gpu& gpu, CUgraphExec executable, const RecordedCall& recorded, const TacticCall& call,
             const Buffers& buffers) {
-  Rebinder rebinder(gpu, executable, recorded.nodes);
+  Rebinder rebinder(gpu, executable, recorded);
   call.enqueue(rebinder, buffers);
   return rebinder.succeeded();
 }

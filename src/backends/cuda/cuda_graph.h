@@ -11,6 +11,7 @@ using GraphNodes = std::vector<CUgraphNode>;
 
 /// One call's part of a graph.
 struct RecordedCall {
+  Arranger arranger;    ///< As the call found it.
   GraphNodes nodes;     ///< In the order of their launching.
   GraphNodes frontier;  ///< Those that later work must follow.
 };

@@ -42,7 +42,9 @@ bool CudaFusionRules::takes_summary(const Node& anchor, const Node& summary) con
 }
 
 bool CudaFusionRules::takes_second_output(const Node& anchor) const {
-  const std::vector<const Family*> families = families_for({&anchor, target_});
+  const Anchor asked(&anchor, target_);
+  const std::vector<const Family*> families = families_for(asked);
+  if (asked.product) return std::ranges::any_of(families, &Family::takes_second_output);
   return !families.empty() && std::ranges::all_of(families, &Family::takes_second_output);
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/cuda/arranger.h"
 #include "backends/cuda/compiler.h"
 #include "backends/cuda/gpu.h"
 #include "plan/kernel_group.h"
@@ -24,26 +25,22 @@ struct Buffers {
   Fault fault;
 };
 
-struct LaunchShape {
-  unsigned blocks_x = 1;
-  unsigned blocks_y = 1;
-  unsigned threads = 1;
-  unsigned shared_bytes = 0;
-  bool is_cooperative = false;  ///< Its blocks wait for each other, so they start all at once.
-};
-
 /// Where calls put their work. The GPU's context is current.
 class Queue {
  public:
   Queue(const Gpu& gpu, CUstream stream)
-      : stream_(stream), overlaps_launches_(gpu.target().features().overlaps_launches) {}
+      : stream_(stream), overlaps_launches_(gpu.target().features().overlaps_launches), arranger_(gpu.target()) {}
   virtual ~Queue() = default;
 
   /// From now on, each kernel starts only when the one before it has ended.
   void stop_overlapping() { overlaps_launches_ = false; }
 
   /// For libraries.
-  virtual CUstream stream() { return stream_; }
+  virtual CUstream stream() {
+    arranger_.note_library_call();
+    return stream_;
+  }
+  Arranger& arranger() { return arranger_; }
   /// For our kernels, which all call wait_for_predecessor(), so that each may start while the one before it ends.
   virtual void launch(CUfunction function, const LaunchShape& shape, void** arguments);
 
@@ -53,6 +50,7 @@ class Queue {
  private:
   CUstream stream_;
   bool overlaps_launches_;
+  Arranger arranger_;
 };
 
 /// A tactic at one concrete shape. Immutable and thread-safe.

@@ -35,12 +35,19 @@ Gemm normalized(Gemm gemm, int64_t groups) {
   return gemm;
 }
 
+Gemm dilated(Gemm gemm, int64_t dilation) {
+  gemm.convolution->width.dilation = dilation;
+  gemm.convolution->width.pad_before *= dilation;
+  return gemm;
+}
+
 std::vector<Gemm> gemms() {
   return {product(1, 1, 8, 8),
           product(1, 128, 768, 3072),
           product(3, 100003, 200, 72),
           convolution(1, 7, 3, 512, 512),
           convolution(32, 56, 3, 64, 64),
+          dilated(convolution(2, 300, 11, 32, 32), 5),
           normalized(convolution(2, 37, 5, 96, 24), 96)};
 }
 
@@ -121,7 +128,7 @@ TEST(Hopper, CopiesBringTheBytesThatAStageExpects) {
       const ProductParameters parameters = parameters_of(launch);
       const uint64_t row_bytes = config.tile_depth * bytes_of(gemm.element);
       EXPECT_EQ(parameters.a.opaque[0] * config.cluster_columns,
-                (config.tile_rows + config.fused_taps - 1) * row_bytes);
+                (config.tile_rows + halo_rows(gemm, config)) * row_bytes);
       EXPECT_EQ(parameters.b.opaque[0] * config.cluster_rows, config.tile_columns * row_bytes);
       EXPECT_EQ(launch.grid % launch.cluster, 0u);
       EXPECT_LE(launch.grid / launch.cluster, parameters.items);

@@ -68,6 +68,20 @@ def phased(name, x, w, attributes):
     return rectified(f"phased_{name}", f"ConvTranspose<{attributes}>", x, w, w.split(",")[1])
 
 
+def activated_block(name, x, w, attributes, sizes=""):
+    """The sum is read both as it is and through an activation."""
+    return case(
+        f"activated_{name}",
+        f"""c = Conv<{attributes}>(x, w, b) s = Add(c, x) a = LeakyRelu<alpha=0.1>(s)
+        d = Conv<{attributes}>(a, v) y = Add(d, s)""",
+        x=f"f32[{x}]",
+        w=weight(f"f32[{w}]"),
+        v=weight(f"f32[{w}]"),
+        b=weight(f"f32[{w.split(',')[0]}]"),
+        sizes=sizes,
+    )
+
+
 def random_conv(seed):
     draw = random.Random(seed)
     channels, outputs = (draw.choice([1, 3, 4, 8, 11, 16, 24, 40, 64, 72, 136]) for _ in range(2))
@@ -133,6 +147,9 @@ CASES = [
     thin("one_channel", "2,1,19,21", "1,1,5,3", "pads=[2,1,2,1]"),
     thin("one_into_two", "2,1,19,21", "2,1,3,3", "strides=[2,1]"),
     rectified("deep_conv", f"Conv<{SAME}>", "1,264,7,5", "72,264,3,3", 72),
+    activated_block("eleven_taps", "2,32,t", "32,32,11", "pads=[25,25], dilations=[5]", "t=1; t=40; t=3001"),
+    activated_block("dilated_image", "2,72,33,45", "72,72,3,3", "pads=[2,6,2,6], dilations=[2,6]"),
+    activated_block("padded_far", "1,16,700", "16,16,3", "pads=[0,200], dilations=[100]"),
     normalized("pointwise", 3, 64, 32, "37,29", 1),
     normalized("pointwise_large", 4, 128, 8, "60,61", 1),
     normalized("odd_groups", 2, 72, 3, "9,11", 3),

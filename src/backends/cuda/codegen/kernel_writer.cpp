@@ -84,8 +84,8 @@ void KernelWriter::define_epilogue(const Dims& indices, const Lanes& sum_lanes, 
   const std::string pack = finish.print_pack(result);
   std::string second_store;
   if (has_second) {
-    const std::string levels = finish.print_pack(second);
-    second_store = fmt::format("    store(out1 + ({}), {});\n", finish.print_dim(position - lanes.index), levels);
+    const std::string mapped = finish.print_pack(second);
+    second_store = fmt::format("    store(out1 + ({}), {});\n", finish.print_dim(position - lanes.index), mapped);
   }
   const std::string start = finish.print_dim(group_.output_spacing.distance_to(position - lanes.index));
   body_ += fmt::format(
@@ -121,7 +121,7 @@ std::shared_ptr<DeviceFunction> KernelWriter::finish(std::string_view kind, std:
   for (size_t slot = 0; slot < group_.outputs.size(); ++slot) {
     parameters += fmt::format("{}* out{}, ", storage_type_name(group_.outputs[slot].dtype()), slot);
   }
-  parameters += "void* workspace, Fault fault";
+  parameters += "void* workspace, Fault fault, Sweep sweep";
   for (size_t symbol = 0; symbol < symbol_count_; ++symbol) parameters += fmt::format(", Index s{}", symbol);
   const std::string name = "camshaft_" + std::string(kind);
   return DeviceFunction::of(name,
@@ -130,15 +130,18 @@ std::shared_ptr<DeviceFunction> KernelWriter::finish(std::string_view kind, std:
                             target_.architecture);
 }
 
-void KernelArguments::launch(Queue& queue, CUfunction function, const LaunchShape& shape, const Buffers& buffers,
+void KernelArguments::launch(Queue& queue, CUfunction function, LaunchShape shape, const Buffers& buffers,
                              std::vector<void*> extra) const {
+  const bool goes_back = queue.arranger().next_goes_back();
+  queue.arranger().arrange(shape);
   std::vector<void*> arguments = std::move(extra);
-  arguments.reserve(arguments.size() + buffers.inputs.size() + buffers.outputs.size() + 2 + symbols_.size());
+  arguments.reserve(arguments.size() + buffers.inputs.size() + buffers.outputs.size() + 3 + symbols_.size());
   const auto add = [&](const auto& value) { arguments.push_back(const_cast<void*>(static_cast<const void*>(&value))); };
   std::for_each(buffers.inputs.begin(), buffers.inputs.end(), add);
   std::for_each(buffers.outputs.begin(), buffers.outputs.end(), add);
   add(buffers.workspace);
   add(buffers.fault);
+  add(goes_back);
   // A 32-bit Index takes the low half of each.
   std::for_each(symbols_.begin(), symbols_.end(), add);
   queue.launch(function, shape, arguments.data());

@@ -24,7 +24,7 @@ struct Reader {
 };
 
 /// Writes one kernel: a call into a kernel header, and the lambdas that it needs. The kernel's parameters are any
-/// extra ones, then in0..., out0..., `workspace`, `fault`, and the group's symbols.
+/// extra ones, then in0..., out0..., `workspace`, `fault`, `sweep`, and the group's symbols.
 class KernelWriter {
  public:
   KernelWriter(const KernelGroup& group, const Target& target, std::string_view header);
@@ -74,7 +74,7 @@ class KernelArguments {
   /// `symbols` are symbols_of() the kernel's group.
   KernelArguments(const Dims& symbols, const Bindings& bindings) : symbols_(bindings.evaluate(symbols)) {}
   /// `extra` points to the values of the extra parameters.
-  void launch(Queue& queue, CUfunction function, const LaunchShape& shape, const Buffers& buffers,
+  void launch(Queue& queue, CUfunction function, LaunchShape shape, const Buffers& buffers,
               std::vector<void*> extra = {}) const;
 
  private:

@@ -44,12 +44,13 @@ struct Family {
   std::string_view yields_to;
 
   // What it can absorb, as in FusionRules. A group holds what any of its families can. Where that is a matmul's
-  // operand, pairs or a summary, the others run the group in two parts. They must take the rest, or propose nothing.
+  // operand, pairs, a second output or a summary, the others run the group in two parts. They must take the rest, or
+  // propose nothing.
   bool (*computes_operand)(const Anchor& anchor, int operand) = nullptr;
   bool (*reads_strided)(const Anchor& anchor, int operand, const StridedView& view) = nullptr;
   bool takes_epilogue = false;  ///< Which also stores the result with any spacing.
   bool takes_pairs = false;
-  bool takes_second_output = false;  ///< It counts only if all of the anchor's families do.
+  bool takes_second_output = false;  ///< But for products, it counts only if all of the anchor's families do.
   bool (*takes_summary)(const Anchor& anchor, const Node& summary) = nullptr;
 
   /// Rewrites that make composites which it claims. They come before the others are expanded.

@@ -191,3 +191,12 @@ INLINE void wait_for_predecessor() {
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
+
+/// The direction in which a kernel is to take its work. arranger.h says why.
+struct Sweep {
+  bool goes_back;
+
+  INLINE uint32_t turned(uint32_t number, uint32_t count) const { return goes_back ? count - 1 - number : number; }
+  /// In place of blockIdx.x.
+  INLINE uint32_t block() const { return turned(blockIdx.x, gridDim.x); }
+};

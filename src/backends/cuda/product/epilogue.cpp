@@ -64,6 +64,8 @@ Epilogue describe_epilogue(const KernelGroup& group, Value source) {
     if (input != source && input.element_count() == output.element_count())
       epilogue.bytes += static_cast<int>(size_of(input.dtype()));
   }
+  if (group.summary == nullptr && group.outputs.size() > 1)
+    epilogue.bytes += static_cast<int>(size_of(group.outputs[1].dtype()));
   if (!group.pairs.empty()) {
     epilogue.instructions /= 2;
     epilogue.bytes /= 2;

@@ -51,10 +51,14 @@ class GeneratedTactic : public Tactic {
       const int64_t blocks_y = bindings.evaluate(grid.blocks_y);
       if (blocks_x > INT32_MAX || blocks_y > UINT16_MAX || bindings.evaluate(grid.condition) == 0) return nullptr;
       if (blocks_x <= 0 || blocks_y <= 0) continue;
-      const LaunchShape shape{static_cast<unsigned>(blocks_x), static_cast<unsigned>(blocks_y),
-                              static_cast<unsigned>(grid.threads), static_cast<unsigned>(grid.shared_bytes),
-                              grid.is_cooperative};
-      call->launches.emplace_back(grid.function->load(gpu, shape.shared_bytes), shape, grid.copied_input);
+      const LaunchShape shape{static_cast<unsigned>(blocks_x),
+                              static_cast<unsigned>(blocks_y),
+                              static_cast<unsigned>(grid.threads),
+                              static_cast<unsigned>(grid.shared_bytes),
+                              grid.is_cooperative,
+                              grid.can_go_back};
+      call->launches.emplace_back(grid.function->load(gpu, shape.shared_bytes, needs_large_cache(shape, gpu.target())),
+                                  shape, grid.copied_input);
     }
     return call;
   }

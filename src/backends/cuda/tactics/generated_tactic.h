@@ -19,7 +19,9 @@ struct Grid {
   int shared_bytes = 0;
   /// The tactic declines the shapes at which this does not hold.
   Dim condition = 1;
-  bool is_cooperative = false;  ///< As in LaunchShape.
+  // As in LaunchShape.
+  bool is_cooperative = false;
+  bool can_go_back = false;
   /// If set, the grid only copies this input to the first output, and is left out where they are the same memory.
   std::optional<int> copied_input;
 };

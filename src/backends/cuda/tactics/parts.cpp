@@ -9,15 +9,18 @@ namespace {
 
 constexpr size_t kWorkspaceAlignment = 256;
 
+/// What the second part makes.
+enum class Second { kResult, kSecondOutput, kSummary };
+
 class TwoPartCall : public TacticCall {
  public:
   /// With no `between_bytes`, the first part writes to outputs[0].
   TwoPartCall(std::unique_ptr<TacticCall> first, std::unique_ptr<TacticCall> second, size_t between_bytes,
-              bool second_is_summary)
+              Second second_makes)
       : first_(std::move(first)),
         second_(std::move(second)),
         between_bytes_(between_bytes),
-        second_is_summary_(second_is_summary) {}
+        second_makes_(second_makes) {}
 
   size_t workspace_bytes() const override {
     return between_bytes_ + std::max(first_->workspace_bytes(), second_->workspace_bytes());
@@ -29,9 +32,9 @@ class TwoPartCall : public TacticCall {
     const CUdeviceptr between = between_bytes_ > 0 ? buffers.workspace : buffers.outputs.front();
     Buffers share{buffers.inputs, {between}, buffers.workspace + between_bytes_, buffers.fault};
     first_->enqueue(queue, share);
-    if (second_is_summary_) share.inputs.clear();
+    if (second_makes_ == Second::kSummary) share.inputs.clear();
     share.inputs.push_back(between);
-    share.outputs.assign(buffers.outputs.begin() + (second_is_summary_ ? 1 : 0), buffers.outputs.end());
+    share.outputs.assign(buffers.outputs.begin() + (second_makes_ == Second::kResult ? 0 : 1), buffers.outputs.end());
     second_->enqueue(queue, share);
   }
 
@@ -44,7 +47,7 @@ class TwoPartCall : public TacticCall {
   std::unique_ptr<TacticCall> first_;
   std::unique_ptr<TacticCall> second_;
   size_t between_bytes_;
-  bool second_is_summary_;
+  Second second_makes_;
 };
 
 class TwoPartTactic : public Tactic {
@@ -71,13 +74,15 @@ class TwoPartTactic : public Tactic {
     // An epilogue reads each element where it writes one, so it can work in place.
     const bool is_in_place = second_.group->anchor == nullptr && size_of(between.dtype()) == size_of(output.dtype()) &&
                              group_.pairs.empty() && group_.output_spacing.is_dense();
-    const bool second_is_summary = group_.summary != nullptr && second_.group->anchor == group_.summary;
+    const Second second_makes = second_.group->outputs.front() == output ? Second::kResult
+                                : group_.summary != nullptr              ? Second::kSummary
+                                                                         : Second::kSecondOutput;
     size_t bytes = 0;
-    if (!second_is_summary && !is_in_place) {
+    if (second_makes == Second::kResult && !is_in_place) {
       bytes = (bindings.evaluate(between.element_count()) * size_of(between.dtype()) / kWorkspaceAlignment + 1) *
               kWorkspaceAlignment;
     }
-    return std::make_unique<TwoPartCall>(std::move(first), std::move(second), bytes, second_is_summary);
+    return std::make_unique<TwoPartCall>(std::move(first), std::move(second), bytes, second_makes);
   }
 
  private:
@@ -124,6 +129,17 @@ GroupPart epilogue_part(const KernelGroup& group, Value end, const Target& targe
                     .output_spacing = group.output_spacing,
                     .input_spacings = group.input_spacings};
   piece.inputs.push_back(end);
+  return likeliest_part(std::move(piece), target);
+}
+
+GroupPart second_output_part(const KernelGroup& group, const Target& target) {
+  KernelGroup piece{.nodes = group.nodes,
+                    .inputs = group.inputs,
+                    .outputs = {group.outputs.back()},
+                    .input_spacings = group.input_spacings};
+  piece.input_spacings.resize(piece.inputs.size());
+  piece.inputs.push_back(group.outputs.front());
+  piece.input_spacings.push_back(group.output_spacing);
   return likeliest_part(std::move(piece), target);
 }
 

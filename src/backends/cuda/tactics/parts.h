@@ -21,7 +21,8 @@ GroupPart prologue_part(const KernelGroup& group, Value operand, const Target& t
 std::shared_ptr<const KernelGroup> after_prologue(const KernelGroup& group, Value operand);
 /// The part that goes on from `end`, which is dense, to outputs[0].
 GroupPart epilogue_part(const KernelGroup& group, Value end, const Target& target);
-/// The part that reads outputs[0] back and computes the summary.
+/// The parts that read outputs[0] back, and compute the second output or the summary.
+GroupPart second_output_part(const KernelGroup& group, const Target& target);
 GroupPart summary_part(const KernelGroup& group, const Target& target);
 
 /// Runs two parts in turn. The first's output is the second's last input.

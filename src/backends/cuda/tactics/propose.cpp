@@ -9,6 +9,10 @@
 namespace camshaft::cuda {
 namespace {
 
+bool has_second_output(const Request& request) {
+  return request.product && request.group.summary == nullptr && request.group.outputs.size() > 1;
+}
+
 /// The tactics of the families that can absorb all that the group holds.
 Tactics propose_whole(const Request& request) {
   const Anchor anchor(request.group.anchor, request.target);
@@ -24,6 +28,7 @@ Tactics propose_whole(const Request& request) {
     if (std::ranges::count(proposers, family->yields_to) > 0) continue;
     if (lacks(*family, 0) || lacks(*family, 1)) continue;
     if (!request.group.pairs.empty() && !family->takes_pairs) continue;
+    if (has_second_output(request) && !family->takes_second_output) continue;
     if (summary != nullptr && (family->takes_summary == nullptr || !family->takes_summary(anchor, *summary))) continue;
     const size_t earlier = tactics.size();
     family->propose(request, tactics);
@@ -40,11 +45,11 @@ Tactics propose_after_prologue(const KernelGroup& group, Value operand, const Ta
   return tactics;
 }
 
-Tactics propose_before_summary(const KernelGroup& group, const Target& target) {
+Tactics propose_before_later_outputs(const KernelGroup& group, const Target& target) {
   const auto head = head_of(group, group.outputs.front(), group.output_spacing);
-  const GroupPart summary = summary_part(group, target);
+  const GroupPart rest = group.summary != nullptr ? summary_part(group, target) : second_output_part(group, target);
   Tactics tactics = propose_tactics(*head, target);
-  for (auto& tactic : tactics) tactic = two_part_tactic(group, {head, std::move(tactic)}, summary);
+  for (auto& tactic : tactics) tactic = two_part_tactic(group, {head, std::move(tactic)}, rest);
   return tactics;
 }
 
@@ -72,10 +77,10 @@ Tactics propose_tactics(const KernelGroup& group, const Target& target) {
   }
   const bool computes_b = request.product && request.product->computes_b;
   const bool has_pairs = request.product && request.product->has_pairs;
-  if (computes_b || has_pairs || group.summary != nullptr) {
+  if (computes_b || has_pairs || group.summary != nullptr || has_second_output(request)) {
     Tactics tactics = computes_b  ? propose_after_prologue(group, request.product->b.value, target)
                       : has_pairs ? propose_before_pairs(group, target)
-                                  : propose_before_summary(group, target);
+                                  : propose_before_later_outputs(group, target);
     insert_whole(tactics, tactics.begin());
     return tactics;
   }

@@ -50,16 +50,17 @@ std::unique_ptr<Tactic> attention_tactic(const KernelGroup& group, const Target&
   const std::string readers = define_mask_readers(kernel, node);
   define_attention_epilogue(kernel, node, is_staged(node) ? kPackElements : 2);
   const AttentionOptions options = AttentionOptions::of(node);
-  kernel.statement(fmt::format("attention<Config, {}, {}, {}>({}, {}, fetch, finish);", storage_type_name(q.dtype()),
-                               grid_type(options.product_grid), grid_type(options.weight_grid),
-                               attention_arguments(kernel, group), readers));
+  kernel.statement(fmt::format("attention<Config, {}, {}, {}>(sweep, {}, {}, fetch, finish);",
+                               storage_type_name(q.dtype()), grid_type(options.product_grid),
+                               grid_type(options.weight_grid), attention_arguments(kernel, group), readers));
   const auto threads = static_cast<int>(tiling.warps * 32);
   return generated_tactic(fmt::format("attention {}x{}", tiling.warps * kWarpQueries, tiling.keys), group,
                           {{.function = kernel.finish("attention", launch_bounds(threads)),
                             .blocks_x = q.dim(0) * q.dim(2) * ceil_div(q.dim(1), tiling.warps * kWarpQueries),
                             .blocks_y = value_slices(node),
                             .threads = threads,
-                            .shared_bytes = static_cast<int>(shared_bytes)}});
+                            .shared_bytes = static_cast<int>(shared_bytes),
+                            .can_go_back = true}});
 }
 
 /// The size, up to `most` sixteens, that covers `count` in equal parts with the least waste.

@@ -17,8 +17,8 @@
 /// A weight can be rounded only once its row's total is known, which is at the last tile. The others then come again.
 template <class Config, class T, class Products, class Weights, class ReadBias, class ReadSpan, class Fetch,
           class Finish>
-__device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, AttentionSizes sizes, float scale,
-                          ReadBias read_bias, ReadSpan read_span, Fetch fetch, Finish finish) {
+__device__ void attention(Sweep sweep, Heads<const T> q, Heads<const T> k, Heads<const T> v, AttentionSizes sizes,
+                          float scale, ReadBias read_bias, ReadSpan read_span, Fetch fetch, Finish finish) {
   using Tile = QueryTile<Config, T>;
   using Keys = typename Tile::Keys;
   using Values = typename Tile::Values;
@@ -34,8 +34,8 @@ __device__ void attention(Heads<const T> q, Heads<const T> k, Heads<const T> v, 
   // Under a causal mask the last queries have the most keys, so they go first.
   const Index query_tiles = quotient(sizes.queries + kQueries - 1, kQueries);
   const Index block_query = (query_tiles - 1 - modulo(Index(blockIdx.x), query_tiles)) * kQueries;
-  const Index head = modulo(quotient(Index(blockIdx.x), query_tiles), sizes.heads);
-  const Index batch = quotient(Index(blockIdx.x), query_tiles * sizes.heads);
+  const Index head = modulo(quotient(Index(sweep.block()), query_tiles), sizes.heads);
+  const Index batch = quotient(Index(sweep.block()), query_tiles * sizes.heads);
   const Index group = quotient(head, sizes.heads_per_group);
   const int warp = threadIdx.x / kWarpSize;
   const Index slice = Config::kValueSlices > 1 ? blockIdx.y : 0;

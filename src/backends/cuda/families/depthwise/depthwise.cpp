@@ -101,14 +101,15 @@ std::unique_ptr<Tactic> depthwise_tactic(const Request& request, const Tile& til
                    window.pads_before[0],
                    window.pads_before[1],
                    image.leading_stride};
-  kernel.statement(
-      fmt::format("depthwise<Config>({} + ({}), {{{}}}, static_cast<float*>(workspace), read_weight, fetch, finish);",
-                  kernel.input_name(group.inputs[image.slot]), kernel.print(image.offset),
-                  join(sizes, ", ", [&](const Dim& size) { return "Index(" + kernel.print(size) + ")"; })));
+  kernel.statement(fmt::format(
+      "depthwise<Config>(sweep, {} + ({}), {{{}}}, static_cast<float*>(workspace), read_weight, fetch, finish);",
+      kernel.input_name(group.inputs[image.slot]), kernel.print(image.offset),
+      join(sizes, ", ", [&](const Dim& size) { return "Index(" + kernel.print(size) + ")"; })));
   const Dim tiles = ceil_div(dims[1], tile.height) * ceil_div(dims[2], tile.width);
   std::vector<Grid> grids{{.function = kernel.finish("depthwise", fmt::format("__launch_bounds__({}, 3)", kThreads)),
                            .blocks_x = ceil_div(dims[0] * tiles * packs, kThreads),
-                           .threads = kThreads}};
+                           .threads = kThreads,
+                           .can_go_back = true}};
   const std::string shape = fmt::format("{}x{}x{}", tile.height, tile.width, tile.channels);
   if (!conv.summary) return generated_tactic("depthwise " + shape, group, std::move(grids));
   grids.push_back(mean_grid(group, target, tiles));

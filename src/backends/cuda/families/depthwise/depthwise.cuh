@@ -12,8 +12,8 @@ struct DepthwiseSizes {
 /// Config has kChannels, kTileHeight, kTileWidth, kTapsHigh, kTapsWide and kStride. With kSumsTiles, `tile_sums` gets
 /// the sum of what `finish` returns, as [image, tile, channel].
 template <class Config, class T, class ReadWeight, class Fetch, class Finish>
-__device__ void depthwise(const T* x, DepthwiseSizes sizes, float* tile_sums, ReadWeight read_weight, Fetch fetch,
-                          Finish finish) {
+__device__ void depthwise(Sweep sweep, const T* x, DepthwiseSizes sizes, float* tile_sums, ReadWeight read_weight,
+                          Fetch fetch, Finish finish) {
   constexpr int kChannels = Config::kChannels;
   constexpr int kRows = (Config::kTileHeight - 1) * Config::kStride + Config::kTapsHigh;
   constexpr int kColumns = (Config::kTileWidth - 1) * Config::kStride + Config::kTapsWide;
@@ -21,7 +21,7 @@ __device__ void depthwise(const T* x, DepthwiseSizes sizes, float* tile_sums, Re
 
   const Index tiles_wide = quotient(sizes.output_width + Config::kTileWidth - 1, Config::kTileWidth);
   const Index tiles_high = quotient(sizes.output_height + Config::kTileHeight - 1, Config::kTileHeight);
-  const Index thread = Index(blockIdx.x) * blockDim.x + threadIdx.x;
+  const Index thread = Index(sweep.block()) * blockDim.x + threadIdx.x;
   const Index pack = modulo(thread, sizes.packs);
   const Index tile = quotient(thread, sizes.packs);
   const Index left = modulo(tile, tiles_wide) * Config::kTileWidth;

@@ -130,8 +130,8 @@ std::shared_ptr<DeviceFunction> write_kernel(const KernelGroup& group, const Tar
   const std::string sizes = join(Dims{q.dim(0), q.dim(1), v.dim(1), q.dim(2), q.dim(2) / v.dim(2)}, ", ",
                                  [&](const Dim& dim) { return "uint32_t(" + kernel.print(dim) + ")"; });
   kernel.statement(
-      fmt::format("camshaft::cuda::hopper::attention<Config>(map_q, map_k, map_v, {{{}}}, float({:#.17g}), {});", sizes,
-                  kernel_scale(node), lambdas));
+      fmt::format("camshaft::cuda::hopper::attention<Config>(sweep, map_q, map_k, map_v, {{{}}}, float({:#.17g}), {});",
+                  sizes, kernel_scale(node), lambdas));
   return kernel.finish("hopper_attention",
                        fmt::format("__launch_bounds__({}, {})", threads_of(blocking).count, blocking.occupancy));
 }
@@ -195,6 +195,7 @@ class AttentionTactic : public Tactic {
     call->shape = {.blocks_x = static_cast<unsigned>(std::min(items, places)),
                    .threads = static_cast<unsigned>(threads_of(blocking_).count),
                    .shared_bytes = static_cast<unsigned>(shared_bytes(*group_.anchor, blocking_))};
+    call->shape.can_go_back = true;
     call->function = function_->load(gpu, call->shape.shared_bytes);
     return call;
   }

@@ -113,7 +113,7 @@ std::vector<int> depths(const Gemm& gemm, int fused_taps) {
 
 std::vector<int> tap_counts(const Gemm& gemm) {
   const int64_t taps = geometry(gemm).width.taps;
-  for (const int fused : {3, 4, 2, 5, 7}) {
+  for (const int fused : {3, 4, 2, 5, 7, 11, 13}) {
     if (taps % fused == 0) return {1, fused};
   }
   return {1};

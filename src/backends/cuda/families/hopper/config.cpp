@@ -8,7 +8,7 @@
 namespace camshaft::cuda::hopper {
 namespace {
 
-constexpr char kNameFormat[] = "%3dx%3dx%3d_w%1d_t%1d_c%1dx%1d_k%1d_f%1d_o%1d_s%2d_r%1d_e%1d";
+constexpr char kNameFormat[] = "%3dx%3dx%3d_w%1d_t%1d_c%1dx%1d_k%1d_f%2d_o%1d_s%2d_r%1d_e%1d";
 
 bool is_between(int value, int least, int most) { return value >= least && value <= most; }
 
@@ -39,8 +39,11 @@ bool has_valid_cluster(const Config& config) {
 
 bool can_fuse_taps(const Axis& width, const Config& config) {
   if (config.fused_taps == 1) return true;
-  return is_between(config.fused_taps, 2, 8) && width.taps % config.fused_taps == 0 && width.stride == 1 &&
-         width.dilation == 1 && config.cluster_columns == 1;
+  const int64_t halo = (config.fused_taps - 1) * width.dilation;
+  // The copy engine takes the window's last place, counted from the input's end, as a signed byte.
+  const int64_t overhang = width.output - width.pad_before - width.input + halo;
+  return is_between(config.fused_taps, 2, 16) && width.taps % config.fused_taps == 0 && width.stride == 1 &&
+         halo <= config.tile_rows && overhang <= INT8_MAX && config.cluster_columns == 1;
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ bool is_stride(int64_t elements, Element element) {
 
 /// The copy engine takes the window's first and last place as signed bytes, and a tap's offset as an unsigned one.
 bool is_supported(const Axis& axis) {
-  constexpr int64_t kMaxCorner = 120;  // Leaves room for fused taps.
+  constexpr int64_t kMaxCorner = 120;
   if (!is_count({axis.input}) || !is_count({axis.output}) || !is_count({axis.stride}, 8)) return false;
   if (!is_count({axis.taps, axis.dilation}) || (axis.taps - 1) * axis.dilation > 255) return false;
   if (axis.pad_before < -kMaxCorner || axis.pad_before > kMaxCorner) return false;

@@ -70,7 +70,7 @@ size_t workspace_bytes(const Gemm& gemm, const Config& config) {
 }
 
 GridSetup product_grid(const Device& device, const Gemm& gemm, const Config& config, CUdeviceptr a, CUdeviceptr b,
-                       CUdeviceptr workspace) {
+                       CUdeviceptr workspace, bool goes_back) {
   const Schedule tiles = schedule(gemm, config);
   const SharedLayout shared = shared_layout(gemm, config);
   const Convolution filter = geometry(gemm);
@@ -81,6 +81,7 @@ GridSetup product_grid(const Device& device, const Gemm& gemm, const Config& con
       .column_items = divisor(tiles.column_items),
       .group_items = divisor(tiles.column_items / gemm.groups),
       .row_items = divisor(tiles.row_items),
+      .last_row_item = goes_back ? narrow(tiles.segments * tiles.row_items - 1) : 0,
       .bands = column_bands(band_width(gemm, config), tiles),
       .segment = segment(gemm, tiles),
       .columns = narrow(gemm.n),

@@ -34,7 +34,7 @@ size_t workspace_bytes(const Gemm& gemm, const Config& config);
 
 /// Requires supports(gemm) and fits(gemm, config). Throws std::runtime_error if the driver refuses a tensor map.
 GridSetup product_grid(const Device& device, const Gemm& gemm, const Config& config, CUdeviceptr a, CUdeviceptr b,
-                       CUdeviceptr workspace);
+                       CUdeviceptr workspace, bool goes_back = false);
 
 /// Turns the product's workspace into `mean` and `inverse_deviation`, both float[batch, groups].
 GridSetup merge_grid(const Gemm& gemm, const Config& config, CUdeviceptr workspace, CUdeviceptr mean,

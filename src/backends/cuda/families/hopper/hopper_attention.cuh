@@ -29,8 +29,9 @@ class Attention {
   using Element = typename Config::Element;
   static constexpr int kWarps = Config::kWarpgroups * kWarpgroupWarps;
 
-  INLINE explicit Attention(const AttentionSizes& sizes)
-      : sizes_(sizes),
+  INLINE Attention(Sweep sweep, const AttentionSizes& sizes)
+      : sweep_(sweep),
+        sizes_(sizes),
         query_tiles_((sizes.queries + kQueries - 1) / kQueries),
         shared_(*reinterpret_cast<Shared*>(shared_memory)) {}
 
@@ -128,6 +129,7 @@ class Attention {
       head = section * section_heads + place % width;
       tile = ((heads - 1) / section_heads - section) % 2 == 0 ? query_tiles_ - 1 - place / width : place / width;
     }
+    head = sweep_.turned(head, sizes_.batch * sizes_.heads);
     item.batch = head / sizes_.heads;
     item.head = head % sizes_.heads;
     item.first_query = tile * kQueries;
@@ -372,6 +374,7 @@ class Attention {
     }
   }
 
+  const Sweep sweep_;
   const AttentionSizes sizes_;
   const uint32_t query_tiles_;
   Shared& shared_;
@@ -379,12 +382,12 @@ class Attention {
 
 /// No size is 0. `scale` is positive if there are spans or there is no bias. attention.h describes the lambdas.
 template <class Config, class ReadBias, class ReadSpan, class Fetch, class Finish>
-INLINE void attention(const TensorMap& q, const TensorMap& k, const TensorMap& v, const AttentionSizes& sizes,
-                      float scale, const ReadBias& read_bias, const ReadSpan& read_span, const Fetch& fetch,
-                      const Finish& finish) {
+INLINE void attention(Sweep sweep, const TensorMap& q, const TensorMap& k, const TensorMap& v,
+                      const AttentionSizes& sizes, float scale, const ReadBias& read_bias, const ReadSpan& read_span,
+                      const Fetch& fetch, const Finish& finish) {
   constexpr bool kMovesRegisters = Config::kProducerRegisters < Config::kRegisters;
   if constexpr (Config::kReleasesEarly) release_successor();
-  const Attention<Config> block(sizes);
+  const Attention<Config> block(sweep, sizes);
   const uint32_t warp = warp_index();
   if (warp == 0) block.initialize_barriers();
   if (warp == block.kWarps && elect_one()) prefetch_tensor_map(q), prefetch_tensor_map(k), prefetch_tensor_map(v);

@@ -54,6 +54,7 @@ struct ProductParameters {
   Divisor column_items;
   Divisor group_items;  ///< The column items of one group of a convolution.
   Divisor row_items;
+  unsigned last_row_item;  ///< Of all the segments, if the rows are taken from the end, and otherwise 0.
   ColumnBands bands;
   Segment segment;
   unsigned columns;  ///< Of one group.

@@ -57,7 +57,7 @@ class Producer {
       barriers().full[index].arrive_expecting(T::kABytes + T::kBStageBytes);
       load_b(step, index, barriers().full[index]);
     }
-    if (tile_of<T>(p, cluster_index<T>()).row_tile != 0) return;
+    if (cluster_index<T>() >= p.column_items.value) return;
 #pragma unroll 1
     for (; index < min(p.prefetched_steps, steps_.count); ++index, advance<T>(p, step)) {
 #pragma unroll

@@ -105,9 +105,9 @@ class Consumer {
       for (int offset = 0; offset < T::kRowBytes; offset += kInstructionBytes) {
 #pragma unroll
         for (int block = 0; block < T::kRowBlocks; ++block) {
-          multiply_add<typename T::Element>(sums[block],
-                                            advance_descriptor(a, block * kBlockBytes + tap * T::kRowBytes + offset),
-                                            advance_descriptor(b, tap * T::kTapBytes + offset));
+          multiply_add<typename T::Element>(
+              sums[block], advance_descriptor(a, block * kBlockBytes + tap * T::kTapRows * T::kRowBytes + offset),
+              advance_descriptor(b, tap * T::kTapBytes + offset));
         }
       }
     }

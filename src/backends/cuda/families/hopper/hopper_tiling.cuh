@@ -25,7 +25,7 @@ struct Tiling : Config {
   static constexpr int kBlockSums = Config::kTileColumns / 2;
 
   static constexpr int kRowBytes = Config::kTileDepth * sizeof(typename Config::Element);
-  static constexpr int kABytes = (Config::kTileRows + Config::kFusedTaps - 1) * kRowBytes;
+  static constexpr int kABytes = (Config::kTileRows + (Config::kFusedTaps - 1) * Config::kTapRows) * kRowBytes;
   static constexpr int kAStageBytes = (kABytes + 1023) / 1024 * 1024;
   static constexpr int kTapBytes = Config::kTileColumns * kRowBytes;
   static constexpr int kBStageBytes = Config::kFusedTaps * kTapBytes;
@@ -112,7 +112,7 @@ INLINE Tile tile_of(const ProductParameters& p, uint32_t item) {
     const Divisor& width = band < p.bands.whole_bands ? p.bands.width : p.bands.last_width;
     item = place / width * p.column_items.value + band * p.bands.width.value + place % width;
   }
-  const uint32_t row_item = item / p.column_items;
+  const uint32_t row_item = p.last_row_item != 0 ? p.last_row_item - item / p.column_items : item / p.column_items;
   const uint32_t row_tile = row_item % p.row_items * T::kClusterRows + cluster_rank<T>() % T::kClusterRows;
   const uint32_t group = T::kIsGrouped ? item % p.column_items / p.group_items : 0;
   const uint32_t column_item = item % p.column_items - group * p.group_items.value;

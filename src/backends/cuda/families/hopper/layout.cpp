@@ -38,16 +38,20 @@ int unit_columns(const Gemm& gemm) {
       std::gcd(gemm.statistics->channels / gemm.statistics->groups, std::min(gemm.result_pack, kPackColumns)));
 }
 
+int64_t halo_rows(const Gemm& gemm, const Config& config) {
+  return (config.fused_taps - 1) * geometry(gemm).width.dilation;
+}
+
 Schedule schedule(const Gemm& gemm, const Config& config) {
   const Convolution filter = geometry(gemm);
   Schedule result{};
   result.segments = entries_share_tiles(gemm) ? 1 : gemm.batch;
   const int64_t lines = gemm.batch / result.segments * filter.height.output;
-  result.line_positions = filter.width.output + config.fused_taps - 1;
+  result.line_positions = filter.width.output + halo_rows(gemm, config);
   result.segment_rows = lines * filter.width.output;
   result.segment_positions = lines * result.line_positions;
   // The positions after the last row need no tile.
-  result.row_tiles = divide_up(result.segment_positions - (config.fused_taps - 1), config.tile_rows);
+  result.row_tiles = divide_up(result.segment_positions - halo_rows(gemm, config), config.tile_rows);
   result.row_items = divide_up(result.row_tiles, config.cluster_rows);
   result.column_items = gemm.groups * divide_up(gemm.n, config.tile_columns * config.cluster_columns);
   result.items = result.segments * result.row_items * result.column_items;
@@ -97,7 +101,7 @@ SharedLayout shared_layout(const Gemm& gemm, const Config& config) {
   const int64_t row_bytes = config.tile_depth * bytes_of(gemm.element);
   SharedLayout layout{};
   layout.scratch_bytes = scratch_bytes(gemm, config);
-  layout.a_stage_bytes = round_up((config.tile_rows + config.fused_taps - 1) * row_bytes, kSwizzleAlignmentBytes);
+  layout.a_stage_bytes = round_up((config.tile_rows + halo_rows(gemm, config)) * row_bytes, kSwizzleAlignmentBytes);
   layout.b_stage_bytes = config.fused_taps * config.tile_columns * row_bytes;
   layout.a_offset_bytes = round_up(kBarrierBytes + layout.scratch_bytes, kSwizzleAlignmentBytes);
   layout.b_offset_bytes = layout.a_offset_bytes + config.stages * layout.a_stage_bytes;

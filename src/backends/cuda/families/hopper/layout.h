@@ -38,6 +38,8 @@ struct Schedule {
   int64_t steps;
 };
 Schedule schedule(const Gemm& gemm, const Config& config);
+/// The rows of A beyond a tile's own that its fused taps read.
+int64_t halo_rows(const Gemm& gemm, const Config& config);
 
 /// The column items in one of ColumnBands, or 0 if B needs none.
 int64_t band_width(const Gemm& gemm, const Config& config);

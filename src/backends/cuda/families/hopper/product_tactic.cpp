@@ -110,7 +110,7 @@ std::optional<Instance> instance_of(const Product& product, const Evaluate& eval
 }
 
 LaunchShape shape_of(const hopper::GridSetup& launch) {
-  return {.blocks_x = launch.grid, .threads = launch.block, .shared_bytes = launch.shared_bytes};
+  return {.blocks_x = launch.grid, .threads = launch.block, .shared_bytes = launch.shared_bytes, .can_go_back = true};
 }
 
 struct HopperCall : TacticCall {
@@ -124,7 +124,7 @@ struct HopperCall : TacticCall {
     hopper::GridSetup launch;
     try {
       launch = hopper::product_grid(device, instance.gemm, config, address(instance.a), address(instance.b),
-                                    buffers.workspace);
+                                    buffers.workspace, queue.arranger().next_goes_back());
     } catch (const std::runtime_error& refusal) {
       throw Error(refusal.what());
     }
@@ -258,6 +258,7 @@ extern const Family kHopperProductFamily{
     .reads_strided = reads_matrix_or_image,
     .takes_epilogue = true,
     .takes_pairs = true,
+    .takes_second_output = true,
     .takes_summary = takes_moments,
     .rewrites = rewrites,
 };

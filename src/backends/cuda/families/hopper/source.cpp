@@ -19,6 +19,7 @@ std::string config_struct(const Gemm& gemm, const Config& config) {
       {"kClusterColumns", config.cluster_columns},
       {"kSplit", config.split},
       {"kFusedTaps", config.fused_taps},
+      {"kTapRows", config.fused_taps > 1 ? geometry(gemm).width.dilation : 0},
       {"kRegisters", threads(gemm, config).consumer_registers},
       {"kProducerRegisters", threads(gemm, config).producer_registers},
       {"kScratchBytes", shared_layout(gemm, config).scratch_bytes},

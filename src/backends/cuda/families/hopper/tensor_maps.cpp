@@ -83,7 +83,7 @@ TensorMap map_image(const Device& device, const Gemm& gemm, const Config& config
                                     {gemm.batch, gemm.a_batch_stride, 1}});
   const int lower[] = {static_cast<int>(-width.pad_before), static_cast<int>(-height.pad_before)};
   const int upper[] = {overhang(width, schedule(gemm, config).line_positions), overhang(height, height.output)};
-  const auto pixels = static_cast<cuuint32_t>(config.tile_rows / config.cluster_columns + config.fused_taps - 1);
+  const auto pixels = static_cast<cuuint32_t>(config.tile_rows / config.cluster_columns + halo_rows(gemm, config));
   CUtensorMap map{};
   const CUresult result = device.encode_im2col(
       &map, axes.type, axes.rank, std::bit_cast<void*>(address), axes.sizes, axes.stride_bytes + 1, lower, upper,

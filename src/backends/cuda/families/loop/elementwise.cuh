@@ -6,8 +6,8 @@
 /// a band, so its loads are all in flight at once and whatever the rows share is loaded once. A pack begins
 /// locate(band, row, column) elements into `out`.
 template <int kRows, class T, class Compute, class Locate>
-__device__ void for_each_pack(T* out, Index bands, Index columns, Compute compute, Locate locate) {
-  const Index thread = Index(blockIdx.x) * blockDim.x + threadIdx.x;
+__device__ void for_each_pack(Sweep sweep, T* out, Index bands, Index columns, Compute compute, Locate locate) {
+  const Index thread = Index(sweep.block()) * blockDim.x + threadIdx.x;
   const Index band = quotient(thread, columns);
   const Index column = thread - band * columns;
   begin_kernel();

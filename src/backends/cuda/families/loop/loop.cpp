@@ -51,12 +51,13 @@ std::unique_ptr<Tactic> loop_tactic(const KernelGroup& group, const Target& targ
                  .position = start + lanes.index});
   kernel.statement(fmt::format("const auto locate = [&](Index band, Index row, Index column) {{ return {}; }};",
                                kernel.print(group.output_spacing.distance_to(start))));
-  kernel.statement(fmt::format("for_each_pack<{}>(out0, {}, {}, compute, locate);", rows, kernel.print(bands),
+  kernel.statement(fmt::format("for_each_pack<{}>(sweep, out0, {}, {}, compute, locate);", rows, kernel.print(bands),
                                kernel.print(columns)));
   return generated_tactic(fmt::format("loop {}x{}", rows, width), group,
                           {{.function = kernel.finish("loop", launch_bounds(threads)),
                             .blocks_x = ceil_div(packs / rows, threads),
-                            .threads = threads}});
+                            .threads = threads,
+                            .can_go_back = true}});
 }
 
 void propose(const Request& request, Tactics& tactics) {

@@ -109,13 +109,14 @@ std::unique_ptr<Tactic> tactic_for(const Request& request, KernelWriter kernel, 
   const Dim rows = mma::tiled_rows(product);
   const std::string sizes = fmt::format("{}, {}", kernel.print(rows), product.n);
   const std::string operands =
-      fmt::format("{}, mma_product::operand_a(locate{}), in{}", sizes,
+      fmt::format("sweep, {}, mma_product::operand_a(locate{}), in{}", sizes,
                   product.prologue ? ", fetch_terms, transform" : "", product.b_place.value().slot);
   kernel.declare(config_of(product, tiling));
   std::vector<Grid> grids{{.blocks_x = ceil_div(rows, tiling.rows) * ceil_div(product.n, tiling.columns),
                            .blocks_y = product.images().value_or(tiling.splits),
                            .threads = tiling.threads(),
-                           .shared_bytes = tiling.shared_bytes()}};
+                           .shared_bytes = tiling.shared_bytes(),
+                           .can_go_back = true}};
   Dim workspace_floats = 0;
   if (product.summary) {
     kernel.statement(fmt::format("mma_product::run_with_moments<Config>({}, workspace, fetch, finish);", operands));
@@ -212,6 +213,7 @@ extern const Family kMmaFloatsFamily{
     .reads_strided = reads_matrix_or_image,
     .takes_epilogue = true,
     .takes_pairs = true,
+    .takes_second_output = true,
     .takes_summary = takes_moments,
 };
 

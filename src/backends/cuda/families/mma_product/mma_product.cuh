@@ -29,12 +29,15 @@ class Tile {
   static constexpr int kThreadRows = Config::kWarpRows / 8;
 
   /// `rows` are those of one image, if kIsByImage.
-  INLINE Tile(Index rows, Index columns)
-      : image_row_(Config::kIsByImage ? Index(blockIdx.y) * rows : 0),
+  INLINE Tile(Sweep sweep, Index rows, Index columns)
+      : image_(Config::kIsByImage ? sweep.turned(blockIdx.y, gridDim.y) : 0),
+        image_row_(image_ * rows),
         end_row_(image_row_ + rows),
         columns_(columns),
-        first_row_(image_row_ + quotient(Index(blockIdx.x), column_tiles()) * Config::kRows),
+        first_row_(image_row_ + quotient(Index(sweep.block()), column_tiles()) * Config::kRows),
         first_column_(modulo(Index(blockIdx.x), column_tiles()) * Config::kColumns) {}
+
+  INLINE Index image() const { return image_; }
 
   /// `a` is an OperandA. `meanwhile` may start other loads.
   template <class A, class Meanwhile>
@@ -73,7 +76,7 @@ class Tile {
     };
     const auto terms_for = [&](int step) {
       if constexpr (A::kIsTransformed) {
-        return a.fetch_terms(blockIdx.y, lesser(chunk_of(step), Config::kChunks - 1));
+        return a.fetch_terms(image_, lesser(chunk_of(step), Config::kChunks - 1));
       } else {
         return 0;
       }
@@ -245,6 +248,7 @@ class Tile {
     }
   }
 
+  const Index image_;
   const Index image_row_;
   const Index end_row_;
   const Index columns_;
@@ -280,8 +284,8 @@ INLINE void multiply_and_finish(Tile<Config>& tile, const A& a, const void* b, F
 }
 
 template <class Config, class A, class Fetch, class Finish>
-INLINE void run(Index rows, Index columns, const A& a, const void* b, Fetch fetch, Finish finish) {
-  Tile<Config> tile(rows, columns);
+INLINE void run(Sweep sweep, Index rows, Index columns, const A& a, const void* b, Fetch fetch, Finish finish) {
+  Tile<Config> tile(sweep, rows, columns);
   multiply_and_finish(tile, a, b, fetch, [&](int group, const auto& fetched) {
 #pragma unroll
     for (int i = 0; i < Tile<Config>::kThreadRows; ++i) {
@@ -293,10 +297,10 @@ INLINE void run(Index rows, Index columns, const A& a, const void* b, Fetch fetc
 
 /// Leaves Sum[split][row][column] for add_splits().
 template <class Config, class A>
-INLINE void run_split(Index rows, Index columns, const A& a, const void* b, void* workspace) {
+INLINE void run_split(Sweep sweep, Index rows, Index columns, const A& a, const void* b, void* workspace) {
   auto* const part = static_cast<typename Config::Sum*>(workspace) + Index(blockIdx.y) * rows * columns;
   run<Config>(
-      rows, columns, a, b, [](Index, Index) { return 0; },
+      sweep, rows, columns, a, b, [](Index, Index) { return 0; },
       [&](Index row, Index pack, const auto& sums, int) { store(part + row * columns + pack * Config::kPack, sums); });
 }
 
@@ -321,10 +325,10 @@ INLINE void add_splits(Index rows, Index columns, const void* workspace, Fetch f
 #if __CUDA_ARCH__ >= 800
 /// Also leaves the moments of each warp's rows for merge_moments().
 template <class Config, class A, class Fetch, class Finish>
-INLINE void run_with_moments(Index rows, Index columns, const A& a, const void* b, void* workspace, Fetch fetch,
-                             Finish finish) {
+INLINE void run_with_moments(Sweep sweep, Index rows, Index columns, const A& a, const void* b, void* workspace,
+                             Fetch fetch, Finish finish) {
   constexpr int kThreadRows = Tile<Config>::kThreadRows;
-  Tile<Config> tile(rows, columns);
+  Tile<Config> tile(sweep, rows, columns);
   multiply_and_finish(tile, a, b, fetch, [&](int group, const auto& fetched) {
     uint32_t real_rows = 0;
 #pragma unroll
@@ -340,7 +344,7 @@ INLINE void run_with_moments(Index rows, Index columns, const A& a, const void* 
       if (is_real) moments.add(results);
     }
     const Index warp_tiles = quotient(rows + Config::kWarpRows - 1, Config::kWarpRows);
-    const Index first_unit = quotient(Index(blockIdx.y) * columns + tile.column(group), Config::kUnitColumns);
+    const Index first_unit = quotient(tile.image() * columns + tile.column(group), Config::kUnitColumns);
     moments.end([&](uint32_t unit, const UnitMoments& found) {
       if (moments.count > 0 && tile.has_column(group))
         static_cast<UnitMoments*>(workspace)[(first_unit + unit) * warp_tiles + tile.warp_tile()] = found;

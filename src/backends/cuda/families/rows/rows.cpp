@@ -47,7 +47,7 @@ std::unique_ptr<Tactic> row_tactic(const KernelGroup& group, const Target& targe
   kernel.define(
       {.name = "read", .value = node.operand(0), .indices = {row, pack}, .lanes = lanes, .position = position});
   kernel.define_epilogue({row, pack}, lanes, position);
-  kernel.statement(fmt::format("const auto row = load_row<Config>({}, {}, kFetchIsConstant, read, fetch);",
+  kernel.statement(fmt::format("const auto row = load_row<Config>(sweep, {}, {}, kFetchIsConstant, read, fetch);",
                                kernel.print(rows.count), kernel.print(rows.packs)));
   const Attributes& attributes = node.attributes();
   kernel.statement(node.op() == Op::kSoftmax
@@ -57,7 +57,8 @@ std::unique_ptr<Tactic> row_tactic(const KernelGroup& group, const Target& targe
   return generated_tactic(fmt::format("rows {}x{}x{}", threads, held_packs, rows.width), group,
                           {{.function = kernel.finish(name_of(node.op()), launch_bounds(threads * block_rows)),
                             .blocks_x = ceil_div(rows.count, block_rows),
-                            .threads = threads * block_rows}});
+                            .threads = threads * block_rows,
+                            .can_go_back = true}});
 }
 
 void propose(const Request& request, Tactics& tactics) {

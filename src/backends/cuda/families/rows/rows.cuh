@@ -17,9 +17,9 @@ class Row {
   using Fetched = decltype((*static_cast<Fetch*>(nullptr))(0, 0));
   using T = decltype(widen(Values{}[0]));
 
-  INLINE Row(Index rows, Index packs, bool fetch_is_constant, Read read, Fetch fetch)
+  INLINE Row(Sweep sweep, Index rows, Index packs, bool fetch_is_constant, Read read, Fetch fetch)
       : packs_(packs), read_(read), fetch_(fetch) {
-    const Index row = Index(blockIdx.x) * Config::kRows + threadIdx.x / Config::kThreads;
+    const Index row = Index(sweep.block()) * Config::kRows + threadIdx.x / Config::kThreads;
     // Spare threads repeat the last row, since they must reach every barrier.
     is_spare_ = row >= rows;
     row_ = lesser(row, rows - 1);
@@ -102,8 +102,9 @@ class Row {
 };
 
 template <class Config, class Read, class Fetch>
-INLINE Row<Config, Read, Fetch> load_row(Index rows, Index packs, bool fetch_is_constant, Read read, Fetch fetch) {
-  return {rows, packs, fetch_is_constant, read, fetch};
+INLINE Row<Config, Read, Fetch> load_row(Sweep sweep, Index rows, Index packs, bool fetch_is_constant, Read read,
+                                         Fetch fetch) {
+  return {sweep, rows, packs, fetch_is_constant, read, fetch};
 }
 
 template <bool kCentered, class Row, class Finish>

@@ -71,11 +71,12 @@ void propose(const Request& request, Tactics& tactics) {
   kernel.statement(fmt::format("const auto locate = [&](Index entry, Index row, Index column) {{ return {}; }};",
                                kernel.print(group.output_spacing.distance_to(position))));
   kernel.statement(
-      fmt::format("transpose_tiles(out0, {}, {}, compute, locate);", kernel.print(rows), kernel.print(columns)));
+      fmt::format("transpose_tiles(sweep, out0, {}, {}, compute, locate);", kernel.print(rows), kernel.print(columns)));
   tactics.push_back(generated_tactic("transpose", group,
                                      {{.function = kernel.finish("transpose", launch_bounds(kThreads)),
                                        .blocks_x = batch * ceil_div(rows, kTileRows) * ceil_div(columns, kTileColumns),
-                                       .threads = kThreads}}));
+                                       .threads = kThreads,
+                                       .can_go_back = true}}));
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ constexpr int kTransposeColumns = 64;
 /// rows. A block passes a tile through shared memory, so that its loads and its stores are both coalesced. An element
 /// lies locate(entry, row, column) elements into `out`.
 template <class T, class Compute, class Locate>
-__device__ void transpose_tiles(T* out, Index rows, Index columns, Compute compute, Locate locate) {
+__device__ void transpose_tiles(Sweep sweep, T* out, Index rows, Index columns, Compute compute, Locate locate) {
   constexpr int kWarps = kTransposeThreads / kWarpSize;
   constexpr int kEach = kTransposeColumns / kWarps;
   using Element = decltype(compute(0, 0, 0));
@@ -18,7 +18,7 @@ __device__ void transpose_tiles(T* out, Index rows, Index columns, Compute compu
 
   const Index row_tiles = quotient(rows + kWarpSize - 1, kWarpSize);
   const Index column_tiles = quotient(columns + kTransposeColumns - 1, kTransposeColumns);
-  const Index block = blockIdx.x;
+  const Index block = sweep.block();
   const Index top = modulo(block, row_tiles) * kWarpSize;
   const Index left = modulo(quotient(block, row_tiles), column_tiles) * kTransposeColumns;
   const Index entry = quotient(block, row_tiles * column_tiles);

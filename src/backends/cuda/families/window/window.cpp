@@ -57,12 +57,13 @@ void propose(const Request& request, Tactics& tactics) {
         "tap)); };");
   }
   kernel.define_epilogue({pack}, lanes, pack * lanes.width + lanes.index);
-  kernel.statement(fmt::format("slide_window<Reducer, {}, {}>({}, read, fetch, finish);", product(size), lanes.width,
-                               kernel.print(packs)));
+  kernel.statement(fmt::format("slide_window<Reducer, {}, {}>(sweep, {}, read, fetch, finish);", product(size),
+                               lanes.width, kernel.print(packs)));
   tactics.push_back(generated_tactic("window", group,
                                      {{.function = kernel.finish("window", launch_bounds(kThreads)),
                                        .blocks_x = ceil_div(packs, kThreads),
-                                       .threads = kThreads}}));
+                                       .threads = kThreads,
+                                       .can_go_back = true}}));
 }
 
 /// The maximum over a large window is that of its rows' maxima, which takes far fewer taps.

@@ -31,8 +31,8 @@ struct WindowStates<Max<uint8_t>, uint8_t, 16> {
 
 /// Merges read(pack, tap) over a window's taps, for one pack of the result a thread.
 template <class Reducer, int kTaps, int kWidth, class Read, class Fetch, class Finish>
-__device__ void slide_window(Index packs, Read read, Fetch fetch, Finish finish) {
-  const Index pack = Index(blockIdx.x) * blockDim.x + threadIdx.x;
+__device__ void slide_window(Sweep sweep, Index packs, Read read, Fetch fetch, Finish finish) {
+  const Index pack = Index(sweep.block()) * blockDim.x + threadIdx.x;
   begin_kernel();
   if (pack >= packs) return;
 
