@@ -17,10 +17,11 @@ from gpu.workers import Pipes, ask, started
 BUILDS_AT_ONCE = 10
 
 
-def make_contest(compile_peer: bool, precision: str, name: str, folder: Path) -> object:
+def make_contest(options: argparse.Namespace, name: str, folder: Path) -> object:
     from gpu.contest import Contest
+    from workloads import WORKLOADS
 
-    return Contest(name, folder, compile_peer, precision)
+    return Contest(name, folder, not options.eager_only, options.precision, options.without_hopper and name in WORKLOADS)
 
 
 def measure(pipes: Pipes, speed_only: bool) -> Iterator[dict[str, Any]]:
@@ -39,6 +40,7 @@ def main() -> int:
     parser.add_argument("--precision", choices=["fp16", "tf32", "fp32"], default="fp16", help="for both sides")
     parser.add_argument("--eager-only", action="store_true", help="leave out torch.compile, which takes minutes")
     parser.add_argument("--speed-only", action="store_true", help="leave out the costs, and so build many at once")
+    parser.add_argument("--without-hopper", action="store_true", help="also time the first twelve as on other cards")
     parser.add_argument("--json", type=Path, help="write every figure here, with each kernel's time")
     parser.add_argument("--chart", metavar="FILE.svg")
     options = parser.parse_args()
@@ -46,7 +48,7 @@ def main() -> int:
 
     names = options.names or all_workloads()
     results = []
-    with started(names, partial(make_contest, not options.eager_only, options.precision)) as pipes:
+    with started(names, partial(make_contest, options)) as pipes:
         for result in measure(pipes, options.speed_only):
             results.append(result)
             if options.json:

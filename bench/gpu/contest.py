@@ -5,8 +5,10 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 import workloads
@@ -30,6 +32,10 @@ def seconds_to_run(*command: object, cache: Path) -> float:
     return time.monotonic() - began
 
 
+def skipping_hopper() -> AbstractContextManager[object]:
+    return mock.patch.dict(os.environ, CAMSHAFT_SKIP_TACTICS="Hopper")
+
+
 def fresh_like(inputs: tuple[Tensor, ...]) -> list[Tensor]:
     torch.seed()
     if len(inputs) == 2 and not inputs[1].is_floating_point():
@@ -45,11 +51,13 @@ def for_peer(x: Tensor, dtype: torch.dtype, has_images: bool) -> Tensor:
 class Contest:
     """Construction may run beside other workloads'. `build_alone` and `measure` need the machine to themselves."""
 
-    def __init__(self, name: str, folder: Path, compile_peer: bool, precision: str = "fp16") -> None:
+    def __init__(self, name: str, folder: Path, compile_peer: bool, precision: str = "fp16", skips: bool = False) -> None:
+        """With `skips`, a second engine is built without the Hopper kernels."""
         torch.set_grad_enabled(False)
         torch.backends.cudnn.allow_tf32 = False
         self.folder, self.precision = folder, precision
         self.saved = folder / "model.engine"
+        self.saved_without_hopper = folder / "without-hopper.engine" if skips else None
         workloads.export(name, folder)
         model, example = workloads.load(name)
         model, self.inputs = model.cuda(), fresh_like(example)
@@ -79,27 +87,24 @@ class Contest:
     def error_of(self, engine: camshaft.Engine) -> float:
         return relative_l2(engine.run(self.feeds(engine)).values(), self.exact)
 
-    def build(self, *options: object) -> float:
+    def build(self, saved: Path, *options: object) -> float:
         """The command gets an empty cache."""
-        build = (
-            COMMAND,
-            "build",
-            self.folder / "model.onnx",
-            "-o",
-            self.saved,
-            "--device",
-            "cuda",
-            "--precision",
-            self.precision,
-        )
-        return seconds_to_run(*build, *options, cache=self.folder / "build-cache")
+        build = (COMMAND, "build", self.folder / "model.onnx", "-o", saved, "--device", "cuda")
+        return seconds_to_run(*build, "--precision", self.precision, *options, cache=saved.with_suffix(".cache"))
 
     def build_among_others(self) -> None:
         """The builds take turns to time, but they share the processors, which must not cut their tuning short."""
-        self.build("--tuning-limit", 3600)
+        self.build(self.saved, "--tuning-limit", 3600)
+        self.build_without_hopper("--tuning-limit", 3600)
+
+    def build_without_hopper(self, *options: object) -> None:
+        if self.saved_without_hopper:
+            with skipping_hopper():
+                self.build(self.saved_without_hopper, *options)
 
     def build_alone(self) -> None:
-        self.facts["build_s"] = self.build()
+        self.facts["build_s"] = self.build(self.saved)
+        self.build_without_hopper()
         run = (COMMAND, "run", self.saved, "--device", "cuda", "--inputs", self.folder / "inputs.npz")
         self.facts["run_s"] = seconds_to_run(*run, cache=self.folder / "run-cache")
         self.facts["start_cuda_s"] = seconds_to_run(sys.executable, "-S", "-c", START_CUDA, cache=self.folder)
@@ -108,6 +113,11 @@ class Contest:
         engine = self.load()
         feeds = self.feeds(engine)
         steps: dict[str, Step] = {"camshaft": lambda: engine.run(feeds)}
+        if self.saved_without_hopper:
+            with skipping_hopper():
+                other = camshaft.load(self.saved_without_hopper, device="cuda")
+                self.facts["without_hopper_error"] = self.error_of(other)
+            steps["without_hopper"] = lambda: other.run(feeds)
         for name, model in self.peers.items():
             steps[name] = as_graph(lambda model=model: model(*self.peer_inputs))
         runs = 200 if self.precision == "fp16" else 40  # The others take up to 100 ms each.

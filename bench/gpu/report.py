@@ -11,20 +11,31 @@ PEAK_TFLOPS = 798
 FP32_ERROR = 1e-4
 
 
-def speed_up(row: dict[str, Any]) -> float:
-    return float(row.get("peer_ms", row["eager_ms"]) / row["camshaft_ms"])
+def speed_up(row: dict[str, Any], engine: str = "camshaft") -> float:
+    return float(row.get("peer_ms", row["eager_ms"]) / row[f"{engine}_ms"])
 
 
 def counts(row: dict[str, Any]) -> bool:
     """The accuracy rule."""
     allowed = FP32_ERROR if row["precision"] == "fp32" else 2 * row["peer_error"]
-    return bool(row["fp32_error"] < FP32_ERROR and row["error"] <= allowed)
+    errors = (row["error"], row.get("without_hopper_error", 0))
+    return bool(row["fp32_error"] < FP32_ERROR and all(error <= allowed for error in errors))
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(
         "| " + " | ".join(cells) + " |" for cells in [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
     )
+
+
+def without_hopper(results: Results) -> list[str]:
+    """A table, if any workload was timed so."""
+    ratios = [(row, speed_up(row, "without_hopper")) for row in results if "without_hopper_ms" in row]
+    if not ratios:
+        return []
+    rows = [[row["workload"], f"{row['without_hopper_ms']:.3f}", f"{ratio:.2f}"] for row, ratio in ratios]
+    rows.append(["Geometric mean", "", f"{statistics.geometric_mean(ratio for _, ratio in ratios):.2f}"])
+    return [markdown(["Workload", "Without Hopper, ms", "Speed-up"], rows)]
 
 
 def tables(results: Results) -> str:
@@ -46,7 +57,8 @@ def tables(results: Results) -> str:
     cost_header = ["Workload", "Build, s", "First result, s", "Fresh tensors, µs", "Host, µs", "GPU memory, MiB"]
     mean = statistics.geometric_mean(map(speed_up, results))
     summary = f"{results[0]['card']}: geometric-mean speed-up {mean:.2f}, least {min(map(speed_up, results)):.2f}"
-    return "\n\n".join([markdown(speed_header, speed), *([markdown(cost_header, cost)] if cost else []), summary])
+    costs = [markdown(cost_header, cost)] if cost else []
+    return "\n\n".join([markdown(speed_header, speed), *without_hopper(results), *costs, summary])
 
 
 def draw_chart(results: Results, path: str) -> None:
