@@ -99,7 +99,7 @@ function(link_libraries_of_core target)
   # Before the renaming the linker sees no use of these libraries, and would drop them.
   target_link_libraries(${target} PRIVATE -Wl,--no-as-needed ${VENDORED} camshaft_cxxabi)
   if(NOT HAS_MINIZ)
-    target_link_libraries(${target} PRIVATE ${DEPS}/lib/libz.so)  # At run time it is the system's, as for libpng.
+    target_link_libraries(${target} PRIVATE libzip)
   endif()
   add_custom_command(TARGET ${target} POST_BUILD COMMAND ${RENAME_SYMBOLS} $<TARGET_FILE:${target}>)
 endfunction()

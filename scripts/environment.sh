@@ -20,6 +20,7 @@ install_system_packages() {
 
 prepare_environment() {
   command -v "${CXX:-c++}" >/dev/null || install_system_packages g++
+  if [[ $(uname -m) == aarch64 && ! -e /usr/include/zip.h ]]; then install_system_packages libzip-dev; fi
   if [[ ! -x $venv/bin/pip ]]; then
     local python=${PYTHON:-python3}
     "$python" -c 'import ensurepip, os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||

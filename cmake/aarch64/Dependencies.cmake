@@ -1,9 +1,18 @@
 # What deps.txt is to x86-64. Sets DEPS, HEADER_ONLY_DEPS and BUILD_TOOLS to three folders of conda-forge's packages, so
-# that a native build and a cross build take the same steps. There is no oneDNN or miniz, and ONNX is compiled here.
+# that a native build and a cross build take the same steps. There is no oneDNN, ONNX is compiled here, and the
+# system's libzip takes the place of miniz.
 
 provision(DEPS ${CMAKE_CURRENT_LIST_DIR}/libraries.txt PLATFORM linux-aarch64)
 provision(HEADER_ONLY_DEPS ${CMAKE_CURRENT_LIST_DIR}/headers.txt NO_DEPENDENCIES PLATFORM linux-64)
 provision(BUILD_TOOLS ${CMAKE_CURRENT_LIST_DIR}/tools.txt)
+
+find_library(LIBZIP_LIBRARY zip)
+find_path(LIBZIP_HEADERS zip.h)
+if(NOT LIBZIP_LIBRARY OR NOT LIBZIP_HEADERS)
+  message(FATAL_ERROR "On aarch64, Camshaft needs libzip. On Debian, Ubuntu or JetPack: sudo apt-get install libzip-dev")
+endif()
+add_library(libzip SHARED IMPORTED)
+set_target_properties(libzip PROPERTIES IMPORTED_LOCATION ${LIBZIP_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${LIBZIP_HEADERS})
 
 # Installs libonnx.so into DEPS, once, from the C++ sources that ONNX's Python package holds.
 function(compile_onnx version)

@@ -19,7 +19,7 @@ struct ZipEntry {
 /// Calls `take` with each entry, which may be stored or deflated.
 void read_zip(std::string_view archive, const std::string& action, const std::function<void(ZipEntry)>& take);
 
-/// Stores `count` entries without compression. They are made one at a time, to spare memory.
+/// Stores `count` entries without compression. They are made one at a time, so that miniz need not hold them all.
 std::string make_zip(size_t count, const std::string& action, const std::function<ZipEntry(size_t)>& make_entry);
 
 }  // namespace camshaft
