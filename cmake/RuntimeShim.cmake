@@ -23,6 +23,14 @@ function(shim_arguments result library)
   set(${result} ${arguments} PARENT_SCOPE)
 endfunction()
 
+# auditwheel takes a version such as GLIBCXX_3.4.29 for a demand on the system, whichever library is asked for it. So
+# in a manylinux build, the versions that the shim supplies get names of their own, in lower case.
+function(rename_shimmed_versions library)
+  find_program(Python_EXECUTABLE python3 REQUIRED)
+  execute_process(COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/cmake/manylinux/rename_versions.py ${library}
+                          "${TOO_NEW_VERSION}" COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
 # Adds the target camshaft_cxxabi, for the libraries that are the arguments.
 function(add_runtime_shim)
   add_library(camshaft_cxxabi SHARED cmake/cxxabi.cpp)
@@ -33,7 +41,8 @@ function(add_runtime_shim)
   endif()
 
   run_command(${CMAKE_NM} -Dju ${ARGN})
-  list(FILTER output INCLUDE REGEX "@(${TOO_NEW_VERSION})")
+  string(TOLOWER "${TOO_NEW_VERSION}" renamed_version)
+  list(FILTER output INCLUDE REGEX "@(${TOO_NEW_VERSION}|${renamed_version})")
   list(REMOVE_DUPLICATES output)
   foreach(symbol IN LISTS output)
     string(REGEX MATCH "(.+)@(.+)" symbol ${symbol})
@@ -42,7 +51,7 @@ function(add_runtime_shim)
   endforeach()
 
   run_command(${CMAKE_OBJDUMP} -p ${ARGN})
-  string(REGEX MATCHALL "(GLIBCXX|CXXABI|GCC)_[0-9.]+" versions "${output}")
+  string(REGEX MATCHALL "(GLIBCXX|CXXABI|GCC|glibcxx|cxxabi|gcc)_[0-9.]+" versions "${output}")
   list(REMOVE_DUPLICATES versions)
   set(script "CAMSHAFT_SHIM { local: *; };\n")
   foreach(version IN LISTS versions)
