@@ -147,15 +147,20 @@ def test_on_the_oldest_system_that_the_tag_allows(plain, tmp_path):
     assert DIGITS in plain.run(
         *old, package / "bin/camshaft", "run", "digits/digits.onnx", "--device", "cpu", "--input", "digits/images.npy"
     )
-    modules = [str(path) for path in package.glob("lib/**/lib*.so")]
-    script = f"import camshaft, ctypes, numpy{MAIN_JOB}[ctypes.CDLL(path) for path in {modules}]"
-    digits, *maps = plain.run(
-        *old, tmp_path / "python/bin/python", "-c", f"{script}; print(open('/proc/self/maps').read())"
-    ).splitlines()
-    assert digits == DIGITS
-    loaded = {line.split()[-1] for line in maps if ".so" in line}
-    assert not {path for path in loaded if not path.startswith((str(tmp_path), str(plain.folder)))}
-    assert {"libc-2.28.so", "libstdc++.so.6.0.24"} <= {Path(path).name for path in loaded}
+    for root in ("tensorrt-8", "tensorrt-10"):  # Their libraries have the same names, so a process takes only one.
+        modules = [str(path) for path in (*package.glob("lib/lib*.so"), *package.glob(f"lib/camshaft/{root}/lib/*.so"))]
+        script = f"import camshaft, ctypes, numpy{MAIN_JOB}[ctypes.CDLL(path) for path in {modules}]"
+        digits, *maps = plain.run(
+            *old, tmp_path / "python/bin/python", "-c", f"{script}; print(open('/proc/self/maps').read())"
+        ).splitlines()
+        assert digits == DIGITS
+        loaded = {line.split()[-1] for line in maps if ".so" in line}
+        assert not {path for path in loaded if not path.startswith((str(tmp_path), str(plain.folder)))}
+        assert {"libc-2.28.so", "libstdc++.so.6.0.24"} <= {Path(path).name for path in loaded}
+
+    # An exception passes through both the old runtime and the parts of the new one that are linked in.
+    refusal = "import camshaft\ntry: camshaft.build('digits/images.npy')\nexcept camshaft.Error as error: print(error)"
+    assert "images.npy" in plain.run(*old, tmp_path / "python/bin/python", "-c", refusal)
 
 
 @pytest.mark.skipif("FROM_GIT" not in os.environ, reason="it compiles everything again, so it needs FROM_GIT=1")
