@@ -44,7 +44,9 @@ class Build : public Command {
     without_interruption([&] { engine.save(output_); });
     if (!json_path_.empty()) write_json(json_path_, report_of(engine));
     if (json_path_ == kStandardOutput) return;
-    print_ports(engine);
+    ShortShapes shapes;
+    print_ports(engine, shapes);
+    fmt::print("{}", shapes.legend());
     if (quantization_) print_report(*quantization_);
     if (kept_) {
       for (const auto& [name, op_type, reason] : kept_->nodes)

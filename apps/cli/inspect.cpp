@@ -14,6 +14,7 @@
 #include "output_file.h"
 #include "protected_files.h"
 #include "reports.h"
+#include "short_shapes.h"
 #include "tools/inspection.h"
 
 namespace camshaft::cli {
@@ -29,9 +30,10 @@ void print_hints(const Engine& engine) {
 }
 
 /// For a model that has no engine.
-void print_ports(const ModelOutline& outline) {
+void print_ports(const ModelOutline& outline, ShortShapes& shapes) {
   for (const auto& [name, type] : outline.inputs) fmt::print("input   {}: {}\n", name, type.empty() ? "?" : type);
-  for (const auto& [name, type] : outline.outputs) fmt::print("output  {}: {}\n", name, type.empty() ? "?" : type);
+  for (const auto& [name, type] : outline.outputs)
+    fmt::print("output  {}: {}\n", name, type.empty() ? "?" : shapes.shorten(type));
 }
 
 void print_operators(const ModelOutline& outline) {
@@ -47,13 +49,13 @@ void print_operators(const ModelOutline& outline) {
   fmt::print("{:>7} nodes in all\n", total);
 }
 
-void print_steps(const std::vector<StepReport>& steps) {
+void print_steps(const std::vector<StepReport>& steps, ShortShapes& shapes) {
   std::map<std::string, int> counts;
   fmt::print("\n");
   for (const StepReport& step : steps) {
     ++counts[step.kind];
     fmt::print("{:<9}{:{}}{}{}{}{}{}{}{}\n", step.kind, "", 2 * step.depth, step.operation,
-               step.results.empty() ? "" : " -> ", step.results,
+               step.results.empty() ? "" : " -> ", shapes.shorten(step.results),
                step.tactic.empty() || step.kind != "kernel" ? "" : fmt::format("  [{}]", step.tactic),
                step.calls > 0 ? fmt::format("  {:.4f} ms", step.milliseconds) : "", step.nodes.empty() ? "" : "  from ",
                describe_nodes(step));
@@ -72,17 +74,20 @@ void print_host_work(const std::vector<StepReport>& steps) {
 
 void print_text(const Inspection& inspection) {
   const auto& [outline, engine, steps] = inspection;
+  ShortShapes shapes;
   if (engine) {
-    cli::print_ports(*engine);
+    cli::print_ports(*engine, shapes);
     print_hints(*engine);
     fmt::print("weights {}\n", describe_bytes(static_cast<double>(engine->weight_bytes())));
   } else if (outline) {
-    print_ports(*outline);
+    print_ports(*outline, shapes);
   }
   if (outline) print_operators(*outline);
-  if (!engine) return;
-  print_steps(steps);
-  print_host_work(steps);
+  if (engine) {
+    print_steps(steps, shapes);
+    print_host_work(steps);
+  }
+  if (const std::string legend = shapes.legend(); !legend.empty()) fmt::print("\n{}", legend);
 }
 
 class Inspect : public Command {

@@ -26,11 +26,12 @@ std::string describe_nodes(const StepReport& step) {
                                            : fmt::format("{} and {} more", names, step.nodes.size() - shown.size());
 }
 
-void print_ports(const Engine& engine) {
+void print_ports(const Engine& engine, ShortShapes& shapes) {
   for (const IoSpec& input : engine.inputs()) {
     fmt::print("input   {}: {}{}\n", input.name, type_string(input), input.is_read_on_host ? ", read on the host" : "");
   }
-  for (const IoSpec& output : engine.outputs()) fmt::print("output  {}: {}\n", output.name, type_string(output));
+  for (const IoSpec& output : engine.outputs())
+    fmt::print("output  {}: {}\n", output.name, shapes.shorten(type_string(output)));
 }
 
 void check_json_path(const std::string& path) {

@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "short_shapes.h"
 #include "tools/json_reports.h"
 
 namespace camshaft::cli {
@@ -15,7 +16,7 @@ using camshaft::json_of;
 std::string describe_bytes(double bytes);
 /// Such as "/conv1/Conv, /relu/Relu and 3 more".
 std::string describe_nodes(const StepReport& step);
-void print_ports(const Engine& engine);
+void print_ports(const Engine& engine, ShortShapes& shapes);
 
 /// A --json option's value that sends the report to stdout, in place of the text.
 inline constexpr std::string_view kStandardOutput = "-";

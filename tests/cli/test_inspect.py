@@ -124,6 +124,22 @@ def test_a_failure_that_is_no_obstacle_is_raised():
         camshaft.inspect(DIGITS, device="cpu").to_html({"runs": 3})
 
 
+def test_long_shape_formulas_are_named_once(tmp_path):
+    layers = "".join(
+        f"p{i} = MaxPool<kernel_shape=[2], strides=[{i + 2}]>(v{i}) v{i + 1} = Concat<axis=2>(p{i}, x, other)\n"
+        for i in range(5)
+    )
+    inputs = "float[n, 1, length] x, float[n, 1, width] other"
+    onnx.save(parse(f"g ({inputs}) => (v5, z) {{ v0 = Relu(x) {layers} z = Exp(v5) }}"), tmp_path / "model.onnx")
+    text = run_inspect(tmp_path, "model.onnx", "--json", "report.json").stdout
+    formula = json.loads((tmp_path / "report.json").read_text())["outputs"][0]["shape"][2]
+    assert len(formula) > 120
+    assert "output  v5: float32[n, 1, $1]\noutput  z: float32[n, 1, $1]" in text
+    assert "-> f32[n, 1, $1]" in text and "f32[n, 1, length]" in text
+    assert re.search(rf"^\$1 = {re.escape(formula[:90])}.* \.\.\.$", text, re.MULTILINE)
+    assert max(len(extents) for extents in re.findall(r"\[.*?\]", text)) < 60
+
+
 def test_every_obstacle_is_listed_and_marked(tmp_path, browse):
     onnx.save(parse(OBSTRUCTED), tmp_path / "model.onnx")
     result = run_inspect(tmp_path, "model.onnx", "--json", "report.json", "--html", "report.html", status=1)
@@ -157,6 +173,31 @@ def test_page_shows_fusion_time_and_precision(tmp_path, browse):
     assert seen["byTime"][0] == seen["byTime"][1] and "hsl(8 100% 66%)" in seen["byTime"]
     assert len(set(seen["byPrecision"])) == 1
     assert seen["kernel"].startswith(("matmul", "transpose + mat"))
+
+
+def test_page_opens_on_the_network_and_not_on_its_weights(browse):
+    weights = "".join(f"[cast{i}] c{i} = Cast<to=1>(w) [fold{i}] f{i} = Transpose(c{i})\n" for i in range(150))
+    layers = "".join(f"[layer{i}] v{i + 1} = MatMul(v{i}, f{i})\n" for i in range(150))
+    others = "[noise] r = RandomNormalLike(f0) [last] y = Add(v150, r) [given] z = Neg(f0)"
+    model = parse(f"g (float[4, 4] v0) => (y, z) {{ {weights} {layers} {others} }}", w=np.eye(4, dtype=np.float16))
+    script = """
+        const frame = document.getElementById("graph").getBoundingClientRect();
+        const isOnScreen = ({top, bottom, left, right}) =>
+            top >= frame.top && bottom <= frame.bottom && left >= frame.left && right <= frame.right;
+        const seen = all(".box").filter((box) => isOnScreen(box.getBoundingClientRect()));
+        const summary = panelText();
+        seen[1].dispatchEvent(new Event("click"));
+        const nameOf = (box) => box.querySelector("title").textContent.split("\\n")[1];
+        return [seen.map(nameOf), nodeItems.slice(-5).map(({name}) => name), summary, panelText()];"""
+    seen, last, summary, details = browse(camshaft.inspect(model, device="cpu").to_html(), script)
+    assert seen[:6] == ["v0", *(f"layer{i}" for i in range(5))]
+    assert last == ["noise", "last", "y", "given", "z"]
+    assert "300, not drawn" in summary and "folded from Transpose" in details
+
+
+def test_page_draws_a_faulty_node_that_reads_only_weights(browse):
+    model = parse("g (float[2] x) => (y) { [odd] v = acme.Frobnicate(w) y = Add(x, v) }", w=np.ones(2, np.float32))
+    assert browse(camshaft.inspect(model, device="cpu").to_html(), "return names('.faulty');") == ["odd"]
 
 
 def test_page_of_an_engine_file_shows_its_kernels(tmp_path, browse):

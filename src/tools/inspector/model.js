@@ -29,10 +29,16 @@ function numbered(items) {
   return items;
 }
 
-/** The main graph's nodes, without the constants. Inputs come just before their first use. */
+/** The main graph's nodes, without those that only prepare weights. Inputs come just before their first use. */
 function makeNodeItems({inputs, outputs, nodes}) {
   const items = [];
   const makers = new Map();
+  const foldedMakers = new Map();
+  const faultyNames = report.obstacles.map(({node}) => node);
+  const isFaulty = ({name, inner_nodes}) =>
+    faultyNames.some((faulty) => faulty === name || faulty.startsWith(`${name}/`) || inner_nodes.includes(faulty));
+  const isWeight = (node) => !/^(Random|Bernoulli|Multinomial)/.test(node.op_type) && !isFaulty(node) &&
+    !node.outputs.some(({name}) => results.has(name));
   const unplaced = new Map(inputs.map((input) => [input.name, input]));
   const results = new Map(outputs.map((output) => [output.name, output]));
   const add = (item, values) => {
@@ -48,15 +54,19 @@ function makeNodeItems({inputs, outputs, nodes}) {
     return makers.get(name);
   };
   for (const node of nodes) {
-    if (node.op_type === "Constant" && !results.has(node.outputs[0]?.name)) continue;
     const reads = node.inputs.map(makerOf).filter(Boolean);
+    if (reads.length === 0 && isWeight(node)) {
+      if (node.op_type !== "Constant") node.outputs.forEach(({name}) => foldedMakers.set(name, node));
+      continue;
+    }
     add(makeItem({title: node.op_type, name: node.name, type: node.outputs[0]?.type ?? "", node, reads}), node.outputs);
   }
   inputs.forEach(makerOf);
-  return {items: numbered(items), makers};
+  return {items: numbered(items), makers, foldedMakers};
 }
 
-const {items: nodeItems, makers: itemOfValue} = makeNodeItems(report.graph ?? {inputs: [], outputs: [], nodes: []});
+const {items: nodeItems, makers: itemOfValue, foldedMakers} =
+  makeNodeItems(report.graph ?? {inputs: [], outputs: [], nodes: []});
 const itemsOfNodeName = new Map();
 for (const item of nodeItems.filter((each) => each.node)) {
   for (const name of [item.name, ...item.node.inner_nodes]) append(itemsOfNodeName, name, item);

@@ -61,7 +61,8 @@ function describeError(kernel) {
 
 function describeItem(item, items) {
   const {node} = item;
-  const describeValue = ({name, type}) => row(link(name, itemOfValue.get(name)), type || "unknown");
+  const sourceOf = (name) => (foldedMakers.has(name) ? `, folded from ${foldedMakers.get(name).op_type}` : "");
+  const describeValue = ({name, type}) => row(link(name, itemOfValue.get(name)), (type || "unknown") + sourceOf(name));
   const readers = items.filter((other) => other.reads.includes(item));
   return [
     html("h2", "", item.title),
@@ -100,6 +101,7 @@ function describeSummary() {
     html("h2", "", "Summary"),
     report.device && row("built for", `${report.precision} on ${report.device_description}`),
     report.graph && row("nodes", `${operators.reduce((total, [, count]) => total + count, 0)}`),
+    foldedMakers.size > 0 && row("of which only prepare weights", `${new Set(foldedMakers.values()).size}, not drawn`),
     report.device && row("kernels", `${steps.filter((step) => step.kind === "kernel").length}`),
     report.device && row("weights", `${(report.weight_bytes / 2 ** 20).toFixed(1)} MiB`),
     totalMilliseconds > 0 && row("steps, each timed apart", formatTime(totalMilliseconds)),
