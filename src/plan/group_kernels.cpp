@@ -163,6 +163,13 @@ bool moves_last_axis(const Node& node) {
   return node.op() == Op::kTranspose && permutation_of(node.result()).back() != node.result().rank() - 1;
 }
 
+/// Whatever evaluates such a reshape must step through the short rows, unless it is stored.
+bool joins_short_rows(const Node& node) {
+  if (node.op() != Op::kReshape || node.operand(0).rank() == 0 || node.result().rank() == 0) return false;
+  const Dim& length = node.operand(0).dim(-1);
+  return provably_le(2, length) && provably_le(length, kLongestShortRow) && !provably_le(node.result().dim(-1), length);
+}
+
 bool gathers_rows(const Node& node) {
   return node.op() == Op::kGather && axis_of(node) + node.operand_count() <= node.operand(0).rank();
 }
@@ -379,6 +386,7 @@ class Grouper {
     if (is_long_concat(node) && node.result().has_one_use() && is_long_concat(*node.result().uses().front().user))
       return true;
     if (access.is_gathered && !access.crosses_rows && moves_last_axis(node)) return true;
+    if (access.evaluations > rules_.most_evaluations() && joins_short_rows(node)) return true;
     if (is_reindexing(node.op())) return false;
     if (access.crosses_rows && known.holds_gathered_rows && rules_.stores_gathered_rows()) return true;
     if (facts(*access.root).weight + node.operand_count() > kMaxKernelWeight) return true;

@@ -103,6 +103,8 @@ CASES = {
     **{f"norm_{norm}": ml("Normalizer", f32([[1, -4, 2], [0, 0, 0]]), norm=norm) for norm in ("MAX", "L1", "L2")},
     "norm_of_vector": ml("Normalizer", i64([3, 4]), norm="L2"),
     "one_hot": ml("OneHotEncoder", integers(6, 10, 4, 2), cats_int64s=[9, 7, 8]),
+    "one_hot_with_gaps": ml("OneHotEncoder", i64([-(2**63), -5, -4, 0, 3, 9, 10, 2**63 - 1]), cats_int64s=[9, -4, 3]),
+    "one_hot_far_apart": ml("OneHotEncoder", i64([0, 7, 10**9, 2**62]), cats_int64s=[10**9, 7, 2**62]),
     "one_hot_of_floats": ml("OneHotEncoder", f32([7, 8.5]), cats_int64s=[7, 8], zeros=0),
     "one_hot_of_strings": ml("OneHotEncoder", strings("b", "?", "a"), cats_strings=["a", "b"]),
     "categories_to_numbers": ml("CategoryMapper", strings("c", "?"), default_int64=-5, default_string="", **CATEGORIES),

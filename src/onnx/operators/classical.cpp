@@ -1,5 +1,7 @@
 // The operators of ai.onnx.ml that prepare features.
+#include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "onnx/operators/axes.h"
 #include "onnx/operators/keys.h"
@@ -65,6 +67,27 @@ Values import_category_mapper(const OnnxNode& node) {
                     int_vector(node.graph(), node.ints("cats_int64s")))};
 }
 
+/// Whether each element of x is each of the categories, along a new last axis. Comparing a position with a run of
+/// numbers is quickest, so categories that have gaps but lie close together are looked up in a table first.
+Value match_categories(Value x, const Ints& categories) {
+  constexpr int64_t kLongestTable = 1 << 16;
+  Graph& graph = x.graph();
+  const auto compare = [&] { return equal(unsqueeze(x, -1), int_vector(graph, categories)); };
+  const auto is_small = [](int64_t category) { return -kMaxExtent < category && category < kMaxExtent; };
+  const auto has_gap = [](int64_t a, int64_t b) { return b != a + 1; };
+  if (!std::ranges::all_of(categories, is_small) || std::ranges::adjacent_find(categories, has_gap) == categories.end())
+    return compare();
+  const int64_t below = std::ranges::min(categories) - 1;
+  const int64_t above = std::ranges::max(categories) + 1;
+  if (above - below > kLongestTable) return compare();
+  Ints positions(above - below + 1, -1);
+  for (int64_t i = 0; i < std::ssize(categories); ++i) {
+    if (std::exchange(positions[categories[i] - below], i) >= 0) return compare();
+  }
+  const Value position = gather(int_vector(graph, positions), 0, {clamp(x, below, above) - below});
+  return equal(unsqueeze(position, -1), iota(graph, std::ssize(categories)));
+}
+
 Values import_one_hot_encoder(const OnnxNode& node) {
   Graph& graph = node.graph();
   const Value x = node.input(0);
@@ -73,7 +96,7 @@ Values import_one_hot_encoder(const OnnxNode& node) {
     const Value categories = constant(graph, string_vector(node.texts("cats_strings")));
     matches = equal(unsqueeze(positions_among(x, categories), -1), iota(graph, categories.dim(0)));
   } else {
-    matches = equal(unsqueeze(cast(x, DType::kInt64), -1), int_vector(graph, node.ints("cats_int64s")));
+    matches = match_categories(cast(x, DType::kInt64), node.ints("cats_int64s"));
   }
   if (!node.flag("zeros", true)) {
     const Value is_known = reduce(matches, {x.rank()}, Combiner::kMax);

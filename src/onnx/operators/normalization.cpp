@@ -154,7 +154,7 @@ Values import_lp_normalization(const OnnxNode& node) {
   const int64_t p = node.integer("p", 2);
   if (p != 1 && p != 2) node.fail({.cause = fmt::format("the attribute \"p\" must be 1 or 2, not {}", p)});
   const Value norm = p == 1 ? reduce(abs(x), axes, Combiner::kSum) : sqrt(reduce(x * x, axes, Combiner::kSum));
-  return {stored_like(select(equal(norm, 0.0), 0.0, x / norm), node.input(0))};
+  return {stored_like(x / select(equal(norm, 0.0), std::numeric_limits<double>::infinity(), norm), node.input(0))};
 }
 
 Values import_lrn(const OnnxNode& node) {

@@ -78,20 +78,27 @@ Values import_affine_grid(const OnnxNode& node) {
   const int spatial = static_cast<int>(size.size()) - 2;
   if (spatial < 1) node.fail({.cause = "the size input does not hold a batch, channels and spatial extents"});
   const Value theta = widened(input_with_dims(node, 0, {size[0], spatial, spatial + 1}));
-  Dims column_dims(spatial + 2, 1);
-  column_dims.front() = size[0];
-  column_dims.back() = spatial;
+  // A line of the grid is one axis, with each place's coordinates side by side, since an axis of those alone is short.
+  const Dims line{size[0], size.back(), spatial};
+  Dims line_dims(spatial + 1, 1);
+  line_dims.front() = size[0];
+  line_dims.back() = size.back() * spatial;
+  const auto column = [&](int number) { return unsqueeze(pick(theta, 2, number), 1); };
+  const auto base = [&](int number, int axis, int rank) {
+    const Dim& extent = size[spatial + 1 - number];
+    const Value count = number_of(graph, extent, theta.dtype());
+    const Value twice = positions_along(graph, extent, axis, rank, theta.dtype()) * 2.0;
+    return (node.flag("align_corners") ? twice / max(count - 1.0, 1.0) : (twice + 1.0) / count) - 1.0;
+  };
 
   // The outer axes come first, so that only the last sum is of the grid's full size.
-  Value grid = reshape(pick(theta, 2, spatial), column_dims);
-  for (int column = spatial - 1; column >= 0; --column) {
-    const int axis = spatial - column;
-    const Value count = number_of(graph, size[1 + axis], theta.dtype());
-    const Value twice = positions_along(graph, size[1 + axis], axis, spatial + 2, theta.dtype()) * 2.0;
-    const Value base = (node.flag("align_corners") ? twice / max(count - 1.0, 1.0) : (twice + 1.0) / count) - 1.0;
-    grid = grid + reshape(pick(theta, 2, column), column_dims) * base;
-  }
-  return {stored_like(grid, node.input(0))};
+  Value grid = reshape(column(spatial) + column(0) * base(0, 1, 3), line_dims);
+  for (int axis = 1; axis < spatial; ++axis)
+    grid = grid + reshape(broadcast(column(spatial - axis), line), line_dims) * base(spatial - axis, axis, spatial + 1);
+  Dims dims(size.begin() + 1, size.end());
+  dims.front() = size[0];
+  dims.emplace_back(spatial);
+  return {stored_like(reshape(grid, dims), node.input(0))};
 }
 
 /// Fails unless every level lies within the values, where the levels' shapes are known.
