@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/rounding.h"
 #include "plan/coordinates.h"
 
 namespace camshaft::cpu {
@@ -13,6 +14,7 @@ namespace {
 constexpr size_t kMaxPieces = 256;
 /// Below this, a second piece costs more than the conditions that it saves.
 constexpr int64_t kLeastElementsToCut = 256;
+constexpr int64_t kLeastElementsToAlign = 16 << 10;
 
 void rewrite_dims(LoopNest& nest, const std::function<std::optional<Dim>(const Dim&)>& replacement) {
   const auto rewrite = [&](Dim& dim) {
@@ -91,6 +93,27 @@ std::set<int64_t> find_cuts(const LoopNest& nest, size_t loop) {
         nest.extents[loop] == 2 ? as_affine(instruction.condition, nest.indices[loop]) : std::nullopt;
     if (line && line->stride != 0) cuts.insert(1);
   }
+  return cuts;
+}
+
+/// Where a load divides the loop's index by a short period that its ends do not keep to, as in a crop of interleaved
+/// pixels: the ends of the whole periods, between which the loop can be split in two.
+std::set<int64_t> find_whole_periods(const LoopNest& nest, size_t loop) {
+  constexpr int64_t kLongestPeriod = 16;
+  constexpr int64_t kLeastPeriods = 16;
+  const int64_t extent = nest.extents[loop];
+  std::set<int64_t> cuts;
+  const auto inspect = [&](const Atom& atom) {
+    if (!cuts.empty() || (atom.kind != Atom::Kind::kFloorDiv && atom.kind != Atom::Kind::kMod)) return;
+    const int64_t period = atom.operands[1].constant().value_or(0);
+    if (period < 2 || period > kLongestPeriod || extent < kLeastPeriods * period) return;
+    const std::optional<int64_t> start = (atom.operands[0] - nest.indices[loop]).constant();
+    if (!start || *start < 0) return;
+    for (const int64_t cut : {round_up(*start, period) - *start, extent - (*start + extent) % period}) {
+      if (cut > 0 && cut < extent) cuts.insert(cut);
+    }
+  };
+  for (const Instruction& instruction : nest.instructions) for_each_atom(instruction.index, inspect);
   return cuts;
 }
 
@@ -178,6 +201,7 @@ std::vector<LoopNest> cut_at_conditions(const LoopNest& nest) {
   if (element_count(nest.extents) < kLeastElementsToCut) return pieces;
   for (size_t loop = 0; loop < nest.extents.size(); ++loop) {
     std::set<int64_t> ends = find_cuts(nest, loop);
+    if (ends.empty() && element_count(nest.extents) >= kLeastElementsToAlign) ends = find_whole_periods(nest, loop);
     if (ends.empty() || pieces.size() * (ends.size() + 1) > kMaxPieces) continue;
     ends.insert(nest.extents[loop]);
     std::vector<LoopNest> finer;

@@ -32,6 +32,7 @@ LoopNest loops_over_transpose(const KernelGroup& group, const Bindings& bindings
 void split_divided_loops(LoopNest& nest, bool keeps_last);
 
 /// Cuts the nest where the conditions of a concat or pad change, so that each piece computes only its own part.
+/// It also cuts off the ragged ends of a loop that split_divided_loops() could otherwise split.
 std::vector<LoopNest> cut_at_conditions(const LoopNest& nest);
 
 }  // namespace camshaft::cpu

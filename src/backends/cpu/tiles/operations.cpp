@@ -1,6 +1,7 @@
 #include "backends/cpu/tiles/operations.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "backends/cpu/simd/shuffles.h"
@@ -13,6 +14,7 @@ namespace {
 constexpr int64_t kShortRow = 7;
 /// The same, where nothing need be copied but operands that repeat.
 constexpr int64_t kShortDenseRow = 16;
+constexpr int64_t kLineBytes = 64;
 
 int64_t integer_at(const TileView& view, int64_t row, int64_t column) {
   return static_cast<const int64_t*>(view.data)[row * view.pitch + column * view.step];
@@ -80,6 +82,9 @@ void gather_tile(const TileTarget target, const T* source, int64_t start, const 
       std::memcpy(out, source + (first + integer_at(offsets, row, 0)), target.columns * sizeof(T));
     } else if (offsets.step == 1 && step == 0) {
       const int64_t* const places = static_cast<const int64_t*>(offsets.data) + row * offsets.pitch;
+      // The hardware cannot tell from scattered reads of one row that the next will follow.
+      for (int64_t ahead = 0; row_step <= 2 * target.columns && ahead < row_step; ahead += kLineBytes / sizeof(T))
+        __builtin_prefetch(source + first + row_step + ahead);
 #pragma GCC unroll 4
       for (int64_t column = 0; column < target.columns; ++column) out[column] = source[first + places[column]];
     } else {
@@ -89,6 +94,16 @@ void gather_tile(const TileTarget target, const T* source, int64_t start, const 
     }
   }
 }
+
+template <int kColumns>
+void gather_short_rows(const TileTarget& target, const uint32_t* source, int64_t pitch, const int64_t* offsets) {
+  const auto [data, out_pitch, rows, columns] = target;
+  for (int64_t row = 0; row < rows; ++row)
+    std::memcpy(static_cast<uint32_t*>(data) + row * out_pitch, source + row * pitch + offsets[row], kColumns * 4);
+}
+
+constexpr std::array kShortRowGathers{gather_short_rows<1>, gather_short_rows<2>, gather_short_rows<3>,
+                                      gather_short_rows<4>};
 
 /// For four-byte elements whose offsets vary only by column or only by row. Tells whether it has done the work.
 bool gather_by_vectors(const TileTarget& target, const LinearIndex& index, const void* input, int64_t start,
@@ -100,8 +115,11 @@ bool gather_by_vectors(const TileTarget& target, const LinearIndex& index, const
   const auto* const offsets = static_cast<const int64_t*>(data);
   if (step == 1 && pitch == 0 && index.column_stride() == 0)
     return shuffle_kernels().gather_columns(target, source, index.row_stride(), offsets);
-  return step == 0 && pitch == 1 && index.column_stride() == 1 && target.columns > 4 &&
-         shuffle_kernels().gather_rows(target, source, index.row_stride(), offsets);
+  if (step != 0 || pitch != 1 || index.column_stride() != 1) return false;
+  if (target.columns > std::ssize(kShortRowGathers))
+    return shuffle_kernels().gather_rows(target, source, index.row_stride(), offsets);
+  kShortRowGathers[target.columns - 1](target, static_cast<const uint32_t*>(source), index.row_stride(), offsets);
+  return true;
 }
 
 }  // namespace
@@ -150,6 +168,14 @@ void test_ramp(const TileTarget& target, const TileOperation& operation, int64_t
       std::fill(out + first, out + last + 1, 1);
     }
   }
+}
+
+bool need_no_wrapping(const TileTarget& target, const TileOperation& operation, const TileView& indices) {
+  const int64_t count = target.rows * target.columns;
+  const bool is_one_run = target.rows == 1
+                              ? indices.step == 1
+                              : indices.pitch == target.columns && (indices.step == 1 || target.columns == 1);
+  return is_one_run && count >= 8 && are_in_range(static_cast<const int64_t*>(indices.data), count, operation.extent);
 }
 
 void wrap_indices(const TileTarget& target, const TileOperation& operation, const TileView* operands, Faults& faults) {

@@ -16,6 +16,8 @@ void run_map(TileTarget target, const TileOperation& operation, std::span<const 
 void run_gather(const TileTarget& target, const TileOperation& operation, const void* input, int64_t start,
                 const TileView* operands);
 void test_ramp(const TileTarget& target, const TileOperation& operation, int64_t start, const TileView& thresholds);
+/// Whether the indices lie in memory as the dense `target` would hold them, and are all in range.
+bool need_no_wrapping(const TileTarget& target, const TileOperation& operation, const TileView& indices);
 void wrap_indices(const TileTarget& target, const TileOperation& operation, const TileView* operands, Faults& faults);
 
 }  // namespace camshaft::cpu

@@ -1,6 +1,7 @@
 #include "backends/cpu/tiles/program.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "backends/cpu/simd/typed_maps.h"
@@ -60,7 +61,6 @@ struct TileProgram::Tile {
   const Frame& frame;
   Registers& registers;
   TileView argument;
-  TileTarget output;
 };
 
 TileProgram::TileProgram(std::vector<TileOperation> operations, Ints extents, LinearIndex destination,
@@ -220,7 +220,7 @@ void TileProgram::assign_storage() {
   }
 }
 
-void TileProgram::run_tile(const Tile& tile) const {
+void TileProgram::run_tile(const Tile& tile, void* output, int64_t pitch, int64_t rows, int64_t width) const {
   TileView* const views = tile.registers.views.data();
   TileView operands[kMaxOperands];
   for (size_t i = 0; i < operations_.size(); ++i) {
@@ -228,8 +228,12 @@ void TileProgram::run_tile(const Tile& tile) const {
     const auto start = [&] { return evaluate(operation.index, tile.registers.coordinates); };
     const auto input = [&] { return tile.frame.inputs[operation.slot]; };
 
-    for (size_t j = 0; j < operation.operands.size(); ++j) operands[j] = views[operation.operands[j]];
-    TileTarget target = tile.output;
+    for (size_t j = 0; j < operation.operands.size(); ++j) {
+      const auto& [data, view_pitch, step] = views[operation.operands[j]];
+      operands[j] = {data, view_pitch, step};
+    }
+    // Copied whole, it would be read with wider loads than have just written it, and so wait for every earlier store.
+    TileTarget target{output, pitch, rows, width};
     if (operation.needs_storage() && i + 1 < operations_.size()) {
       const int64_t columns = operation.varies_by_column ? target.columns : 1;
       target = {advance(tile.registers.storage.get(), operation.storage_offset_bytes), columns,
@@ -250,7 +254,16 @@ void TileProgram::run_tile(const Tile& tile) const {
         break;
       case Kind::kRampTest: test_ramp(target, operation, start(), operands[0]); break;
       case Kind::kMap: run_map(target, operation, operations_, operands); break;
-      case Kind::kWrapIndex: wrap_indices(target, operation, operands, *tile.frame.faults); break;
+      case Kind::kWrapIndex:
+        // Only an input's memory lasts as long as this result must.
+        if (!need_no_wrapping(target, operation, operands[0])) {
+          wrap_indices(target, operation, operands, *tile.frame.faults);
+        } else if (operations_[operation.operands[0]].kind == Kind::kView) {
+          views[i].data = operands[0].data;
+        } else {
+          std::memcpy(target.data, operands[0].data, target.rows * target.columns * sizeof(int64_t));
+        }
+        break;
     }
   }
 }
@@ -299,9 +312,8 @@ void TileProgram::run_block(const Frame& frame, Range rows, Range columns, TileV
     for (int64_t column = 0; column < columns.count; column += width) {
       coordinates[row_loop + 1] = columns.first + column;
       const int64_t offset_bytes = (evaluate(destination_, coordinates) - origin) * operations_.back().element_bytes;
-      const TileTarget target{advance(output, offset_bytes), destination_.row_stride(), height,
-                              std::min(width, columns.count - column)};
-      run_tile({frame, registers, argument_at(argument, row, column), target});
+      run_tile({frame, registers, argument_at(argument, row, column)}, advance(output, offset_bytes),
+               destination_.row_stride(), height, std::min(width, columns.count - column));
     }
   }
 }
