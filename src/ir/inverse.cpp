@@ -24,6 +24,17 @@ Value eliminate_column(Value matrices, Value k) {
 
 Value inverse(Value matrices) { return add_value(Op::kInverse, {matrices}, {}, matrices.type()); }
 
+bool calls_determinant(Value value) {
+  return value.op() == Op::kCall && value.node().attributes().text("callee") == "determinant";
+}
+
+Value determinant_primitive(Value call) {
+  const Value x = call.operand(0);
+  const Dim count = call.element_count();
+  const Value matrices = reshape(x, {count, x.dim(-1), x.dim(-1)});
+  return reshape(add_value(Op::kDeterminant, {matrices}, {}, {x.dtype(), {count}}), call.dims());
+}
+
 Value expand_inverse(Value matrices) {
   Graph& graph = matrices.graph();
   const Dim size = matrices.dim(1);

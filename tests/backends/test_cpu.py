@@ -119,11 +119,20 @@ CASES = {
         case("run_time_weights", "y = Conv<strides=[1,9]>(x, w)", x="f32[1,4,20,200]", w="f32[2,4,3,11]"),
     ],
     "planar pool": [
-        *pools("many_planes", "3,37,h,w", f"kernel_shape=[3,3], strides=[2,2], {SAME}", sizes="h=28 w=28; h=5 w=17"),
+        *pools("many_planes", "3,37,h,w", f"kernel_shape=[3,3], strides=[2,2], {SAME}", sizes="h=28 w=68; h=5 w=65"),
         *pools("blocks", "1,2,70,900", "kernel_shape=[9,4], dilations=[1,2], pads=[4,1,2,3]"),
-        *pools("rounded_up", "1,3,20,50", "kernel_shape=[2,3], strides=[3,4], ceil_mode=1"),
+        *pools("rounded_up", "1,3,20,70", "kernel_shape=[2,3], strides=[3,4], ceil_mode=1"),
         *pools("signal", "2,5,9001", "kernel_shape=[4], strides=[3], pads=[1,2]"),
         *pools("volume", "2,3,5,6,20", "kernel_shape=[3,2,2], strides=[2,2,1], pads=[1,0,1,1,0,0]"),
+    ],
+    "small planar pool": [
+        *pools(
+            "halved", "3,37,h,w", f"kernel_shape=[3,3], strides=[2,2], {SAME}", sizes="h=1 w=1; h=5 w=17; h=28 w=64"
+        ),
+        *pools("uneven_pads", "2,70,9,w", "kernel_shape=[4,5], pads=[3,4,0,1]", sizes="w=3; w=33; w=49"),
+        *pools("rounded_up", "1,3,20,50", "kernel_shape=[2,3], strides=[3,4], ceil_mode=1"),
+        *pools("gaps", "2,300,7,23", "kernel_shape=[1,1], strides=[2,5]"),
+        *pools("four_wide", "2,300,8,8", "kernel_shape=[2,2], strides=[2,2]"),
     ],
     "pool": [
         channels_last(f"{op}_of_{channels}", f"{op}<kernel_shape=[3,4], {steps}, {SAME}>(image)", f"2,9,700,{channels}")
@@ -134,6 +143,34 @@ CASES = {
         linear("points", 9001, 3, 3),
         linear("five_columns", 70, 2, 5),
         case("batched_columns", "t = Transpose<perm=[0,2,1]>(x) y = MatMul(t, m)", x="f32[3,4,600]", m="f32[3,4,1]"),
+    ],
+    "short matrix product": [
+        linear("half_a_vector", 9001, 8, 8),
+        linear("one_term", 64, 1, 6),
+        linear("ragged", 263, 13, 11, "s = Add(p, b) y = Gelu(s)"),
+        case("sliced_rows", "s = Slice(x, $[2], $[18], $[1]) y = Gemm<transB=1>(s, m)", x="f32[77,21]", m="f32[16,16]"),
+    ],
+    "Gaussian elimination": [
+        case(f"determinants_of_{n}", "y = Det(x)", x=data(f"f64[m,{n},{n}]", normal(0, 0.3)), sizes="m=1; m=101")
+        for n in (5, 37)
+    ],
+    "row softmax": [
+        case(f"{op}_of_short_rows", f"y = {op}(x)", x=data("f32[m,n]", with_special_values), sizes=sizes)
+        for op in ("Softmax", "LogSoftmax")
+        for sizes in ["m=31 n=7; m=33 n=1; m=4099 n=2; m=1001 n=11; m=345 n=24; m=345 n=25"]
+    ],
+    "minimum and maximum": [
+        case(
+            f"range_of_{name}",
+            f"v = {source}(x) low = ReduceMin(v) high = ReduceMax(v) y = Concat<axis=0>(low, high)",
+            x=data("f32[n]", fill),
+            sizes="n=1; n=127; n=129; n=16385; n=300001",
+        )
+        for name, source, fill in [
+            ("positive_numbers", "Identity", normal(100)),
+            ("a_formula", "Neg", normal(100)),
+            ("special_values", "Identity", with_special_values),
+        ]
     ],
     "recurrent layer": [
         layer("shared_steps", "LSTM", 4, 230, "t=3 n=2; t=2 n=100"),
@@ -174,7 +211,8 @@ CASES = {
         for least in (0.0, 1.9, 3.0)
     ],
     "running total": [
-        case(f"axis_{axis}", f"y = CumSum(x, ${axis})", x="f32[m,n]", sizes="m=9 n=9001; m=3000 n=5") for axis in (0, 1)
+        case(f"axis_{axis}", f"y = CumSum(x, ${axis})", x="f32[m,n]", sizes="m=9 n=9001; m=3000 n=5; m=2049 n=2")
+        for axis in (0, 1)
     ],
     "panel matrix product": [
         case("weights_packed_late", "y = MatMul(x, w)", x="f32[2,m,1700]", w="f32[2,1700,70]", sizes="m=1; m=24"),
@@ -214,7 +252,8 @@ CASES = {
             for op in ("ReduceMax", "ReduceMin")
         ],
         case("sums_that_wrap", "y = ReduceSum(x, $[1])", x=data("i32[9,n]", any_value("i32")), sizes="n=70; n=9001"),
-        case("short_sums", "y = ReduceSum(x, $[1])", x="f32[500,n]", sizes="n=17; n=40; n=128"),
+        case("short_sums", "y = ReduceSum(x, $[1])", x="f32[500,n]", sizes="n=17; n=40; n=128; n=257; n=4095"),
+        *pools("whole_planes", "3,70,7,5", "kernel_shape=[7,5]"),
         case("scattered_axes", "y = ReduceMax(x, $[0, 2])", x="f32[33,50,41]"),
     ],
     "search for extremes": [
@@ -246,6 +285,17 @@ CASES = {
         ),
         case("columns_far_apart", "y = Gather<axis=1>(x, i)", x="f32[9,500]", i=weight("i64[40]", integers(-500, 499))),
         case("short_rows", "y = Gather<axis=1>(x, i)", x="f32[3,50,21]", i=weight("i64[70]", integers(0, 49))),
+        *[
+            case(f"rows_of_{n}", "y = Gather(x, i)", x=f"f32[50,{n}]", i=data("i64[1001]", integers(least, 49)))
+            for n, least in [(1, 0), (2, -50), (3, 0), (4, 0)]
+        ],
+        case("elements", "y = GatherElements<axis=1>(x, i)", x="f32[37,301]", i=data("i64[37,299]", integers(0, 300))),
+        case("computed_indices", "j = Abs(i) y = Gather(x, j)", x="f32[51]", i="i64[9,1001]"),
+        case(
+            "crop_of_interleaved_pixels",
+            "d = DepthToSpace<blocksize=3>(x) y = Slice(d, $[1, 2], $[-1, -3], $[2, 3])",
+            x="f32[2,9,40,41]",
+        ),
         case("short_dense_rows", "y = LpNormalization(x)", x="f32[700,n]", sizes="n=5; n=8; n=15"),
         case(
             "pieces_in_bands",
@@ -254,6 +304,7 @@ CASES = {
             sizes="n=301; n=1203",
         ),
         case("affine_grid", "y = AffineGrid(x, $[2, 3, 30, 171])", x="f32[2,2,3]"),
+        case("affine_volume", "y = AffineGrid<align_corners=1>(x, $[2, 1, 5, 9, 23])", x="f32[2,3,4]"),
         case("pixel_shuffle", "y = DepthToSpace<blocksize=2>(x)", x="f32[2,12,40,41]"),
         case("transpose", "y = Transpose(x)", x="f32[301,203]"),
     ],

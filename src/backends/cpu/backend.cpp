@@ -16,6 +16,7 @@
 #include "base/parallel.h"
 #include "ir/builder.h"
 #include "ir/composites.h"
+#include "ir/inverse.h"
 #include "passes/absorb_quantization.h"
 #include "passes/find_mask_spans.h"
 #include "passes/pipeline.h"
@@ -49,6 +50,11 @@ bool is_claimed(const Node& composite) {
   }
 }
 
+Outcome claim_determinant(Rewriter& rewriter, Value root) {
+  if (!calls_determinant(root) || !provably_le(1, root.operand(0).dim(-1))) return Outcome::no_match();
+  return rewriter.replace(root, determinant_primitive(root));
+}
+
 void absorb_into_products(Graph& graph) {
   if (!is_quantized(graph)) return;
   hoist_quantize(graph);
@@ -63,11 +69,14 @@ TacticPtr choose_tactic(Site& site) {
   if (site.group().anchor == nullptr) return make_loop(site);
   switch (site.anchor().op()) {
     case Op::kReduce: return make_reduce(site);
+    case Op::kMoments: return make_range_search(site);
     case Op::kPrefix: return make_prefix(site);
     case Op::kSort: return make_sort(site);
     case Op::kScatter: return make_scatter(site);
     case Op::kPool:
-      if (TacticPtr tactic = try_planar_pool(site)) return tactic;
+      for (const auto attempt : {try_small_pool, try_planar_pool}) {
+        if (TacticPtr tactic = attempt(site)) return tactic;
+      }
       return make_pool(site);
     case Op::kNonZero: return make_nonzero(site);
     case Op::kNms: return make_nms(site);
@@ -81,13 +90,14 @@ TacticPtr choose_tactic(Site& site) {
     case Op::kSample: return make_sample(site);
     case Op::kRecurrent: return make_recurrent_layer(site);
     case Op::kFourier: return make_fourier(site);
-    case Op::kInverse: return make_inverse(site);
+    case Op::kInverse:
+    case Op::kDeterminant: return make_elimination(site);
     case Op::kPlanarConv: return make_planar_conv(site);
     case Op::kBlockMatmul: return make_packed_product(site);
     case Op::kIntegerMatmul:
     case Op::kIntegerConv: return make_integer_product(site);
     case Op::kMatmul:
-      for (const auto attempt : {try_narrow_product, try_blocked_product}) {
+      for (const auto attempt : {try_short_product, try_narrow_product, try_blocked_product}) {
         if (TacticPtr tactic = attempt(site)) return tactic;
       }
       return make_general_matmul(site);
@@ -129,7 +139,7 @@ class CpuFusionRules final : public FusionRules {
     // The others read an element more than once, so they would only copy the operand into their workspace.
     const Op op = anchor.op();
     return op == Op::kReduce || op == Op::kSoftmax || op == Op::kNormalize || op == Op::kScatter ||
-           op == Op::kFourier || op == Op::kInverse ||
+           op == Op::kFourier || op == Op::kInverse || op == Op::kDeterminant ||
            (op == Op::kSort && axis_of(anchor) == anchor.result(0).rank() - 1);
   }
 
@@ -255,6 +265,7 @@ class CpuBackend final : public Backend {
     simplify(graph);
     if (apply_rules(graph, {keep_images_planar()})) simplify(graph);
     apply_rules(graph, {split_long_concats(kMostConcatParts), gather_as_runs()});
+    apply_rules_once(graph, {join_extremes(), {"claim_determinant", claim_determinant}});
   }
 
   const FusionRules& fusion_rules(const PlanOptions& /*options*/) const override { return rules_; }

@@ -21,10 +21,31 @@ Ints channels_first_order(int rank) {
   return order;
 }
 
+/// The reduction that gives a pool's result, if its windows are the whole planes of a channels-first image.
+Value pool_of_whole_planes(Value y) {
+  const Window window = window_of(y.node());
+  const Dims unpadded(window.rank(), 0);
+  const Dims& image = y.operand(0).dims();
+  if (Dims(image.begin() + 1, image.end() - 1) != to_dims(window.size) || window.pads_before != unpadded ||
+      window.pads_after != unpadded || window.dilations != Ints(window.rank(), 1)) {
+    return {};
+  }
+  const Value x = permuted(y.operand(0), channels_first_order(y.rank()));
+  return x.op() == Op::kTranspose ? Value()
+                                  : reshaped(reduce(x, axis_range(2, x.rank()), combiner_of(y.node())), y.dims());
+}
+
+bool has_planar_kernel(Value y) {
+  constexpr int64_t kLeastSmallPoolWidth = 4;
+  const Window window = window_of(y.node());
+  return suits_padded_planes(window, y.dim(-2)) ||
+         (y.op() == Op::kPool && suits_small_pool(window) && provably_le(kLeastSmallPoolWidth, y.dim(-2)));
+}
+
 /// The channels-first result of a conv or pool, or null if it does better as it is.
 Value planar_form_of(Value y) {
   const Node& node = y.node();
-  if (compute_type(y.dtype()) != DType::kFloat32 || !suits_padded_planes(window_of(node), y.dim(-2))) return {};
+  if (compute_type(y.dtype()) != DType::kFloat32 || !has_planar_kernel(y)) return {};
   const Ints order = channels_first_order(y.rank());
   const Value x = permuted(y.operand(0), order);
   if (x.op() == Op::kTranspose && !provably_le(x.dim(1), kFewChannels)) return {};
@@ -89,6 +110,11 @@ Outcome make_planar(Rewriter& rewriter, Value root) {
   if (root.op() == Op::kConv && root.dim(-1) == 1) {
     const Value planar = planar_form_of(root);
     return planar ? rewriter.replace(root, reshaped(planar, root.dims())) : Outcome::no_match();
+  }
+  // So is one pixel.
+  if (root.op() == Op::kPool && compute_type(root.dtype()) == DType::kFloat32) {
+    const Value totals = pool_of_whole_planes(root);
+    return totals ? rewriter.replace(root, totals) : Outcome::no_match();
   }
   if (root.op() != Op::kTranspose || root.rank() < 3 || permutation_of(root) != channels_first_order(root.rank()))
     return Outcome::no_match();

@@ -9,10 +9,12 @@ namespace {
 
 constexpr int64_t kTaskElements = 2048;
 
-class Inverse final : public Tactic {
+/// Inverses or determinants.
+class Elimination final : public Tactic {
  public:
-  Inverse(Site& site, const Ints& shape)
-      : size_(shape[1]),
+  Elimination(Site& site, const Ints& shape)
+      : inverts_(site.anchor().op() == Op::kInverse),
+        size_(shape[1]),
         matrices_{shape[0], divide_up(kTaskElements, size_ * size_)},
         reader_(site, site.anchor().operand(0), DType::kFloat64),
         writer_(site, DType::kFloat64),
@@ -26,15 +28,22 @@ class Inverse final : public Tactic {
       auto* const buffer = buffer_.in<double>(frame, thread);
       const auto* const given = static_cast<const double*>(reader_.read(frame, range, buffer));
       if (given != buffer) std::copy_n(given, range.count, buffer);
-      for (int64_t first = 0; first < range.count; first += size_ * size_)
-        invert_matrix(buffer + first, size_, pivots_.in<int64_t>(frame, thread));
-      writer_.write(frame, range, buffer);
+      for (int64_t i = 0; i < matrices_[task].count; ++i) {
+        double* const matrix = buffer + i * size_ * size_;
+        if (inverts_) {
+          invert_matrix(matrix, size_, pivots_.in<int64_t>(frame, thread));
+        } else {
+          buffer[i] = find_determinant(matrix, size_);
+        }
+      }
+      writer_.write(frame, inverts_ ? range : matrices_[task], buffer);
     });
   }
 
-  std::string description() const override { return "Gauss-Jordan elimination"; }
+  std::string description() const override { return inverts_ ? "Gauss-Jordan elimination" : "Gaussian elimination"; }
 
  private:
+  bool inverts_;
   int64_t size_;
   Partition matrices_;
   Reader reader_;
@@ -46,6 +55,8 @@ class Inverse final : public Tactic {
 
 }  // namespace
 
-TacticPtr make_inverse(Site& site) { return std::make_unique<Inverse>(site, site.shape_of(site.anchor().result())); }
+TacticPtr make_elimination(Site& site) {
+  return std::make_unique<Elimination>(site, site.shape_of(site.anchor().operand(0)));
+}
 
 }  // namespace camshaft::cpu

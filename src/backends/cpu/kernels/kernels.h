@@ -13,11 +13,15 @@ using TacticPtr = std::unique_ptr<const Tactic>;
 TacticPtr make_loop(Site& site);
 
 TacticPtr make_reduce(Site& site);
+/// For the node that join_extremes() makes.
+TacticPtr make_range_search(Site& site);
 TacticPtr make_extreme_search(Site& site);
 TacticPtr make_prefix(Site& site);
 TacticPtr make_sort(Site& site);
 TacticPtr make_scatter(Site& site);
 TacticPtr make_pool(Site& site);
+bool suits_small_pool(const Window& window);
+TacticPtr try_small_pool(Site& site);
 TacticPtr try_planar_pool(Site& site);
 TacticPtr make_nonzero(Site& site);
 TacticPtr make_nms(Site& site);
@@ -34,8 +38,9 @@ TacticPtr make_recurrent_layer(Site& site);
 
 /// In float64.
 TacticPtr make_fourier(Site& site);
-TacticPtr make_inverse(Site& site);
+TacticPtr make_elimination(Site& site);
 
+TacticPtr try_short_product(Site& site);
 TacticPtr try_narrow_product(Site& site);
 TacticPtr try_blocked_product(Site& site);
 TacticPtr try_depthwise_conv(Site& site);

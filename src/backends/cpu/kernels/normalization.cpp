@@ -11,6 +11,9 @@ namespace {
 constexpr DType kFloat = DType::kFloat32;
 /// A task's rows stay in the first-level cache from one pass over them to the next.
 constexpr int64_t kTaskElements = 4 << 10;
+/// The softmax of many rows no longer than this runs down the columns of their transpose, where it fills whole vectors.
+constexpr int64_t kLongestShortRow = 24;
+constexpr int64_t kLeastShortRows = 32;
 
 /// Softmax, or a norm whose groups are contiguous.
 class RowNormalization final : public Tactic {
@@ -22,7 +25,9 @@ class RowNormalization final : public Tactic {
         reader_(site, anchor_.operand(0), kFloat),
         writer_(site, kFloat),
         threads_(threads_for(4 * rows_.total * length, site.threads())),
-        buffer_(site.reserve(rows_[0].count * length, kFloat, threads_)) {
+        buffer_(site.reserve(rows_[0].count * length, kFloat, threads_)),
+        transposes_(anchor_.op() == Op::kSoftmax && length <= kLongestShortRow && rows_.total >= kLeastShortRows),
+        transposed_(site.reserve(transposes_ ? rows_[0].count * length : 0, kFloat, threads_)) {
     const Attributes& attributes = anchor_.attributes();
     if (anchor_.op() == Op::kSoftmax) {
       logarithmic_ = attributes.flag("logarithmic");
@@ -39,7 +44,9 @@ class RowNormalization final : public Tactic {
       void* const buffer = buffer_.in(frame, thread);
       const auto* const in = static_cast<const float*>(reader_.read(frame, range, buffer));
       auto* const out = static_cast<float*>(writer_.target(frame, range.first, buffer));
-      if (anchor_.op() == Op::kSoftmax) {
+      if (transposes_) {
+        soften_transposed(in, out, rows.count, transposed_.in<float>(frame, thread));
+      } else if (anchor_.op() == Op::kSoftmax) {
         row_kernels().softmax(in, out, rows.count, length_, logarithmic_);
       } else {
         row_kernels().normalize(in, out, rows.count, length_, epsilon_, centered_);
@@ -51,6 +58,14 @@ class RowNormalization final : public Tactic {
   std::string description() const override { return anchor_.op() == Op::kSoftmax ? "row softmax" : "row norm"; }
 
  private:
+  void soften_transposed(const float* in, float* out, int64_t rows, float* transposed) const {
+    const TileView by_column{in, 1, length_};
+    copy_({transposed, rows, length_, rows}, &by_column);
+    row_kernels().column_softmax(transposed, length_, rows, logarithmic_);
+    const TileView by_row{transposed, 1, rows};
+    copy_({out, length_, rows, length_}, &by_row);
+  }
+
   const Node& anchor_;
   int64_t length_;
   Partition rows_;
@@ -58,6 +73,9 @@ class RowNormalization final : public Tactic {
   Writer writer_;
   int threads_;
   Scratch buffer_;
+  bool transposes_;
+  Scratch transposed_;
+  MapFunction copy_ = copy_function(sizeof(float));
   bool logarithmic_ = false;
   bool centered_ = false;
   double epsilon_ = 0;

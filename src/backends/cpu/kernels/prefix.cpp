@@ -30,13 +30,12 @@ class Prefix final : public Tactic {
     run_tasks(threads_, slices.count() * columns_.count(), [&](int64_t task, int) {
       const Range columns = columns_[task % columns_.count()];
       const Range own = slices[task / columns_.count()];
-      for (int64_t first = own.first * slice_size + columns.first; first < own.end() * slice_size;
-           first += slice_size) {
-        if (combiner_ == Combiner::kSum) {
-          accumulate(in + first, out + first, columns.count, [](T a, T b) { return wrapping_add(a, b); });
-        } else {
-          accumulate(in + first, out + first, columns.count, [&](T a, T b) { return combine(combiner_, a, b); });
-        }
+      const int64_t first = own.first * slice_size + columns.first;
+      if (combiner_ == Combiner::kSum) {
+        accumulate(in + first, out + first, own.count, columns.count, [](T a, T b) { return wrapping_add(a, b); });
+      } else {
+        accumulate(in + first, out + first, own.count, columns.count,
+                   [&](T a, T b) { return combine(combiner_, a, b); });
       }
     });
     result_.finish(frame);
@@ -45,17 +44,25 @@ class Prefix final : public Tactic {
   std::string description() const override { return "running total"; }
 
  private:
-  static constexpr int64_t kMostColumns = 4096;
+  static constexpr int64_t kMostColumns = 2048;
 
   template <class Merge>
-  void accumulate(const Stored* in, Stored* out, int64_t columns, const Merge& merge) const {
+  void accumulate(const Stored* in, Stored* out, int64_t slices, int64_t columns, const Merge& merge) const {
     const auto [outer, rows, pitch] = split_;
-    if (columns == 1) {
+    for (; slices > 0; --slices, in += rows * pitch, out += rows * pitch) {
+      if (columns > 1) {
+        accumulate_columns(in, out, columns, merge);
+        continue;
+      }
       T total = out[0] = in[0];
       for (int64_t row = 1; row < rows; ++row)
         out[row * pitch] = static_cast<Stored>(total = merge(total, in[row * pitch]));
-      return;
     }
+  }
+
+  template <class Merge>
+  void accumulate_columns(const Stored* in, Stored* out, int64_t columns, const Merge& merge) const {
+    const auto [outer, rows, pitch] = split_;
     T totals[kMostColumns];
     std::copy_n(in, columns, totals);
     std::copy_n(in, columns, out);

@@ -119,7 +119,7 @@ class Reduce final : public Tactic {
 
   /// For rows of over a vector that lose nothing without halving: extremes do not round, and short sums little.
   bool fold_in_registers(const float* block, int64_t rows, int64_t length, float* totals) const {
-    constexpr int64_t kLongestSum = 128;
+    constexpr int64_t kLongestSum = 4096;
     if (length <= 16) return false;
     if (combiner_ == Combiner::kMin || combiner_ == Combiner::kMax) {
       row_kernels().row_extremes(block, rows, length, combiner_ == Combiner::kMax, totals);

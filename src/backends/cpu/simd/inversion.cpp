@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backends/cpu/simd/targets.h"
+#include "calls/determinant.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/inversion.cpp"
@@ -47,6 +48,8 @@ void invert(double* matrix, int64_t size, int64_t* pivots) {
   }
 }
 
+double determinant(double* matrix, int64_t size) { return calls::determinant_in_place(matrix, size); }
+
 }  // namespace
 }  // namespace camshaft::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -55,10 +58,13 @@ HWY_AFTER_NAMESPACE();
 namespace camshaft::cpu {
 
 HWY_EXPORT(invert);
+HWY_EXPORT(determinant);
 
 void invert_matrix(double* matrix, int64_t size, int64_t* pivots) {
   HWY_DYNAMIC_DISPATCH(invert)(matrix, size, pivots);
 }
+
+double find_determinant(double* matrix, int64_t size) { return HWY_DYNAMIC_DISPATCH(determinant)(matrix, size); }
 
 }  // namespace camshaft::cpu
 #endif

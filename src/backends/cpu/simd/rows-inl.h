@@ -6,6 +6,8 @@
 #define CAMSHAFT_SIMD_ROWS_INL_H
 #endif
 
+#include <hwy/contrib/math/math-inl.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -63,6 +65,26 @@ inline void softmax_rows(const float* in, float* out, int64_t rows, int64_t colu
     for_each_vector(columns,
                     [&](int64_t i, auto lanes) HWY_ATTR { lanes.store(shifted(i, lanes) - log_total, out + i); });
   }
+}
+
+inline void column_softmax(float* numbers, int64_t rows, int64_t columns, bool logarithmic) {
+  for_each_vector(columns, [&](int64_t column, auto lanes) HWY_ATTR {
+    float* const first = numbers + column;
+    const float* const end = first + rows * columns;
+    Floats largest = splat(-kInfinity);
+    for (const float* at = first; at < end; at += columns) largest = hn::Max(lanes.load(at), largest);
+    Floats total = splat(0);
+    for (float* at = first; at < end; at += columns) {
+      const Floats shifted = lanes.load(at) - largest;
+      const Floats weight = exp_below_overflow(shifted);
+      total += weight;
+      lanes.store(logarithmic ? shifted : weight, at);
+    }
+    const Floats term =
+        logarithmic ? hn::IfThenElse(hn::IsNaN(total), total, hn::Log(kFloats, total)) : splat(1) / total;
+    for (float* at = first; at < end; at += columns)
+      lanes.store(logarithmic ? lanes.load(at) - term : lanes.load(at) * term, at);
+  });
 }
 
 inline void normalize_rows(const float* in, float* out, int64_t rows, int64_t columns, double epsilon, bool centered) {
@@ -191,11 +213,81 @@ inline void row_extremes(const float* in, int64_t rows, int64_t columns, bool fi
   }
 }
 
+inline void both_extremes(const float* in, int64_t count, float* smallest, float* largest) {
+  constexpr int kVectors = 4;
+  Floats lows[kVectors];
+  Floats highs[kVectors];
+  unrolled<kVectors>([&](int v) CAMSHAFT_INLINED { lows[v] = highs[v] = splat(in[0]); });
+  auto any_nan = hn::MaskFalse(kFloats);
+  const auto take = [&](int v, Floats a, Floats b) CAMSHAFT_INLINED {
+    lows[v] = hn::Min(lows[v], hn::Min(a, b));
+    highs[v] = hn::Max(highs[v], hn::Max(a, b));
+    any_nan = hn::Or(any_nan, hn::IsEitherNaN(a, b));
+  };
+  int64_t i = 0;
+  for (; i + 2 * kVectors * kLanes <= count; i += 2 * kVectors * kLanes) {
+    unrolled<kVectors>([&](int v) CAMSHAFT_INLINED {
+      take(v, hn::LoadU(kFloats, in + i + 2 * v * kLanes), hn::LoadU(kFloats, in + i + (2 * v + 1) * kLanes));
+    });
+  }
+  for_each_vector(count - i, [&](int64_t j, auto lanes)
+                                 HWY_ATTR { take(0, lanes.kept(lanes.load(in + i + j), splat(in[0])), splat(in[0])); });
+  *smallest = hn::ReduceMin(kFloats, hn::Min(hn::Min(lows[0], lows[1]), hn::Min(lows[2], lows[3])));
+  *largest = hn::ReduceMax(kFloats, hn::Max(hn::Max(highs[0], highs[1]), hn::Max(highs[2], highs[3])));
+  if (!hn::AllFalse(kFloats, any_nan)) *smallest = *largest = std::numeric_limits<float>::quiet_NaN();
+}
+
 inline void row_sums(const float* in, int64_t rows, int64_t columns, float* out) {
+  // Runs are added up by halves, so that few additions lie between any number and the sum.
+  constexpr int64_t kRun = 16 * kLanes;
   for (int64_t row = 0; row < rows; ++row, in += columns) {
     Floats sum = splat(0);
-    for_each_vector(columns, [&](int64_t i, auto lanes) HWY_ATTR { sum += lanes.load(in + i); });
-    out[row] = hn::ReduceSum(kFloats, sum);
+    int64_t first = 0;
+    for (; first + kRun <= columns; first += kRun) {
+      const auto at = [&](int v) CAMSHAFT_INLINED { return hn::LoadU(kFloats, in + first + v * kLanes); };
+      const auto four = [&](int v) CAMSHAFT_INLINED { return (at(v) + at(v + 1)) + (at(v + 2) + at(v + 3)); };
+      sum += (four(0) + four(4)) + (four(8) + four(12));
+    }
+    Floats rest = splat(0);
+    for_each_vector(columns - first, [&](int64_t i, auto lanes) HWY_ATTR { rest += lanes.load(in + first + i); });
+    out[row] = hn::ReduceSum(kFloats, sum + rest);
+  }
+}
+
+/// For kRows rows, and as many of the target's columns as one vector holds.
+template <int kRows, class Tag>
+HWY_INLINE void transform_group(Tag tag, const TileTarget target, const TileView source, int64_t depth,
+                                const TileView matrix) {
+  hn::Vec<Tag> sums[kRows];
+  unrolled<kRows>([&](int i) CAMSHAFT_INLINED { sums[i] = hn::Zero(tag); });
+  for (int64_t k = 0; k < depth; ++k) {
+    const auto weights = hn::LoadN(tag, static_cast<const float*>(matrix.data) + k * matrix.pitch, target.columns);
+    unrolled<kRows>([&](int i) CAMSHAFT_INLINED {
+      sums[i] =
+          hn::MulAdd(hn::Set(tag, static_cast<const float*>(source.data)[i * source.pitch + k]), weights, sums[i]);
+    });
+  }
+  unrolled<kRows>([&](int i) CAMSHAFT_INLINED {
+    hn::StoreN(sums[i], tag, static_cast<float*>(target.data) + i * target.pitch, target.columns);
+  });
+}
+
+inline void transform_rows(const TileTarget& tile, const TileView& view, int64_t depth, const float* matrix) {
+  constexpr int kRows = 8;
+  const TileTarget target = tile;
+  const TileView source = view;
+  const auto transform = [&](auto tag, int64_t column, int64_t count) CAMSHAFT_INLINED {
+    for (int64_t row = 0; row < target.rows; row += row + kRows <= target.rows ? kRows : 1) {
+      const TileTarget out{static_cast<float*>(target.data) + row * target.pitch + column, target.pitch, 0, count};
+      const TileView in{static_cast<const float*>(source.data) + row * source.pitch, source.pitch};
+      const TileView weights{matrix + column, target.columns};
+      row + kRows <= target.rows ? transform_group<kRows>(tag, out, in, depth, weights)
+                                 : transform_group<1>(tag, out, in, depth, weights);
+    }
+  };
+  for (int64_t column = 0; column < target.columns; column += kLanes) {
+    const int64_t count = std::min(kLanes, target.columns - column);
+    count <= kLanes / 2 ? transform(hn::Half<FloatTag>(), column, count) : transform(kFloats, column, count);
   }
 }
 

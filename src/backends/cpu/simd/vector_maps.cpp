@@ -349,9 +349,9 @@ TileLoop find_conversion(DType from, DType to) {
 }
 
 RowKernels find_row_kernels() {
-  return {softmax_rows,  normalize_rows, column_moments,   standardize_columns,
-          first_extreme, first_beyond,   track_extremes,   add_weighted,
-          row_extremes,  row_sums,       integer_row_sums, running_sums};
+  return {softmax_rows,     normalize_rows, column_moments, standardize_columns, first_extreme,
+          first_beyond,     track_extremes, add_weighted,   row_extremes,        row_sums,
+          integer_row_sums, running_sums,   both_extremes,  column_softmax,      transform_rows};
 }
 
 }  // namespace

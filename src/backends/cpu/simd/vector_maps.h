@@ -62,6 +62,12 @@ struct RowKernels {
   void (*integer_row_sums)(const uint32_t* in, int64_t rows, int64_t columns, uint32_t* out);
   /// Adds one row to `totals`, and stores them.
   void (*running_sums)(const float* in, int64_t columns, double* totals, float* out);
+  /// As row_extremes, for one row.
+  void (*both_extremes)(const float* in, int64_t count, float* smallest, float* largest);
+  /// The softmax down each column, in place.
+  void (*column_softmax)(float* numbers, int64_t rows, int64_t columns, bool logarithmic);
+  /// Each row of `depth` numbers in `source` times a dense matrix, which has that many rows.
+  void (*transform)(const TileTarget& target, const TileView& source, int64_t depth, const float* matrix);
 };
 const RowKernels& row_kernels();
 

@@ -5,8 +5,7 @@
 #include "backends/cuda/tactics/generated_tactic.h"
 #include "base/rounding.h"
 #include "base/text.h"
-#include "ir/builder.h"
-#include "ir/known_contents.h"
+#include "ir/inverse.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -43,13 +42,10 @@ void propose(const Request& request, Tactics& tactics) {
 }
 
 Outcome keep_determinant_on_device(Rewriter& rewriter, Value root, const Target& target) {
-  if (root.op() != Op::kCall || root.node().attributes().text("callee") != "determinant") return Outcome::no_match();
-  const Value x = root.operand(0);
-  if (!fits(x.dim(-1), false, target)) return Outcome::declined("the matrices do not fit in shared memory");
-  const Dim count = root.element_count();
-  const Value matrices = reshape(x, {count, x.dim(-1), x.dim(-1)});
-  return rewriter.replace(root,
-                          reshape(add_value(Op::kDeterminant, {matrices}, {}, {x.dtype(), {count}}), root.dims()));
+  if (!calls_determinant(root)) return Outcome::no_match();
+  if (!fits(root.operand(0).dim(-1), false, target))
+    return Outcome::declined("the matrices do not fit in shared memory");
+  return rewriter.replace(root, determinant_primitive(root));
 }
 
 }  // namespace
