@@ -56,9 +56,9 @@ export_only_our_symbols(camshaft)
 optimize_in_dev_builds(src/backends/cpu -O3)
 # Fusing a model's multiplication with its addition must not change how they round.
 set_property(SOURCE src/backends/cpu/simd/vector_maps.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
-# A comparison of floats that might trap keeps its loop from being vectorized.
+# A comparison of floats that might trap, or a root that sets errno, keeps its loop from being vectorized.
 set_property(SOURCE src/backends/cpu/simd/typed_maps.cpp src/backends/cpu/simd/inversion.cpp
-             APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
+             APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math -fno-math-errno)
 optimize_in_dev_builds(src/calls -O2)
 optimize_in_dev_builds(src/reference -O2)
 set_property(SOURCE src/base/hash.cpp APPEND PROPERTY COMPILE_OPTIONS -O3)

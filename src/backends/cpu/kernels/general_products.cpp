@@ -4,6 +4,7 @@
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/sliding_window.h"
 #include "backends/cpu/operands.h"
+#include "backends/cpu/simd/wide_products.h"
 #include "reference/elements.h"
 
 namespace camshaft::cpu {
@@ -73,11 +74,9 @@ class GeneralMatmul final : public GeneralProduct<Held> {
     run_tasks(this->threads(), matrices * blocks.count(), [&](int64_t task, int) {
       const int64_t matrix = task / blocks.count();
       const Range rows = blocks[task % blocks.count()];
-      for (int64_t column = 0; column < columns_; ++column) {
-        for (int64_t row = matrix * rows_ + rows.first; row < matrix * rows_ + rows.end(); ++row) {
-          out[row * columns_ + column] = dot(a + row * depth_, b + (matrix * columns_ + column) * depth_, depth_);
-        }
-      }
+      const int64_t row = matrix * rows_ + rows.first;
+      multiply_wide(WideProduct<T>{a + row * depth_, b + matrix * columns_ * depth_, out + row * columns_, rows.count,
+                                   columns_, depth_});
     });
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -127,7 +128,26 @@ struct Integers {
     return distance >= kWidth && std::is_unsigned_v<T> ? 0 : a >> (distance < kWidth ? distance : kWidth - 1);
   }
 
+  /// Vectors divide only floats. A quotient of 32-bit numbers is never rounded across a whole number in float64.
+  static HWY_INLINE T divide(T a, T b) {
+    const bool negates = std::is_signed_v<T> && b == static_cast<T>(-1);  // Which may overflow.
+    const auto quotient = static_cast<T>(static_cast<double>(a) / static_cast<double>(b == 0 || negates ? 1 : b));
+    return b == 0 ? 0 : negates ? -static_cast<Unsigned>(a) : quotient;
+  }
+  static HWY_INLINE T remainder(T a, T b) {
+    return b == 0 ? 0 : static_cast<Unsigned>(a) - static_cast<Unsigned>(divide(a, b)) * static_cast<Unsigned>(b);
+  }
+  static HWY_INLINE T modulo(T a, T b) {
+    const T rest = remainder(a, b);
+    return std::is_signed_v<T> && rest != 0 && less(rest, 0) != less(b, 0) ? rest + b : rest;
+  }
+
   static TileLoop loop(Fn function) {
+    if constexpr (sizeof(T) <= 4) {
+      if (function == Fn::kDiv) return plain_loop_of<divide>();
+      if (function == Fn::kRem) return plain_loop_of<remainder>();
+      if (function == Fn::kMod) return plain_loop_of<modulo>();
+    }
     switch (function) {
       case Fn::kMin: return plain_loop_of<minimum>();
       case Fn::kMax: return plain_loop_of<maximum>();
@@ -145,6 +165,11 @@ struct Doubles {
   static HWY_INLINE double subtract(double a, double b) { return a - b; }
   static HWY_INLINE double multiply(double a, double b) { return a * b; }
   static HWY_INLINE double divide(double a, double b) { return a / b; }
+  static HWY_INLINE double minimum(double a, double b) { return a < b || std::isnan(a) ? a : b; }
+  static HWY_INLINE double maximum(double a, double b) { return a > b || std::isnan(a) ? a : b; }
+  static HWY_INLINE double negate(double x) { return -x; }
+  static HWY_INLINE double absolute(double x) { return std::abs(x); }
+  static HWY_INLINE double root(double x) { return std::sqrt(x); }
   static HWY_INLINE uint8_t equal(double a, double b) { return a == b; }
   static HWY_INLINE uint8_t less(double a, double b) { return a < b; }
   static HWY_INLINE uint8_t less_equal(double a, double b) { return a <= b; }
@@ -155,6 +180,11 @@ struct Doubles {
       case Fn::kSub: return plain_loop_of<subtract>();
       case Fn::kMul: return plain_loop_of<multiply>();
       case Fn::kDiv: return plain_loop_of<divide>();
+      case Fn::kMin: return plain_loop_of<minimum>();
+      case Fn::kMax: return plain_loop_of<maximum>();
+      case Fn::kNeg: return plain_loop_of<negate>();
+      case Fn::kAbs: return plain_loop_of<absolute>();
+      case Fn::kSqrt: return plain_loop_of<root>();
       case Fn::kEqual: return plain_loop_of<equal>();
       case Fn::kLess: return plain_loop_of<less>();
       case Fn::kLessEqual: return plain_loop_of<less_equal>();
