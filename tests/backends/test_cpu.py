@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import camshaft
-from backends.operator_cases.case import any_value, case, choice, data, integers, normal, weight
+from backends.operator_cases.case import DTYPES, any_value, case, choice, data, integers, normal, weight
 from backends.test_operators import assert_close
 from camshaft import _core
 from small_models import parse
@@ -66,6 +66,7 @@ def elementwise(name, nodes):
 
 
 SAME = "pads=[1,1,1,1]"
+WITH_TIES = choice(np.nan, -np.inf, -np.inf, np.inf, *range(-9, 9))
 RESIDUAL = "s = Add(c, r) y = Relu(s)"
 CASES = {
     "Winograd convolution": [
@@ -132,7 +133,8 @@ CASES = {
         *pools("uneven_pads", "2,70,9,w", "kernel_shape=[4,5], pads=[3,4,0,1]", sizes="w=3; w=33; w=49"),
         *pools("rounded_up", "1,3,20,50", "kernel_shape=[2,3], strides=[3,4], ceil_mode=1"),
         *pools("gaps", "2,300,7,23", "kernel_shape=[1,1], strides=[2,5]"),
-        *pools("four_wide", "2,300,8,8", "kernel_shape=[2,2], strides=[2,2]"),
+        *pools("three_wide", "2,300,6,6", "kernel_shape=[2,2], strides=[2,2]"),
+        *pools("widest_window", "2,30,23,61", "kernel_shape=[7,8], strides=[7,8], pads=[0,7,0,2]"),
     ],
     "pool": [
         channels_last(f"{op}_of_{channels}", f"{op}<kernel_shape=[3,4], {steps}, {SAME}>(image)", f"2,9,700,{channels}")
@@ -196,10 +198,28 @@ CASES = {
     ],
     "scatter": [
         case(f"patches_{number}", f"y = Col2Im<{attributes}>(x, $[20, 41], $[3, 2])", x=f"f32[2,18,{places}]")
-        for number, (attributes, places) in enumerate([(SAME, 840), ("strides=[2,1], dilations=[1,3]", 342)])
+        for number, (attributes, places) in enumerate(
+            [
+                (SAME, 840),
+                ("strides=[2,1], dilations=[1,3]", 342),
+                ("strides=[2,2]", 180),
+                (f"strides=[1,3], {SAME}", 280),
+            ]
+        )
     ],
     "partial sort": [
-        case("computed_lines", "e = Abs(x) y, i = TopK(e, $[5])", x="f32[m,n]", sizes="m=7 n=3000; m=2 n=9")
+        case("computed_lines", "e = Abs(x) y, i = TopK(e, $[5])", x="f32[m,n]", sizes="m=7 n=3000; m=2 n=9"),
+        *[
+            case(
+                f"{k}_of_{dtype}_largest_{largest}",
+                f"v, y = TopK<axis=1, largest={largest}>(x, $[{k}])",
+                x=data(f"{dtype}[m,n,c]", fill),
+                sizes=f"m=301 n={k + 1} c=1; m=50 n=33 c=1; m=41 n=19 c=3; m=3 n=1000 c=1",
+            )
+            for k in (1, 2, 16, 17)
+            for largest in (0, 1)
+            for dtype, fill in [("f32", WITH_TIES), ("i32", integers(-9, 9))]
+        ],
     ],
     "greedy suppression": [
         case(
@@ -211,8 +231,16 @@ CASES = {
         for least in (0.0, 1.9, 3.0)
     ],
     "running total": [
-        case(f"axis_{axis}", f"y = CumSum(x, ${axis})", x="f32[m,n]", sizes="m=9 n=9001; m=3000 n=5; m=2049 n=2")
-        for axis in (0, 1)
+        case("totals_that_wrap", "y = CumSum(x, $1)", x=data("i32[3,301,n]", any_value("i32")), sizes="n=1; n=3; n=21"),
+        *[
+            case(
+                f"axis_{axis}",
+                f"y = CumSum(x, ${axis})",
+                x="f32[m,n]",
+                sizes="m=9 n=9001; m=3000 n=5; m=2049 n=2; m=99 n=3; m=99 n=4",
+            )
+            for axis in (0, 1)
+        ],
     ],
     "panel matrix product": [
         case("weights_packed_late", "y = MatMul(x, w)", x="f32[2,m,1700]", w="f32[2,1700,70]", sizes="m=1; m=24"),
@@ -264,6 +292,16 @@ CASES = {
             "y = ArgMax(x)",
             x=data("f32[70001]", lambda _, shape: np.resize([*range(33000), np.nan], shape)),
         ),
+    ],
+    "search down columns": [
+        case(f"short_{op}", f"y = {op}<axis=1>(x)", x=data("f32[m,n,c]", WITH_TIES), sizes=sizes)
+        for op in ("ArgMax", "ArgMin")
+        for sizes in ["m=2051 n=2 c=1; m=17 n=8 c=1; m=701 n=3 c=5; m=3 n=21 c=99"]
+    ],
+    "general matrix product": [
+        case(f"of_{dtype}", "y = MatMul(a, b)", a=data(f"{dtype}[2,m,k]", fill), b=f"{dtype}[2,k,n]", sizes=sizes)
+        for dtype, fill in [("f64", normal()), ("i64", any_value("i64")), ("i32", any_value("i32"))]
+        for sizes in ["m=1 k=1 n=1; m=16 k=8 n=4; m=39 k=101 n=27"]
     ],
     "column reduction": [
         case("slabs_in_place", "y = ReduceSum(x, $[0])", x="f32[m,2500]", sizes="m=1; m=7; m=21"),
@@ -422,6 +460,24 @@ def test_function_fmod_is_exact():
         want = np.fmod(x, d)
     np.testing.assert_array_equal(got, want)
     np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8", "i32", "u32"])
+def test_function_of_integer_division_is_exact(dtype):
+    row = case("division", "q = Div(a, b) m = Mod(a, b) r = Mod<fmod=1>(a, b)", a=f"{dtype}[n,1]", b=f"{dtype}[n]")
+    limits = np.iinfo(DTYPES[dtype])
+    edges = [limits.min, limits.min + 1, -2, -1, 0, 1, 2, 3, limits.max // 2, limits.max - 1, limits.max]
+    numbers = np.array([*edges, *np.random.default_rng(0).integers(limits.min, limits.max, 200)]).astype(limits.dtype)
+    feeds = {"a": numbers[:, None], "b": numbers}
+    np.testing.assert_equal(dict(build(row, 1).run(feeds)), dict(_core.interpret(row.model(), feeds)))
+
+
+def test_function_of_doubles_keeps_special_values():
+    nodes = "low = Min(a, b) high = Max(a, b) minus = Neg(b) size = Abs(b) root = Sqrt(b)"
+    row = case("doubles", nodes, a="f64[n,1]", b="f64[n]")
+    numbers = np.resize([np.nan, np.inf, -np.inf, 0, 5e-324, -1.5, 2, 1e308], 35)
+    feeds = {"a": numbers[:, None], "b": numbers}
+    np.testing.assert_equal(dict(build(row, 1).run(feeds)), dict(_core.interpret(row.model(), feeds)))
 
 
 def test_fused_signed_levels():

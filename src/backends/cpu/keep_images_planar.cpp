@@ -36,7 +36,7 @@ Value pool_of_whole_planes(Value y) {
 }
 
 bool has_planar_kernel(Value y) {
-  constexpr int64_t kLeastSmallPoolWidth = 4;
+  constexpr int64_t kLeastSmallPoolWidth = 3;
   const Window window = window_of(y.node());
   return suits_padded_planes(window, y.dim(-2)) ||
          (y.op() == Op::kPool && suits_small_pool(window) && provably_le(kLeastSmallPoolWidth, y.dim(-2)));

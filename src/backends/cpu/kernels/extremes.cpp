@@ -5,10 +5,14 @@
 #include "backends/cpu/kernels/reduction_layout.h"
 #include "backends/cpu/operands.h"
 #include "backends/cpu/simd/vector_maps.h"
+#include "base/axis_range.h"
 #include "reference/elements.h"
 
 namespace camshaft::cpu {
 namespace {
+
+constexpr int64_t kLeastColumns = 16;
+constexpr int64_t kLongestShortSearch = 8;
 
 /// The position of each row's first extreme. T holds every value of the operand's type.
 template <class T>
@@ -58,8 +62,9 @@ class FindExtreme final : public Tactic {
       if (count > 4) return row_kernels().first_extreme(values, count, finds_largest_);
     }
     int64_t found = 0;
+    T best = values[0];
     for (int64_t i = 1; i < count; ++i) {
-      if (beats(values[i], values[found])) found = i;
+      if (beats(values[i], best)) best = values[found = i];
     }
     return found;
   }
@@ -114,6 +119,14 @@ class FindColumnExtremes final : public Tactic {
   int threads_;
 };
 
+/// With the searched axis outermost, many short searches make a few long rows.
+ReductionLayout searched_axis_first(const Site& site, const AxisSplit& split) {
+  const Ints& axes = site.anchor().attributes().ints("axes");
+  Ints order = axis_range(0, site.anchor().operand(0).rank());
+  std::ranges::stable_partition(order, [&](int64_t axis) { return std::ranges::count(axes, axis) > 0; });
+  return {order, {1, split.extent, split.outer * split.inner}};
+}
+
 }  // namespace
 
 TacticPtr make_extreme_search(Site& site) {
@@ -122,8 +135,10 @@ TacticPtr make_extreme_search(Site& site) {
   };
   const DType dtype = site.anchor().operand(0).dtype();
   if (compute_type(dtype) != DType::kFloat32) return visit_accumulator(dtype, make);
-  const ReductionLayout layout = reduction_layout(site, false);
-  if (layout.split.inner < 16 || !std::in_range<int32_t>(layout.split.extent)) return make(float{});
+  ReductionLayout layout = reduction_layout(site, false);
+  if (layout.split.inner < kLeastColumns && layout.split.extent <= kLongestShortSearch)
+    layout = searched_axis_first(site, layout.split);
+  if (layout.split.inner < kLeastColumns || !std::in_range<int32_t>(layout.split.extent)) return make(float{});
   return std::make_unique<FindColumnExtremes>(site, layout);
 }
 

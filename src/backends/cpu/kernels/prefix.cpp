@@ -48,15 +48,28 @@ class Prefix final : public Tactic {
 
   template <class Merge>
   void accumulate(const Stored* in, Stored* out, int64_t slices, int64_t columns, const Merge& merge) const {
+    switch (columns) {
+      case 1: return accumulate_in_registers<1>(in, out, slices, merge);
+      case 2: return accumulate_in_registers<2>(in, out, slices, merge);
+      case 3: return accumulate_in_registers<3>(in, out, slices, merge);
+      case 4: return accumulate_in_registers<4>(in, out, slices, merge);
+      default: break;
+    }
+    const int64_t slice_size = split_.extent * split_.inner;
+    for (; slices > 0; --slices, in += slice_size, out += slice_size) accumulate_columns(in, out, columns, merge);
+  }
+
+  /// In memory, each of so few totals would wait for its own store.
+  template <int kColumns, class Merge>
+  void accumulate_in_registers(const Stored* in, Stored* out, int64_t slices, const Merge& merge) const {
     const auto [outer, rows, pitch] = split_;
     for (; slices > 0; --slices, in += rows * pitch, out += rows * pitch) {
-      if (columns > 1) {
-        accumulate_columns(in, out, columns, merge);
-        continue;
+      T totals[kColumns];
+      for (int i = 0; i < kColumns; ++i) totals[i] = out[i] = in[i];
+      for (int64_t row = 1; row < rows; ++row) {
+        for (int i = 0; i < kColumns; ++i)
+          out[row * pitch + i] = static_cast<Stored>(totals[i] = merge(totals[i], in[row * pitch + i]));
       }
-      T total = out[0] = in[0];
-      for (int64_t row = 1; row < rows; ++row)
-        out[row * pitch] = static_cast<Stored>(total = merge(total, in[row * pitch]));
     }
   }
 

@@ -16,12 +16,15 @@ struct Patch {
   int64_t pitch;
   int64_t rows;
   int64_t columns;
+  int64_t step;  ///< Within a run.
 
   /// Takes in the next run, if that goes on as the others do.
-  bool extend(int64_t next, int64_t length) {
-    if (length != columns || length == 1 || (rows == 1 ? next < position + columns : next != position + rows * pitch))
+  bool extend(const Patch& run) {
+    if (run.columns != columns || run.step != step || columns == 1 ||
+        (rows == 1 ? run.position < position + columns * step : run.position != position + rows * pitch)) {
       return false;
-    if (rows++ == 1) pitch = next - position;
+    }
+    if (rows++ == 1) pitch = run.position - position;
     return true;
   }
 };
@@ -110,16 +113,30 @@ class Scatter final : public Tactic {
   }
 
   void scatter_patches(void* out, const void* updates, std::span<const Patch> patches) const {
-    for (const auto& [position, pitch, rows, columns] : patches) {
-      // The rows' ends go apart. Reading a row just after a masked store near it would stall.
-      const int64_t whole = columns - columns % 16;
-      for (const Range part : {Range{0, whole}, Range{whole, columns - whole}}) {
-        if (part.count == 0) continue;
-        const TileTarget target{advance(out, (position + part.first) * element_bytes_), pitch, rows, part.count};
-        const TileView operands[] = {{target.data, pitch}, {advance(updates, part.first * element_bytes_), columns}};
-        replaces_ ? copy_function(element_bytes_)(target, operands + 1) : combine_(target, operands);
-      }
-      updates = advance(updates, rows * columns * element_bytes_);
+    for (const Patch& patch : patches) {
+      patch.step == 1 ? scatter_dense_patch(out, updates, patch)
+                      : add_strided_patch(static_cast<float*>(out), static_cast<const float*>(updates), patch);
+      updates = advance(updates, patch.rows * patch.columns * element_bytes_);
+    }
+  }
+
+  void scatter_dense_patch(void* out, const void* updates, const Patch& patch) const {
+    const auto [position, pitch, rows, columns, step] = patch;
+    // The rows' ends go apart. Reading a row just after a masked store near it would stall.
+    const int64_t whole = columns - columns % 16;
+    for (const Range part : {Range{0, whole}, Range{whole, columns - whole}}) {
+      if (part.count == 0) continue;
+      const TileTarget target{advance(out, (position + part.first) * element_bytes_), pitch, rows, part.count};
+      const TileView operands[] = {{target.data, pitch}, {advance(updates, part.first * element_bytes_), columns}};
+      replaces_ ? copy_function(element_bytes_)(target, operands + 1) : combine_(target, operands);
+    }
+  }
+
+  static void add_strided_patch(float* out, const float* updates, const Patch patch) {
+    for (int64_t row = 0; row < patch.rows; ++row, updates += patch.columns) {
+      float* const line = out + patch.position + row * patch.pitch;
+#pragma GCC unroll 4
+      for (int64_t column = 0; column < patch.columns; ++column) line[column * patch.step] += updates[column];
     }
   }
 
@@ -127,13 +144,17 @@ class Scatter final : public Tactic {
   std::span<const Patch> find_patches(const Frame& frame, const int64_t* positions) const {
     auto* const patches = patches_.in<Patch>(frame);
     if (most_patches_ == 0) return {};
+    const bool adds_floats = dtype_ == DType::kFloat32 && combiner_of(anchor_) == Combiner::kSum;
     int64_t count = 0;
     for (int64_t i = 0, length = 1; i < update_count_; i += length) {
-      for (length = 1; i + length < update_count_ && positions[i + length] == positions[i] + length;) ++length;
+      const int64_t step =
+          adds_floats && i + 1 < update_count_ ? std::max<int64_t>(positions[i + 1] - positions[i], 1) : 1;
+      for (length = 1; i + length < update_count_ && positions[i + length] == positions[i] + length * step;) ++length;
       if (positions[i] < 0) return {};
-      if (count > 0 && patches[count - 1].extend(positions[i], length)) continue;
+      const Patch run{positions[i], length * step, 1, length, step};
+      if (count > 0 && patches[count - 1].extend(run)) continue;
       if (count == most_patches_) return {};
-      patches[count++] = {positions[i], length, 1, length};
+      patches[count++] = run;
     }
     return {patches, static_cast<size_t>(count)};
   }

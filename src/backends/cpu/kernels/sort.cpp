@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -66,28 +67,23 @@ class Sort final : public Tactic {
   void run(const Frame& frame) const override {
     const auto* const in =
         static_cast<const T*>(reads_by_line_ ? nullptr : reader_.read_all(frame, threads_, buffer_.in(frame)));
-    T* const values = values_.target<T>(frame);
-    auto* const positions = static_cast<int64_t*>(frame.outputs[1]);
     const int64_t step = split_.inner;
-    run_tasks(threads_, kept_ == 0 ? 0 : split_.outer * step, [&](int64_t line, int thread) {
-      const int64_t first = line / step * split_.extent * step + line % step;
-      const T* const source = reads_by_line_ ? read_line(frame, first, buffer_.in<T>(frame, thread)) : in + first;
+    const Partition lines{kept_ == 0 ? 0 : split_.outer * step,
+                          divide_up(kLeastLine, std::max<int64_t>(split_.extent, 1))};
+    run_tasks(threads_, lines.count(), [&](int64_t task, int thread) {
+      T* const values = values_.target<T>(frame);
+      auto* const positions = static_cast<int64_t*>(frame.outputs[1]);
       Entry* const entries = entries_.in<Entry>(frame, thread);
-      const int64_t count = select(source, entries);
-      std::sort(entries, entries + count, Precedes{descending_});
-
-      int64_t to = line / step * kept_ * step + line % step;
-      const int64_t end = to + kept_ * step;
-      for (const Entry& entry : std::span(entries, count)) {
-        values[to] = entry.value;
-        positions[to] = entry.position;
-        to += step;
-      }
-      for (int64_t i = 0; to < end; ++i) {
-        if (source[i * step] != kLowest) continue;
-        values[to] = kLowest;
-        positions[to] = i;
-        to += step;
+      int64_t slice = lines[task].first / step;
+      int64_t column = lines[task].first % step;
+      for (int64_t left = lines[task].count; left > 0; --left) {
+        const int64_t from = slice * split_.extent * step + column;
+        const int64_t to = slice * kept_ * step + column;
+        const T* const source = reads_by_line_ ? read_line(frame, from, buffer_.in<T>(frame, thread)) : in + from;
+        sort_line(source, entries, values + to, positions + to);
+        if (++column < step) continue;
+        column = 0;
+        ++slice;
       }
     });
     values_.finish(frame);
@@ -97,6 +93,7 @@ class Sort final : public Tactic {
 
  private:
   static constexpr int64_t kLeastLine = 256;
+  static constexpr int64_t kMostInserted = 16;
   using Limits = std::numeric_limits<T>;
   static constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
 
@@ -120,6 +117,77 @@ class Sort final : public Tactic {
   const T* read_line(const Frame& frame, int64_t first, T* buffer) const {
     if (masked_ && masked_->read(frame, {first, split_.extent}, kLowest, buffer)) return buffer;
     return static_cast<const T*>(reader_.read(frame, {first, split_.extent}, buffer));
+  }
+
+  void sort_line(const T* source, Entry* entries, T* values, int64_t* positions) const {
+    int64_t count = kept_;
+    if (kept_ == 1) {
+      entries[0] = find_first(source);
+    } else if (kept_ <= kMostInserted) {
+      insert_each(source, entries);
+    } else {
+      count = select(source, entries);
+      std::sort(entries, entries + count, Precedes{descending_});
+    }
+    const int64_t step = split_.inner;
+    int64_t to = 0;
+    for (const Entry& entry : std::span(entries, count)) {
+      values[to] = entry.value;
+      positions[to] = entry.position;
+      to += step;
+    }
+    for (int64_t i = 0; to < kept_ * step; ++i) {
+      if (source[i * step] != kLowest) continue;
+      values[to] = kLowest;
+      positions[to] = i;
+      to += step;
+    }
+  }
+
+  /// Whether a later value goes before an earlier one.
+  static bool overtakes(T later, T earlier, bool descending) {
+    const T larger = descending ? later : earlier;
+    const T smaller = descending ? earlier : later;
+    return !(larger <= smaller) && !is_not_a_number(smaller);
+  }
+
+  Entry find_first(const T* source) const {
+    const auto [outer, extent, step] = split_;
+    if constexpr (std::is_same_v<T, float>) {
+      if (step == 1 && extent > 4) {
+        const int64_t found = first_extreme_(source, extent, descending_);
+        if (descending_ || !std::isnan(source[found])) return {source[found], found};
+      }
+    }
+    Entry first{source[0], 0};
+    for (int64_t i = 1; i < extent; ++i) {
+      if (overtakes(source[i * step], first.value, descending_)) first = {source[i * step], i};
+    }
+    return first;
+  }
+
+  /// An insertion sort that keeps only the first few.
+  void insert_each(const T* source, Entry* entries) const {
+    const auto [outer, extent, step] = split_;
+    const bool descending = descending_;
+    const int64_t last = kept_ - 1;
+    const auto insert = [&](int64_t i, int64_t place) {
+      const T value = source[i * step];
+      for (; place > 0 && overtakes(value, entries[place - 1].value, descending); --place)
+        entries[place] = entries[place - 1];
+      entries[place] = {value, i};
+    };
+    for (int64_t i = 0; i <= last; ++i) insert(i, i);
+    T bar = entries[last].value;
+    for (int64_t i = last + 1; i < extent; ++i) {
+      if constexpr (std::is_same_v<T, float>) {
+        if (step == 1 && extent >= kLeastLine) i += first_beyond_(source + i, extent - i, bar, descending);
+        if (i == extent) break;
+      }
+      if (!overtakes(source[i * step], bar, descending)) continue;
+      insert(i, last);
+      bar = entries[last].value;
+    }
   }
 
   /// Gathers the entries to keep, in any order, and counts them. A descending sort leaves out those that are kLowest.
@@ -161,6 +229,7 @@ class Sort final : public Tactic {
   bool reads_by_line_;
   Scratch buffer_;
   std::optional<MaskedOperand> masked_;
+  decltype(RowKernels::first_extreme) first_extreme_ = row_kernels().first_extreme;
   decltype(RowKernels::first_beyond) first_beyond_ = row_kernels().first_beyond;
 };
 

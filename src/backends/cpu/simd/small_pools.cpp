@@ -74,7 +74,8 @@ void pool_strip(const SmallPool pool, const Lines lines, int64_t column, int64_t
 template <bool kFindsMaximum>
 constexpr std::array<decltype(&pool_strip<kFindsMaximum, 1>), kSmallPoolReach> kStripsByTaps{
     pool_strip<kFindsMaximum, 1>, pool_strip<kFindsMaximum, 2>, pool_strip<kFindsMaximum, 3>,
-    pool_strip<kFindsMaximum, 4>, pool_strip<kFindsMaximum, 5>};
+    pool_strip<kFindsMaximum, 4>, pool_strip<kFindsMaximum, 5>, pool_strip<kFindsMaximum, 6>,
+    pool_strip<kFindsMaximum, 7>, pool_strip<kFindsMaximum, 8>};
 
 void pool_lines(const SmallPool& pool, const float* planes, int64_t first, int64_t count, float* out) {
   const auto strip = (pool.finds_maximum ? kStripsByTaps<true> : kStripsByTaps<false>)[pool.across.taps - 1];

@@ -7,7 +7,7 @@
 namespace camshaft::cpu {
 
 /// The most pixels that a window may span along either axis.
-inline constexpr int64_t kSmallPoolReach = 5;
+inline constexpr int64_t kSmallPoolReach = 8;
 
 struct PoolAxis {
   int64_t input = 1;
