@@ -27,6 +27,8 @@ from operator_cases.case import Case, Input, Weight, generator
 import camshaft
 
 SCALES = {"cpu": (1, 10), "cuda": (4, 40)}
+# Other work on a host comes in bursts, so the two sides take turns, and each keeps its least time.
+ROUNDS = {"cpu": 3, "cuda": 1}
 # A case is slow if it takes over 1.5 times the peer's time, and over 0.1 ms more.
 SLOW_RATIO, SLOW_MARGIN_MS = 1.5, 0.1
 # Leaving a cache slows any code, so growth is superlinear only if it is well over tenfold, and over the peer's.
@@ -108,10 +110,11 @@ def measure(case: Case, scale: int, built: bytes, device: str, threads: int) -> 
     wait = torch.cuda.synchronize if device == "cuda" else lambda: None
     tensors = {f"x{number}": on_gpu(x) for number, x in enumerate(inputs) if x is not None and device == "cuda"}
     feeds = {name: tensors.get(name, x) for name, x in feeds.items()}
-    ms = median_ms(lambda: engine.run(feeds), wait)
     in_torch: Any = case.in_torch
     peer = with_onnxruntime(model, feeds, threads) if device == "cpu" else lambda: in_torch(*tensors.values())
-    peer_ms = median_ms(peer, wait) if peer else None
+    sides = [lambda: engine.run(feeds), *([peer] if peer else [])]
+    times = np.min([[median_ms(side, wait) for side in sides] for _ in range(ROUNDS[device])], axis=0).tolist()
+    ms, peer_ms = times[0], times[1] if peer else None
     error = first_error(engine.run(feeds), peer()) if peer and case.is_compared else None
     found = Measurement(case.name, scale, ms, peer_ms, engine.peak_memory_bytes() / 2**20, error)
     if found.is_slow():
