@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import camshaft
-from backends.operator_cases.case import DTYPES, any_value, case, choice, data, integers, normal, weight
+from backends.operator_cases.case import DTYPES, any_value, case, choice, data, each, integers, normal, weight
 from backends.test_operators import assert_close
 from camshaft import _core
 from small_models import parse
@@ -123,6 +123,7 @@ CASES = {
         *pools("many_planes", "3,37,h,w", f"kernel_shape=[3,3], strides=[2,2], {SAME}", sizes="h=28 w=68; h=5 w=65"),
         *pools("blocks", "1,2,70,900", "kernel_shape=[9,4], dilations=[1,2], pads=[4,1,2,3]"),
         *pools("rounded_up", "1,3,20,70", "kernel_shape=[2,3], strides=[3,4], ceil_mode=1"),
+        *pools("overlapping", "2,9,20,20", "kernel_shape=[5,5], pads=[2,2,2,2]"),
         *pools("signal", "2,5,9001", "kernel_shape=[4], strides=[3], pads=[1,2]"),
         *pools("volume", "2,3,5,6,20", "kernel_shape=[3,2,2], strides=[2,2,1], pads=[1,0,1,1,0,0]"),
     ],
@@ -130,7 +131,7 @@ CASES = {
         *pools(
             "halved", "3,37,h,w", f"kernel_shape=[3,3], strides=[2,2], {SAME}", sizes="h=1 w=1; h=5 w=17; h=28 w=64"
         ),
-        *pools("uneven_pads", "2,70,9,w", "kernel_shape=[4,5], pads=[3,4,0,1]", sizes="w=3; w=33; w=49"),
+        *pools("uneven_pads", "2,70,9,w", "kernel_shape=[3,5], pads=[2,4,0,1]", sizes="w=3; w=33; w=49"),
         *pools("rounded_up", "1,3,20,50", "kernel_shape=[2,3], strides=[3,4], ceil_mode=1"),
         *pools("gaps", "2,300,7,23", "kernel_shape=[1,1], strides=[2,5]"),
         *pools("three_wide", "2,300,6,6", "kernel_shape=[2,2], strides=[2,2]"),
@@ -345,6 +346,11 @@ CASES = {
         case("affine_volume", "y = AffineGrid<align_corners=1>(x, $[2, 1, 5, 9, 23])", x="f32[2,3,4]"),
         case("pixel_shuffle", "y = DepthToSpace<blocksize=2>(x)", x="f32[2,12,40,41]"),
         case("transpose", "y = Transpose(x)", x="f32[301,203]"),
+        *[
+            case(f"transpose_of_{t}", "y = Transpose(x)", x=data(f"{t}[m,n]", any_value(t)), sizes=sizes)
+            for t in ("u8", "i16")
+            for sizes in ["m=7 n=99; m=8 n=15; m=16 n=17; m=301 n=203"]
+        ],
     ],
 }
 ROWS = [pytest.param(tactic, row, id=f"{tactic}-{row.name}") for tactic, rows in CASES.items() for row in rows]
@@ -462,7 +468,7 @@ def test_function_fmod_is_exact():
     np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
 
 
-@pytest.mark.parametrize("dtype", ["i8", "u8", "i32", "u32"])
+@pytest.mark.parametrize("dtype", ["i8", "u8", "i16", "u16", "i32", "u32"])
 def test_function_of_integer_division_is_exact(dtype):
     row = case("division", "q = Div(a, b) m = Mod(a, b) r = Mod<fmod=1>(a, b)", a=f"{dtype}[n,1]", b=f"{dtype}[n]")
     limits = np.iinfo(DTYPES[dtype])
@@ -473,9 +479,9 @@ def test_function_of_integer_division_is_exact(dtype):
 
 
 def test_function_of_doubles_keeps_special_values():
-    nodes = "low = Min(a, b) high = Max(a, b) minus = Neg(b) size = Abs(b) root = Sqrt(b)"
+    nodes = "low = Min(a, b) high = Max(a, b)" + each(" y# = @(b)", "Neg", "Abs", "Sqrt", "Floor", "Ceil", "Round")
     row = case("doubles", nodes, a="f64[n,1]", b="f64[n]")
-    numbers = np.resize([np.nan, np.inf, -np.inf, 0, 5e-324, -1.5, 2, 1e308], 35)
+    numbers = np.resize([np.nan, np.inf, -np.inf, 0, 5e-324, -1.5, 2.5, 2**52 - 0.5, 1e308], 35)
     feeds = {"a": numbers[:, None], "b": numbers}
     np.testing.assert_equal(dict(build(row, 1).run(feeds)), dict(_core.interpret(row.model(), feeds)))
 

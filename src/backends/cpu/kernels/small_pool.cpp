@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/padded_planes.h"
 #include "backends/cpu/kernels/sliding_window.h"
 #include "backends/cpu/operands.h"
 #include "backends/cpu/simd/small_pools.h"
@@ -11,6 +12,7 @@ namespace {
 
 /// The kernel runs down strips of columns, which would sweep wider planes too many times.
 constexpr int64_t kWidestPlane = 64;
+constexpr int64_t kMostOverlap = 3;
 constexpr int64_t kTaskElements = 1024;
 
 PoolAxis pool_axis(const SlidingWindow& window, int axis) {
@@ -65,6 +67,10 @@ TacticPtr try_small_pool(Site& site) {
       compute_type(node.result().dtype()) != DType::kFloat32 || !site.group().output_spacing.is_dense()) {
     return nullptr;
   }
+  // Each line merges its rows anew, where the planar pool shares that work.
+  const Window window = window_of(node);
+  if (window.size[0] > kMostOverlap * window.strides[0] && suits_padded_planes(window, site.shape_of(node.result())[2]))
+    return nullptr;
   return std::make_unique<SmallPlanarPool>(site, SlidingWindow(site));
 }
 

@@ -62,6 +62,35 @@ void transpose_tile(const TileTarget target, const TileView source) {
   }
 }
 
+/// The same for whole squares of narrower elements, with 16 bytes to a line.
+template <class T>
+void transpose_narrow_tile(const TileTarget target, const TileView source) {
+  constexpr hn::Full128<T> kTag;
+  constexpr int64_t kSide = hn::MaxLanes(kTag);
+  constexpr int kRounds = std::countr_zero(uint64_t{kSide});
+  for (int64_t next_column = 0; next_column < target.columns; next_column += kSide) {
+    const int64_t column = std::min(next_column, target.columns - kSide);
+    for (int64_t next_row = 0; next_row < target.rows; next_row += kSide) {
+      const int64_t row = std::min(next_row, target.rows - kSide);
+      const T* const in = static_cast<const T*>(source.data) + column * source.step + row;
+      T* const out = static_cast<T*>(target.data) + row * target.pitch + column;
+      hn::Vec<hn::Full128<T>> lines[2][kSide];
+      unrolled<kSide>([&](auto i) CAMSHAFT_INLINED { lines[0][i] = hn::LoadU(kTag, in + i * source.step); });
+      unrolled<kRounds, kSide / 2>([&](auto round, auto i) CAMSHAFT_INLINED {
+        const auto* const earlier = lines[round % 2];
+        lines[(round + 1) % 2][2 * i] = hn::InterleaveLower(kTag, earlier[i], earlier[i + kSide / 2]);
+        lines[(round + 1) % 2][2 * i + 1] = hn::InterleaveUpper(kTag, earlier[i], earlier[i + kSide / 2]);
+      });
+      unrolled<kSide>([&](auto i)
+                          CAMSHAFT_INLINED { hn::StoreU(lines[kRounds % 2][i], kTag, out + i * target.pitch); });
+    }
+  }
+}
+
+void transpose_narrow(const TileTarget& target, const TileView& source, size_t element_bytes) {
+  element_bytes == 1 ? transpose_narrow_tile<uint8_t>(target, source) : transpose_narrow_tile<uint16_t>(target, source);
+}
+
 }  // namespace
 }  // namespace camshaft::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -70,9 +99,14 @@ HWY_AFTER_NAMESPACE();
 namespace camshaft::cpu {
 
 HWY_EXPORT(transpose_tile);
+HWY_EXPORT(transpose_narrow);
 
 void copy_transposed(const TileTarget& target, const TileView& source) {
   HWY_DYNAMIC_DISPATCH(transpose_tile)(target, source);
+}
+
+void copy_narrow_transposed(const TileTarget& target, const TileView& source, size_t element_bytes) {
+  HWY_DYNAMIC_DISPATCH(transpose_narrow)(target, source, element_bytes);
 }
 
 }  // namespace camshaft::cpu

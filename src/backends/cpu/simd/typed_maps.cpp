@@ -86,7 +86,7 @@ template <class T>
 struct Bits {
   static HWY_INLINE T add(T a, T b) { return a + b; }
   static HWY_INLINE T subtract(T a, T b) { return a - b; }
-  static HWY_INLINE T multiply(T a, T b) { return a * b; }
+  static HWY_INLINE T multiply(T a, T b) { return std::common_type_t<T, unsigned>{a} * b; }
   static HWY_INLINE T negate(T x) { return -x; }
   static HWY_INLINE T both(T a, T b) { return a & b; }
   static HWY_INLINE T either(T a, T b) { return a | b; }
@@ -121,6 +121,7 @@ struct Integers {
   static HWY_INLINE T minimum(T a, T b) { return a < b ? a : b; }
   static HWY_INLINE T maximum(T a, T b) { return a > b ? a : b; }
   static HWY_INLINE T absolute(T x) { return x > 0 || std::is_unsigned_v<T> ? x : -static_cast<Unsigned>(x); }
+  static HWY_INLINE T sign(T x) { return x > 0 ? 1 : x == 0 ? 0 : -1; }
   static HWY_INLINE uint8_t less(T a, T b) { return a < b; }
   static HWY_INLINE uint8_t less_equal(T a, T b) { return a <= b; }
   static HWY_INLINE T shift_right(T a, T b) {
@@ -154,6 +155,7 @@ struct Integers {
       case Fn::kAbs: return plain_loop_of<absolute>();
       case Fn::kLess: return plain_loop_of<less>();
       case Fn::kLessEqual: return plain_loop_of<less_equal>();
+      case Fn::kSign: return plain_loop_of<sign>();
       case Fn::kShiftRight: return plain_loop_of<shift_right>();
       default: return Bits<Unsigned>::loop(function);
     }
@@ -169,6 +171,9 @@ struct Doubles {
   static HWY_INLINE double maximum(double a, double b) { return a > b || std::isnan(a) ? a : b; }
   static HWY_INLINE double negate(double x) { return -x; }
   static HWY_INLINE double absolute(double x) { return std::abs(x); }
+  static HWY_INLINE double round_down(double x) { return std::floor(x); }
+  static HWY_INLINE double round_up(double x) { return std::ceil(x); }
+  static HWY_INLINE double round_to_even(double x) { return std::nearbyint(x); }
   static HWY_INLINE double root(double x) { return std::sqrt(x); }
   static HWY_INLINE uint8_t equal(double a, double b) { return a == b; }
   static HWY_INLINE uint8_t less(double a, double b) { return a < b; }
@@ -184,6 +189,9 @@ struct Doubles {
       case Fn::kMax: return plain_loop_of<maximum>();
       case Fn::kNeg: return plain_loop_of<negate>();
       case Fn::kAbs: return plain_loop_of<absolute>();
+      case Fn::kFloor: return plain_loop_of<round_down>();
+      case Fn::kCeil: return plain_loop_of<round_up>();
+      case Fn::kRound: return plain_loop_of<round_to_even>();
       case Fn::kSqrt: return plain_loop_of<root>();
       case Fn::kEqual: return plain_loop_of<equal>();
       case Fn::kLess: return plain_loop_of<less>();
@@ -198,6 +206,8 @@ TileLoop find_typed_map(Fn function, DType dtype) {
     case DType::kBool: return function == Fn::kEqual ? Bits<uint8_t>::loop(function) : nullptr;
     case DType::kUInt8: return Integers<uint8_t>::loop(function);
     case DType::kInt8: return Integers<int8_t>::loop(function);
+    case DType::kUInt16: return Integers<uint16_t>::loop(function);
+    case DType::kInt16: return Integers<int16_t>::loop(function);
     case DType::kUInt32: return Integers<uint32_t>::loop(function);
     case DType::kInt32: return Integers<int32_t>::loop(function);
     case DType::kUInt64: return Integers<uint64_t>::loop(function);
@@ -226,6 +236,10 @@ HWY_INLINE uint8_t is_not_zero(From x) {
 
 template <class From>
 TileLoop conversion_from(DType to) {
+  if constexpr (std::is_integral_v<From>) {
+    if (to == DType::kUInt8 || to == DType::kInt8) return plain_loop_of<convert<From, uint8_t>>();
+    if (to == DType::kUInt16 || to == DType::kInt16) return plain_loop_of<convert<From, uint16_t>>();
+  }
   switch (to) {
     case DType::kBool: return plain_loop_of<is_not_zero<From>>();
     case DType::kInt32: return plain_loop_of<convert<From, int32_t>>();
@@ -240,6 +254,9 @@ TileLoop find_typed_conversion(DType from, DType to) {
   switch (from) {
     case DType::kBool:
     case DType::kUInt8: return conversion_from<uint8_t>(to);
+    case DType::kInt8: return conversion_from<int8_t>(to);
+    case DType::kUInt16: return conversion_from<uint16_t>(to);
+    case DType::kInt16: return conversion_from<int16_t>(to);
     case DType::kInt32: return conversion_from<int32_t>(to);
     case DType::kInt64: return conversion_from<int64_t>(to);
     case DType::kFloat32: return conversion_from<float>(to);
