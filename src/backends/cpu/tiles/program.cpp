@@ -61,6 +61,7 @@ struct TileProgram::Tile {
   const Frame& frame;
   Registers& registers;
   TileView argument;
+  TileTarget output;
 };
 
 TileProgram::TileProgram(std::vector<TileOperation> operations, Ints extents, LinearIndex destination,
@@ -220,7 +221,7 @@ void TileProgram::assign_storage() {
   }
 }
 
-void TileProgram::run_tile(const Tile& tile, void* output, int64_t pitch, int64_t rows, int64_t width) const {
+void TileProgram::run_tile(const Tile& tile) const {
   TileView* const views = tile.registers.views.data();
   TileView operands[kMaxOperands];
   for (size_t i = 0; i < operations_.size(); ++i) {
@@ -228,12 +229,8 @@ void TileProgram::run_tile(const Tile& tile, void* output, int64_t pitch, int64_
     const auto start = [&] { return evaluate(operation.index, tile.registers.coordinates); };
     const auto input = [&] { return tile.frame.inputs[operation.slot]; };
 
-    for (size_t j = 0; j < operation.operands.size(); ++j) {
-      const auto& [data, view_pitch, step] = views[operation.operands[j]];
-      operands[j] = {data, view_pitch, step};
-    }
-    // Copied whole, it would be read with wider loads than have just written it, and so wait for every earlier store.
-    TileTarget target{output, pitch, rows, width};
+    for (size_t j = 0; j < operation.operands.size(); ++j) operands[j] = views[operation.operands[j]];
+    TileTarget target = tile.output;
     if (operation.needs_storage() && i + 1 < operations_.size()) {
       const int64_t columns = operation.varies_by_column ? target.columns : 1;
       target = {advance(tile.registers.storage.get(), operation.storage_offset_bytes), columns,
@@ -312,8 +309,9 @@ void TileProgram::run_block(const Frame& frame, Range rows, Range columns, TileV
     for (int64_t column = 0; column < columns.count; column += width) {
       coordinates[row_loop + 1] = columns.first + column;
       const int64_t offset_bytes = (evaluate(destination_, coordinates) - origin) * operations_.back().element_bytes;
-      run_tile({frame, registers, argument_at(argument, row, column)}, advance(output, offset_bytes),
-               destination_.row_stride(), height, std::min(width, columns.count - column));
+      const TileTarget target{advance(output, offset_bytes), destination_.row_stride(), height,
+                              std::min(width, columns.count - column)};
+      run_tile({frame, registers, argument_at(argument, row, column), target});
     }
   }
 }

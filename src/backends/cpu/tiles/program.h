@@ -87,7 +87,7 @@ class TileProgram {
   void remove_unused();
   void assign_storage();
   void choose_tile();
-  void run_tile(const Tile& tile, void* output, int64_t pitch, int64_t rows, int64_t width) const;
+  void run_tile(const Tile& tile) const;
   TileView argument_at(TileView argument, int64_t row, int64_t column) const;
 
   std::vector<TileOperation> operations_;
