@@ -46,7 +46,8 @@ CASES = [
         "loop_independent_totals",
         """
          sum, most, same = Loop(trips, starts, a, a, a) <body = b (int64 i, bool c, s, m, k) => (c, s2, m2, k2) {
-           row = Gather<axis=1>(x, i)  scaled = Mul(row, k)  s2 = Add(scaled, s)  m2 = Max(m, row)  k2 = Identity(k) }>""",
+           row = Gather<axis=1>(x, i)  scaled = Mul(row, k)  s2 = Add(scaled, s)
+           m2 = Max(m, row)  k2 = Identity(k) }>""",
         trips=TRIPS,
         starts="bool[]",
         a="f32[n]",
