@@ -21,7 +21,9 @@ def make_contest(options: argparse.Namespace, name: str, folder: Path) -> object
     from gpu.contest import Contest
     from workloads import WORKLOADS
 
-    return Contest(name, folder, not options.eager_only, options.precision, options.without_hopper and name in WORKLOADS)
+    return Contest(
+        name, folder, not options.eager_only, options.precision, options.without_hopper and name in WORKLOADS
+    )
 
 
 def measure(pipes: Pipes, speed_only: bool) -> Iterator[dict[str, Any]]:

@@ -51,7 +51,9 @@ def for_peer(x: Tensor, dtype: torch.dtype, has_images: bool) -> Tensor:
 class Contest:
     """Construction may run beside other workloads'. `build_alone` and `measure` need the machine to themselves."""
 
-    def __init__(self, name: str, folder: Path, compile_peer: bool, precision: str = "fp16", skips: bool = False) -> None:
+    def __init__(
+        self, name: str, folder: Path, compile_peer: bool, precision: str = "fp16", skips: bool = False
+    ) -> None:
         """With `skips`, a second engine is built without the Hopper kernels."""
         torch.set_grad_enabled(False)
         torch.backends.cudnn.allow_tf32 = False
