@@ -13,6 +13,7 @@
 #include "engine/executor_set.h"
 #include "engine/planned_engine.h"
 #include "engine/ports.h"
+#include "ir/working_sizes.h"
 
 namespace camshaft {
 namespace {
@@ -80,8 +81,11 @@ class Context::State {
       };
     }
     const ArgumentScope scope{arguments_};
-    Executor& executor = reach_last_stage(inputs, nullptr);
-    return outputs_from(executor.run(arguments_, run_options));
+    accept(inputs);
+    return suggesting_sizes([&] {
+      Executor& executor = reach_last_stage(nullptr);
+      return outputs_from(executor.run(arguments_, run_options));
+    });
   }
 
   std::vector<StepReport> profile(std::span<const IoValue> inputs, int repeats) {
@@ -91,7 +95,8 @@ class Context::State {
       for (const StepProfile& step : executor.profile(arguments, repeats)) reports.push_back(report_of(step, first));
     };
     const ArgumentScope scope{arguments_};
-    add_reports(reach_last_stage(inputs, add_reports), arguments_);
+    accept(inputs);
+    suggesting_sizes([&] { add_reports(reach_last_stage(add_reports), arguments_); });
     return reports;
   }
 
@@ -149,15 +154,30 @@ class Context::State {
 
   bool is_step() const { return !engine_->state_layout().parts.empty(); }
 
-  /// Checks the inputs and runs every stage but the last, showing each to `visit` if there is one. It leaves the
-  /// last one's arguments in `arguments_`.
-  Executor& reach_last_stage(std::span<const IoValue> inputs, const Visitor& visit) {
+  /// Checks the inputs, and makes them the first stage's `arguments_`.
+  void accept(std::span<const IoValue> inputs) {
     if (engine_->backend().device().is_cpu()) engine_->check_file();  // A GPU has its own copy of the weights.
     const std::vector<IoValue> completed = with_defaults(inputs);
     if (!completed.empty()) inputs = completed;
     engine_->checker().check(inputs, symbol_values_);
     if (is_step()) engine_->unbind_growing(symbol_values_, std::exchange(earlier_values_, symbol_values_));
     set_arguments(inputs);
+  }
+
+  /// The executors check the guards anyway, so sizes that would pass them are looked for only after a failure.
+  template <typename Work>
+  std::invoke_result_t<Work> suggesting_sizes(const Work& work) const {
+    try {
+      return work();
+    } catch (const Error&) {
+      require_working_sizes(engine_->model(), engine_->checker().bindings_of(symbol_values_));
+      throw;
+    }
+  }
+
+  /// Runs every stage but the last, showing each to `visit` if there is one. It leaves the last one's arguments in
+  /// `arguments_`.
+  Executor& reach_last_stage(const Visitor& visit) {
     Executor* executor = &executors_.executor_for(engine_->specializer().program_for(symbol_values_));
     for (std::shared_ptr<Stage> stage = engine_->first_stage(); stage->model().deferred;) {
       if (visit) visit(*executor, arguments_);

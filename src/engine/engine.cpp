@@ -16,6 +16,7 @@
 #include "engine/planned_engine.h"
 #include "engine/ports.h"
 #include "engine/state_names.h"
+#include "ir/working_sizes.h"
 #include "onnx/model_importer.h"
 #include "onnx/protobuf.h"
 #include "passes/absorb_quantization.h"
@@ -194,9 +195,7 @@ void Engine::wait_for_tuning() const {
 std::vector<std::optional<Shape>> Engine::output_shapes(Span<const Shape> input_shapes) const {
   const InputChecker& checker = planned_->checker();
   const Bindings bindings = checker.bindings_of(checker.check_shapes(input_shapes));
-  for (const Guard& guard : planned_->model().graph->guards()) {
-    if (bindings.can_evaluate(guard.condition)) enforce(guard, bindings);
-  }
+  require_working_sizes(planned_->model(), bindings);
   std::vector<std::optional<Shape>> shapes;
   for (const Port& output : planned_->model().outputs) shapes.push_back(known_shape(output, bindings));
   return shapes;

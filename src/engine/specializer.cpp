@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "ir/working_sizes.h"
 
 namespace camshaft {
 namespace {
@@ -31,7 +32,9 @@ Specializer::Specializer(const Stage& stage, Planner& planner, const InputChecke
 
 void Specializer::add(const SymbolValues& values, const ProgressCallback& progress) {
   if (unbound_count(values) == std::ssize(values)) return;
-  auto program = planner_.plan_specialized(*stage_.model().graph, checker_.bindings_of(values), progress);
+  const Bindings sizes = checker_.bindings_of(values);
+  require_working_sizes(stage_.model(), sizes);
+  auto program = planner_.plan_specialized(*stage_.model().graph, sizes, progress);
   const std::lock_guard lock(mutex_);
   const auto place = std::find_if(specializations_.begin(), specializations_.end(), [&](const Specialization& other) {
     return unbound_count(other.values) > unbound_count(values);

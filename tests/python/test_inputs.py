@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import camshaft
-from small_models import ARITHMETIC, identity, save_in_hub_cache
+from small_models import ARITHMETIC, identity, parse, save_in_hub_cache
 
 A = np.arange(12, dtype=np.float32).reshape(4, 3)
 
@@ -143,3 +143,28 @@ def test_channels_last_image_names_the_fix(shape, message):
 def test_a_list_is_not_silently_truncated(values):
     with pytest.raises(camshaft.Error, match="not uint8"):
         camshaft.build(identity("uint8[1]"), device="cpu").run({"x": values})
+
+
+SKIP_CONNECTION = """
+    net (float[n,3,h,w] image) => (float[n,6,h,w] y) <float[4] scales = {1, 1, 32, 32}> {
+        small = MaxPool<kernel_shape=[32,32], strides=[32,32]>(image)
+        large = Resize(small, "", scales)
+        y = Concat<axis=1>(image, large)
+    }"""
+
+
+@pytest.mark.parametrize("step", ["run", "profile", "build"])
+def test_a_size_that_breaks_the_model_is_told_one_that_works(step, device):
+    model = parse(SKIP_CONNECTION)
+    engine = camshaft.build(model, device=device)
+    image = np.zeros((1, 3, 60, 96), np.float32)
+    attempts = {
+        "run": lambda: engine.run({"image": image}),
+        "profile": lambda: engine.profile({"image": image}),
+        "build": lambda: camshaft.build(model, device=device, shapes={"image": image.shape}),
+    }
+    with pytest.raises(camshaft.Error, match="Concat") as raised:
+        attempts[step]()
+    advice = 'input "image" the shape [1, 3, 64, 96] in place of [1, 3, 60, 96]; multiples of 32 work for h'
+    assert advice in str(raised.value)
+    assert engine.run({"image": np.zeros((1, 3, 64, 96), np.float32)})["y"].shape == (1, 6, 64, 96)
