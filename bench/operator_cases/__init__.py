@@ -1,5 +1,6 @@
 """The cases of operators.py."""
 
-from . import elementwise, movement, products, reductions, windows
+from . import awkward, elementwise, movement, products, reductions, windows
 
-CASES = {case.name: case for family in (elementwise, movement, reductions, windows, products) for case in family.CASES}
+FAMILIES = (elementwise, movement, reductions, windows, products, awkward)
+CASES = {case.name: case for family in FAMILIES for case in family.CASES}
