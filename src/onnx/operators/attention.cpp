@@ -36,6 +36,24 @@ void apply_attention_mask(const OnnxNode& node, const Dim& keys, AttentionBuilde
   is_bool ? attention.mask(mask) : attention.add_bias(mask);
 }
 
+void mask_by_position(const OnnxNode& node, Value q, Value k, AttentionBuilder& attention) {
+  Graph& graph = node.graph();
+  const Value lengths = node.has_input(6) ? along_axis(input_with_dims(node, 6, {q.dim(0)}), 0, 4) : Value();
+  // The queries follow the past keys. In a cache that the model keeps itself, they are the last rows in use.
+  const Value start = lengths && !node.has_input(4) ? lengths - dim_value(graph, q.dim(1))
+                                                    : dim_value(graph, node.has_input(4) ? node.input(4).dim(2) : 0);
+  const Value key = key_positions(k);
+  const Value query = query_positions(q) + start;
+  if (node.flag("is_causal")) attention.mask(less_equal(key, query));
+  if (lengths) attention.mask(less(key, lengths));
+  for (const auto& [name, distance] :
+       {std::pair("left_window_size", query - key), {"right_window_size", key - query}}) {
+    const int64_t window = node.integer(name, -1);
+    if (window < -1) node.fail({.cause = fmt::format("the attribute \"{}\" must be -1 or more, not {}", name, window)});
+    if (window >= 0) attention.mask(less_equal(distance, std::min(window, kMaxExtent)));
+  }
+}
+
 Value attention_stage(const OnnxNode& node, const AttentionBuilder& attention) {
   switch (node.integer("qk_matmul_output_mode", 0)) {
     case 0: return attention.products();
@@ -59,11 +77,7 @@ Values import_attention(const OnnxNode& node) {
                              node.real("softcap", 0));
 
   if (node.has_input(3)) apply_attention_mask(node, k.dim(1), attention);
-  if (node.flag("is_causal")) {
-    const Dim past = node.has_input(4) ? node.input(4).dim(2) : 0;
-    attention.mask(less_equal(key_positions(k), query_positions(q) + dim_value(node.graph(), past)));
-  }
-  if (node.has_input(6)) attention.mask(less(key_positions(k), along_axis(input_with_dims(node, 6, {q.dim(0)}), 0, 4)));
+  mask_by_position(node, q, k, attention);
   return {cast(write_heads(node, attention.output()), dtype), keys, values,
           node.wants_output(3) ? cast(attention_stage(node, attention), dtype) : Value()};
 }

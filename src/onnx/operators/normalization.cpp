@@ -144,8 +144,7 @@ Values import_rms_normalization(const OnnxNode& node) {
 Values import_mean_variance_normalization(const OnnxNode& node) {
   const Value x = node.input(0);
   const auto [mean, variance] = statistics_of(x, node.ints("axes", {0, 2, 3}));
-  constexpr double kEpsilon = 1e-9;  // As in the operator's definition.
-  return {stored_like((x - mean) / (sqrt(variance) + kEpsilon), x)};
+  return {stored_like((x - mean) / (sqrt(variance) + node.real("epsilon", 1e-9)), x)};
 }
 
 Values import_lp_normalization(const OnnxNode& node) {

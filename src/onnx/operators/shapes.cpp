@@ -147,7 +147,10 @@ Values import_space_to_depth(const OnnxNode& node) {
   require_whole_blocks(node, "height", h, block);
   require_whole_blocks(node, "width", w, block);
   const Value tiles = reshape(node.input(0), {n, c, h / block, block, w / block, block});
-  return {reshape(transpose(tiles, {0, 3, 5, 1, 2, 4}), {n, c * block * block, h / block, w / block})};
+  const Value stacked = node.choice<bool>("mode", {{"DCR", true}, {"CRD", false}})
+                            ? transpose(tiles, {0, 3, 5, 1, 2, 4})
+                            : transpose(tiles, {0, 1, 3, 5, 2, 4});
+  return {reshape(stacked, {n, c * block * block, h / block, w / block})};
 }
 
 Values import_depth_to_space(const OnnxNode& node) {

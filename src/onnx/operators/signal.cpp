@@ -101,7 +101,10 @@ Values cosine_window(const OnnxNode& node, double a0, double a1, double a2) {
 }
 
 Values import_hann_window(const OnnxNode& node) { return cosine_window(node, 0.5, 0.5, 0); }
-Values import_hamming_window(const OnnxNode& node) { return cosine_window(node, 25.0 / 46, 21.0 / 46, 0); }
+Values import_hamming_window(const OnnxNode& node) {
+  if (node.opset() < 29) return cosine_window(node, 25.0 / 46, 21.0 / 46, 0);
+  return cosine_window(node, node.real("alpha", 0.54), node.real("beta", 0.46), 0);
+}
 Values import_blackman_window(const OnnxNode& node) { return cosine_window(node, 0.42, 0.5, 0.08); }
 
 Values import_mel_weight_matrix(const OnnxNode& node) {
