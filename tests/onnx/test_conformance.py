@@ -10,6 +10,10 @@ from onnx.backend.test.runner import Runner
 
 import camshaft.backend
 
+# Each release has its own cases, and from 1.23 on they are no longer files.
+if f"onnx=={onnx.__version__}" not in (Path(__file__).parents[2] / "scripts/requirements/test.txt").read_text().split():
+    pytest.skip("needs the release of onnx that scripts/requirements/test.txt names", allow_module_level=True)
+
 NUMPY_DRAWS = "the expected values are draws from NumPy's generator"
 FRACTIONAL_LENGTH = "the expected values align corners to a fractional length; PyTorch and onnxruntime use the real one"
 ROUNDING_NOISE = "exact zeros are expected to show NumPy's float32 rounding error, which is above the tolerance"
