@@ -249,6 +249,8 @@ CASES = {
         linear("resident_weights", 500, 40, 300),
         linear("streamed_weights", 250, 1700, 130, "s = Add(p, b) y = Gelu(s)"),
         linear("one_row", 1, 900, 1000),
+        *[linear(f"one_row_of_{columns}", 1, 1700, columns) for columns in (25, 33, 48, 70, 117)],
+        quantized("one_row_of_integer_sums", "MatMulInteger", "1,5001", "5001,70", integers(250, 255)),
         # Added up in float32, these sums would lose their last bits.
         quantized("large_integer_sums", "MatMulInteger", "9,5001", "5001,70", integers(250, 255)),
     ],

@@ -66,6 +66,11 @@ class PanelTactic final : public Tactic {
     const float* weights;
   };
 
+  int64_t panels_at_once() const {
+    const bool reads_full_panels = !right_.packs_late() && layout_.width(0) == kernels_.panel_columns;
+    return shape_.rows == 1 && reads_full_panels ? kernels_.row_panels : 1;
+  }
+
   void run_block(const Frame& frame, int thread, const Block& block) const {
     const Range columns = layout_.columns_of(block.panels);
     const float* const* const table = left_->table(frame, thread);
@@ -73,10 +78,13 @@ class PanelTactic final : public Tactic {
     float* const sums = sums_.in<float>(frame, thread);
     PanelProduct product{.a_pitch = block.rows.count,
                          .rows = block.rows.count,
+                         .panel_pitch = layout_.offset(1),
                          .c_pitch = kernels_.padded(columns.count),
                          .holds_integers = anchor_.result().dtype() == DType::kInt32,
                          .lookahead = &lookahead};
-    for (int64_t panel = block.panels.first; panel < block.panels.end(); ++panel) {
+    const int64_t full_panels_end = std::min(block.panels.end(), layout_.padded_columns() / kernels_.panel_columns);
+    for (int64_t panel = block.panels.first; panel < block.panels.end(); panel += product.panels) {
+      product.panels = std::clamp<int64_t>(full_panels_end - panel, 1, panels_at_once());
       product.width = layout_.width(panel);
       product.c = sums + (layout_.columns(panel).first - columns.first);
       multiply_panel(product, table, block.weights, panel, chunk_.in<float>(frame, thread));
@@ -108,7 +116,7 @@ class PanelTactic final : public Tactic {
     constexpr int64_t kBytes = sizeof(float);
     const Range columns = layout_.columns_of(block.panels);
     Lookahead lookahead;
-    if (blocks_.streams_weights && !right_.packs_late()) {
+    if (blocks_.streams_weights && !right_.packs_late() && panels_at_once() == 1) {
       // One chunk ahead of those in use, and then round to the start for the next block of rows.
       const int64_t lead = segment_chunks_.size * depth_chunks_[0].count * layout_.width(0);
       const int64_t first = std::min(layout_.offset(block.panels.first) + lead, layout_.size());

@@ -27,8 +27,12 @@ HWY_INLINE Floats add_as_integers(Floats bits, Floats whole_numbers) {
   return hn::BitCast(kFloats, hn::BitCast(integers, bits) + hn::ConvertInRangeTo(integers, whole_numbers));
 }
 
-template <int kRows, int kVectors>
+/// One row waits for memory, which serves several streams faster than one. A wide panel is fast enough alone.
+constexpr int kRowPanels = kTileVectors == 2 ? 4 : 1;
+
+template <int kRows, int kPanelVectors, int kPanels = 1>
 void multiply_tile(const PanelProduct& product, int64_t first_row, const Prefetches& prefetches) {
+  constexpr int kVectors = kPanelVectors * kPanels;
   Floats sums[kRows][kVectors];
   unrolled<kRows, kVectors>([&](int row, int v) CAMSHAFT_INLINED { sums[row][v] = splat(0); });
 
@@ -40,10 +44,12 @@ void multiply_tile(const PanelProduct& product, int64_t first_row, const Prefetc
     const float* const* const table = product.a + segment * product.a_pitch + first_row;
     const float* a[kRows];
     unrolled<kRows>([&](int row) CAMSHAFT_INLINED { a[row] = table[row] + product.a_offset; });
-    for (int64_t k = 0; k < depth; ++k, b += kVectors * kLanes, progress += rate) {
+    for (int64_t k = 0; k < depth; ++k, b += kPanelVectors * kLanes, progress += rate) {
       __builtin_prefetch(reinterpret_cast<const void*>(prefetches.lines[progress >> 16]), 0, 2);
       Floats columns[kVectors];
-      unrolled<kVectors>([&](int v) CAMSHAFT_INLINED { columns[v] = hn::Load(kFloats, b + v * kLanes); });
+      unrolled<kVectors>([&](int v) CAMSHAFT_INLINED {
+        columns[v] = hn::Load(kFloats, b + v / kPanelVectors * product.panel_pitch + v % kPanelVectors * kLanes);
+      });
       unrolled<kRows, kVectors>([&](int row, int v) CAMSHAFT_INLINED {
         sums[row][v] = hn::MulAdd(splat(a[row][k]), columns[v], sums[row][v]);
       });
@@ -73,9 +79,16 @@ constexpr auto tile_table(std::index_sequence<kIndices...>) {
   return std::array{multiply_tile<kIndices % kTileRows + 1, kIndices / kTileRows + 1>...};
 }
 
+template <size_t... kIndices>
+constexpr auto row_table(std::index_sequence<kIndices...>) {
+  return std::array{multiply_tile<1, kTileVectors, kIndices + 1>...};
+}
+
 void multiply(const PanelProduct& product) {
+  static constexpr auto kRows = row_table(std::make_index_sequence<kRowPanels>());
   static constexpr auto kTiles = tile_table(std::make_index_sequence<size_t{kTileRows} * kTileVectors>());
-  const auto* const of_this_width = &kTiles[(product.width / kLanes - 1) * kTileRows];
+  const auto* const of_this_width =
+      product.panels > 1 ? &kRows[product.panels - 1] : &kTiles[(product.width / kLanes - 1) * kTileRows];
   for_each_prefetching_tile(product.rows, kTileRows, product.segments * product.segment_depth, product.lookahead,
                             [&](int64_t first, int64_t rows, const Prefetches& prefetches)
                                 HWY_ATTR { of_this_width[rows - 1](product, first, prefetches); });
@@ -285,6 +298,7 @@ ProductKernels find_product_kernels() {
   return {.lanes = kLanes,
           .panel_columns = kTileVectors * kLanes,
           .tile_rows = kTileRows,
+          .row_panels = kRowPanels,
           .pack_panel = pack_panel,
           .multiply = multiply,
           .multiply_thin = multiply_thin,

@@ -28,6 +28,9 @@ struct PanelProduct {
   /// segments * segment_depth dense rows of `width` floats, a whole number of vectors.
   const float* b = nullptr;
   int64_t width = 0;
+  /// A single row may take up to ProductKernels::row_panels full panels at once, `panel_pitch` floats apart.
+  int64_t panels = 1;
+  int64_t panel_pitch = 0;
   float* c = nullptr;
   int64_t c_pitch = 0;
   bool accumulates = false;
@@ -86,6 +89,8 @@ struct ProductKernels {
   int64_t lanes;
   int64_t panel_columns;
   int64_t tile_rows;
+  /// Panels that a single row is multiplied by at a time.
+  int64_t row_panels;
 
   /// Copies at most a panel's columns into `depth` dense rows of whole vectors, padded with zeros.
   void (*pack_panel)(const StridedMatrix& from, int64_t columns, int64_t depth, float* panel);
