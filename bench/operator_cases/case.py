@@ -81,6 +81,11 @@ def weights(*shape: int) -> Weight:
     return Weight(floats(*shape) / np.float32(np.prod(shape[1:]) ** 0.5))
 
 
+def byte_weights(*shape: int) -> Weight:
+    """Levels as a quantizer gives them: normal, with the largest at about four deviations."""
+    return Weight(np.random.default_rng(0).normal(0, 32, shape).round().clip(-127, 127).astype(np.int8))
+
+
 def ints(*numbers: int) -> Weight:
     return Weight(np.array(numbers, np.int64))
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from .case import Case, Weight, floats, generator, integers, scalar, uniform, weights
+from .case import Case, Weight, byte_weights, floats, generator, integers, scalar, uniform, weights
 
 
 @functools.cache
@@ -73,7 +73,7 @@ def words(count: int) -> np.ndarray:
 
 
 LEVELS = [scalar(0.02), scalar(3, np.uint8)]
-BYTE_MATRIX = Weight(np.ones((512, 512), np.int8))
+BYTE_MATRIX = byte_weights(512, 512)
 
 CASES = [
     Case("MatMul", "MatMul", lambda n: [floats(n * 128, 768), weights(768, 768)], torch.matmul),

@@ -5,7 +5,21 @@ import torch
 from torch.nn import functional as F
 from torchvision import ops
 
-from .case import IMAGE_SIDES, Case, Input, Weight, floats, image, integers, ints, on_images, scalar, uniform, weights
+from .case import (
+    IMAGE_SIDES,
+    Case,
+    Input,
+    Weight,
+    byte_weights,
+    floats,
+    image,
+    integers,
+    ints,
+    on_images,
+    scalar,
+    uniform,
+    weights,
+)
 
 POOL = "<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>"
 ALL_CHANNELS = (1, 3, 256)
@@ -87,7 +101,7 @@ def transposed(name: str, shape: list[int], filters: list[int], stride: int, pad
 
 
 LEVELS = [scalar(0.02), scalar(3, np.uint8)]
-BYTE_FILTERS = Weight(np.ones((64, 64, 3, 3), np.int8))
+BYTE_FILTERS = byte_weights(64, 64, 3, 3)
 
 CASES = [
     convolution("first", [3, 224, 224], [32, 3, 3, 3], 2),

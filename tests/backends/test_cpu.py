@@ -194,7 +194,7 @@ CASES = {
             "y = GridSample(x, g)",
             x=data("f32[2,c,30,31]", with_special_values),
             g="f32[2,50,41,2]",
-            sizes="c=1; c=3; c=5",
+            sizes="c=1; c=3; c=5; c=21",
         )
     ],
     "scatter": [
@@ -238,7 +238,7 @@ CASES = {
                 f"axis_{axis}",
                 f"y = CumSum(x, ${axis})",
                 x="f32[m,n]",
-                sizes="m=9 n=9001; m=3000 n=5; m=2049 n=2; m=99 n=3; m=99 n=4",
+                sizes="m=9 n=9001; m=12 n=37; m=3000 n=5; m=2049 n=2; m=99 n=3; m=99 n=4",
             )
             for axis in (0, 1)
         ],
@@ -308,6 +308,7 @@ CASES = {
     ],
     "column reduction": [
         case("slabs_in_place", "y = ReduceSum(x, $[0])", x="f32[m,2500]", sizes="m=1; m=7; m=21"),
+        case("quarters", "y = ReduceSum(x, $[1])", x="f32[3,m,n]", sizes="m=4 n=9; m=7 n=1000; m=43 n=31; m=259 n=784"),
         case("slabs", "e = Exp(x) y = ReduceSum(e, $[1])", x="f32[2,77,2500]"),
         case("integers", "y = ReduceMin(x, $[0])", x=data("i64[3001,9]", any_value("i64"))),
     ],
@@ -317,6 +318,9 @@ CASES = {
         elementwise("chain_of_repeated_values", "p = Mul(x, s) q = Add(s, p) t = Add(q, a) y = Relu(t)"),
         elementwise("pieces", "j = Concat<axis=1>(x, s, r) p = Pad(j, $[1, 2, 3, 0], $0.5) y = Tanh(p)"),
         elementwise("pieces_before_a_reduction", "j = Concat<axis=1>(x, s, r) p = Relu(j) y = ReduceMax(p, $[0])"),
+        elementwise("leaky_chain", "m = Mul(x, a) p = Add(m, b) y = LeakyRelu(p)"),
+        elementwise("leaky_chain_with_a_shared_link", "p = Add(x, a) t = LeakyRelu<alpha=-2.0>(p) y = Sub(t, p)"),
+        case("bounds_given_at_run_time", "y = Clip(x, low, high)", x="f32[2001]", low="f32[]", high="f32[]"),
         elementwise("chain_of_single_numbers", "y = HardSigmoid(x)"),
         case(
             "columns_nearby",
@@ -350,7 +354,7 @@ CASES = {
         case("transpose", "y = Transpose(x)", x="f32[301,203]"),
         *[
             case(f"transpose_of_{t}", "y = Transpose(x)", x=data(f"{t}[m,n]", any_value(t)), sizes=sizes)
-            for t in ("u8", "i16")
+            for t in ("u8", "i16", "i64")
             for sizes in ["m=7 n=99; m=8 n=15; m=16 n=17; m=301 n=203"]
         ],
     ],
@@ -446,6 +450,34 @@ def test_fused_comparison_with_positions(operator, positions):
     np.testing.assert_array_equal(got, _core.interpret(model, {"limits": limits})["y"])
 
 
+SPECIAL = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1e-45, -1.5, 1, 2.5])
+
+
+@pytest.mark.parametrize("operator", ["Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"])
+@pytest.mark.parametrize("choices", ["a, b", "$7.0, b", "a, $-1.0"])
+def test_fused_choice(operator, choices):
+    row = case("choice", f"c = {operator}(a, b) y = Where(c, {choices})", a="f32[n,1]", b="f32[n]")
+    feeds = {"a": np.resize(SPECIAL, (35, 1)), "b": np.resize(SPECIAL, 35)}
+    assert build(row, 1).run(feeds)["y"].tobytes() == _core.interpret(row.model(), feeds)["y"].tobytes()
+
+
+@pytest.mark.parametrize("bounds", [(0, 1), (-1, -0.0), (2, 1), (np.nan, 1), (0, np.nan)])
+def test_fused_clip_keeps_special_values(bounds):
+    low, high = np.float32(bounds)
+    model = parse("g (float[n] x) => (y) { y = Clip(x, low, high) }", low=low, high=high)
+    got = camshaft.build(model, device="cpu").run([SPECIAL])["y"]
+    np.testing.assert_array_equal(got, np.minimum(np.maximum(SPECIAL, low), high))
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+@pytest.mark.parametrize("odd_one", [0.5, 2.0**31, -(2.0**31) - 256, 2.0**62, 1e30, -np.inf, np.nan])
+def test_function_of_casts_to_int64(dtype, odd_one):
+    row = case("cast", "y = Cast<to=7>(x)", x=f"{dtype}[n]")
+    x = np.linspace(-2e9, 2e9, 700).astype(DTYPES[dtype])
+    x[300] = odd_one
+    np.testing.assert_array_equal(build(row, 1).run([x])["y"], _core.interpret(row.model(), {"x": x})["y"])
+
+
 @pytest.mark.parametrize("shape", [(3, 70001), (700, 5), (301, 300)])
 @pytest.mark.parametrize("diagonal", [-2, 0, 4])
 def test_fused_triangles(shape, diagonal):
@@ -486,6 +518,21 @@ def test_function_of_doubles_keeps_special_values():
     numbers = np.resize([np.nan, np.inf, -np.inf, 0, 5e-324, -1.5, 2.5, 2**52 - 0.5, 1e308], 35)
     feeds = {"a": numbers[:, None], "b": numbers}
     np.testing.assert_equal(dict(build(row, 1).run(feeds)), dict(_core.interpret(row.model(), feeds)))
+
+
+@pytest.mark.parametrize("depth", [6, 64, 1101])
+@pytest.mark.parametrize("share", [0, 0.005, 0.5])
+@pytest.mark.parametrize("pair", [(64, 64), (64, 65), (-64, -64), (-64, -65), (127, 127), (-128, -128), (127, -128)])
+def test_function_of_bytes_does_not_saturate(depth, share, pair):
+    """A few large pairs of weights take one path without VNNI, and many take another."""
+    random = np.random.default_rng(0)
+    w = random.integers(-40, 40, (depth, 70)).astype(np.int8)
+    rows, columns = np.nonzero(random.random((depth - 1, 70)) < share)
+    w[rows, columns], w[rows + 1, columns] = pair
+    x = random.choice(np.uint8([255, 255, 254, 0]), (13, depth))
+    model = parse(f"g (uint8[13, {depth}] x) => (y) {{ y = MatMulInteger(x, w) }}", w=w)
+    got = camshaft.build(model, device="cpu").run([x])["y"]
+    np.testing.assert_array_equal(got, x.astype(np.int32) @ w)
 
 
 def test_fused_signed_levels():

@@ -17,17 +17,18 @@ namespace {
 /// What makes a level of the weights' type signed.
 int signed_shift(DType dtype) { return dtype == DType::kUInt8 ? 0x80 : 0; }
 
-/// The weights as signed panels of quads, followed by each column's sum and its zero point.
+/// The weights as signed panels of quads, followed by each column's sum, and each panel's marks of saturation.
 class BytePanels {
  public:
   BytePanels(Site& site, const RowShape& shape)
       : shape_(shape),
         columns_(site.shape_of(site.anchor().result()).back()),
-        layout_(columns_, shape.segments * divide_up(shape.segment_depth, kQuad)) {
+        steps_(shape.segments * divide_up(shape.segment_depth, kQuad)),
+        layout_(columns_, steps_) {
     const IntegerFactors factors = IntegerFactors::of(site.anchor());
     const Tensor& weights = *constant_of(factors.right);
     const auto fill = [&](void* memory) { pack(weights, memory); };
-    const size_t bytes = (layout_.size() + layout_.padded_columns()) * kQuad;
+    const size_t bytes = marks_offset(divide_up(columns_, product_kernels().panel_columns));
     quads_ =
         static_cast<const int32_t*>(site.packed(weights, fmt::format("quads by {}", shape.segment_depth), bytes, fill));
 
@@ -52,11 +53,30 @@ class BytePanels {
     const int64_t first = layout_.columns(panel).first;
     product.b = reinterpret_cast<const int8_t*>(quads_ + layout_.offset(panel));
     product.width = layout_.width(panel);
+    const uint8_t* const marks = reinterpret_cast<const uint8_t*>(quads_) + marks_offset(panel);
+    product.saturates = marks[steps_] != 0 ? nullptr : marks;
     product.column_sums = quads_ + layout_.size() + first;
     product.b_zero_points = has_zero_points() ? zero_points_ + first : nullptr;
   }
 
  private:
+  /// A panel has a byte for each step, and then one for whether most saturate, so that widening all would be quicker.
+  int64_t marks_offset(int64_t panel) const {
+    return (layout_.size() + layout_.padded_columns()) * kQuad + panel * (steps_ + 1);
+  }
+
+  void mark_saturation(int64_t panel, void* memory) const {
+    const int64_t step_bytes = layout_.width(panel) * kQuad;
+    const int8_t* weights = static_cast<const int8_t*>(memory) + layout_.offset(panel) * kQuad;
+    uint8_t* const marks = static_cast<uint8_t*>(memory) + marks_offset(panel);
+    for (int64_t step = 0; step < steps_; ++step, weights += step_bytes) {
+      int largest = 0;
+      for (int64_t i = 0; i < step_bytes; i += 2) largest = std::max(largest, std::abs(weights[i] + weights[i + 1]));
+      marks[step] = largest > kLargestPairSum;
+    }
+    marks[steps_] = 2 * std::count(marks, marks + steps_, 1) > steps_;
+  }
+
   void pack(const Tensor& weights, void* memory) const {
     auto* const quads = static_cast<uint32_t*>(memory);
     std::fill_n(quads, layout_.size() + layout_.padded_columns(), 0);
@@ -79,10 +99,12 @@ class BytePanels {
         }
       }
     }
+    for (int64_t panel = 0; panel * product_kernels().panel_columns < columns_; ++panel) mark_saturation(panel, memory);
   }
 
   RowShape shape_;
   int64_t columns_;
+  int64_t steps_;
   PanelLayout layout_;
   const int32_t* quads_ = nullptr;
   const int32_t* zero_points_ = nullptr;

@@ -79,13 +79,11 @@ class Prefix final : public Tactic {
     T totals[kMostColumns];
     std::copy_n(in, columns, totals);
     std::copy_n(in, columns, out);
+    if constexpr (std::is_same_v<Stored, float>) {
+      if (combiner_ == Combiner::kSum && columns >= 16)
+        return row_kernels().running_sums(in + pitch, rows - 1, columns, pitch, totals, out + pitch);
+    }
     for (int64_t row = 1; row < rows; ++row) {
-      if constexpr (std::is_same_v<Stored, float>) {
-        if (combiner_ == Combiner::kSum && columns >= 16) {
-          row_kernels().running_sums(in + row * pitch, columns, totals, out + row * pitch);
-          continue;
-        }
-      }
       for (int64_t i = 0; i < columns; ++i) {
         out[row * pitch + i] = static_cast<Stored>(totals[i] = merge(totals[i], in[row * pitch + i]));
       }

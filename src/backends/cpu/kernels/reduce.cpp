@@ -22,12 +22,13 @@ class Reduce final : public Tactic {
         reader_(site, site.anchor().operand(0), dtype_, layout.permutation),
         result_(site, dtype_),
         combine_(combining_function(combiner_, dtype_)),
+        add_four_(combine_ == map_function(ScalarFunction::kAdd, DType::kFloat32) ? vector_sum_of_four() : nullptr),
         copy_(copy_function(element_bytes_)),
         divide_(map_function(ScalarFunction::kDiv, dtype_)),
         identity_(identity_bits(combiner_, dtype_)),
         threads_(threads_for(site.count_of(site.anchor().operand(0)), site.threads())),
         columns_(Partition::even(split_.inner, kSlabColumns)),
-        task_rows_(kReductionTaskElements / columns_.size) {
+        task_rows_(kReductionTaskElements / columns_.size / 4 * 4) {
     convert_elements({DType::kInt64, &split_.extent}, {dtype_, &divisor_}, 1);
     const int64_t block_elements = std::min(kReductionTaskElements, split_.outer * split_.extent * split_.inner);
     buffer_ = site.reserve(block_elements, dtype_, threads_);
@@ -148,13 +149,18 @@ class Reduce final : public Tactic {
         copy_({transposed, shape.outer, rows, shape.outer}, &columns);
         return fold(transposed, {1, rows, shape.outer}, transposed, nullptr, totals);
       }
-      const int64_t pairs = rows / 2;
-      rows -= pairs;
-      const TileView halves[] = {{block, pitch}, {element(block, rows * shape.inner), pitch}};
-      combine_({buffer, pitch, shape.outer, pairs * shape.inner}, halves);
-      if (rows > pairs && block != buffer) {
-        const TileView middle{element(block, pairs * shape.inner), pitch};
-        copy_({element(buffer, pairs * shape.inner), pitch, shape.outer, shape.inner}, &middle);
+      const int64_t ways = rows >= 4 && add_four_ != nullptr ? 4 : 2;
+      const int64_t merged = rows / ways;
+      rows -= (ways - 1) * merged;
+      TileView parts[4] = {{block, pitch}};
+      for (int64_t i = 1; i < ways; ++i) parts[i] = {element(block, (rows + (i - 1) * merged) * shape.inner), pitch};
+      const TileTarget target = rows == 1 ? TileTarget{totals, shape.inner, shape.outer, shape.inner}
+                                          : TileTarget{buffer, pitch, shape.outer, merged * shape.inner};
+      ways == 4 ? add_four_(target, parts) : combine_(target, parts);
+      if (rows == 1) return;
+      if (rows > merged && block != buffer) {
+        const TileView middle{element(block, merged * shape.inner), pitch};
+        copy_({element(buffer, merged * shape.inner), pitch, shape.outer, (rows - merged) * shape.inner}, &middle);
       }
     }
     const TileView firsts{block, pitch};
@@ -173,6 +179,8 @@ class Reduce final : public Tactic {
   Reader reader_;
   DenseResult result_;
   MapFunction combine_;
+  /// For sums of floats, two halvings in one pass.
+  TileLoop add_four_;
   MapFunction copy_;
   MapFunction divide_;
   uint64_t identity_;

@@ -110,6 +110,13 @@ struct Points {
   TapTable::Pairs rows;
   TapTable::Pairs columns;
 
+  bool is_inside(int64_t point) const {
+    return rows.are_inside(point) && columns.are_inside(point) && image_indices[point] >= 0 &&
+           image_indices[point] < images.extent;
+  }
+  float weight(int64_t point, int row, int column) const {
+    return rows.weight(point, row) * columns.weight(point, column);
+  }
   /// In floats. It wraps around if an index is out of range.
   uint64_t offset(int64_t point, int row, int column) const {
     return static_cast<uint64_t>(image_indices[point]) * images.inner + rows.index(point, row) * rows.stride +
@@ -124,10 +131,7 @@ bool sample_points(const Points points, Range range, float* sums) {
   constexpr int64_t kPointsAhead = 16;
   static constexpr float kZeros[kChannels] = {};
   for (int64_t point = range.first; point < range.end(); ++point, sums += kChannels) {
-    if (!points.rows.are_inside(point) || !points.columns.are_inside(point) || points.image_indices[point] < 0 ||
-        points.image_indices[point] >= points.images.extent) {
-      return false;
-    }
+    if (!points.is_inside(point)) return false;
     float totals[kChannels] = {};
     for (int row = 0; row < 2; ++row) {
       const uintptr_t later = reinterpret_cast<uintptr_t>(points.pixels) +
@@ -135,7 +139,7 @@ bool sample_points(const Points points, Range range, float* sums) {
       __builtin_prefetch(reinterpret_cast<const void*>(later));
       __builtin_prefetch(reinterpret_cast<const void*>(later + (2 * kChannels - 1) * sizeof(float)));
       for (int column = 0; column < 2; ++column) {
-        const float weight = points.rows.weight(point, row) * points.columns.weight(point, column);
+        const float weight = points.weight(point, row, column);
         // A pixel of no weight may be infinite, and no branch could predict which those are.
         const float* const sources[] = {kZeros, points.pixels + points.offset(point, row, column)};
         const float* const source = sources[weight != 0 ? 1 : 0];
@@ -148,6 +152,25 @@ bool sample_points(const Points points, Range range, float* sums) {
 }
 
 constexpr std::array kPointSamplers{sample_points<1>, sample_points<2>, sample_points<3>, sample_points<4>};
+
+/// The same for any number of channels, with vectors along them.
+bool sample_wide_points(const Points points, Range range, int64_t channels, float* sums) {
+  constexpr int64_t kPointsAtOnce = 16;
+  WeightedRow pixels[4 * kPointsAtOnce];
+  for (int64_t first = range.first; first < range.end(); first += kPointsAtOnce, sums += kPointsAtOnce * channels) {
+    WeightedRow* next = pixels;
+    for (int64_t point = first; point < std::min(first + kPointsAtOnce, range.end()); ++point) {
+      if (!points.is_inside(point)) return false;
+      for (int corner = 0; corner < 4; ++corner, ++next) {
+        *next = {static_cast<int64_t>(points.offset(point, corner / 2, corner % 2)),
+                 points.weight(point, corner / 2, corner % 2)};
+        __builtin_prefetch(points.pixels + next->offset);
+      }
+    }
+    row_kernels().blend_fours(points.pixels, {pixels, next}, channels, sums);
+  }
+  return true;
+}
 
 class Sample final : public Tactic {
  public:
@@ -177,9 +200,11 @@ class Sample final : public Tactic {
       const Range lines = lines_[task];
       const Range range{lines.first * width * channels, lines.count * width * channels};
       auto* const sums = static_cast<float*>(writer_.target(frame, range.first, buffer_.in(frame, thread)));
-      if (is_bilinear && shape_[1] * width == 1 && channels <= std::ssize(kPointSamplers)) {
+      if (is_bilinear && shape_[1] * width == 1) {
         const Points points{pixels, image_indices, images_, shape_[0], rows_.pairs(rows), columns_.pairs(columns)};
-        if (kPointSamplers[channels - 1](points, lines, sums)) return writer_.write(frame, range, sums);
+        const bool is_done = channels <= std::ssize(kPointSamplers) ? kPointSamplers[channels - 1](points, lines, sums)
+                                                                    : sample_wide_points(points, lines, channels, sums);
+        if (is_done) return writer_.write(frame, range, sums);
       }
       std::fill_n(sums, range.count, 0);
       int64_t region = lines.first / shape_[1];

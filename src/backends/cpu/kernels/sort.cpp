@@ -27,22 +27,6 @@ struct MaskedOperand {
     if (!parts.mask.is_in_place() || !parts.numbers.is_in_place()) return std::nullopt;
     return parts;
   }
-
-  /// Reads only the numbers that pass. It gives up if they are many.
-  template <class T>
-  bool read(const Frame& frame, Range range, T lowest, T* line) const {
-    constexpr int64_t kLeastGap = 32;
-    const auto* const flags = static_cast<const uint8_t*>(mask.read(frame, range, nullptr));
-    const auto* const values = static_cast<const T*>(numbers.read(frame, range, nullptr));
-    fill_tile({line, 0, 1, range.count}, &lowest, sizeof(T));
-    for (int64_t i = 0, left = range.count / kLeastGap; left > 0; --left, ++i) {
-      const auto* const next = static_cast<const uint8_t*>(std::memchr(flags + i, 1, range.count - i));
-      if (next == nullptr) return true;
-      i = next - flags;
-      line[i] = values[i];
-    }
-    return false;
-  }
 };
 
 /// Sorts only the entries that can be among those kept. Scores that a threshold has masked take no part either.
@@ -57,7 +41,7 @@ class Sort final : public Tactic {
         reader_(site, site.anchor().operand(0), kDTypeOf<T>),
         values_(site, kDTypeOf<T>),
         threads_(threads_for(32 * site.count_of(site.anchor().operand(0)), site.threads())),
-        entries_(site.reserve_for<Entry>(room_, threads_)),
+        entries_(site.reserve_for<Entry>(std::max(room_, split_.extent / kLeastGap), threads_)),
         reads_by_line_(split_.inner == 1 && split_.extent >= kLeastLine && split_.outer >= threads_),
         buffer_(reader_.is_in_place() ? Scratch()
                 : reads_by_line_      ? site.reserve_for<T>(split_.extent, threads_)
@@ -79,8 +63,13 @@ class Sort final : public Tactic {
       for (int64_t left = lines[task].count; left > 0; --left) {
         const int64_t from = slice * split_.extent * step + column;
         const int64_t to = slice * kept_ * step + column;
-        const T* const source = reads_by_line_ ? read_line(frame, from, buffer_.in<T>(frame, thread)) : in + from;
-        sort_line(source, entries, values + to, positions + to);
+        const Range line{from, split_.extent};
+        if (!reads_by_line_) {
+          sort_line(in + from, entries, values + to, positions + to);
+        } else if (!masked_ || !descending_ || !sort_passing(frame, line, entries, values + to, positions + to)) {
+          const void* const source = reader_.read(frame, line, buffer_.in(frame, thread));
+          sort_line(static_cast<const T*>(source), entries, values + to, positions + to);
+        }
         if (++column < step) continue;
         column = 0;
         ++slice;
@@ -93,6 +82,8 @@ class Sort final : public Tactic {
 
  private:
   static constexpr int64_t kLeastLine = 256;
+  /// A mask that passes more than one number in so many is not worth searching.
+  static constexpr int64_t kLeastGap = 32;
   static constexpr int64_t kMostInserted = 16;
   using Limits = std::numeric_limits<T>;
   static constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
@@ -114,9 +105,22 @@ class Sort final : public Tactic {
     }
   };
 
-  const T* read_line(const Frame& frame, int64_t first, T* buffer) const {
-    if (masked_ && masked_->read(frame, {first, split_.extent}, kLowest, buffer)) return buffer;
-    return static_cast<const T*>(reader_.read(frame, {first, split_.extent}, buffer));
+  /// Reads only the numbers that pass the mask. It gives up if they are many.
+  bool sort_passing(const Frame& frame, Range line, Entry* entries, T* values, int64_t* positions) const {
+    const auto* const flags = static_cast<const uint8_t*>(masked_->mask.read(frame, line, nullptr));
+    const auto* const numbers = static_cast<const T*>(masked_->numbers.read(frame, line, nullptr));
+    int64_t count = 0;
+    for (int64_t i = 0; const void* const next = std::memchr(flags + i, 1, line.count - i); ++i) {
+      if (count == line.count / kLeastGap) return false;
+      i = static_cast<const uint8_t*>(next) - flags;
+      if (numbers[i] != kLowest) entries[count++] = {numbers[i], i};
+    }
+    const int64_t kept = std::min(count, kept_);
+    std::nth_element(entries, entries + kept, entries + count, Precedes{true});
+    std::sort(entries, entries + kept, Precedes{true});
+    store({entries, entries + kept}, values, positions,
+          [&](int64_t i) { return flags[i] != 1 || numbers[i] == kLowest; });
+    return true;
   }
 
   void sort_line(const T* source, Entry* entries, T* values, int64_t* positions) const {
@@ -129,15 +133,22 @@ class Sort final : public Tactic {
       count = select(source, entries);
       std::sort(entries, entries + count, Precedes{descending_});
     }
+    store({entries, entries + count}, values, positions,
+          [&](int64_t i) { return source[i * split_.inner] == kLowest; });
+  }
+
+  /// The first numbers that are kLowest fill what the entries leave.
+  template <class IsLowest>
+  void store(std::span<const Entry> entries, T* values, int64_t* positions, const IsLowest& is_lowest) const {
     const int64_t step = split_.inner;
     int64_t to = 0;
-    for (const Entry& entry : std::span(entries, count)) {
+    for (const Entry& entry : entries) {
       values[to] = entry.value;
       positions[to] = entry.position;
       to += step;
     }
     for (int64_t i = 0; to < kept_ * step; ++i) {
-      if (source[i * step] != kLowest) continue;
+      if (!is_lowest(i)) continue;
       values[to] = kLowest;
       positions[to] = i;
       to += step;

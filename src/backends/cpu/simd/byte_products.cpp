@@ -20,24 +20,157 @@ namespace {
 
 constexpr hn::RebindToSigned<FloatTag> kSums;
 constexpr hn::Repartition<uint8_t, FloatTag> kUnsigned;
-constexpr hn::Repartition<int8_t, FloatTag> kSigned;
+constexpr hn::Repartition<int16_t, FloatTag> kPairs;
 using Sums = hn::Vec<decltype(kSums)>;
+using Pairs = hn::Vec<decltype(kPairs)>;
 
-/// Widens the bytes to 16 bits first. vpmaddubsw would be quicker, but it saturates.
-struct Portable {
-  static constexpr const char* kName = "widened";
-  /// The widened weights take the registers of two rows.
-  static constexpr int kRows = kTileRows - 2;
+constexpr uint32_t kEvenBytes = 0x00ff00ff;
+
+HWY_INLINE uint32_t quad_at(const uint8_t* bytes) {
+  uint32_t quad = 0;
+  std::memcpy(&quad, bytes, sizeof(quad));
+  return quad;
+}
+
+HWY_INLINE Sums splat_quad(uint32_t quad) { return hn::Set(kSums, static_cast<int32_t>(quad)); }
+
+/// A tile's way down the panel.
+struct PanelWalk {
+  const int32_t* b;
+  const uint8_t* saturates;
+  const uintptr_t* lines;
+  uint64_t rate;
+  uint64_t progress = 0;
+
+  template <int kVectors>
+  HWY_INLINE const int32_t* next_quads() {
+    __builtin_prefetch(reinterpret_cast<const void*>(lines[progress >> 16]), 0, 2);
+    progress += rate;
+    return std::exchange(b, b + kVectors * kLanes);
+  }
+};
+
+/// Multiplies the even and the odd bytes apart, as 16-bit numbers.
+struct Widening {
+  static constexpr int64_t kQuadsAtOnce = 128;
+  using Widened = uint32_t[2][kQuadsAtOnce];
+
+  static HWY_INLINE Sums add_products(Sums sums, Pairs a, Pairs b) {
+#if HWY_TARGET == HWY_AVX2
+    // Left to itself, GCC multiplies everything first, and runs out of registers.
+    __m256i products;
+    asm volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+x"(sums.raw), "=&x"(products) : "x"(a.raw), "x"(b.raw));
+#else
+    sums += hn::WidenMulPairwiseAdd(kSums, a, b);
+#endif
+    return sums;
+  }
+
+  /// The quads from `first` on of a segment.
+  static HWY_INLINE void widen(const uint8_t* a, int64_t depth, int64_t first, int64_t count, Widened& halves) {
+    constexpr hn::RebindToUnsigned<FloatTag> kQuads;
+    int64_t i = 0;
+    for (; i < count && (first + i + kLanes) * kQuad <= depth; i += kLanes) {
+      const auto quads = hn::BitCast(kQuads, hn::LoadU(kUnsigned, a + (first + i) * kQuad));
+      hn::Store(hn::And(quads, hn::Set(kQuads, kEvenBytes)), kQuads, halves[0] + i);
+      hn::Store(hn::BitCast(kQuads, hn::ShiftRight<8>(hn::BitCast(hn::RebindToUnsigned<decltype(kPairs)>(), quads))),
+                kQuads, halves[1] + i);
+    }
+    for (; i < count; ++i) {
+      const uint32_t quad = quad_at(a + std::min((first + i) * kQuad, depth - kQuad));
+      halves[0][i] = quad & kEvenBytes;
+      halves[1][i] = quad >> 8 & kEvenBytes;
+    }
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void add_segment(Sums (&sums)[kRows][kVectors], const uint8_t* const* a, int64_t depth,
+                                     PanelWalk& walk) {
+    HWY_ALIGN Widened widened[kRows];
+    for (int64_t first = 0, quads = divide_up(depth, kQuad); first < quads; first += kQuadsAtOnce) {
+      const int64_t count = std::min(kQuadsAtOnce, quads - first);
+      for (int row = 0; row < kRows; ++row) widen(a[row], depth, first, count, widened[row]);
+      for (int64_t i = 0; i < count; ++i) {
+        const int32_t* const b = walk.next_quads<kVectors>();
+        unrolled<2>([&](auto half) CAMSHAFT_INLINED {
+          Pairs columns[kVectors];
+          unrolled<kVectors>([&](int v) CAMSHAFT_INLINED {
+            const Pairs pairs = hn::BitCast(kPairs, hn::Load(kSums, b + v * kLanes));
+            columns[v] = hn::ShiftRight<8>(half == 0 ? hn::ShiftLeft<8>(pairs) : pairs);
+          });
+          unrolled<kRows, kVectors>([&](int row, int v) CAMSHAFT_INLINED {
+            sums[row][v] =
+                add_products(sums[row][v], hn::BitCast(kPairs, splat_quad(widened[row][half][i])), columns[v]);
+          });
+        });
+      }
+    }
+  }
+};
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+/// Multiplies whole quads with Instructions::add_products().
+template <class Instructions>
+struct ByQuads {
+  template <int kRows, int kVectors>
+  static HWY_INLINE void add_segment(Sums (&sums)[kRows][kVectors], const uint8_t* const* table, int64_t depth,
+                                     PanelWalk& walk) {
+    const uint8_t* a[kRows];
+    unrolled<kRows>([&](int row) CAMSHAFT_INLINED { a[row] = table[row]; });
+    for (int64_t next = 0; next < depth; next += kQuad) {
+      const int32_t* const b = walk.next_quads<kVectors>();
+      const int64_t k = std::min(next, depth - kQuad);
+      const auto add = [&](uint32_t kept) CAMSHAFT_INLINED {
+        Sums columns[kVectors];
+        unrolled<kVectors>([&](int v) CAMSHAFT_INLINED {
+          columns[v] = hn::Load(kSums, b + v * kLanes);
+          if (kept != ~0U) columns[v] = hn::And(columns[v], splat_quad(kept));
+        });
+        unrolled<kRows>([&](int row) CAMSHAFT_INLINED {
+          const Sums quad = Instructions::load_quad(a[row] + k);
+          unrolled<kVectors>([&](int v) CAMSHAFT_INLINED {
+            sums[row][v] = Instructions::add_products(sums[row][v], quad, columns[v]);
+          });
+        });
+      };
+      // Where a pair of products might saturate, the even weights take one turn and the odd ones another.
+      if (Instructions::kSaturates && HWY_UNLIKELY(*walk.saturates++ != 0)) {
+        add(kEvenBytes);
+        add(~kEvenBytes);
+      } else {
+        add(~0U);
+      }
+    }
+  }
+};
+
+struct PairSums {
+  static constexpr bool kSaturates = true;
+  /// GCC would load every row's quad ahead of the branch, into registers that the sums need.
+  static HWY_INLINE Sums load_quad(const uint8_t* bytes) {
+    Sums quad;
+    asm volatile("vpbroadcastd %1, %0" : "=v"(quad.raw) : "m"(*reinterpret_cast<const uint8_t(*)[kQuad]>(bytes)));
+    return quad;
+  }
   static HWY_INLINE Sums add_products(Sums sums, Sums a, Sums b) {
-    return hn::SumOfMulQuadAccumulate(kSums, hn::BitCast(kUnsigned, a), hn::BitCast(kSigned, b), sums);
+    // In memory, since there is no register to spare.
+    HWY_ALIGN static constexpr auto kOnes = [] {
+      std::array<int16_t, 2 * kLanes> ones{};
+      ones.fill(1);
+      return ones;
+    }();
+    Sums products;
+    asm volatile("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
+                 : "+v"(sums.raw), "=&v"(products.raw)
+                 : "v"(a.raw), "v"(b.raw), "m"(kOnes));
+    return sums;
   }
 };
 
 // Highway uses VNNI only along with Ice Lake's other extensions, which leaves out Cascade Lake and all of AVX-VNNI.
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
 struct Vnni {
-  static constexpr const char* kName = "VNNI";
-  static constexpr int kRows = kTileRows;
+  static constexpr bool kSaturates = false;
+  static HWY_INLINE Sums load_quad(const uint8_t* bytes) { return splat_quad(quad_at(bytes)); }
   static HWY_INLINE Sums add_products(Sums sums, Sums a, Sums b) {
 #if HWY_TARGET == HWY_AVX3
     asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
@@ -49,12 +182,6 @@ struct Vnni {
 };
 #endif
 
-HWY_INLINE Sums splat_quad(const uint8_t* bytes) {
-  int32_t quad = 0;
-  std::memcpy(&quad, bytes, sizeof(quad));
-  return hn::Set(kSums, quad);
-}
-
 template <class Method, int kRows, int kVectors>
 void multiply_tile(const BytePanelProduct& product, int64_t first_row, const Prefetches& prefetches) {
   Sums sums[kRows][kVectors];
@@ -63,26 +190,9 @@ void multiply_tile(const BytePanelProduct& product, int64_t first_row, const Pre
     unrolled<kRows>([&](int row) CAMSHAFT_INLINED { sums[row][v] = start; });
   });
 
-  const auto* b = reinterpret_cast<const int32_t*>(product.b);
-  const uint64_t rate = prefetches.rate;
-  uint64_t progress = 0;
-  const int64_t depth = product.segment_depth;
-  for (int64_t segment = 0; segment < product.segments; ++segment) {
-    const uint8_t* const* const table = product.a + segment * product.rows + first_row;
-    const uint8_t* a[kRows];
-    unrolled<kRows>([&](int row) CAMSHAFT_INLINED { a[row] = table[row]; });
-    for (int64_t next = 0; next < depth; next += kQuad, b += kVectors * kLanes, progress += rate) {
-      __builtin_prefetch(reinterpret_cast<const void*>(prefetches.lines[progress >> 16]), 0, 2);
-      const int64_t k = std::min(next, depth - kQuad);
-      Sums columns[kVectors];
-      unrolled<kVectors>([&](int v) CAMSHAFT_INLINED { columns[v] = hn::Load(kSums, b + v * kLanes); });
-      unrolled<kRows>([&](int row) CAMSHAFT_INLINED {
-        const Sums quad = splat_quad(a[row] + k);
-        unrolled<kVectors>(
-            [&](int v) CAMSHAFT_INLINED { sums[row][v] = Method::add_products(sums[row][v], quad, columns[v]); });
-      });
-    }
-  }
+  PanelWalk walk{reinterpret_cast<const int32_t*>(product.b), product.saturates, prefetches.lines, prefetches.rate};
+  for (int64_t segment = 0; segment < product.segments; ++segment)
+    Method::add_segment(sums, product.a + segment * product.rows + first_row, product.segment_depth, walk);
 
   const int64_t c_pitch = product.c_pitch;
   int32_t* const c = product.c + first_row * c_pitch;
@@ -92,7 +202,7 @@ void multiply_tile(const BytePanelProduct& product, int64_t first_row, const Pre
 
 template <class Method, size_t... kIndices>
 constexpr auto tile_table(std::index_sequence<kIndices...>) {
-  return std::array{multiply_tile<Method, kIndices % Method::kRows + 1, kIndices / Method::kRows + 1>...};
+  return std::array{multiply_tile<Method, kIndices % kTileRows + 1, kIndices / kTileRows + 1>...};
 }
 
 void subtract_row_terms(const BytePanelProduct product) {
@@ -107,10 +217,10 @@ void subtract_row_terms(const BytePanelProduct product) {
 
 template <class Method>
 void multiply(const BytePanelProduct& product) {
-  static constexpr auto kTiles = tile_table<Method>(std::make_index_sequence<size_t{Method::kRows} * kTileVectors>());
-  const auto* const of_this_width = &kTiles[(product.width / kLanes - 1) * Method::kRows];
+  static constexpr auto kTiles = tile_table<Method>(std::make_index_sequence<size_t{kTileRows} * kTileVectors>());
+  const auto* const of_this_width = &kTiles[(product.width / kLanes - 1) * kTileRows];
   const int64_t steps = product.segments * divide_up(product.segment_depth, kQuad);
-  for_each_prefetching_tile(product.rows, Method::kRows, steps, product.lookahead,
+  for_each_prefetching_tile(product.rows, kTileRows, steps, product.lookahead,
                             [&](int64_t first, int64_t rows, const Prefetches& prefetches)
                                 HWY_ATTR { of_this_width[rows - 1](product, first, prefetches); });
   if (product.b_zero_points != nullptr) subtract_row_terms(product);
@@ -132,16 +242,18 @@ void sum_rows(const BytePanelProduct& product, int32_t* sums) {
   }
 }
 
-template <class Method>
-ByteKernels kernels_of() {
-  return {.name = Method::kName, .tile_rows = Method::kRows, .multiply = multiply<Method>, .sum_rows = sum_rows};
+void multiply_without_vnni(const BytePanelProduct& product) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  if (product.saturates != nullptr) return multiply<ByQuads<PairSums>>(product);
+#endif
+  multiply<Widening>(product);
 }
 
 ByteKernels find_byte_kernels() {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  if (may_use_vnni(kLanes * kQuad)) return kernels_of<Vnni>();
+  if (may_use_vnni(kLanes * kQuad)) return {"VNNI", kTileRows, multiply<ByQuads<Vnni>>, sum_rows};
 #endif
-  return kernels_of<Portable>();
+  return {"widened", kTileRows, multiply_without_vnni, sum_rows};
 }
 
 }  // namespace

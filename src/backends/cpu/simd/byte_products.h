@@ -9,6 +9,8 @@ namespace camshaft::cpu {
 
 /// The bytes that one 32-bit lane multiplies and adds at a time.
 inline constexpr int64_t kQuad = 4;
+/// Two weights with a larger sum, each times 255, may overflow the 16 bits in which vpmaddubsw adds them.
+inline constexpr int kLargestPairSum = 128;
 
 /// c = (a - zero_point) b, exactly, where b is one panel. The rows of `a` are laid out as a PanelProduct's are.
 struct BytePanelProduct {
@@ -21,6 +23,8 @@ struct BytePanelProduct {
   /// For each quad of each segment, `width` quads of weights, a whole number of vectors.
   const int8_t* b = nullptr;
   int64_t width = 0;
+  /// Optional. For each of those steps, whether any two neighbouring weights have a sum beyond kLargestPairSum.
+  const uint8_t* saturates = nullptr;
   const int32_t* column_sums = nullptr;
   /// Optional, and then c loses row_sums[r] * b_zero_points[j].
   const int32_t* b_zero_points = nullptr;

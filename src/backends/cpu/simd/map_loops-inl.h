@@ -49,9 +49,8 @@ template <auto kFunction, class Result, class... Rows>
 HWY_INLINE void apply_to_rows(const TileTarget target, const Rows... operands) {
   for (int64_t row = 0; row < target.rows; ++row) {
     auto* const out = static_cast<hn::TFromV<Result>*>(target.data) + row * target.pitch;
-    for_each_vector(target.columns, [&](int64_t column, auto lanes) HWY_ATTR {
-      lanes.store(kFunction(operands.at(row, column, lanes)...), out + column);
-    });
+    fill_row(out, target.columns,
+             [&](int64_t column, auto lanes) HWY_ATTR { return kFunction(operands.at(row, column, lanes)...); });
   }
 }
 

@@ -67,6 +67,8 @@ struct Part {
 
   template <class Tag, class T>
   HWY_INLINE auto load(Tag tag, const T* from) const {
+    // With AVX2, LoadN branches over the pieces of a vector.
+    if constexpr (HWY_TARGET == HWY_AVX2 && sizeof(T) >= 4) return hn::MaskedLoad(hn::FirstN(tag, count), tag, from);
     return hn::LoadN(tag, from, count);
   }
   template <class Vector, class T>
@@ -85,6 +87,23 @@ HWY_INLINE HWY_FLATTEN void for_each_vector(int64_t count, const Body& body) {
   int64_t position = 0;
   for (; position + kLanes <= count; position += kLanes) body(position, Whole{});
   if (position < count) body(position, Part{static_cast<size_t>(count - position)});
+}
+
+/// Fills a row with the vectors `compute(position, Whole or Part)`. The last overlaps the one before it, which costs
+/// less than storing a part. Both are computed before either is stored, since an operand may be the results.
+template <class T, class Compute>
+HWY_INLINE HWY_FLATTEN void fill_row(T* out, int64_t count, const Compute& compute) {
+  if (count < kLanes) {
+    const Part part{static_cast<size_t>(count)};
+    if (count > 0) part.store(compute(0, part), out);
+    return;
+  }
+  const int64_t last = count - kLanes;
+  int64_t position = 0;
+  for (; position + kLanes <= last; position += kLanes) Whole{}.store(compute(position, Whole{}), out + position);
+  const auto ending = compute(last, Whole{});
+  if (position < last) Whole{}.store(compute(position, Whole{}), out + position);
+  Whole{}.store(ending, out + last);
 }
 
 /// The coefficients come highest power first.
@@ -121,29 +140,57 @@ HWY_INLINE Floats scale_by_power(Floats x, Floats n) {
 #endif
 }
 
-/// For x that is at most 89, or NaN.
-HWY_INLINE Floats exp_below_overflow(Floats x) {
-  x = at_least(-104.0F, x);
-  const Floats n = hn::Round(x * splat(std::numbers::log2e_v<float>));
-  // ln 2 in two parts, of which the first multiplies exactly.
-  const Floats r = hn::NegMulAdd(n, splat(-2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), x));
-  return scale_by_power(
-      polynomial(r, 0.00138436258F, 0.00837418437F, 0.0416680053F, 0.166664302F, 0.49999994F, 1.0F, 1.0F), n);
+/// A sum with this has the nearest whole number in its low bits.
+inline constexpr float kRounder = 0x1.8p23F;
+
+/// 2^n, from n + kRounder + 127.
+HWY_INLINE Floats power_of_two(Floats rounded) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<FloatTag>(), rounded)));
 }
 
-HWY_INLINE Floats exp(Floats x) { return exp_below_overflow(at_most(89.0F, x)); }
+/// x - n ln 2, with ln 2 in two parts, of which the first multiplies exactly.
+HWY_INLINE Floats less_multiple_of_ln2(Floats x, Floats n) {
+  return hn::NegMulAdd(n, splat(-2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), x));
+}
+
+/// scale (exp(r) - 1) / r, for r within ln 2 / 2 of zero.
+HWY_INLINE Floats exp_slope(Floats r, float scale = 1) {
+  return polynomial(r, scale * 0.00138436258F, scale * 0.00837418437F, scale * 0.0416680053F, scale * 0.166664302F,
+                    scale * 0.49999994F, scale);
+}
+
+HWY_INLINE Floats exp(Floats x) {
+  x = at_least(-104.0F, at_most(89.0F, x));
+  const Floats n = hn::Round(x * splat(std::numbers::log2e_v<float>));
+  const Floats r = less_multiple_of_ln2(x, n);
+  return scale_by_power(hn::MulAdd(exp_slope(r), r, splat(1)), n);
+}
+
+/// For x that is at most 0, or NaN.
+HWY_INLINE Floats exp_of_negative(Floats x) {
+  // The power is 2^64 times too large, which keeps it normal, and the polynomial as much too small.
+  const Floats rounder = splat(kRounder + 127 + 64);
+  x = at_least(-104.0F, x);
+  const Floats rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
+  const Floats r = less_multiple_of_ln2(x, rounded - rounder);
+  return hn::MulAdd(exp_slope(r, 0x1p-64F), r, splat(0x1p-64F)) * power_of_two(rounded);
+}
 
 HWY_INLINE Floats sigmoid(Floats x) {
-  const Floats small = exp_below_overflow(hn::Or(x, hn::SignBit(kFloats)));
-  return hn::IfThenElse(x < splat(0), small, splat(1)) / (splat(1) + small);
+  const Floats small = exp_of_negative(hn::Or(x, hn::SignBit(kFloats)));
+  return hn::IfNegativeThenElse(x, small, splat(1)) / (splat(1) + small);
 }
 
+/// As expm1(2x) / (expm1(2x) + 2), which does not cancel near zero.
 HWY_INLINE Floats tanh(Floats x) {
-  const Floats size = hn::Abs(x);
-  const Floats near_zero =
-      size * polynomial(x * x, -0.0057170433F, 0.0206505861F, -0.0537434965F, 0.133314908F, -0.333332837F, 1.0F);
-  const Floats far = splat(1) - splat(2) / (exp(size + size) + splat(1));
-  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.625F), near_zero, far), x);
+  const Floats rounder = splat(kRounder + 127);
+  const Floats size = at_most(20.0F, hn::Abs(x + x));
+  const Floats rounded = hn::MulAdd(size, splat(std::numbers::log2e_v<float>), rounder);
+  // One part of ln 2 is enough, since tanh flattens faster than the error grows.
+  const Floats r = hn::NegMulAdd(rounded - rounder, splat(std::numbers::ln2_v<float>), size);
+  const Floats power = power_of_two(rounded);
+  const Floats grown = hn::MulAdd(exp_slope(r), r * power, power - splat(1));
+  return hn::CopySignToAbs(grown / (grown + splat(2)), x);
 }
 
 /// The chance that a standard normal number exceeds `a`, which is not negative. Beyond 6, where it is under 1e-9, it is

@@ -43,7 +43,7 @@ HWY_INLINE float largest_of(const float* in, int64_t count) {
 /// Stores exp(in - shift), and returns its sum.
 HWY_INLINE double exponentiate(const float* in, float* out, int64_t count, float shift) {
   return sum_over(count, [&](int64_t i, auto lanes) HWY_ATTR {
-    const Floats weight = exp_below_overflow(lanes.load(in + i) - splat(shift));
+    const Floats weight = exp_of_negative(lanes.load(in + i) - splat(shift));
     lanes.store(weight, out + i);
     return weight;
   });
@@ -60,7 +60,7 @@ inline void softmax_rows(const float* in, float* out, int64_t rows, int64_t colu
     }
     const auto shifted = [&](int64_t i, auto lanes) HWY_ATTR { return lanes.load(in + i) - splat(largest); };
     const double total =
-        sum_over(columns, [&](int64_t i, auto lanes) HWY_ATTR { return exp_below_overflow(shifted(i, lanes)); });
+        sum_over(columns, [&](int64_t i, auto lanes) HWY_ATTR { return exp_of_negative(shifted(i, lanes)); });
     const Floats log_total = splat(static_cast<float>(std::log(total)));
     for_each_vector(columns,
                     [&](int64_t i, auto lanes) HWY_ATTR { lanes.store(shifted(i, lanes) - log_total, out + i); });
@@ -76,7 +76,7 @@ inline void column_softmax(float* numbers, int64_t rows, int64_t columns, bool l
     Floats total = splat(0);
     for (float* at = first; at < end; at += columns) {
       const Floats shifted = lanes.load(at) - largest;
-      const Floats weight = exp_below_overflow(shifted);
+      const Floats weight = exp_of_negative(shifted);
       total += weight;
       lanes.store(logarithmic ? shifted : weight, at);
     }
@@ -191,6 +191,20 @@ inline void add_weighted(const float* base, std::span<const WeightedRow> rows, i
   });
 }
 
+inline void blend_fours(const float* base, std::span<const WeightedRow> rows, int64_t columns, float* out) {
+  for (; !rows.empty(); rows = rows.subspan(4), out += columns) {
+    const WeightedRow four[] = {rows[0], rows[1], rows[2], rows[3]};
+    fill_row(out, columns, [&](int64_t i, auto lanes) HWY_ATTR {
+      Floats sum = splat(0);
+      unrolled<4>([&](int j) CAMSHAFT_INLINED {
+        const Floats weight = splat(four[j].weight);
+        sum = hn::MulAdd(weight, hn::IfThenZeroElse(weight == splat(0), lanes.load(base + four[j].offset + i)), sum);
+      });
+      return sum;
+    });
+  }
+}
+
 inline void row_extremes(const float* in, int64_t rows, int64_t columns, bool finds_largest, float* out) {
   constexpr int kVectors = 4;
   const Floats flip = splat(finds_largest ? 0.0F : -0.0F);
@@ -299,9 +313,30 @@ inline void integer_row_sums(const uint32_t* in, int64_t rows, int64_t columns, 
   }
 }
 
-inline void running_sums(const float* in, int64_t columns, double* totals, float* out) {
-#pragma omp simd
-  for (int64_t i = 0; i < columns; ++i) out[i] = static_cast<float>(totals[i] += in[i]);
+template <int kRows>
+HWY_INLINE void add_to_totals(const float* in, int64_t columns, int64_t pitch, double* totals, float* out) {
+  constexpr hn::ScalableTag<double> kWide;
+  constexpr hn::Rebind<float, decltype(kWide)> kNarrow;
+  constexpr int64_t kStep = hn::MaxLanes(kWide);
+  const auto add = [&](int64_t i, auto lanes) CAMSHAFT_INLINED {
+    auto total = lanes.load(kWide, totals + i);
+    unrolled<kRows>([&](int row) CAMSHAFT_INLINED {
+      total += hn::PromoteTo(kWide, lanes.load(kNarrow, in + row * pitch + i));
+      lanes.store(hn::DemoteTo(kNarrow, total), out + row * pitch + i);
+    });
+    lanes.store(total, totals + i);
+  };
+  int64_t i = 0;
+  for (; i + kStep <= columns; i += kStep) add(i, Whole{});
+  if (i < columns) add(i, Part{static_cast<size_t>(columns - i)});
+}
+
+inline void running_sums(const float* in, int64_t rows, int64_t columns, int64_t pitch, double* totals, float* out) {
+  constexpr int kRows = 4;
+  int64_t row = 0;
+  for (; row + kRows <= rows; row += kRows)
+    add_to_totals<kRows>(in + row * pitch, columns, pitch, totals, out + row * pitch);
+  for (; row < rows; ++row) add_to_totals<1>(in + row * pitch, columns, pitch, totals, out + row * pitch);
 }
 
 }  // namespace camshaft::cpu::HWY_NAMESPACE

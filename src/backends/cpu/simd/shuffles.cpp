@@ -5,6 +5,7 @@
 #include <span>
 
 #include "backends/cpu/simd/targets.h"
+#include "backends/cpu/simd/transposes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/shuffles.cpp"
@@ -26,6 +27,8 @@ constexpr int64_t kLongestSpan = 8 * kLanes;
 
 HWY_INLINE Places place(int64_t number) { return hn::Set(kPlaces, static_cast<int32_t>(number)); }
 
+HWY_INLINE Part part(int64_t count) { return {static_cast<size_t>(count)}; }
+
 /// Equal steps through the source and the target.
 struct Walk {
   const float* in;
@@ -41,15 +44,15 @@ HWY_INLINE void shuffle(Walk walk, Places places, int64_t span, Lanes lanes) {
   if (span <= kLanes) {
     const auto indices = hn::IndicesFromVec(kFloats, hn::And(places, place(kLanes - 1)));
     for (; walk.count > 0; --walk.count, walk.in += walk.in_step, walk.out += walk.out_step)
-      lanes.store(hn::TableLookupLanes(hn::LoadN(kFloats, walk.in, span), indices), walk.out);
+      lanes.store(hn::TableLookupLanes(part(span).load(walk.in), indices), walk.out);
     return;
   }
   const auto indices = hn::IndicesFromVec(kFloats, hn::And(places, place(2 * kLanes - 1)));
   const int64_t last = (span - 1) / (2 * kLanes) * (2 * kLanes);
   const int64_t upper = std::max<int64_t>(span - last - kLanes, 0);
   for (; walk.count > 0; --walk.count, walk.in += walk.in_step, walk.out += walk.out_step) {
-    Floats picked = hn::TwoTablesLookupLanes(kFloats, hn::LoadN(kFloats, walk.in + last, span - last),
-                                             hn::LoadN(kFloats, walk.in + span - upper, upper), indices);
+    Floats picked = hn::TwoTablesLookupLanes(kFloats, part(span - last).load(walk.in + last),
+                                             part(upper).load(walk.in + span - upper), indices);
     for (int64_t end = last; end > 0; end -= 2 * kLanes) {
       const Floats earlier = hn::TwoTablesLookupLanes(kFloats, hn::LoadU(kFloats, walk.in + end - 2 * kLanes),
                                                       hn::LoadU(kFloats, walk.in + end - kLanes), indices);
@@ -63,7 +66,7 @@ void copy_rows(const TileTarget target, const TileView source) {
   const auto* in = static_cast<const float*>(source.data);
   auto* out = static_cast<float*>(target.data);
   for (int64_t row = 0; row < target.rows; ++row, in += source.pitch, out += target.pitch) {
-    for_each_vector(target.columns, [&](int64_t i, auto lanes) HWY_ATTR { lanes.store(lanes.load(in + i), out + i); });
+    fill_row(out, target.columns, [&](int64_t i, auto lanes) HWY_ATTR { return lanes.load(in + i); });
   }
 }
 
@@ -72,7 +75,7 @@ void fill_rows(const TileTarget target, const TileView source) {
     const Floats repeated =
         hn::BroadcastLane<0>(hn::LoadN(kFloats, static_cast<const float*>(source.data) + row * source.pitch, 1));
     float* const out = static_cast<float*>(target.data) + row * target.pitch;
-    for_each_vector(target.columns, [&](int64_t i, auto lanes) HWY_ATTR { lanes.store(repeated, out + i); });
+    fill_row(out, target.columns, [&](int64_t, auto) HWY_ATTR { return repeated; });
   }
 }
 
@@ -84,12 +87,26 @@ void deinterleave(const float* in, float* out, int64_t pitch, int64_t vectors) {
       const Places places = hn::Iota(kPlaces, 0) * place(kRows) + place(row);
       const auto indices = hn::IndicesFromVec(kFloats, hn::And(places, place(kLanes - 1)));
       Floats picked = splat(0);
-      unrolled<kRows>([&](auto part) CAMSHAFT_INLINED {
-        picked = hn::IfThenElse(hn::RebindMask(kFloats, places < place(part * kLanes)), picked,
-                                hn::TableLookupLanes(hn::LoadU(kFloats, in + part * kLanes), indices));
+      unrolled<kRows>([&](auto piece) CAMSHAFT_INLINED {
+        picked = hn::IfThenElse(hn::RebindMask(kFloats, places < place(piece * kLanes)), picked,
+                                hn::TableLookupLanes(hn::LoadU(kFloats, in + piece * kLanes), indices));
       });
       hn::StoreU(picked, kFloats, out + row * pitch);
     });
+  }
+}
+
+/// For rows longer than a vector. The last vector overlaps, and starts one element early so as not to read past the
+/// end.
+void copy_every_second(const TileTarget target, const TileView source) {
+  const auto* in = static_cast<const float*>(source.data);
+  auto* out = static_cast<float*>(target.data);
+  const auto at = [&](int64_t i) CAMSHAFT_INLINED { return hn::LoadU(kFloats, in + i); };
+  const int64_t last = target.columns - kLanes;
+  for (int64_t row = 0; row < target.rows; ++row, in += source.pitch, out += target.pitch) {
+    for (int64_t i = 0; i < last; i += kLanes)
+      hn::StoreU(hn::ConcatEven(kFloats, at(2 * i + kLanes), at(2 * i)), kFloats, out + i);
+    hn::StoreU(hn::ConcatOdd(kFloats, at(2 * last + kLanes - 1), at(2 * last - 1)), kFloats, out + last);
   }
 }
 
@@ -110,7 +127,7 @@ void copy_strided_rows(const TileTarget target, const TileView source) {
   }
   if (const int64_t rest = target.columns % kLanes; rest > 0) {
     shuffle({in + vectors * kLanes * source.step, source.pitch, out + vectors * kLanes, target.pitch, target.rows},
-            places, (rest - 1) * source.step + 1, Part{static_cast<size_t>(rest)});
+            places, (rest - 1) * source.step + 1, part(rest));
   }
 }
 
@@ -166,6 +183,10 @@ bool copy(const TileTarget& target, const TileView& source) {
     return false;
   } else if (source.step == 0) {
     fill_rows(target, source);
+  } else if (source.step == 2 && target.columns > kLanes) {
+    copy_every_second(target, source);
+  } else if (kLanes < 16 && source.step > 2 && source.pitch == 1 && target.rows >= 4) {
+    copy_transposed(target, source);
   } else if (source.step > 1) {
     copy_strided_rows(target, source);
   } else if (target.columns <= kLongestSpan) {
@@ -178,8 +199,9 @@ bool copy(const TileTarget& target, const TileView& source) {
 
 bool gather_columns(const TileTarget& target, const void* source, int64_t pitch, const int64_t* offsets) {
   if (target.rows < 3) return false;
-  for (int64_t column = 0; column < target.columns; column += kLanes) {
-    const int64_t count = std::min(kLanes, target.columns - column);
+  const int64_t count = std::min(kLanes, target.columns);
+  for (int64_t next = 0; next < target.columns; next += kLanes) {
+    const int64_t column = std::min(next, target.columns - count);
     int64_t low = offsets[column];
     int64_t high = low;
     HWY_ALIGN int32_t places[kLanes];
@@ -192,7 +214,9 @@ bool gather_columns(const TileTarget& target, const void* source, int64_t pitch,
     if (high - low >= kLongestSpan) return false;
     const Walk walk{static_cast<const float*>(source) + low, pitch, static_cast<float*>(target.data) + column,
                     target.pitch, target.rows};
-    shuffle(walk, hn::Load(kPlaces, places) - place(low), high - low + 1, Part{static_cast<size_t>(count)});
+    const Places from_low = hn::Load(kPlaces, places) - place(low);
+    count == kLanes ? shuffle(walk, from_low, high - low + 1, Whole{})
+                    : shuffle(walk, from_low, high - low + 1, part(count));
   }
   return true;
 }
@@ -203,7 +227,7 @@ bool gather_rows(const TileTarget& target, const void* source, int64_t pitch, co
   for (int64_t row = 0; row < rows; ++row) {
     const float* const in = static_cast<const float*>(source) + row * pitch + offsets[row];
     float* const out = static_cast<float*>(data) + row * out_pitch;
-    for_each_vector(columns, [&](int64_t i, auto lanes) HWY_ATTR { lanes.store(lanes.load(in + i), out + i); });
+    fill_row(out, columns, [&](int64_t i, auto lanes) HWY_ATTR { return lanes.load(in + i); });
   }
   return true;
 }

@@ -39,14 +39,17 @@ void pool_strip(const SmallPool pool, const Lines lines, int64_t column, int64_t
   const int64_t left = column * across.stride - across.pad;
   const int64_t start = std::clamp<int64_t>(left, 0, across.input);
   const int64_t span = std::min(across.input - start, 2 * kLanes);
-  const int64_t lower = std::min(span, kLanes);
+  const Part lower{static_cast<size_t>(std::min(span, kLanes))};
+  const Part upper{static_cast<size_t>(span) - lower.count};
+  // A lone strip may store whole vectors, whose excess the next lines overwrite.
+  const int64_t whole_lines = width == across.output ? lines.count - (kLanes - 1) / width : 0;
 
   decltype(hn::IndicesFromVec(kFloats, place(0))) indices[kTaps];
   hn::Mask<FloatTag> is_inside[kTaps];
   unrolled<kTaps>([&](int tap) CAMSHAFT_INLINED {
     const auto places = hn::Iota(kPlaces, 0) * place(across.stride) + place(left - start + tap);
     is_inside[tap] = hn::RebindMask(kFloats, hn::And(places >= place(0), places < place(span)));
-    indices[tap] = hn::IndicesFromVec(kFloats, hn::And(places, place(2 * kLanes - 1)));
+    indices[tap] = hn::IndicesFromVec(kFloats, hn::And(places, place(span > kLanes ? 2 * kLanes - 1 : kLanes - 1)));
   });
 
   const float* plane = lines.planes + lines.first / down.output * down.input * across.input + start;
@@ -55,16 +58,18 @@ void pool_strip(const SmallPool pool, const Lines lines, int64_t column, int64_t
     Floats high = nothing;
     const int64_t top = y * down.stride - down.pad;
     for (int64_t row = std::max<int64_t>(top, 0); row < std::min(top + down.taps, down.input); ++row) {
-      low = merge(low, hn::LoadN(kFloats, plane + row * across.input, lower));
-      if (span > kLanes) high = merge(high, hn::LoadN(kFloats, plane + row * across.input + kLanes, span - kLanes));
+      low = merge(low, lower.load(plane + row * across.input));
+      if (span > kLanes) high = merge(high, upper.load(plane + row * across.input + kLanes));
     }
     Floats total = nothing;
     unrolled<kTaps>([&](auto tap) CAMSHAFT_INLINED {
-      const Floats own =
-          hn::IfThenElse(is_inside[tap], hn::TwoTablesLookupLanes(kFloats, low, high, indices[tap]), nothing);
+      const Floats picked = span > kLanes ? hn::TwoTablesLookupLanes(kFloats, low, high, indices[tap])
+                                          : hn::TableLookupLanes(low, indices[tap]);
+      const Floats own = hn::IfThenElse(is_inside[tap], picked, nothing);
       total = tap == 0 ? own : merge(total, own);
     });
-    hn::StoreN(total, kFloats, lines.out + line * across.output + column, width);
+    float* const out = lines.out + line * across.output + column;
+    line < whole_lines ? hn::StoreU(total, kFloats, out) : hn::StoreN(total, kFloats, out, width);
     if (++y < down.output) continue;
     y = 0;
     plane += down.input * across.input;

@@ -201,9 +201,24 @@ struct Doubles {
   }
 };
 
+HWY_INLINE uint8_t bool_not(uint8_t x) { return x ^ 1; }
+
+TileLoop bool_loop(Fn function) {
+  switch (function) {
+    case Fn::kNot: return plain_loop_of<bool_not>();
+    case Fn::kMin: return Bits<uint8_t>::loop(Fn::kAnd);
+    case Fn::kMax: return Bits<uint8_t>::loop(Fn::kOr);
+    case Fn::kAnd:
+    case Fn::kOr:
+    case Fn::kXor:
+    case Fn::kEqual: return Bits<uint8_t>::loop(function);
+    default: return nullptr;
+  }
+}
+
 TileLoop find_typed_map(Fn function, DType dtype) {
   switch (dtype) {
-    case DType::kBool: return function == Fn::kEqual ? Bits<uint8_t>::loop(function) : nullptr;
+    case DType::kBool: return bool_loop(function);
     case DType::kUInt8: return Integers<uint8_t>::loop(function);
     case DType::kInt8: return Integers<int8_t>::loop(function);
     case DType::kUInt16: return Integers<uint16_t>::loop(function);
@@ -230,6 +245,28 @@ HWY_INLINE To convert(From x) {
 }
 
 template <class From>
+HWY_INLINE int64_t by_way_of_int32(From x) {
+  return static_cast<int32_t>(x);
+}
+
+/// Before AVX-512, vectors convert floats only to 32 bits, and most numbers fit those.
+template <class From>
+void floats_to_int64(const TileTarget& target, const TileView* views) {
+  Runs<From> operand(views[0]);
+  for (int64_t row = 0; row < target.rows; ++row) {
+    int64_t* const out = static_cast<int64_t*>(target.data) + row * target.pitch;
+    for (int64_t column = 0; column < target.columns; column += kRun) {
+      const int64_t count = std::min(kRun, target.columns - column);
+      const From* const in = operand.at(row, column, count);
+      int small = 0;
+      for (int64_t i = 0; i < count; ++i) small += std::abs(in[i]) < From{0x1p31} ? 1 : 0;
+      small == count ? apply_to_run<by_way_of_int32<From>>(out + column, count, in)
+                     : apply_to_run<convert<From, int64_t>>(out + column, count, in);
+    }
+  }
+}
+
+template <class From>
 HWY_INLINE uint8_t is_not_zero(From x) {
   return x != 0;
 }
@@ -239,6 +276,8 @@ TileLoop conversion_from(DType to) {
   if constexpr (std::is_integral_v<From>) {
     if (to == DType::kUInt8 || to == DType::kInt8) return plain_loop_of<convert<From, uint8_t>>();
     if (to == DType::kUInt16 || to == DType::kInt16) return plain_loop_of<convert<From, uint16_t>>();
+  } else if (to == DType::kInt64) {
+    return floats_to_int64<From>;
   }
   switch (to) {
     case DType::kBool: return plain_loop_of<is_not_zero<From>>();

@@ -67,11 +67,6 @@ HWY_INLINE Floats with_special_logs(Floats argument, Floats result) {
 HWY_INLINE Floats log(Floats x) { return with_special_logs(x, hn::Log(kFloats, x)); }
 HWY_INLINE Floats log1p(Floats x) { return with_special_logs(x + splat(1), hn::Log1p(kFloats, x)); }
 
-HWY_INLINE Bools bool_not(Bools x) { return hn::Xor(x, hn::Set(kBools, 1)); }
-HWY_INLINE Bools bool_and(Bools a, Bools b) { return hn::And(a, b); }
-HWY_INLINE Bools exclusive_or(Bools a, Bools b) { return hn::Xor(a, b); }
-HWY_INLINE Bools bool_or(Bools a, Bools b) { return hn::Or(a, b); }
-
 HWY_INLINE Floats from_float16(Lanes<uint16_t> x) {
   return hn::PromoteTo(kFloats, hn::BitCast(hn::Rebind<hwy::float16_t, FloatTag>(), x));
 }
@@ -101,44 +96,98 @@ HWY_INLINE Floats from_byte(Lanes<T> x) {
 HWY_INLINE Lanes<uint8_t> to_byte(Floats x) { return hn::TruncateTo(kBools, hn::BitCast(kBits, to_int32(x))); }
 
 using Activation = Chain::Activation;
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
 template <Activation kActivation>
 HWY_INLINE Floats activate(Floats x, Floats low, Floats high) {
-  if constexpr (kActivation == Activation::kAtLeast) return maximum(x, low);
-  if constexpr (kActivation == Activation::kClamp) return minimum(maximum(x, low), high);
+  if constexpr (kActivation == Activation::kAtLeast) return hn::IfThenElse(x <= low, low, x);
+  if constexpr (kActivation == Activation::kClamp) {
+    const Floats raised = hn::IfThenElse(x <= low, low, x);
+    return hn::IfThenElse(raised >= high, high, raised);
+  }
+  if constexpr (kActivation == Activation::kLeaky) return hn::IfThenElse(x < low, x * high, x);
   if constexpr (kActivation == Activation::kSwish) return x * sigmoid(x);
   if constexpr (kActivation == Activation::kGelu) return gelu(x);
   return x;
 }
 
+/// One row of each of some float operands, without a branch for those that repeat a number: they are read from a vector
+/// of it, at a column that is masked to zero.
+template <int kCount>
+class Streams {
+ public:
+  using Repeated = float[kCount][kLanes];
+
+  HWY_INLINE Streams(const TileView* views, int64_t row, Repeated& repeated) {
+    unrolled<kCount>([&](int i) CAMSHAFT_INLINED {
+      masks_[i] = -views[i].step;
+      lines_[i] = static_cast<const float*>(views[i].data) + row * views[i].pitch;
+      if (masks_[i] != 0) return;
+      hn::Store(splat(*lines_[i]), kFloats, repeated[i]);
+      lines_[i] = repeated[i];
+    });
+  }
+
+  HWY_INLINE const float* at(int i, int64_t column) const { return lines_[i] + (column & masks_[i]); }
+
+ private:
+  const float* lines_[kCount];
+  int64_t masks_[kCount];
+};
+
 template <bool kScales, int kAdditions, Activation kActivation>
 void chain_loop(const TileTarget& tile, const TileView* views) {
   constexpr int kStreams = 1 + (kScales ? 1 : 0) + kAdditions;
   const auto bound = [&](int i) HWY_ATTR { return splat(*static_cast<const float*>(views[kStreams + i].data)); };
-  const Floats low = kActivation == Activation::kAtLeast || kActivation == Activation::kClamp ? bound(0) : splat(0);
-  const Floats high = kActivation == Activation::kClamp ? bound(1) : splat(0);
+  constexpr bool kClamps = kActivation == Activation::kAtLeast || kActivation == Activation::kClamp;
+  const Floats low = kClamps || kActivation == Activation::kLeaky ? bound(0) : splat(0);
+  const Floats high = kActivation == Activation::kClamp || kActivation == Activation::kLeaky ? bound(1) : splat(0);
   const TileTarget target = tile;
-  // An operand that repeats one number is read from a vector of it, at a column that is masked to zero.
-  HWY_ALIGN float repeated[kStreams][kLanes];
-  int64_t masks[kStreams];
-  for (int i = 0; i < kStreams; ++i) masks[i] = -views[i].step;
+  // This spares each element the test.
+  if (kClamps && std::isunordered(hn::GetLane(low), hn::GetLane(high))) return fill_tile(target, &kNan, sizeof(kNan));
+  HWY_ALIGN typename Streams<kStreams>::Repeated repeated;
   for (int64_t row = 0; row < target.rows; ++row) {
-    const float* in[kStreams];
-    for (int i = 0; i < kStreams; ++i) {
-      in[i] = static_cast<const float*>(views[i].data) + row * views[i].pitch;
-      if (i == 0 || masks[i] != 0) continue;
-      hn::Store(splat(*in[i]), kFloats, repeated[i]);
-      in[i] = repeated[i];
-    }
+    const Streams<kStreams> in(views, row, repeated);
+    const float* const first = in.at(0, 0);
     float* const out = static_cast<float*>(target.data) + row * target.pitch;
-    for_each_vector(target.columns, [&](int64_t column, auto lanes) HWY_ATTR {
-      Floats x = lanes.load(in[0] + column);
-      if constexpr (kScales) x *= lanes.load(in[1] + (column & masks[1]));
-      for (int i = kStreams - kAdditions; i < kStreams; ++i) x += lanes.load(in[i] + (column & masks[i]));
-      lanes.store(activate<kActivation>(x, low, high), out + column);
+    fill_row(out, target.columns, [&](int64_t column, auto lanes) HWY_ATTR {
+      Floats x = lanes.load(first + column);
+      if constexpr (kScales) x *= lanes.load(in.at(1, column));
+      for (int i = kStreams - kAdditions; i < kStreams; ++i) x += lanes.load(in.at(i, column));
+      return activate<kActivation>(x, low, high);
     });
   }
 }
+
+template <auto kFunction>
+void loop_of_four(const TileTarget& tile, const TileView* views) {
+  const TileTarget target = tile;
+  HWY_ALIGN Streams<4>::Repeated repeated;
+  for (int64_t row = 0; row < target.rows; ++row) {
+    const Streams<4> in(views, row, repeated);
+    float* const out = static_cast<float*>(target.data) + row * target.pitch;
+    fill_row(out, target.columns, [&](int64_t column, auto lanes) HWY_ATTR {
+      const auto at = [&](int i) CAMSHAFT_INLINED { return lanes.load(in.at(i, column)); };
+      return kFunction(at(0), at(1), at(2), at(3));
+    });
+  }
+}
+
+HWY_INLINE Floats if_equal(Floats a, Floats b, Floats yes, Floats no) { return hn::IfThenElse(a == b, yes, no); }
+HWY_INLINE Floats if_less(Floats a, Floats b, Floats yes, Floats no) { return hn::IfThenElse(a < b, yes, no); }
+HWY_INLINE Floats if_at_most(Floats a, Floats b, Floats yes, Floats no) { return hn::IfThenElse(a <= b, yes, no); }
+HWY_INLINE Floats add_four(Floats a, Floats b, Floats c, Floats d) { return (a + b) + (c + d); }
+
+TileLoop find_choice(Fn comparison) {
+  switch (comparison) {
+    case Fn::kEqual: return loop_of_four<if_equal>;
+    case Fn::kLess: return loop_of_four<if_less>;
+    case Fn::kLessEqual: return loop_of_four<if_at_most>;
+    default: return nullptr;
+  }
+}
+
+TileLoop find_sum_of_four() { return loop_of_four<add_four>; }
 
 template <size_t... kIndices>
 constexpr auto chain_table(std::index_sequence<kIndices...>) {
@@ -190,8 +239,7 @@ class Encoder {
         zero_point_(hn::Set(kIntegers, static_cast<int32_t>(number_in(views[0])))) {}
 
   HWY_INLINE Integers levels(Floats x) const {
-    // The sum's low bits are the nearest whole number.
-    const Floats rounded = hn::Min(hn::Max(x, low_), high_) + splat(0x1.8p23F);
+    const Floats rounded = hn::Min(hn::Max(x, low_), high_) + splat(kRounder);
     return hn::BitCast(kIntegers, rounded) + zero_point_;
   }
   static HWY_INLINE Bools low_bytes(Integers levels) { return hn::TruncateTo(kBools, hn::BitCast(kBits, levels)); }
@@ -300,18 +348,6 @@ TileLoop float_loop(Fn function) {
   }
 }
 
-TileLoop bool_loop(Fn function) {
-  switch (function) {
-    case Fn::kNot: return loop_of<bool_not>();
-    case Fn::kXor: return loop_of<exclusive_or>();
-    case Fn::kAnd:
-    case Fn::kMin: return loop_of<bool_and>();
-    case Fn::kOr:
-    case Fn::kMax: return loop_of<bool_or>();
-    default: return nullptr;
-  }
-}
-
 /// Without F16C, Highway's emulation handles neither infinities nor NaN.
 constexpr bool kConvertsFloat16 = HWY_TARGET != HWY_SSE2 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR;
 
@@ -338,20 +374,19 @@ TileLoop loop_from_float(DType to) {
   }
 }
 
-TileLoop find_map(Fn function, DType dtype) {
-  return dtype == DType::kFloat32 ? float_loop(function) : dtype == DType::kBool ? bool_loop(function) : nullptr;
-}
+TileLoop find_map(Fn function, DType dtype) { return dtype == DType::kFloat32 ? float_loop(function) : nullptr; }
 
 TileLoop find_conversion(DType from, DType to) {
   if (to == DType::kInt32 && from == DType::kInt8) return loop_of<widen_byte<int8_t>>();
-  if (to == DType::kInt32 && from == DType::kUInt8) return loop_of<widen_byte<uint8_t>>();
+  if (to == DType::kInt32 && (from == DType::kUInt8 || from == DType::kBool)) return loop_of<widen_byte<uint8_t>>();
   return to == DType::kFloat32 ? loop_to_float(from) : from == DType::kFloat32 ? loop_from_float(to) : nullptr;
 }
 
 RowKernels find_row_kernels() {
-  return {softmax_rows,     normalize_rows, column_moments, standardize_columns, first_extreme,
-          first_beyond,     track_extremes, add_weighted,   row_extremes,        row_sums,
-          integer_row_sums, running_sums,   both_extremes,  column_softmax,      transform_rows};
+  return {softmax_rows,  normalize_rows, column_moments,   standardize_columns,
+          first_extreme, first_beyond,   track_extremes,   add_weighted,
+          row_extremes,  row_sums,       integer_row_sums, running_sums,
+          both_extremes, column_softmax, transform_rows,   blend_fours};
 }
 
 }  // namespace
@@ -364,6 +399,8 @@ namespace camshaft::cpu {
 HWY_EXPORT(find_map);
 HWY_EXPORT(find_conversion);
 HWY_EXPORT(find_chain);
+HWY_EXPORT(find_choice);
+HWY_EXPORT(find_sum_of_four);
 HWY_EXPORT(find_decoder);
 HWY_EXPORT(find_encoder);
 HWY_EXPORT(find_requantizer);
@@ -375,6 +412,10 @@ TileLoop vector_map(ScalarFunction function, DType dtype) { return HWY_DYNAMIC_D
 TileLoop vector_conversion(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_conversion)(from, to); }
 
 TileLoop vector_chain(const Chain& chain) { return HWY_DYNAMIC_DISPATCH(find_chain)(chain); }
+
+TileLoop vector_choice(ScalarFunction comparison) { return HWY_DYNAMIC_DISPATCH(find_choice)(comparison); }
+
+TileLoop vector_sum_of_four() { return HWY_DYNAMIC_DISPATCH(find_sum_of_four)(); }
 
 TileLoop vector_decoder(DType from) { return HWY_DYNAMIC_DISPATCH(find_decoder)(from); }
 

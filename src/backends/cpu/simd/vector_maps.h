@@ -12,14 +12,18 @@ TileLoop vector_map(ScalarFunction function, DType dtype);
 TileLoop vector_conversion(DType from, DType to);
 
 /// activation(x * scale + first + second). Its operands come in that order, and then the activation's bounds. The
-/// bounds are single numbers, and x has step 1.
+/// bounds are single numbers, and x has step 1. kLeaky's are a threshold and the slope below it.
 struct Chain {
-  enum class Activation : uint8_t { kNone, kAtLeast, kClamp, kSwish, kGelu };
+  enum class Activation : uint8_t { kNone, kAtLeast, kClamp, kLeaky, kSwish, kGelu };
   bool scales = false;
   int additions = 0;
   Activation activation = Activation::kNone;
 };
 TileLoop vector_chain(const Chain& chain);
+/// select(comparison(a, b), c, d), all float32. Null unless the function compares.
+TileLoop vector_choice(ScalarFunction comparison);
+/// (a + b) + (c + d).
+TileLoop vector_sum_of_four();
 
 /// (x + offset) * scale + bias, for x of the type `from`: int32, int8 or uint8. The offset is a single number.
 TileLoop vector_decoder(DType from);
@@ -60,14 +64,16 @@ struct RowKernels {
   void (*row_sums)(const float* in, int64_t rows, int64_t columns, float* out);
   /// They wrap around, and so serve signed integers too.
   void (*integer_row_sums)(const uint32_t* in, int64_t rows, int64_t columns, uint32_t* out);
-  /// Adds one row to `totals`, and stores them.
-  void (*running_sums)(const float* in, int64_t columns, double* totals, float* out);
+  /// Adds each row to `totals`, and stores them. The rows lie `pitch` apart.
+  void (*running_sums)(const float* in, int64_t rows, int64_t columns, int64_t pitch, double* totals, float* out);
   /// As row_extremes, for one row.
   void (*both_extremes)(const float* in, int64_t count, float* smallest, float* largest);
   /// The softmax down each column, in place.
   void (*column_softmax)(float* numbers, int64_t rows, int64_t columns, bool logarithmic);
   /// Each row of `depth` numbers in `source` times a dense matrix, which has that many rows.
   void (*transform)(const TileTarget& target, const TileView& source, int64_t depth, const float* matrix);
+  /// Each row of `out` is the sum of four weighted rows. One of no weight counts as zero, even if it is infinite.
+  void (*blend_fours)(const float* base, std::span<const WeightedRow> rows, int64_t columns, float* out);
 };
 const RowKernels& row_kernels();
 

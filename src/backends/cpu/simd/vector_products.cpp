@@ -281,7 +281,7 @@ void softmax_block(const SoftmaxBlock& block) {
       // While every key so far is masked, the weights must be zero and not NaN.
       const float shift = largest[i] == -kInfinity ? 0 : largest[i];
       if (block.largest[row] != -kInfinity && block.largest[row] != largest[i]) {
-        const Floats decay = exp_below_overflow(splat(block.largest[row] - shift));
+        const Floats decay = exp_of_negative(splat(block.largest[row] - shift));
         block.totals[row] *= hn::GetLane(decay);
         float* const sums = block.sums + row * block.sum_width;
         for (int64_t j = 0; j < block.sum_width; j += kLanes)

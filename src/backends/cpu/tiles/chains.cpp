@@ -1,6 +1,7 @@
 #include "backends/cpu/tiles/chains.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "backends/cpu/simd/vector_maps.h"
 
@@ -35,6 +36,16 @@ class ChainMatcher {
   bool can_absorb(Fn function) const {
     return is_float_map(head_, function) && (head_ == last_ || uses_[head_] == head_uses_);
   }
+  bool is_single(int position) const {
+    return !operations_[position].varies_by_row && !operations_[position].varies_by_column;
+  }
+  /// Which operand of a function that commutes is a single number.
+  std::optional<int> side_of_bound(int position) const {
+    for (const int side : {1, 0}) {
+      if (is_single(operations_[position].operands[side])) return side;
+    }
+    return std::nullopt;
+  }
   int operand(int position) const { return operations_[head_].operands[position]; }
 
   void move_to(int operand, int uses = 1) {
@@ -44,9 +55,10 @@ class ChainMatcher {
   }
 
   bool absorb_bound(Fn function) {
-    if (!can_absorb(function) || operations_[operand(1)].kind != TileOperation::Kind::kLiteral) return false;
-    operands_.push_back(operand(1));
-    move_to(operand(0));
+    const std::optional<int> side = can_absorb(function) ? side_of_bound(head_) : std::nullopt;
+    if (!side) return false;
+    operands_.push_back(operand(*side));
+    move_to(operand(1 - *side));
     return true;
   }
 
@@ -63,23 +75,40 @@ class ChainMatcher {
     return false;
   }
 
+  /// x < threshold ? x * slope : x.
+  bool absorb_leak() {
+    if (!can_absorb(Fn::kSelect) || !is_float_map(operand(0), Fn::kLess) || !is_float_map(operand(1), Fn::kMul))
+      return false;
+    const std::vector<int>& compared = operations_[operand(0)].operands;
+    const std::vector<int>& factors = operations_[operand(1)].operands;
+    const std::optional<int> side = side_of_bound(operand(1));
+    const int x = operand(2);
+    if (!side || factors[1 - *side] != x || compared[0] != x || !is_single(compared[1])) return false;
+    operands_ = {factors[*side], compared[1]};
+    ++absorbed_;
+    move_to(x, 3);
+    return true;
+  }
+
   void absorb_activation() {
     if (absorb_bound(Fn::kMax)) {
       chain_.activation = Chain::Activation::kAtLeast;
-    } else if (can_absorb(Fn::kMin) && is_float_map(operand(0), Fn::kMax) && is_bounded_below(operand(0)) &&
+    } else if (can_absorb(Fn::kMin) && (is_bounded_below(operand(0)) || is_bounded_below(operand(1))) &&
                absorb_bound(Fn::kMin)) {
       absorb_bound(Fn::kMax);
       chain_.activation = Chain::Activation::kClamp;
     } else if (absorb_swish()) {
       chain_.activation = Chain::Activation::kSwish;
+    } else if (absorb_leak()) {
+      chain_.activation = Chain::Activation::kLeaky;
     } else if (can_absorb(Fn::kGelu)) {
       move_to(operand(0));
       chain_.activation = Chain::Activation::kGelu;
     }
   }
 
-  bool is_bounded_below(int maximum) const {
-    return uses_[maximum] == 1 && operations_[operations_[maximum].operands[1]].kind == TileOperation::Kind::kLiteral;
+  bool is_bounded_below(int position) const {
+    return is_float_map(position, Fn::kMax) && uses_[position] == 1 && side_of_bound(position);
   }
 
   /// The function commutes, so the chain goes on through whichever operand can continue it.
@@ -107,6 +136,17 @@ class ChainMatcher {
   std::vector<int> operands_;
 };
 
+void fuse_comparisons(std::vector<TileOperation>& operations) {
+  for (TileOperation& choice : operations) {
+    if (choice.function != map_function(Fn::kSelect, DType::kFloat32)) continue;
+    const TileOperation& condition = operations[choice.operands[0]];
+    const TileLoop loop = vector_choice(condition.function.function);
+    if (loop == nullptr || condition.function.operand != DType::kFloat32) continue;
+    choice.operands = {condition.operands[0], condition.operands[1], choice.operands[1], choice.operands[2]};
+    choice.function = {loop};
+  }
+}
+
 }  // namespace
 
 void fuse_chains(std::vector<TileOperation>& operations) {
@@ -118,6 +158,7 @@ void fuse_chains(std::vector<TileOperation>& operations) {
     operations[last].operands = matcher.operands();
     operations[last].function = {vector_chain(matcher.chain())};
   }
+  fuse_comparisons(operations);
 }
 
 }  // namespace camshaft::cpu

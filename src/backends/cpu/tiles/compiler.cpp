@@ -28,7 +28,9 @@ class TileCompiler {
     }
     const int result = convert(emit(nest_.result), options_.stored);
     // The last operation fills the destination, so it must be the result, and one that computes.
-    if (result + 1 != std::ssize(operations_) || !operations_[result].needs_storage()) {
+    if (operations_[result].kind == Kind::kMap) {
+      append(operations_[result]);
+    } else if (result + 1 != std::ssize(operations_) || !operations_[result].needs_storage()) {
       append({.kind = Kind::kMap, .dtype = options_.stored, .operands = {result}, .function = copier(result)});
     }
     return {std::move(operations_), nest_.extents, split(nest_.destination).linear, options_.keeps_columns,

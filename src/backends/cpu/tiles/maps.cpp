@@ -51,8 +51,10 @@ void copy_tile(const TileTarget& target, const TileView* operands) {
   if (sizeof(T) == 4 && operands[0].pitch == 1 && std::abs(step) > 4 && target.rows > 4) {
     return copy_transposed(target, operands[0]);
   }
-  if (sizeof(T) < 4 && operands[0].pitch == 1 && std::abs(step) > 4 && std::min(target.rows, columns) * sizeof(T) >= 16)
-    return copy_narrow_transposed(target, operands[0], sizeof(T));
+  if (sizeof(T) != 4 && operands[0].pitch == 1 && std::abs(step) > 4 && columns >= 8 &&
+      std::min(target.rows, columns) * sizeof(T) >= 16) {
+    return copy_transposed(target, operands[0], sizeof(T));
+  }
   for (int64_t row = 0; row < target.rows; ++row) {
     T* const out = static_cast<T*>(target.data) + row * target.pitch;
     const T* const in = row_of<T>(operands[0], row);

@@ -197,7 +197,7 @@ void TileProgram::find_variation() {
     operation.element_bytes = static_cast<int64_t>(size_of(operation.dtype));
     if (operation.kind == Kind::kArgument) argument_bytes_ = operation.element_bytes;
     const bool is_whole = operation.kind == Kind::kArgument || &operation == &operations_.back();
-    operation.varies_by_row = is_whole || operation.index.row_stride() != 0;
+    operation.varies_by_row = (is_whole && extents_.end()[-2] > 1) || operation.index.row_stride() != 0;
     operation.varies_by_column = is_whole || operation.index.column_stride() != 0;
     for (const int operand : operation.operands) {
       operation.varies_by_row |= operations_[operand].varies_by_row;
