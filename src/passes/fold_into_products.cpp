@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/axis_range.h"
 #include "passes/exactness.h"
 #include "passes/passes.h"
 #include "passes/per_channel.h"
@@ -30,6 +31,17 @@ std::optional<int> output_axis_of(Value product) {
   return product.node().attributes().integer("groups") == 1 ? std::optional(product.rank() - 1) : std::nullopt;
 }
 
+/// Whether scaling would push any one channel of the weights into float16's subnormals.
+bool sinks_a_channel(Value weights, int output_axis, Value scale) {
+  Ints others = axis_range(0, weights.rank());
+  others.erase(others.begin() + output_axis);
+  const Value before = reduce(abs(wide(weights)), others, Combiner::kMax, false);
+  const Value after = before * abs(wide(scale));
+  const Value sinks = less_equal(kLeastHalfWeights, before) & less(after, kLeastHalfWeights) & less(0.0, after);
+  const std::optional<Tensor> found = ConstantEvaluator().try_evaluate(sinks);
+  return !found || largest_magnitude(*found) != 0;
+}
+
 /// New weights that give the product times `scale`. Null if they would be less fit for half precision than the old.
 Value scaled_weights(Value product, int output_axis, Value scale) {
   const Value weights = product.operand(1);
@@ -42,6 +54,7 @@ Value scaled_weights(Value product, int output_axis, Value scale) {
                ? Value()
                : rebuild(weights.node(), {weights.operand(0), scales, weights.operand(2)}, weights.dims());
   }
+  if (weights.dtype() == DType::kFloat16 && sinks_a_channel(weights, output_axis, scale)) return {};
   const Value formula = stored_as(weights * reshaped(scale, line), weights.dtype());
   std::optional<Tensor> scaled = ConstantEvaluator().try_evaluate(formula);
   if (!scaled) return {};

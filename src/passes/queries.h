@@ -26,9 +26,10 @@ bool tolerates_rounding(Value value);
 
 /// The largest absolute value in a bool, integer or float tensor. NaN counts as infinity.
 double largest_magnitude(const Tensor& tensor);
+inline constexpr double kLeastHalfWeights = 0x1p-12;
 /// Whether weights of this largest magnitude neither overflow float16 nor lose much to its subnormals.
 inline bool weights_fit_half(double magnitude) {
-  return magnitude == 0 || (magnitude >= 0x1p-12 && magnitude <= 65504);
+  return magnitude == 0 || (magnitude >= kLeastHalfWeights && magnitude <= 65504);
 }
 
 }  // namespace camshaft
