@@ -1,7 +1,7 @@
 """Operators by their formulas in ONNX's specification, for its reference evaluator.
 
 That evaluator and onnxruntime both run these through ONNX's function bodies, which are less accurate: they have float32
-constants whatever the type, and take a variance as a difference of moments.
+constants whatever the type, take a variance as a difference of moments, and overflow before Softplus does.
 """
 
 import math
@@ -33,4 +33,9 @@ class GroupNormalization(OpRun):
         return (y.reshape(x.shape).astype(x.dtype),)
 
 
-DEFINITIONS = [Gelu, GroupNormalization, HardSwish]
+class Softplus(OpRun):
+    def _run(self, x):
+        return (np.asarray(np.logaddexp(x.astype(float), 0), x.dtype),)
+
+
+DEFINITIONS = [Gelu, GroupNormalization, HardSwish, Softplus]

@@ -6,7 +6,9 @@ rounds. How far an output element moves is how far a right implementation may be
 model cancels, amplifies or branches. Operators that do not round get no errors, and so no allowance.
 """
 
+import contextlib
 import math
+import signal
 
 import ml_dtypes
 import numpy as np
@@ -50,6 +52,7 @@ EXACT = MOVES | {
 SEQUENCE_OPERATORS = {"ConcatFromSequence", "SequenceAt", "SequenceInsert", "SplitToSequence"}
 # Their later operands are parameters.
 ROUND_FIRST_OPERAND = {"Pow", "Resize"}
+MAY_UNDERFLOW = {"Div", "Exp", "Mul", "Pow"}
 # Near a result of zero, libraries keep these accurate only in absolute terms.
 ABSOLUTE_ERROR = {"Celu", "Elu", "Gelu", "LogSoftmax", "ReduceLogSumExp", "Selu", "Sigmoid", "Softplus"}
 # Winograd's method, interpolation, gates and a running softmax err in proportion to the largest element.
@@ -165,7 +168,9 @@ class Evaluation:
             if crossed.any() and self.random.random() < 0.5:
                 results[0] = results[0] | crossed
         if rounds:
-            results = [self._disturbed(result, self._error_floor(op, result)) for result in results]
+            floors = [self._error_floor(op, result) for result in results]
+            floors[0] = floors[0] + self._underflows(node, operands, results[0]) * float(np.finfo(F16).tiny)
+            results = [self._disturbed(*pair) for pair in zip(results, floors, strict=True)]
 
         is_long_sum = op == "MatMul" and given[0].shape[-1] > LONG_SUM and self.constants.keys().isdisjoint(node.input)
         reads_total = not self.totals.isdisjoint(node.input)
@@ -174,6 +179,13 @@ class Evaluation:
         if op not in MOVES and not is_defined(op, given, results, F32 if is_long_sum or reads_total else self.storage):
             self.undefined.update(node.output)
         return results
+
+    def _underflows(self, node, operands, result):
+        """Where a result in float16 has been rounded to zero. A fused kernel keeps it, in float32."""
+        if node.op_type not in MAY_UNDERFLOW or result.dtype != F16 or result.all():
+            return False
+        wide = [x.astype(F32) if x.dtype == F16 else x for x in operands]
+        return (result == 0) & (self._interpret(node, wide)[0] != 0)
 
     @staticmethod
     def _error_floor(op, result):
@@ -198,7 +210,7 @@ class Evaluation:
 
     def _interpret(self, node, operands):
         feeds = {f"x{i}": np.asarray(x) for i, x in enumerate(operands) if x is not None}
-        key = (node.output[0], *(x.shape for x in feeds.values()))
+        key = (node.output[0], *((x.shape, x.dtype) for x in feeds.values()))
         if key not in self.single_nodes:
             alone = helper.make_node(node.op_type, [name and f"x{i}" for i, name in enumerate(node.input)], node.output)
             alone.attribute.extend(node.attribute)
@@ -210,6 +222,16 @@ class Evaluation:
 
     def run_node(self, model, feeds):
         return list(_core.interpret(model, feeds).values())
+
+
+@contextlib.contextmanager
+def untimed():
+    """Stops the timer that finds stalls, which are the engine's. Samples of a long loop may take minutes."""
+    remaining = signal.setitimer(signal.ITIMER_PROF, 0)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, *remaining)
 
 
 class Allowance:
@@ -227,6 +249,7 @@ class Allowance:
     def is_undefined(self, name):
         return name in self.evaluation.undefined
 
+    @untimed()
     def unexplained(self, name, got):
         """The elements of an output that are further from the interpreter's than rounding takes them."""
         error = distance(got, self.expected[name])

@@ -106,6 +106,14 @@ def test_a_fault_is_not_excused(computed, meant, x):
         verdict_on(computed, meant, x)
 
 
+def test_only_a_zero_from_underflow_is_inexact():
+    half = "h = Cast<to=10>(x) s = Mul(h, h) w = Cast<to=1>(s)"
+    computed, meant = "s = Mul(x, x) y = Mul(s, big)", f"{half} y = Mul(w, big)"
+    assert verdict_on(computed, meant, np.full_like(X, 2**-13)) == "within rounding"
+    with pytest.raises(Fault):
+        verdict_on("s = Div(three, big) y = Add(x, s)", meant, 0 * X)
+
+
 def test_an_inexact_count_is_not_excused():
     model = parse("g (float[1, 2, 4, 4] x) => (y) { c = Conv(x, w) y = Floor(c) }", w=np.ones((2, 2, 3, 3)))
     run = Run(model, {"x": np.ones((1, 2, 4, 4), np.float32)}, half_types_behind(model.graph))
