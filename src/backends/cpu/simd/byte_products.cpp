@@ -244,7 +244,8 @@ void sum_rows(const BytePanelProduct& product, int32_t* sums) {
 
 void multiply_without_vnni(const BytePanelProduct& product) {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  if (product.saturates != nullptr) return multiply<ByQuads<PairSums>>(product);
+  // With fewer rows, a step costs less than its branch.
+  if (product.saturates != nullptr && product.rows > 2) return multiply<ByQuads<PairSums>>(product);
 #endif
   multiply<Widening>(product);
 }

@@ -28,6 +28,7 @@ void copy_short_rows(const TileTarget target, const TileView source) {
     }
     return;
   }
+#pragma GCC unroll 4
   for (int64_t row = 0; row < target.rows; ++row) {
     T* const out = static_cast<T*>(target.data) + row * target.pitch;
     for (int column = 0; column < kColumns; ++column) out[column] = row_of<T>(source, row)[column * source.step];
