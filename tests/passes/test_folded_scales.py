@@ -16,7 +16,8 @@ def test_a_small_scale_of_one_channel_keeps_float16_weights_accurate(product, sm
     scale = np.float16([small, *[1] * 7])
     model = parse(
         f"""g (float16[40, 64, 1, 1] x) => (y) {{
-            rows = Flatten(x)  filters = Flatten(w)  columns = Transpose(filters)  p = {product}  y = Mul(p, scale) }}""",
+            rows = Flatten(x)  filters = Flatten(w)  columns = Transpose(filters)
+            p = {product}  y = Mul(p, scale) }}""",
         w=w,
         scale=scale[:, None, None] if product.startswith("Conv") else scale,
     )
