@@ -15,7 +15,7 @@ namespace camshaft::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int kTileRows = 4;
-constexpr int kTileColumns = HWY_REGISTERS >= 32 ? 4 : 3;
+constexpr int kTileColumns = HWY_ARCH_ARM_A64 || kLanes == 16 ? 4 : 3;
 
 template <int kRows, int kColumns, class T>
 HWY_INLINE void multiply_tile(const WideProduct<T>& product, int64_t row, int64_t column) {
