@@ -8,9 +8,9 @@ set_property(SOURCE ${hot_sources} ${vector_sources} PROPERTY SKIP_PRECOMPILE_HE
 target_precompile_headers(camshaft PRIVATE <algorithm> <functional> <map> <memory> <optional> <span> <string>
                           <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
 
-# Clang 16 crashes on an attribute in protobuf's parse_context.h, which protobuf leaves out for that target's Clang.
-file(GLOB protobuf_sources src/onnx/protobuf_*.cpp src/onnx/model_stamp.cpp)
-set_property(SOURCE ${protobuf_sources} APPEND PROPERTY COMPILE_DEFINITIONS __hexagon__)
+# Clang 16 crashes on an attribute in protobuf's parse_context.h.
+file(GLOB protobuf_sources src/onnx/*.cpp)
+set_property(SOURCE ${protobuf_sources} APPEND PROPERTY COMPILE_DEFINITIONS PROTOBUF_NO_INLINE_CALL)
 
 add_custom_target(fuzzers)
 file(GLOB fuzzer_sources CONFIGURE_DEPENDS tests/fuzz/*_fuzzer.cpp)

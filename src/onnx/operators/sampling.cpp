@@ -140,9 +140,8 @@ Value deformable_attention(const OnnxNode& node) {
 
   // The pyramid is an image with a row for each pixel and a column for each head.
   const Dims by_head{batch * given[1] * heads, 1, levels * given[4] * std::ssize(taps)};
-  const auto of_each_head = [&](int axis) {
-    return reshape(iota(graph, {batch, given[1], heads}, axis), {by_head[0], 1, 1});
-  };
+  const Dims queries{batch, given[1], heads};
+  const auto of_each_head = [&](int axis) { return reshape(iota(graph, queries, axis), {by_head[0], 1, 1}); };
   const Value sums =
       sample(image, reshape(of_each_head(0), {by_head[0]}),
              {reshape(pixels.indices, by_head), reshape(pixels.weights * unsqueeze(weights, -1), by_head)},

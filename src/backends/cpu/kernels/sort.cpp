@@ -179,7 +179,8 @@ class Sort final : public Tactic {
 
   /// An insertion sort that keeps only the first few.
   void insert_each(const T* source, Entry* entries) const {
-    const auto [outer, extent, step] = split_;
+    const int64_t extent = split_.extent;
+    const int64_t step = split_.inner;
     const bool descending = descending_;
     const int64_t last = kept_ - 1;
     const auto insert = [&](int64_t i, int64_t place) {
