@@ -24,3 +24,8 @@ foreach(source IN LISTS fuzzer_sources)
   target_link_options(${target} PRIVATE -fsanitize=fuzzer)
   add_dependencies(fuzzers ${target})
 endforeach()
+
+add_library(fuzzed_table_reader OBJECT apps/ort_provider/calibration_table.cpp)
+target_include_directories(fuzzed_table_reader INTERFACE apps/ort_provider)
+target_link_libraries(fuzzed_table_reader PRIVATE camshaft_internal)
+target_link_libraries(readers_fuzzer PRIVATE fuzzed_table_reader)

@@ -2,7 +2,9 @@
 
 import contextlib
 import io
+import itertools
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +12,8 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
+from onnxruntime.quantization import calibrate, write_calibration_table
+from PIL import Image
 
 import camshaft
 from backends.operator_cases import CASES
@@ -82,6 +86,47 @@ def reader_inputs() -> Iterator[tuple[str, bytes]]:
         yield f"{number}.txt", text.encode()
 
 
+def text_models() -> Iterator[bytes]:
+    for case in CASES[::40]:
+        for form in ("json", "textproto", "onnxtxt"):
+            text = onnx.serialization.registry.get(form).serialize_proto(case.model())
+            if len(text) <= MOST_MODEL_BYTES:
+                yield text
+
+
+def images() -> Iterator[bytes]:
+    picture = Image.fromarray(np.arange(90, dtype=np.uint8).reshape(5, 6, 3))
+    for form, mode in itertools.product(("JPEG", "PNG", "WEBP", "BMP", "PPM"), ("RGB", "L")):
+        file = io.BytesIO()
+        picture.convert(mode).save(file, form)
+        yield file.getvalue()
+
+
+def calibration_table() -> bytes:
+    bounds = (np.float32([-2]), np.float32([3]))
+    with tempfile.TemporaryDirectory() as folder:
+        write_calibration_table(calibrate.TensorsData(calibrate.CalibrationMethod.MinMax, {"x": bounds}), dir=folder)
+        return Path(folder, "calibration.flatbuffers").read_bytes()
+
+
+def tagged_inputs() -> Iterator[tuple[str, bytes]]:
+    """In the order of the fuzzer's Tag."""
+    kinds = [
+        text_models(),
+        images(),
+        [b"TRT-8601-Entropy\nx: 3c010204\nx@low: bc010204\nx@high: 3f800000\nx@smoothing: 3f800000\nc@float: 1\n"],
+        [calibration_table()],
+        [
+            b'[{"x": [[1, 3], [2, 3], [4, 3]]}]\n{"name": "n", "max_batch": 2, "channels_last": ["x"], '
+            b'"values": [{"s": [[1], [2], [3]]}], "plugins": [{"name": "p", "version": "1", "space": ""}]}'
+        ],
+        [b'\x08\0\0\0{"a": 1}' + camshaft.build(CASES[0].model(), device="cpu").to_bytes()[:64]],
+    ]
+    for tag, inputs in enumerate(kinds, 1):
+        for number, contents in enumerate(inputs):
+            yield f"tagged_{tag}_{number}", bytes([tag]) + contents
+
+
 def main(folder: Path) -> None:
     for target in ("onnx", "engine", "readers"):
         (folder / target).mkdir(parents=True, exist_ok=True)
@@ -96,7 +141,7 @@ def main(folder: Path) -> None:
     for name, engine in hinted_engines():
         if len(engine) <= MOST_ENGINE_BYTES:
             (folder / "engine" / f"{name}_hinted.engine").write_bytes(engine)
-    for name, contents in reader_inputs():
+    for name, contents in [*reader_inputs(), *tagged_inputs()]:
         (folder / "readers" / name).write_bytes(contents)
 
 

@@ -1,4 +1,5 @@
-// Reads the input as a .npy file, a .npz file, a .pb tensor, or the text of shape options, as its start suggests.
+// Reads the input as a .npy file, a .npz file, a .pb tensor, or the text of shape options, as its start suggests. A
+// first byte that is a Tag names another reader for the rest.
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -6,10 +7,15 @@
 #include <vector>
 
 #include "base/host_tensor.h"
+#include "calibration_table.h"
+#include "calls/builtin.h"
+#include "engine/engine_file.h"
 #include "fuzz/harness.h"
 #include "onnx/tensor_file.h"
+#include "tensorrt/engine_notes.h"
 #include "tools/npy.h"
 #include "tools/npz.h"
+#include "tools/quantize/calibration_cache.h"
 #include "tools/shape_text.h"
 
 using namespace camshaft;
@@ -43,11 +49,41 @@ void read_shape_options(std::string_view text) {
   parse_shape_hints(options);
 }
 
+void read_image(std::string_view bytes) {
+  Tensor file(DType::kUInt8, {std::ssize(bytes)});
+  bytes.copy(static_cast<char*>(file.data()), bytes.size());
+  calls::decode_image({}, {&file, 1});
+}
+
+void read_notes(std::string_view text) {
+  const size_t line_end = std::min(text.find('\n'), text.size());
+  BuildOptions options;
+  options.notes["tensorrt.profiles"] = text.substr(0, line_end);
+  options.notes["tensorrt.settings"] = text.substr(line_end);
+  tensorrt::EngineNotes::read(options).write(options);
+}
+
+/// make_seeds.py has the same numbers.
+enum class Tag : char { kTextModel = 1, kImage, kCalibrationCache, kCalibrationTable, kNotes, kExporterPrefix };
+
+bool read_tagged(Tag tag, std::string_view bytes) {
+  switch (tag) {
+    case Tag::kTextModel: Engine::build_from_bytes(bytes, {}, impatient_cpu()); return true;
+    case Tag::kImage: read_image(bytes); return true;
+    case Tag::kCalibrationCache: calibration_cache_of({}, parse_calibration_cache(bytes).ranges); return true;
+    case Tag::kCalibrationTable: ort::read_calibration_table(path_of_file_holding(bytes), false); return true;
+    case Tag::kNotes: read_notes(bytes); return true;
+    case Tag::kExporterPrefix: exporter_prefix(bytes); return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view bytes = view_of(data, size);
   expect_result_or_refusal([&] {
+    if (!bytes.empty() && read_tagged(static_cast<Tag>(bytes.front()), bytes.substr(1))) return;
     if (bytes.starts_with('\x93')) {
       read_and_rewrite_npy(bytes);
     } else if (bytes.starts_with('P')) {
