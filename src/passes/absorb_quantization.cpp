@@ -9,7 +9,7 @@
 #include "passes/quantized_weights.h"
 #include "passes/queries.h"
 #include "passes/rearrange.h"
-#include "reference/interpreter.h"
+#include "reference/evaluate_constant.h"
 
 namespace camshaft {
 namespace {
@@ -127,7 +127,7 @@ std::optional<QuantizedBlocks> blocks_of(Value weights) {
   const Dim& rows = weights.dim(0);
   const auto column = [&](Value x) {
     const Value spread = expanded(reshaped(x, {x.element_count(), 1}), {rows, 1});
-    return constant(x.graph(), ConstantEvaluator().try_evaluate(spread).value());
+    return constant(x.graph(), evaluate_constant(spread));
   };
   const Value zero_point = levels->quantization.zero_point;
   const bool is_symmetric = uniform_zero_point(zero_point) == (zero_point.dtype() == DType::kUInt8 ? 0x80 : 0);
@@ -162,7 +162,7 @@ Outcome absorb(Rewriter& rewriter, Value root, const IsClaimed& is_claimed) {
   return rewriter.replace(root, rebuild(root.node(), root.node().operands(), root.dims(), std::move(attributes)));
 }
 
-Value evaluated(Value formula) { return constant(formula.graph(), ConstantEvaluator().try_evaluate(formula).value()); }
+Value evaluated(Value formula) { return constant(formula.graph(), evaluate_constant(formula)); }
 
 Outcome expand_filters(Rewriter& rewriter, Value root) {
   if (root.op() != Op::kConv || !is_quantized_weights(without_change_of_storage(root.operand(1)))) {

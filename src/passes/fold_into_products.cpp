@@ -6,6 +6,7 @@
 #include "passes/passes.h"
 #include "passes/per_channel.h"
 #include "passes/quantized_weights.h"
+#include "reference/evaluate_constant.h"
 #include "reference/interpreter.h"
 
 namespace camshaft {
@@ -48,7 +49,7 @@ Value scaled_weights(Value product, int output_axis, Value scale) {
   Dims line(weights.rank(), 1);
   line[output_axis] = scale.dim(0);
   if (weights.op() == Op::kDequantize) {
-    if (!std::isfinite(largest_magnitude(ConstantEvaluator().try_evaluate(scale).value()))) return {};
+    if (!std::isfinite(largest_magnitude(evaluate_constant(scale)))) return {};
     const Value scales = expanded(wide(unbroadcast(weights.operand(1))) * reshaped(scale, line), weights.dims());
     return is_half(weights.dtype())
                ? Value()
@@ -68,7 +69,7 @@ Value scaled_weights(Value product, int output_axis, Value scale) {
 /// Levels are whole numbers, so their scales decide.
 bool sums_exactly(Value weights) {
   const Value numbers = weights.op() == Op::kDequantize ? unbroadcast(weights.operand(1)) : weights;
-  return have_few_bits(numbers_of(ConstantEvaluator().try_evaluate(numbers).value()));
+  return have_few_bits(numbers_of(evaluate_constant(numbers)));
 }
 
 bool can_scale(Value weights) {

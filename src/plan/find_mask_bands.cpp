@@ -7,7 +7,7 @@
 #include "ir/rewriter.h"
 #include "plan/coordinates.h"
 #include "plan/elemental.h"
-#include "reference/interpreter.h"
+#include "reference/evaluate_constant.h"
 
 namespace camshaft {
 namespace {
@@ -142,8 +142,7 @@ class MaskReader {
         numbers.push_back((number >> set & 1) == 0 ? region->inside : region->outside);
       operands.push_back(constant(map.graph(), tensor_of_doubles(operand.dtype(), {kCases}, numbers)));
     }
-    std::vector<double> results =
-        to_doubles(ConstantEvaluator().try_evaluate(rebuild(map.node(), operands, {kCases})).value());
+    std::vector<double> results = to_doubles(evaluate_constant(rebuild(map.node(), operands, {kCases})));
     results.resize(size_t{1} << sets.size());
     if (std::ranges::count(results, results.front()) == std::ssize(results))
       return Region{{}, results.front(), results.front()};

@@ -3,6 +3,7 @@
 #include "base/host_tensor.h"
 #include "base/work.h"
 #include "calls/custom_operators.h"
+#include "reference/evaluate_constant.h"
 #include "reference/folding_allowance.h"
 #include "reference/interpreter.h"
 
@@ -86,6 +87,12 @@ std::optional<Tensor> ConstantEvaluator::try_evaluate(Value value) {
     }
   }
   return known_.at(value);
+}
+
+Tensor evaluate_constant(Value value) {
+  if (std::optional<Tensor> known = ConstantEvaluator().try_evaluate(value)) return *std::move(known);
+  throw Error("some of the model's weights cannot be computed: they are too large, or their sizes disagree",
+              "check the shapes of its initializers, or build it where there is more memory");
 }
 
 }  // namespace camshaft

@@ -1,5 +1,6 @@
 // The interpreter is every other test's oracle, so these cases have results worked out from the definitions.
 #include "reference/interpreter.h"
+#include "reference/evaluate_constant.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -112,6 +113,12 @@ TEST(ConstantEvaluator, FollowsDeepChainsAndStopsAtVariables) {
   EXPECT_FALSE(evaluator.try_evaluate(sum + graph.add_parameter({kFloat32, {}})));
   EXPECT_FALSE(evaluator.try_evaluate(random_key(graph) + 1));
   EXPECT_FALSE(evaluator.try_evaluate(iota(graph, Dim::symbol("n"))));
+}
+
+TEST(ConstantEvaluator, AConstantThatMustBeKnownGivesAnErrorIfItIsTooLarge) {
+  Graph graph;
+  EXPECT_THAT(to_doubles(evaluate_constant(scalar(graph, kFloat32, 2) + 1.0)), ElementsAre(3));
+  EXPECT_THROW(evaluate_constant(iota(graph, Dim(int64_t{1} << 40))), Error);
 }
 
 }  // namespace

@@ -14,7 +14,7 @@
 #include "passes/per_channel.h"
 #include "passes/pipeline.h"
 #include "plan/find_mask_bands.h"
-#include "reference/interpreter.h"
+#include "reference/evaluate_constant.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -60,7 +60,7 @@ Outcome lay_out_depthwise_weights(Rewriter& rewriter, Value root) {
   if (root.op() != Op::kConv || !is_depthwise(root.node()) || root.operand(1).op() != Op::kConstant)
     return Outcome::no_match();
   const Value weights = root.operand(1);
-  const Tensor channels_last = ConstantEvaluator().try_evaluate(move_axis(weights, 0, -1)).value();
+  const Tensor channels_last = evaluate_constant(move_axis(weights, 0, -1));
   const Value view = move_axis(constant(root.graph(), channels_last), -1, 0);
   return rewriter.replace(root, rebuild(root.node(), {root.operand(0), view}, root.dims()));
 }
@@ -106,7 +106,7 @@ Outcome absorb_norm(Rewriter& rewriter, Value root, const CudaFusionRules& famil
     return Outcome::no_match();
   }
   if (!gains) gains = full(root.graph(), {DType::kFloat32, {depth}}, 1);
-  gains = constant(root.graph(), ConstantEvaluator().try_evaluate(cast(gains, DType::kFloat32)).value());
+  gains = constant(root.graph(), evaluate_constant(cast(gains, DType::kFloat32)));
   const Value fused =
       add_value(Op::kNormedMatmul, {reshape(normed.operand(0), root.operand(0).dims()), root.operand(1), gains},
                 {{"epsilon", normed.node().attributes().real("epsilon")}}, root.type());

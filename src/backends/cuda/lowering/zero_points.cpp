@@ -9,7 +9,7 @@
 #include "ir/builder.h"
 #include "ir/rewriter.h"
 #include "passes/queries.h"
-#include "reference/interpreter.h"
+#include "reference/evaluate_constant.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -18,7 +18,6 @@ namespace {
 constexpr int64_t kMostBorderCases = 4096;
 
 Value as_int32(Value x) { return cast(x, DType::kInt32); }
-Tensor evaluated(Value formula) { return ConstantEvaluator().try_evaluate(formula).value(); }
 Value as_signed(Value bytes) { return bytes.dtype() == DType::kInt8 ? bytes : with_other_sign(bytes); }
 
 bool has_zero_points(const Tensor& signed_zero_points) {
@@ -132,7 +131,7 @@ Value widened_sums(const Node& product, Value weights) {
   const Value image = pad_axis(conv->x, 1, window.pads_before[0], window.pads_after[0]) ^ zero_point;
   window.pads_before[0] = window.pads_after[0] = 0;
   Graph& graph = product.graph();
-  const Value filters = constant(graph, evaluated(conv->weights));
+  const Value filters = constant(graph, evaluate_constant(conv->weights));
   const Value shaped = camshaft::conv(as_int32(image), as_int32(filters), window, 1);
   return integer_product_like(shaped.node(),
                               {image, filters, scalar(graph, image.dtype(), 0), scalar(graph, DType::kInt8, 0)});
@@ -175,7 +174,7 @@ Outcome fold_zero_points_into_bias(Rewriter& rewriter, Value root) {
 
   const auto wide = [](Value x) { return cast(x, DType::kFloat64); };
   const Value shift = -wide(table) * wide(scale);
-  Value biases = constant(root.graph(), evaluated(cast(bias ? shift + wide(bias) : shift, DType::kFloat32)));
+  Value biases = constant(root.graph(), evaluate_constant(cast(bias ? shift + wide(bias) : shift, DType::kFloat32)));
   if (has_cases) biases = reshape(gather(biases, 0, {lookup.operand(1)}), correction.dims());
   return rewriter.replace(root, cast(sums, DType::kFloat32) * scale + biases);
 }
@@ -188,7 +187,7 @@ bool can_remove_zero_points(const Node& node, const CudaFusionRules& families) {
   }
   if (node.op() == Op::kIntegerConv) {
     // The weights' zero points would need the sum of each window.
-    if (has_zero_points(evaluated(as_signed(factors.right_zero_point)))) return false;
+    if (has_zero_points(evaluate_constant(as_signed(factors.right_zero_point)))) return false;
     if (const Value widened = widened_sums(node, as_signed(factors.right))) return families.claims(widened.node());
     if (uniform_value(factors.left_zero_point) != 0 && count_cases(borders_of(node)) > kMostBorderCases) return false;
   }
@@ -198,10 +197,10 @@ bool can_remove_zero_points(const Node& node, const CudaFusionRules& families) {
 Value without_zero_points(const Node& product) {
   Graph& graph = product.graph();
   const IntegerFactors factors = IntegerFactors::of(product);
-  const Tensor weights = evaluated(as_signed(factors.right));
+  const Tensor weights = evaluate_constant(as_signed(factors.right));
   const Value widened = widened_sums(product, constant(graph, weights));
   const auto raw = [&] {
-    return raw_product(product, constant(graph, evaluated(padded_filters(constant(graph, weights)))));
+    return raw_product(product, constant(graph, evaluate_constant(padded_filters(constant(graph, weights)))));
   };
   Value sums = widened ? reshape(widened, product.result().dims()) : slice_axis(raw(), -1, 0, factors.right.dim(0));
 
@@ -211,7 +210,7 @@ Value without_zero_points(const Node& product) {
     const Value table = constant(graph, sums_inside(weights, borders)) * left_zero;
     sums = sums - (table.dim(0) == 1 ? squeeze(table, 0) : gather(table, 0, {border_cases(product, borders)}));
   }
-  if (const Tensor right_zero = evaluated(as_signed(factors.right_zero_point)); has_zero_points(right_zero)) {
+  if (const Tensor right_zero = evaluate_constant(as_signed(factors.right_zero_point)); has_zero_points(right_zero)) {
     const Value row_sums = reduce(as_int32(factors.left), {1}, Combiner::kSum) - left_zero * weights.shape().back();
     sums = sums - row_sums * as_int32(constant(graph, right_zero));
   }
