@@ -130,7 +130,7 @@ Values import_mel_weight_matrix(const OnnxNode& node) {
   return {cast(weights, node.dtype("output_datatype", DType::kFloat32))};
 }
 
-constexpr std::string_view kCostNote = "in float64; on a GPU by matrix products, which are slower than an FFT";
+constexpr std::string_view kCostNote = "in float64; on a GPU, a free length goes by matrix products, not an FFT";
 
 constexpr OnnxOperator kOperators[] = {
     {.name = "BlackmanWindow", .since = 17, .lower = import_blackman_window},

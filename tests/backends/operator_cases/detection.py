@@ -32,6 +32,9 @@ def grid_sample(name, image, grid, attributes="", sizes=""):
 
 CASES = [
     top("few_of_many", "f32[2,n]", 5, sizes="n=5; n=2049; n=70001"),
+    top("few_of_a_short_line", "f32[9,129]", 32),
+    top("ties_in_a_short_line", data("i32[9,1000]", integers(-2, 2)), 3),
+    top("quarter_of_a_short_line", data("f64[1500,3]", choice(np.nan, -np.inf, np.inf, 0.0, 1.0)), 375, "<axis=0>"),
     top("thousand", "f32[17000,2]", 1000, "<axis=0, largest=0>"),
     top("among_ties", data("i32[2,20000]", integers(-2, 2)), 300),
     top("among_nans", data("f64[9000]", choice(np.nan, -np.inf, np.inf, 0.0, 1.0)), 900, "<largest=0>"),

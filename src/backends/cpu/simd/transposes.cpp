@@ -17,6 +17,37 @@ HWY_BEFORE_NAMESPACE();
 namespace camshaft::cpu::HWY_NAMESPACE {
 namespace {
 
+/// Calls copy(in, out) for each block of a tile, down the rows. The last blocks overlap those before them, which costs
+/// less than masks would.
+template <class T, class Copy>
+HWY_INLINE void for_each_block(const TileTarget target, const TileView source, int64_t rows, int64_t columns,
+                               Copy copy) {
+  for (int64_t next_column = 0; next_column < target.columns; next_column += columns) {
+    const int64_t column = std::min(next_column, target.columns - columns);
+    for (int64_t next_row = 0; next_row < target.rows; next_row += rows) {
+      const int64_t row = std::min(next_row, target.rows - rows);
+      copy(static_cast<const T*>(source.data) + column * source.step + row,
+           static_cast<T*>(target.data) + row * target.pitch + column);
+    }
+  }
+}
+
+/// Transposes the squares that lie in each 128 bits of the vectors load(0), load(1) and so on, and stores their lines.
+/// No shuffle crosses 128 bits, which before AVX-512 costs several times as much.
+template <class Tag, class Load>
+HWY_INLINE void transpose_by_128_bits(Tag tag, Load load, hn::TFromD<Tag>* out, int64_t pitch) {
+  constexpr int64_t kSide = 16 / sizeof(*out);
+  constexpr int kRounds = std::countr_zero(uint64_t{kSide});
+  hn::Vec<Tag> lines[2][kSide];
+  unrolled<kSide>([&](auto i) CAMSHAFT_INLINED { lines[0][i] = load(i); });
+  unrolled<kRounds, kSide / 2>([&](auto round, auto i) CAMSHAFT_INLINED {
+    const auto* const earlier = lines[round % 2];
+    lines[(round + 1) % 2][2 * i] = hn::InterleaveLower(tag, earlier[i], earlier[i + kSide / 2]);
+    lines[(round + 1) % 2][2 * i + 1] = hn::InterleaveUpper(tag, earlier[i], earlier[i + kSide / 2]);
+  });
+  unrolled<kSide>([&](auto i) CAMSHAFT_INLINED { hn::StoreU(lines[kRounds % 2][i], tag, out + i * pitch); });
+}
+
 /// A square of kLanes, of which only `rows` and `columns` exist unless it is whole.
 template <bool kIsWhole>
 HWY_INLINE void transpose_square(const float* in, int64_t step, float* out, int64_t pitch, size_t rows,
@@ -55,31 +86,17 @@ HWY_INLINE hn::Vec<Tag> load_fours(Tag tag, const float* in, int64_t spacing) {
   }
 }
 
-/// Four rows of kLanes. No shuffle crosses 128 bits, which before AVX-512 costs several times as much.
-HWY_INLINE void transpose_strip(const float* in, int64_t step, float* out, int64_t pitch) {
-  Floats lines[2][4];
-  unrolled<4>([&](auto i) CAMSHAFT_INLINED { lines[0][i] = load_fours(kFloats, in + i * step, 4 * step); });
-  unrolled<2, 2>([&](auto round, auto i) CAMSHAFT_INLINED {
-    lines[1 - round][2 * i] = hn::InterleaveLower(kFloats, lines[round][i], lines[round][i + 2]);
-    lines[1 - round][2 * i + 1] = hn::InterleaveUpper(kFloats, lines[round][i], lines[round][i + 2]);
-  });
-  unrolled<4>([&](auto i) CAMSHAFT_INLINED { hn::StoreU(lines[0][i], kFloats, out + i * pitch); });
-}
-
-/// kColumns at a time, down the rows. The last strips overlap those before them.
+/// In strips of four rows of kColumns.
 template <int64_t kColumns>
 void transpose_by_strips(const TileTarget target, const TileView source) {
-  for (int64_t next_column = 0; next_column < target.columns; next_column += kColumns) {
-    const int64_t column = std::min(next_column, target.columns - kColumns);
-    for (int64_t next_row = 0; next_row < target.rows; next_row += 4) {
-      const int64_t row = std::min(next_row, target.rows - 4);
-      const float* const in = static_cast<const float*>(source.data) + column * source.step + row;
-      float* const out = static_cast<float*>(target.data) + row * target.pitch + column;
-      unrolled<kColumns / kLanes>([&](auto i) CAMSHAFT_INLINED {
-        transpose_strip(in + i * kLanes * source.step, source.step, out + i * kLanes, target.pitch);
-      });
-    }
-  }
+  for_each_block<float>(target, source, 4, kColumns, [&](const float* in, float* out) CAMSHAFT_INLINED {
+    unrolled<kColumns / kLanes>([&](auto part) CAMSHAFT_INLINED {
+      const auto load = [&](int64_t i) CAMSHAFT_INLINED {
+        return load_fours(kFloats, in + (part * kLanes + i) * source.step, 4 * source.step);
+      };
+      transpose_by_128_bits(kFloats, load, out + part * kLanes, target.pitch);
+    });
+  });
 }
 
 void transpose_tile(const TileTarget target, const TileView source) {
@@ -91,52 +108,27 @@ void transpose_tile(const TileTarget target, const TileView source) {
   }
   const int64_t rows = std::min(kLanes, target.rows);
   const int64_t columns = std::min(kLanes, target.columns);
-  // The last square of a line overlaps the one before it, which costs less than masks would.
-  for (int64_t next_column = 0; next_column < target.columns; next_column += kLanes) {
-    const int64_t column = std::min(next_column, target.columns - columns);
-    for (int64_t next_row = 0; next_row < target.rows; next_row += kLanes) {
-      const int64_t row = std::min(next_row, target.rows - rows);
-      const float* const in = static_cast<const float*>(source.data) + column * source.step + row;
-      float* const out = static_cast<float*>(target.data) + row * target.pitch + column;
-      if (rows == kLanes && columns == kLanes) {
-        transpose_square<true>(in, source.step, out, target.pitch, kLanes, kLanes);
-      } else {
-        transpose_square<false>(in, source.step, out, target.pitch, rows, columns);
-      }
+  for_each_block<float>(target, source, rows, columns, [&](const float* in, float* out) CAMSHAFT_INLINED {
+    if (rows == kLanes && columns == kLanes) {
+      transpose_square<true>(in, source.step, out, target.pitch, kLanes, kLanes);
+    } else {
+      transpose_square<false>(in, source.step, out, target.pitch, rows, columns);
     }
-  }
-}
-
-/// A square of elements of another size, with 16 bytes to a line.
-template <class T>
-HWY_INLINE void transpose_128_bits(const T* in, int64_t step, T* out, int64_t pitch) {
-  constexpr hn::Full128<T> kTag;
-  constexpr int64_t kSide = hn::MaxLanes(kTag);
-  constexpr int kRounds = std::countr_zero(uint64_t{kSide});
-  hn::Vec<hn::Full128<T>> lines[2][kSide];
-  unrolled<kSide>([&](auto i) CAMSHAFT_INLINED { lines[0][i] = hn::LoadU(kTag, in + i * step); });
-  unrolled<kRounds, kSide / 2>([&](auto round, auto i) CAMSHAFT_INLINED {
-    const auto* const earlier = lines[round % 2];
-    lines[(round + 1) % 2][2 * i] = hn::InterleaveLower(kTag, earlier[i], earlier[i + kSide / 2]);
-    lines[(round + 1) % 2][2 * i + 1] = hn::InterleaveUpper(kTag, earlier[i], earlier[i + kSide / 2]);
   });
-  unrolled<kSide>([&](auto i) CAMSHAFT_INLINED { hn::StoreU(lines[kRounds % 2][i], kTag, out + i * pitch); });
 }
 
+/// For elements of another size.
 template <class T>
 void transpose_other_tile(const TileTarget target, const TileView source) {
   constexpr int64_t kSide = 16 / sizeof(T);
   constexpr int64_t kColumns = std::max<int64_t>(kSide, 8);
-  for (int64_t next_column = 0; next_column < target.columns; next_column += kColumns) {
-    const int64_t column = std::min(next_column, target.columns - kColumns);
-    for (int64_t next_row = 0; next_row < target.rows; next_row += kSide) {
-      const int64_t row = std::min(next_row, target.rows - kSide);
-      const T* const in = static_cast<const T*>(source.data) + column * source.step + row;
-      T* const out = static_cast<T*>(target.data) + row * target.pitch + column;
-      for (int64_t i = 0; i < kColumns; i += kSide)
-        transpose_128_bits(in + i * source.step, source.step, out + i, target.pitch);
+  for_each_block<T>(target, source, kSide, kColumns, [&](const T* in, T* out) CAMSHAFT_INLINED {
+    constexpr hn::Full128<T> kTag;
+    for (int64_t first = 0; first < kColumns; first += kSide) {
+      const auto load = [&](int64_t i) CAMSHAFT_INLINED { return hn::LoadU(kTag, in + (first + i) * source.step); };
+      transpose_by_128_bits(kTag, load, out + first, target.pitch);
     }
-  }
+  });
 }
 
 void transpose_other(const TileTarget& target, const TileView& source, size_t element_bytes) {

@@ -276,7 +276,7 @@ TileLoop conversion_from(DType to) {
   if constexpr (std::is_integral_v<From>) {
     if (to == DType::kUInt8 || to == DType::kInt8) return plain_loop_of<convert<From, uint8_t>>();
     if (to == DType::kUInt16 || to == DType::kInt16) return plain_loop_of<convert<From, uint16_t>>();
-  } else if (to == DType::kInt64) {
+  } else if (HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 && to == DType::kInt64) {
     return floats_to_int64<From>;
   }
   switch (to) {

@@ -36,13 +36,10 @@ class ChainMatcher {
   bool can_absorb(Fn function) const {
     return is_float_map(head_, function) && (head_ == last_ || uses_[head_] == head_uses_);
   }
-  bool is_single(int position) const {
-    return !operations_[position].varies_by_row && !operations_[position].varies_by_column;
-  }
   /// Which operand of a function that commutes is a single number.
   std::optional<int> side_of_bound(int position) const {
     for (const int side : {1, 0}) {
-      if (is_single(operations_[position].operands[side])) return side;
+      if (is_single(operations_[operations_[position].operands[side]])) return side;
     }
     return std::nullopt;
   }
@@ -83,7 +80,7 @@ class ChainMatcher {
     const std::vector<int>& factors = operations_[operand(1)].operands;
     const std::optional<int> side = side_of_bound(operand(1));
     const int x = operand(2);
-    if (!side || factors[1 - *side] != x || compared[0] != x || !is_single(compared[1])) return false;
+    if (!side || factors[1 - *side] != x || compared[0] != x || !is_single(operations_[compared[1]])) return false;
     operands_ = {factors[*side], compared[1]};
     ++absorbed_;
     move_to(x, 3);

@@ -55,7 +55,6 @@ class Steps {
 };
 
 bool is_any(const TileOperation& /*operation*/) { return true; }
-bool is_single(const TileOperation& operation) { return !operation.varies_by_row && !operation.varies_by_column; }
 
 /// A whole number of a byte's size, known now or converted from a byte.
 bool is_level(const TileOperation& operation) {

@@ -52,6 +52,11 @@ struct TileOperation {
   bool needs_storage() const { return kind > Kind::kView; }
 };
 
+/// Whether it is one number for a whole tile.
+inline bool is_single(const TileOperation& operation) {
+  return !operation.varies_by_row && !operation.varies_by_column;
+}
+
 /// For each operation, how many operands of the others it is.
 std::vector<int> count_uses(const std::vector<TileOperation>& operations);
 

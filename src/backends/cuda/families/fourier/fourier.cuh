@@ -1,5 +1,5 @@
-// A Stockham FFT of rows that fit in shared memory, in float64. A `Config` has kLength, kRows in a block, kThreads and
-// kSign.
+// A Stockham FFT of rows that fit in shared memory, in float64. A `Config` has kLength, kRows in a block, kThreads,
+// kSign and kAcrossRows.
 #pragma once
 
 #include "indexing.cuh"
@@ -17,6 +17,29 @@ INLINE Complex operator*(Complex a, Complex b) {
 }
 
 extern __shared__ Complex rows[];
+
+/// Either way, a warp's elements are spread over the banks.
+template <class Config>
+INLINE Complex& shared_element(uint32_t row, uint32_t position) {
+  constexpr int kBankElements = 8;
+  const uint32_t slot = row * Config::kLength + position;
+  return rows[Config::kAcrossRows ? position * Config::kRows + row : slot + slot / kBankElements];
+}
+
+/// The row, and the place in it, of one of a block's butterflies, of which a row has kInRow.
+template <class Config, int kInRow>
+struct Butterfly {
+  INLINE explicit Butterfly(uint32_t number)
+      : row(Config::kAcrossRows ? number % Config::kRows : number / kInRow),
+        place(Config::kAcrossRows ? number / Config::kRows : number % kInRow) {}
+
+  uint32_t row, place;
+};
+
+template <class Config>
+INLINE Complex quarter_turned(Complex x) {
+  return {-Config::kSign * x.imaginary, Config::kSign * x.real};
+}
 
 /// exp(kSign * 2 pi i * steps / kLength), from two short tables.
 template <class Config>
@@ -39,9 +62,17 @@ INLINE Pack<Complex, kRadix> butterfly(const Complex (&x)[kRadix], const Roots<C
   if constexpr (kRadix == 2) {
     return {x[0] + x[1], x[0] - x[1]};
   } else if constexpr (kRadix == 4) {
-    const Complex even = x[0] + x[2], odd = x[1] + x[3], across = x[0] - x[2], other = x[1] - x[3];
-    const Complex turned{-Config::kSign * other.imaginary, Config::kSign * other.real};
+    const Complex even = x[0] + x[2], odd = x[1] + x[3], across = x[0] - x[2];
+    const Complex turned = quarter_turned<Config>(x[1] - x[3]);
     return {even + odd, across + turned, even - odd, across - turned};
+  } else if constexpr (kRadix == 8) {
+    constexpr double kCosine = 0.70710678118654752440;  // Of an eighth of a turn.
+    const Complex evens[] = {x[0], x[2], x[4], x[6]}, odds[] = {x[1], x[3], x[5], x[7]};
+    const Pack<Complex, 4> even = butterfly(evens, roots), odd = butterfly(odds, roots);
+    const Complex turned[] = {odd[0], odd[1] * Complex{kCosine, Config::kSign * kCosine},
+                              quarter_turned<Config>(odd[2]), odd[3] * Complex{-kCosine, Config::kSign * kCosine}};
+    LANES(Complex, 8, sums) = lane < 4 ? even[lane % 4] + turned[lane % 4] : even[lane % 4] - turned[lane % 4];
+    return sums;
   } else {
     LANES(Complex, kRadix, powers) = roots(lane * (Config::kLength / kRadix));
     LANES(Complex, kRadix, sums) = x[0];
@@ -64,16 +95,17 @@ INLINE void transform(const Roots<Config>& roots, Read read, Write write) {
   Complex x[kEach][kRadix];
 #pragma unroll
   for (int i = 0; i < kEach * kRadix; ++i) {
-    const uint32_t number = min(threadIdx.x + i / kRadix * Config::kThreads, kButterflies - 1);
-    const uint32_t row = number / kStride, position = number % kStride + i % kRadix * kStride;
-    x[i / kRadix][i % kRadix] = kDone == 1 ? read(row, position) : rows[row * Config::kLength + position];
+    const Butterfly<Config, kStride> at(min(threadIdx.x + i / kRadix * Config::kThreads, kButterflies - 1));
+    const uint32_t position = at.place + i % kRadix * kStride;
+    x[i / kRadix][i % kRadix] = kDone == 1 ? read(at.row, position) : shared_element<Config>(at.row, position);
   }
   __syncthreads();
 #pragma unroll
   for (int i = 0; i < kEach; ++i) {
     const uint32_t number = threadIdx.x + i * Config::kThreads;
     if (number >= kButterflies) break;
-    const uint32_t row = number / kStride, bin = number % kStride % kDone;
+    const Butterfly<Config, kStride> at(number);
+    const uint32_t bin = at.place % kDone;
     if constexpr (kDone > 1) {
       const Complex root = roots(bin * (kStride / kDone));
       Complex power = root;
@@ -83,11 +115,11 @@ INLINE void transform(const Roots<Config>& roots, Read read, Write write) {
     const Pack<Complex, kRadix> y = butterfly(x[i], roots);
 #pragma unroll
     for (int term = 0; term < kRadix; ++term) {
-      const uint32_t position = (number % kStride - bin) * kRadix + bin + term * kDone;
+      const uint32_t position = (at.place - bin) * kRadix + bin + term * kDone;
       if constexpr (sizeof...(kLater) == 0) {
-        write(row, position, y[term]);
+        write(at.row, position, y[term]);
       } else {
-        rows[row * Config::kLength + position] = y[term];
+        shared_element<Config>(at.row, position) = y[term];
       }
     }
   }

@@ -13,7 +13,7 @@ std::unique_ptr<Tactic> scatter_tactic(const KernelGroup& group, const Target& t
 std::unique_ptr<Tactic> prefix_tactic(const KernelGroup& group, const Target& target);
 std::unique_ptr<Tactic> nonzero_tactic(const KernelGroup& group, const Target& target);
 std::unique_ptr<Tactic> sort_tactic(const KernelGroup& group, const Target& target);
-/// For long lines of which few elements matter. Null for others.
+/// For lines of which few elements matter. Null for others.
 std::unique_ptr<Tactic> selecting_sort_tactic(const KernelGroup& group, const Target& target);
 /// Null unless very many may be kept.
 std::unique_ptr<Tactic> radix_sort_tactic(const KernelGroup& group, const Target& target);

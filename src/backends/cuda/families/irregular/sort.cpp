@@ -17,6 +17,7 @@ constexpr int64_t kLeastTile = 256;
 /// As in sort.cuh.
 constexpr int64_t kSelectedItems = 16;
 constexpr int64_t kMostSelectedTile = 1024 * kSelectedItems;
+constexpr int64_t kLeastSelectedTile = 32 * kSelectedItems;
 constexpr int64_t kMostSelected = 1024;
 constexpr int64_t kFanIn = 4;
 constexpr int kMergeThreads = 256;
@@ -52,6 +53,12 @@ struct SortCall : TacticCall {
 bool is_masked(Value x) {
   while (moves_elements(x.op())) x = x.operand(0);
   return x.is_map(ScalarFunction::kSelect) && uniform_value(x.operand(2)) == -std::numeric_limits<double>::infinity();
+}
+
+/// Whether to select from a line before sorting. A short one must fill much of its tile, and lose most of its elements.
+bool selection_pays(Value operand, int64_t length, int64_t kept, int64_t tile) {
+  if (length > kMostTile) return kept <= kMostSelected || is_masked(operand);
+  return length > tile / 4 && kept <= length / 4;
 }
 
 /// What the sorts have in common.
@@ -127,7 +134,7 @@ class SortTactic : public LineTactic {
     const int64_t longest = lines_.length.bounds().max;
     tile_ =
         selects
-            ? round_up(std::min(longest, kMostSelectedTile * 4 / key_bytes_), kSelectedItems * 32)
+            ? round_up(std::min(longest, kMostSelectedTile * 4 / key_bytes_), kLeastSelectedTile)
             : static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::clamp(longest, kLeastTile, kMostTile))));
     sort_tiles_ = write("line", selects ? "select_tiles()" : "sort_tiles(span)", static_cast<int>(tile_threads()));
     if (longest > tile_) merge_runs_ = write("line", "merge_runs(span, reads_second_half)", kMergeThreads);
@@ -144,7 +151,7 @@ class SortTactic : public LineTactic {
     const int64_t lines = bindings.evaluate(lines_.count);
     const int64_t length = bindings.evaluate(lines_.length);
     const int64_t kept = bindings.evaluate(kept_);
-    if (selects_ && (length <= kMostTile || (kept > kMostSelected && !is_masked(operand_)))) return nullptr;
+    if (selects_ && !selection_pays(operand_, length, kept, tile_)) return nullptr;
     const auto entries = [&](int64_t span) {
       return lines * (length / span * std::min(kept, span) + std::min(kept, length % span));
     };
@@ -186,9 +193,9 @@ std::unique_ptr<Tactic> radix_sort_tactic(const KernelGroup& group, const Target
 
 std::unique_ptr<Tactic> selecting_sort_tactic(const KernelGroup& group, const Target& target) {
   const Node& node = *group.anchor;
-  const bool keeps_many =
-      provably_le(kMostSelected + 1, node.result().dim(axis_of(node))) && !is_masked(node.operand(0));
-  if (keeps_many || provably_le(node.operand(0).dim(axis_of(node)), kMostTile)) return nullptr;
+  const int64_t longest = node.operand(0).dim(axis_of(node)).bounds().max;
+  const int64_t least_kept = node.result().dim(axis_of(node)).bounds().min;
+  if (!selection_pays(node.operand(0), longest, least_kept, kLeastSelectedTile)) return nullptr;
   return std::make_unique<SortTactic>(group, target, true);
 }
 

@@ -1,6 +1,6 @@
 // A stable sort that keeps the first few of each line. Tiles are sorted in shared memory into runs, and runs are then
 // merged several at a time. No run holds more than is kept in the end, so a top-k does little beyond the first pass.
-// Where few entries are kept, or most are masked, select_tiles() finds them in longer tiles and sorts only those.
+// Where few entries are kept, or most are masked, select_tiles() finds them and sorts only those.
 #pragma once
 
 #include "lines.cuh"
@@ -146,7 +146,7 @@ class LineSorter {
   static constexpr int kFanIn = Config::kFanIn;
 
   static constexpr int kItems = 16;
-  static constexpr int kBatch = 2048;
+  static constexpr int kBatch = kTile <= 512 ? 512 : kTile <= 1024 ? 1024 : 2048;
   static constexpr int kLeastBatch = 64;
 
   /// A warp's items are consecutive.
