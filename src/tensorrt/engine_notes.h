@@ -16,6 +16,8 @@ struct EngineNotes {
   std::set<std::string> channels_last;
   std::set<PluginIdentity> plugins;
   int profiling_verbosity = 0;
+  /// Only in files of earlier releases: the usual values of shape inputs, for each profile.
+  std::vector<ShapeHint> usual_values;
 
   /// From the shapes that a program gives to the model's own.
   ShapeHint in_model_order(ShapeHint shapes) const;

@@ -161,6 +161,27 @@ def test_shapes_give_the_values_of_an_input_that_is_a_shape(tool, tmp_path):
     assert "y: (4x2)" in run("--loadEngine=m.plan", "--shapes=x:8,size:4x2").stdout
 
 
+def test_shape_values_that_an_earlier_release_noted_are_used(tool, tmp_path):
+    model = parse("g (float[6] x, int64[2] size) => (float[a, b] y) { y = Reshape(x, size) }")
+    camshaft.build(model, notes={"tensorrt.shape_values": '[{"size": [3, 2]}]'}).save(tmp_path / "m.plan")
+    assert "y: (3x2)" in tool("trtexec", "--loadEngine=m.plan", "--dumpOutput", *BRIEFLY).stdout
+
+
+@pytest.mark.parametrize(
+    ("note", "text"),
+    [
+        ("settings", '{"max_batch": 1e99}'),
+        ("profiles", '[{"x": [[1], [2.5], [3]]}]'),
+        ("shape_values", f'[{{"x": [{"8" * 30}]}}]'),
+        ("shape_values", "[{"),
+    ],
+)
+def test_malformed_notes_are_refused(note, text, tool, tmp_path):
+    model = parse("g (float[2] x) => (y) { y = Relu(x) }")
+    camshaft.build(model, notes={f"tensorrt.{note}": text}).save(tmp_path / "m.plan")
+    assert "notes are malformed" in tool("trtexec", "--loadEngine=m.plan", *BRIEFLY, status=1).stderr
+
+
 def test_a_tilde_is_the_home_folder(tool, tmp_path):
     (home := tmp_path / "home").mkdir()
     onnx.save(parse("g (float[2] x) => (float[2] y) { y = Neg(x) }"), home / "m.onnx")

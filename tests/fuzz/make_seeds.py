@@ -118,7 +118,8 @@ def tagged_inputs() -> Iterator[tuple[str, bytes]]:
         [calibration_table()],
         [
             b'[{"x": [[1, 3], [2, 3], [4, 3]]}]\n{"name": "n", "max_batch": 2, "channels_last": ["x"], '
-            b'"values": [{"s": [[1], [2], [3]]}], "plugins": [{"name": "p", "version": "1", "space": ""}]}'
+            b'"values": [{"s": [[1], [2], [3]]}], "plugins": [{"name": "p", "version": "1", "space": ""}]}',
+            b' [{"s": [2, 3]}]\n{}',
         ],
         [b'\x08\0\0\0{"a": 1}' + camshaft.build(CASES[0].model(), device="cpu").to_bytes()[:64]],
     ]

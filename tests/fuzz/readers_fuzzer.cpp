@@ -58,7 +58,8 @@ void read_image(std::string_view bytes) {
 void read_notes(std::string_view text) {
   const size_t line_end = std::min(text.find('\n'), text.size());
   BuildOptions options;
-  options.notes["tensorrt.profiles"] = text.substr(0, line_end);
+  const bool gives_values = text.starts_with(' ');
+  options.notes[gives_values ? "tensorrt.shape_values" : "tensorrt.profiles"] = text.substr(0, line_end);
   options.notes["tensorrt.settings"] = text.substr(line_end);
   tensorrt::EngineNotes::read(options).write(options);
 }

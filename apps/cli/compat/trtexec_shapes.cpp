@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "compat/trtexec_log.h"
 #include "tools/shape_text.h"
@@ -15,8 +14,6 @@ namespace {
 enum Bound { kMin, kOpt, kMax };
 constexpr std::array<std::string_view, 3> kBoundFlags = {"minShapes", "optShapes", "maxShapes"};
 constexpr size_t kMaxProfiles = 64;
-/// In files of earlier releases: a JSON list with an object for each profile, giving the usual values of shape inputs.
-constexpr const char* kValuesNote = "tensorrt.shape_values";
 
 using GivenBounds = std::array<ShapeHint, 3>;
 
@@ -124,8 +121,7 @@ ShapeHint shapes_to_run(const Flags& flags, const Engine& engine) {
   ShapeHint shapes = noted.in_model_order(parse_shapes(flags.text("shapes"), engine.inputs()));
   if (profile < noted.profiles.size()) shapes.merge(usual_of(noted.profiles[profile].values));
   if (!tuned.empty()) shapes.insert(tuned[profile].begin(), tuned[profile].end());
-  if (const auto& notes = engine.build_options().notes; notes.contains(kValuesNote))
-    shapes.merge(nlohmann::json::parse(notes.at(kValuesNote)).at(profile).get<ShapeHint>());
+  if (profile < noted.usual_values.size()) shapes.merge(ShapeHint(noted.usual_values[profile]));
   return shapes;
 }
 
