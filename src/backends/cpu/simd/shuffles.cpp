@@ -79,34 +79,44 @@ void fill_rows(const TileTarget target, const TileView source) {
   }
 }
 
+/// One element, the kPhase-th, of each of kLanes groups of kStep. It reads the whole groups.
+template <int kStep, int kPhase>
+HWY_INLINE Floats load_phase(const float* in) {
+  Floats picked = splat(0);
+  if constexpr (kStep == 2) {
+    const Floats low = hn::LoadU(kFloats, in);
+    const Floats high = hn::LoadU(kFloats, in + kLanes);
+    picked = kPhase == 0 ? hn::ConcatEven(kFloats, high, low) : hn::ConcatOdd(kFloats, high, low);
+  } else {
+    const Places places = hn::Iota(kPlaces, 0) * place(kStep) + place(kPhase);
+    const auto indices = hn::IndicesFromVec(kFloats, hn::And(places, place(kLanes - 1)));
+    unrolled<kStep>([&](auto piece) CAMSHAFT_INLINED {
+      picked = hn::IfThenElse(hn::RebindMask(kFloats, places < place(piece * kLanes)), picked,
+                              hn::TableLookupLanes(hn::LoadU(kFloats, in + piece * kLanes), indices));
+    });
+  }
+  return picked;
+}
+
 /// Splits whole vectors of groups of kRows elements among as many rows.
 template <int kRows>
 void deinterleave(const float* in, float* out, int64_t pitch, int64_t vectors) {
   for (int64_t i = 0; i < vectors; ++i, in += kRows * kLanes, out += kLanes) {
     unrolled<kRows>([&](auto row) CAMSHAFT_INLINED {
-      const Places places = hn::Iota(kPlaces, 0) * place(kRows) + place(row);
-      const auto indices = hn::IndicesFromVec(kFloats, hn::And(places, place(kLanes - 1)));
-      Floats picked = splat(0);
-      unrolled<kRows>([&](auto piece) CAMSHAFT_INLINED {
-        picked = hn::IfThenElse(hn::RebindMask(kFloats, places < place(piece * kLanes)), picked,
-                                hn::TableLookupLanes(hn::LoadU(kFloats, in + piece * kLanes), indices));
-      });
-      hn::StoreU(picked, kFloats, out + row * pitch);
+      hn::StoreU(load_phase<kRows, decltype(row)::value>(in), kFloats, out + row * pitch);
     });
   }
 }
 
-/// For rows longer than a vector. The last vector overlaps, and starts one element early so as not to read past the
-/// end.
-void copy_every_second(const TileTarget target, const TileView source) {
+/// For rows longer than a vector. The last vector overlaps, and starts early so as not to read past the end.
+template <int kStep>
+void copy_every(const TileTarget target, const TileView source) {
   const auto* in = static_cast<const float*>(source.data);
   auto* out = static_cast<float*>(target.data);
-  const auto at = [&](int64_t i) CAMSHAFT_INLINED { return hn::LoadU(kFloats, in + i); };
   const int64_t last = target.columns - kLanes;
   for (int64_t row = 0; row < target.rows; ++row, in += source.pitch, out += target.pitch) {
-    for (int64_t i = 0; i < last; i += kLanes)
-      hn::StoreU(hn::ConcatEven(kFloats, at(2 * i + kLanes), at(2 * i)), kFloats, out + i);
-    hn::StoreU(hn::ConcatOdd(kFloats, at(2 * last + kLanes - 1), at(2 * last - 1)), kFloats, out + last);
+    for (int64_t i = 0; i < last; i += kLanes) hn::StoreU(load_phase<kStep, 0>(in + kStep * i), kFloats, out + i);
+    hn::StoreU(load_phase<kStep, kStep - 1>(in + kStep * last - (kStep - 1)), kFloats, out + last);
   }
 }
 
@@ -184,7 +194,9 @@ bool copy(const TileTarget& target, const TileView& source) {
   } else if (source.step == 0) {
     fill_rows(target, source);
   } else if (source.step == 2 && target.columns > kLanes) {
-    copy_every_second(target, source);
+    copy_every<2>(target, source);
+  } else if (source.step == 3 && target.columns > kLanes && source.pitch != 1) {
+    copy_every<3>(target, source);
   } else if (kLanes < 16 && source.step > 2 && source.pitch == 1 && target.rows >= 4) {
     copy_transposed(target, source);
   } else if (source.step > 1) {
