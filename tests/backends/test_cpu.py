@@ -147,6 +147,7 @@ CASES = {
     "short matrix product": [
         linear("half_a_vector", 9001, 8, 8),
         linear("one_term", 64, 1, 6),
+        linear("just_over_a_vector", 71, 10, 9),
         linear("ragged", 263, 13, 11, "s = Add(p, b) y = Gelu(s)"),
         case("sliced_rows", "s = Slice(x, $[2], $[18], $[1]) y = Gemm<transB=1>(s, m)", x="f32[77,21]", m="f32[16,16]"),
     ],
@@ -315,6 +316,11 @@ CASES = {
         elementwise("chain_of_repeated_values", "p = Mul(x, s) q = Add(s, p) t = Add(q, a) y = Relu(t)"),
         elementwise("pieces", "j = Concat<axis=1>(x, s, r) p = Pad(j, $[1, 2, 3, 0], $0.5) y = Tanh(p)"),
         elementwise("pieces_before_a_reduction", "j = Concat<axis=1>(x, s, r) p = Relu(j) y = ReduceMax(p, $[0])"),
+        elementwise("softsign_chain", "m = Mul(x, a) p = Add(m, b) y = Softsign(p)"),
+        elementwise(
+            "softsign_with_a_shared_link", "p = Add(x, a) m = Abs(p) d = Add($2.0, m) q = Div(p, d) y = Sub(q, m)"
+        ),
+        elementwise("softsign_of_another", "m = Abs(r) d = Add(m, $1.0) y = Div(x, d)"),
         elementwise("leaky_chain", "m = Mul(x, a) p = Add(m, b) y = LeakyRelu(p)"),
         elementwise("leaky_chain_with_a_shared_link", "p = Add(x, a) t = LeakyRelu<alpha=-2.0>(p) y = Sub(t, p)"),
         case("bounds_given_at_run_time", "y = Clip(x, low, high)", x="f32[2001]", low="f32[]", high="f32[]"),

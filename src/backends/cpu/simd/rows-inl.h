@@ -286,23 +286,55 @@ HWY_INLINE void transform_group(Tag tag, const TileTarget target, const TileView
   });
 }
 
+/// Two whole vectors of kRows rows, which share each element of the source. The second begins `gap` after the first.
+template <int kRows>
+HWY_INLINE void transform_pair(float* out, int64_t pitch, const TileView source, int64_t depth, const TileView matrix,
+                               int64_t gap) {
+  Floats sums[kRows][2];
+  unrolled<kRows, 2>([&](int i, int side) CAMSHAFT_INLINED { sums[i][side] = splat(0); });
+  for (int64_t k = 0; k < depth; ++k) {
+    const float* const weights = static_cast<const float*>(matrix.data) + k * matrix.pitch;
+    unrolled<kRows, 2>([&](int i, int side) CAMSHAFT_INLINED {
+      sums[i][side] = hn::MulAdd(splat(static_cast<const float*>(source.data)[i * source.pitch + k]),
+                                 hn::LoadU(kFloats, weights + side * gap), sums[i][side]);
+    });
+  }
+  unrolled<kRows, 2>([&](int i, int side)
+                         CAMSHAFT_INLINED { hn::StoreU(sums[i][side], kFloats, out + i * pitch + side * gap); });
+}
+
+/// For rows longer than a vector. The last vectors overlap, which costs less than masks would.
+inline void transform_long_rows(const TileTarget target, const TileView source, int64_t depth, const float* matrix) {
+  constexpr int kRows = 6;
+  const int64_t last = target.columns - kLanes;
+  for (int64_t next = 0; next < target.columns; next += 2 * kLanes) {
+    const int64_t column = std::min(next, last);
+    const int64_t gap = std::min(kLanes, last - column);
+    const TileView weights{matrix + column, target.columns};
+    for (int64_t row = 0; row < target.rows; row += row + kRows <= target.rows ? kRows : 1) {
+      float* const out = static_cast<float*>(target.data) + row * target.pitch + column;
+      const TileView in{static_cast<const float*>(source.data) + row * source.pitch, source.pitch};
+      row + kRows <= target.rows ? transform_pair<kRows>(out, target.pitch, in, depth, weights, gap)
+                                 : transform_pair<1>(out, target.pitch, in, depth, weights, gap);
+    }
+  }
+}
+
 inline void transform_rows(const TileTarget& tile, const TileView& view, int64_t depth, const float* matrix) {
   constexpr int kRows = 8;
   const TileTarget target = tile;
   const TileView source = view;
-  const auto transform = [&](auto tag, int64_t column, int64_t count) CAMSHAFT_INLINED {
+  if (target.columns > kLanes) return transform_long_rows(target, source, depth, matrix);
+  const auto transform = [&](auto tag) CAMSHAFT_INLINED {
     for (int64_t row = 0; row < target.rows; row += row + kRows <= target.rows ? kRows : 1) {
-      const TileTarget out{static_cast<float*>(target.data) + row * target.pitch + column, target.pitch, 0, count};
+      const TileTarget out{static_cast<float*>(target.data) + row * target.pitch, target.pitch, 0, target.columns};
       const TileView in{static_cast<const float*>(source.data) + row * source.pitch, source.pitch};
-      const TileView weights{matrix + column, target.columns};
+      const TileView weights{matrix, target.columns};
       row + kRows <= target.rows ? transform_group<kRows>(tag, out, in, depth, weights)
                                  : transform_group<1>(tag, out, in, depth, weights);
     }
   };
-  for (int64_t column = 0; column < target.columns; column += kLanes) {
-    const int64_t count = std::min(kLanes, target.columns - column);
-    count <= kLanes / 2 ? transform(hn::Half<FloatTag>(), column, count) : transform(kFloats, column, count);
-  }
+  target.columns <= kLanes / 2 ? transform(hn::Half<FloatTag>()) : transform(kFloats);
 }
 
 inline void integer_row_sums(const uint32_t* in, int64_t rows, int64_t columns, uint32_t* out) {

@@ -106,6 +106,7 @@ HWY_INLINE Floats activate(Floats x, Floats low, Floats high) {
     return hn::IfThenElse(raised >= high, high, raised);
   }
   if constexpr (kActivation == Activation::kLeaky) return hn::IfThenElse(x < low, x * high, x);
+  if constexpr (kActivation == Activation::kSoftsign) return x / (hn::Abs(x) + low);
   if constexpr (kActivation == Activation::kSwish) return x * sigmoid(x);
   if constexpr (kActivation == Activation::kGelu) return gelu(x);
   return x;
@@ -140,7 +141,8 @@ void chain_loop(const TileTarget& tile, const TileView* views) {
   constexpr int kStreams = 1 + (kScales ? 1 : 0) + kAdditions;
   const auto bound = [&](int i) HWY_ATTR { return splat(*static_cast<const float*>(views[kStreams + i].data)); };
   constexpr bool kClamps = kActivation == Activation::kAtLeast || kActivation == Activation::kClamp;
-  const Floats low = kClamps || kActivation == Activation::kLeaky ? bound(0) : splat(0);
+  const Floats low =
+      kClamps || kActivation == Activation::kLeaky || kActivation == Activation::kSoftsign ? bound(0) : splat(0);
   const Floats high = kActivation == Activation::kClamp || kActivation == Activation::kLeaky ? bound(1) : splat(0);
   const TileTarget target = tile;
   // This spares each element the test.

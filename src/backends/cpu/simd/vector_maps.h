@@ -12,9 +12,10 @@ TileLoop vector_map(ScalarFunction function, DType dtype);
 TileLoop vector_conversion(DType from, DType to);
 
 /// activation(x * scale + first + second). Its operands come in that order, and then the activation's bounds. The
-/// bounds are single numbers, and x has step 1. kLeaky's are a threshold and the slope below it.
+/// bounds are single numbers, and x has step 1. kLeaky's are a threshold and the slope below it, and kSoftsign's
+/// is what it adds to |x|.
 struct Chain {
-  enum class Activation : uint8_t { kNone, kAtLeast, kClamp, kLeaky, kSwish, kGelu };
+  enum class Activation : uint8_t { kNone, kAtLeast, kClamp, kLeaky, kSoftsign, kSwish, kGelu };
   bool scales = false;
   int additions = 0;
   Activation activation = Activation::kNone;

@@ -87,6 +87,20 @@ class ChainMatcher {
     return true;
   }
 
+  /// x / (|x| + offset).
+  bool absorb_softsign() {
+    if (!can_absorb(Fn::kDiv) || !is_float_map(operand(1), Fn::kAdd)) return false;
+    const std::vector<int>& terms = operations_[operand(1)].operands;
+    const std::optional<int> side = side_of_bound(operand(1));
+    const int x = operand(0);
+    if (!side || !is_float_map(terms[1 - *side], Fn::kAbs) || operations_[terms[1 - *side]].operands[0] != x)
+      return false;
+    operands_ = {terms[*side]};
+    ++absorbed_;
+    move_to(x, 2);
+    return true;
+  }
+
   void absorb_activation() {
     if (absorb_bound(Fn::kMax)) {
       chain_.activation = Chain::Activation::kAtLeast;
@@ -98,6 +112,8 @@ class ChainMatcher {
       chain_.activation = Chain::Activation::kSwish;
     } else if (absorb_leak()) {
       chain_.activation = Chain::Activation::kLeaky;
+    } else if (absorb_softsign()) {
+      chain_.activation = Chain::Activation::kSoftsign;
     } else if (can_absorb(Fn::kGelu)) {
       move_to(operand(0));
       chain_.activation = Chain::Activation::kGelu;
