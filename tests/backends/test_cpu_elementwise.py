@@ -199,3 +199,35 @@ def test_padding_that_is_copied_in_runs(mode, pads, rows):
         f'g (float[{rows}, 20] x) => (y) {{ y = Pad<mode="{mode}">(x, pads) }}', pads=[1, pads[0], 2, pads[1]]
     )
     np.testing.assert_array_equal(camshaft.build(model, device="cpu").run([x])["y"], np.pad(x, [(1, 2), pads], mode))
+
+
+@pytest.mark.parametrize("dtype", ["float", "float16", "int64", "uint8"])
+@pytest.mark.parametrize("pads", [(0, 100, 0, 101), (700, 0, 900, 0), (2, 70, -1, 3)])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_padding_that_is_most_of_the_result(dtype, pads, threads):
+    x = (np.arange(400 * 9) % 200).astype(np.float32 if dtype == "float" else dtype).reshape(400, 9)
+    model = parse(f"g ({dtype}[400, 9] x) => (y) {{ y = Pad(x, pads, value) }}", pads=list(pads), value=x[0, 7])
+    expected = np.pad(x[: 400 + min(pads[2], 0)], [(pads[0], max(pads[2], 0)), pads[1::2]], constant_values=7)
+    np.testing.assert_array_equal(camshaft.build(model, device="cpu", threads=threads).run([x])["y"], expected)
+
+
+def test_wide_padding_of_two_values_and_of_a_mask_over_its_own_input():
+    model = parse(
+        """g (float[300, 4] a, bool[300, 4] mask, float[300, 107] x) => (y, z) {
+            narrow = Pad(a, few, one)
+            y = Pad(narrow, many, two)
+            wide_mask = Pad(mask, all)
+            z = Where(wide_mask, x, two)
+        }""",
+        few=[0, 1, 0, 2],
+        many=[0, 50, 0, 50],
+        all=[0, 51, 0, 52],
+        one=np.float32(1),
+        two=np.float32(2),
+    )
+    a, x = (np.arange(300 * width, dtype=np.float32).reshape(300, width) for width in (4, 107))
+    y = np.pad(np.pad(a, [(0, 0), (1, 2)], constant_values=1), [(0, 0), (50, 50)], constant_values=2)
+    z = np.where(np.pad(a % 3 > 0, [(0, 0), (51, 52)]), x, 2)
+    results = camshaft.build(model, device="cpu").run([a, a % 3 > 0, x], outputs={"z": x})
+    np.testing.assert_array_equal(results["y"], y)
+    np.testing.assert_array_equal(x, z)

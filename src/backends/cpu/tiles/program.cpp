@@ -277,6 +277,12 @@ void TileProgram::locate_row(int64_t row, Ints& coordinates) const {
   coordinates[0] = row;
 }
 
+std::optional<uint64_t> TileProgram::literal() const {
+  const bool only_fills = operations_.size() == 2 && operations_[0].kind == Kind::kLiteral &&
+                          operations_[1].function == copy_function(operations_[1].element_bytes);
+  return only_fills ? std::optional(operations_[0].literal) : std::nullopt;
+}
+
 void TileProgram::look_ahead(const Frame& frame, Range rows, Range columns, const void* output,
                              Lookahead& lookahead) const {
   Ints& coordinates = Registers::of_this_thread(storage_bytes_, operations_.size(), extents_.size()).coordinates;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/lookahead.h"
@@ -78,6 +79,10 @@ class TileProgram {
   /// One of some equal shares of the rows, for a program without an argument.
   void run_band(const Frame& frame, int64_t band, int64_t bands, void* output) const;
   bool suits_bands(int64_t bands) const { return !transposes_ && rows_ >= bands; }
+
+  /// The bits of every element, if the program only stores one literal.
+  std::optional<uint64_t> literal() const;
+  int64_t elements() const { return rows_ * extents_.back(); }
 
   /// Adds the memory that run_block() would stream through.
   void look_ahead(const Frame& frame, Range rows, Range columns, const void* output, Lookahead& lookahead) const;
