@@ -60,18 +60,16 @@ const ArrayLibrary* ArrayLibrary::of(nb::handle value) {
 }
 
 Tensor ArrayLibrary::borrow(nb::handle array, Borrowings& borrowings) const {
+  if (std::optional<Tensor> tensor = borrow_directly(array, borrowings)) return std::move(*tensor);
   return lend(array, /*writable=*/false, borrowings).tensor;
 }
 
 LentArray ArrayLibrary::borrow_writable(nb::handle array, Borrowings& borrowings) const {
+  if (std::optional<Tensor> tensor = borrow_directly(array, borrowings)) return {std::move(*tensor)};
   return lend(array, /*writable=*/true, borrowings);
 }
 
 LentArray ArrayLibrary::lend(nb::handle array, bool writable, Borrowings& borrowings) const {
-  if (std::optional<Tensor> tensor = borrow_directly(array, borrowings)) {
-    borrowings.owners.push_back(nb::borrow(array));
-    return {std::move(*tensor)};
-  }
   std::optional<uintptr_t> chosen;
   if (borrowings.stream) chosen = reinterpret_cast<uintptr_t>(*borrowings.stream);
   const nb::object exported = call_python(adapter_.attr("export"), array, chosen, writable);
@@ -92,18 +90,26 @@ LentArray ArrayLibrary::lend(nb::handle array, bool writable, Borrowings& borrow
 }
 
 std::optional<Tensor> ArrayLibrary::borrow_directly(nb::handle array, Borrowings& borrowings) const {
-  if (api_ == nullptr) return std::nullopt;
   DLTensor source{};
-  if (api_->dltensor_from_py_object_no_sync(array.ptr(), &source) != 0) throw nb::python_error();
-  std::optional<Tensor> tensor = borrow_dlpack(source);
-  const std::pair place(this, source.device.device_id);
-  if (!tensor || tensor->device().is_cpu() || borrowings.on_stream == place) return tensor;
+  if (api_ != nullptr && api_->dltensor_from_py_object_no_sync(array.ptr(), &source) != 0) throw nb::python_error();
+  std::optional<Tensor> tensor = api_ != nullptr ? borrow_dlpack(source) : std::nullopt;
+  if (tensor && (tensor->device().is_cpu() || joins_stream(source.device.device_id, borrowings))) {
+    borrowings.owners.push_back(nb::borrow(array));
+  } else {
+    tensor.reset();
+  }
+  return tensor;
+}
+
+bool ArrayLibrary::joins_stream(int gpu, Borrowings& borrowings) const {
+  const std::pair place(this, gpu);
+  if (borrowings.on_stream == place) return true;
   void* current = nullptr;
-  if (api_->current_work_stream(kDLCUDA, source.device.device_id, &current) != 0) throw nb::python_error();
-  if (borrowings.stream.value_or(current) != current) return std::nullopt;
+  if (api_->current_work_stream(kDLCUDA, gpu, &current) != 0) throw nb::python_error();
+  if (borrowings.stream.value_or(current) != current) return false;
   borrowings.stream = current;
   borrowings.on_stream = place;
-  return tensor;
+  return true;
 }
 
 nb::object ArrayLibrary::wrap(DeviceArray output) const {

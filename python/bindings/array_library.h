@@ -56,6 +56,8 @@ class ArrayLibrary {
   ArrayLibrary(nb::handle adapter, const DLPackExchangeAPI* api) : adapter_(adapter), api_(api) {}
   LentArray lend(nb::handle array, bool writable, Borrowings& borrowings) const;
   std::optional<Tensor> borrow_directly(nb::handle array, Borrowings& borrowings) const;
+  /// Whether the library's current stream on `gpu` is the run's, which it becomes if the run has none.
+  bool joins_stream(int gpu, Borrowings& borrowings) const;
 
   nb::handle adapter_;
   const DLPackExchangeAPI* api_;

@@ -61,11 +61,12 @@ class PythonEngine {
 
   nb::dict run(nb::handle given, std::optional<uintptr_t> stream, nb::handle given_outputs) {
     Exchange exchange(to_stream(stream));
-    const std::vector<IoValue> inputs = exchange.take_inputs(given, inputs_);
+    std::vector<IoValue> inputs = exchange.take_inputs(given, inputs_, spare_inputs_.take());
     const GivenOutputs into(given_outputs, outputs_, exchange.borrowings());
     const auto outputs = call(exchange, [&](Context& context) { return into.run(engine(), context, inputs); });
     nb::dict by_name = exchange.give_outputs(outputs, outputs_, pool_);
     into.add_to(by_name);
+    spare_inputs_.keep(std::move(inputs));
     return by_name;
   }
 
@@ -90,6 +91,7 @@ class PythonEngine {
   std::shared_ptr<ContextPool> pool_;
   NamedPorts inputs_;
   NamedPorts outputs_;
+  SpareValues spare_inputs_;
 };
 
 /// `progress`, a callable or None, outlives the callback.

@@ -26,49 +26,73 @@ NamedPorts::NamedPorts(std::vector<IoSpec> all) : specs(std::move(all)) {
   for (const IoSpec& spec : specs) names.push_back(to_python(spec.name));
 }
 
-std::vector<IoValue> Exchange::take_inputs(nb::handle given, const NamedPorts& inputs) {
+void SpareValues::keep(std::vector<IoValue> values) {
+  for (IoValue& value : values) {
+    if (!value.is_tensor() || value.tensor().owner()) value = {};
+  }
+  values_ = std::move(values);
+}
+
+std::vector<IoValue> Exchange::take_inputs(nb::handle given, const NamedPorts& inputs, std::vector<IoValue> values) {
   borrowings_.owners.reserve(inputs.specs.size());
-  if (PyDict_Check(given.ptr())) return take_by_name(nb::borrow<nb::dict>(given), inputs);
-  if (nb::hasattr(given, "keys")) return take_by_name(nb::borrow<nb::dict>(nb::builtins()["dict"](given)), inputs);
-  if (!is_list_or_tuple(given)) {
+  if (PyDict_Check(given.ptr())) {
+    take_by_name(nb::borrow<nb::dict>(given), inputs, values);
+  } else if (nb::hasattr(given, "keys")) {
+    take_by_name(nb::borrow<nb::dict>(nb::builtins()["dict"](given)), inputs, values);
+  } else if (is_list_or_tuple(given)) {
+    take_in_order(given, inputs, values);
+  } else {
     const std::string example = inputs.specs.empty() ? "" : fmt::format("\"{}\": array", inputs.specs[0].name);
     throw Error(fmt::format("the inputs are a {}, not a dict or a list", nb::inst_name(given).c_str()),
                 fmt::format("pass them by name, as in {{{}}}", example));
   }
-  std::vector<IoValue> values;
-  for (const nb::handle value : given) {
-    // Extra values are only counted, for the engine's message.
-    values.push_back(values.size() < inputs.specs.size() ? take_value(value, inputs.specs[values.size()]) : IoValue());
-  }
   return values;
 }
 
-std::vector<IoValue> Exchange::take_by_name(const nb::dict& given, const NamedPorts& inputs) {
-  std::vector<IoValue> values(inputs.specs.size());
+void Exchange::take_in_order(nb::handle given, const NamedPorts& inputs, std::vector<IoValue>& values) {
+  size_t count = 0;
+  for (const nb::handle value : given) {
+    if (count == values.size()) values.emplace_back();
+    // Extra values are only counted, for the engine's message.
+    if (count < inputs.specs.size()) take_value(value, inputs.specs[count], values[count]);
+    ++count;
+  }
+  values.resize(count);
+}
+
+void Exchange::take_by_name(const nb::dict& given, const NamedPorts& inputs, std::vector<IoValue>& values) {
+  values.resize(inputs.specs.size());
   size_t taken = 0;
   Py_ssize_t position = 0;
   for (size_t i = 0; i < values.size(); ++i) {
     const nb::object value = find_value(given, inputs.names[i], position);
-    if (!value) continue;
-    values[i] = take_value(value, inputs.specs[i]);
-    ++taken;
+    take_value(value ? nb::handle(value) : nb::handle(Py_None), inputs.specs[i], values[i]);
+    if (value) ++taken;
   }
   if (taken != given.size()) {
     for (const auto [name, value] : given) index_of(inputs.specs, to_text(nb::str(name)), "input");
   }
-  return values;
 }
 
-IoValue Exchange::take_value(nb::handle value, const IoSpec& input) {
-  if (value.is_none()) return {};
-  if (!input.is_sequence || !is_list_or_tuple(value)) return take_tensor(value, input);
-  std::vector<Tensor> elements;
-  for (const nb::handle element : value) elements.push_back(take_tensor(element, input));
-  return IoValue(std::move(elements));
+void Exchange::take_value(nb::handle value, const IoSpec& input, IoValue& taken) {
+  if (value.is_none()) {
+    taken = {};
+  } else if (input.is_sequence && is_list_or_tuple(value)) {
+    std::vector<Tensor> elements;
+    for (const nb::handle element : value) elements.push_back(take_tensor(element, input));
+    taken = IoValue(std::move(elements));
+  } else {
+    const IoValue tensor = take_tensor(value, input);
+    taken = tensor;  // A copy reuses the memory of the shape that was there.
+  }
 }
 
 Tensor Exchange::take_tensor(nb::handle value, const IoSpec& input) {
-  const ArrayLibrary* library = is_numpy_array(value) ? nullptr : ArrayLibrary::of(value);
+  if (!value.type().is(last_type_)) {
+    last_library_ = is_numpy_array(value) ? nullptr : ArrayLibrary::of(value);
+    last_type_ = nb::borrow(value.type());
+  }
+  const ArrayLibrary* const library = last_library_;
   if (library == nullptr) return tensor_from_numpy(value, input, borrowings_.owners);
   try {
     Tensor tensor = library->borrow(value, borrowings_);

@@ -82,7 +82,9 @@ nb::tuple to_tuple(const Shape& shape) {
   return tuple;
 }
 
-bool is_numpy_array(nb::handle value) { return value.type().is(array_type) || nb::isinstance(value, array_type); }
+bool is_numpy_array(nb::handle value) {
+  return PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject*>(array_type.ptr())) != 0;
+}
 
 nb::handle numpy_dtype(DType dtype) {
   static std::array<nb::handle, 256> known;

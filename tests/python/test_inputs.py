@@ -168,3 +168,13 @@ def test_a_size_that_breaks_the_model_is_told_one_that_works(step, device):
     advice = 'input "image" the shape [1, 3, 64, 96] in place of [1, 3, 60, 96]; multiples of 32 work for h'
     assert advice in str(raised.value)
     assert engine.run({"image": np.zeros((1, 3, 64, 96), np.float32)})["y"].shape == (1, 6, 64, 96)
+
+
+def test_a_run_takes_nothing_from_the_one_before(engine):
+    whole = engine.run({"a": A, "b": A + 1})
+    for name, part in engine.run([A[2:], A[2:] + 1]).items():
+        np.testing.assert_array_equal(part, whole[name][2:])
+    for inputs, message in [({"a": A}, '"b" is missing'), ([A, None], '"b" is missing'), ([A], "1 were given")]:
+        engine.run([A, A])
+        with pytest.raises(camshaft.Error, match=message):
+            engine.run(inputs)
