@@ -11,8 +11,8 @@ namespace {
 /// Pieces that lie between each other take turns at this many elements, so that memory is swept only once.
 constexpr int64_t kBandElements = 32 << 10;
 
-/// A literal that covers most of the output, as wide padding does. One sweep that stores it everywhere, before the other
-/// pieces, is faster than leaving gaps for them.
+/// A literal that covers most of the output, as wide padding does. One sweep that stores it everywhere, before the
+/// other pieces, is faster than leaving gaps for them.
 std::optional<uint64_t> find_background(const Site& site, const std::vector<TileProgram>& pieces) {
   const int64_t elements = site.count_of(site.group().outputs[0]);
   const auto may_share_memory = [&](Value input) { return site.count_of(input) == elements; };
