@@ -380,10 +380,10 @@ def test_tactic_matches_reference_on_any_number_of_threads(tactic, row):
         np.testing.assert_array_equal(shared, [alone, alone])
 
 
-@pytest.mark.parametrize("isa", ["avx2", "sse2"])
+@pytest.mark.parametrize("isa", ["avx512_no_vnni", "avx2", "sse2"])
 def test_older_instruction_set(isa):
     selection = "test_tactic or test_function or test_fused"
-    files = [__file__, Path(__file__).with_name("test_cpu_elementwise.py")]
+    files = [__file__, *map(Path(__file__).with_name, ["test_cpu_elementwise.py", "test_cpu_byte_products.py"])]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, "-k", selection]
     run = subprocess.run(command, env={**os.environ, "CAMSHAFT_CPU_ISA": isa}, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout

@@ -28,7 +28,7 @@ class BytePanels {
     const IntegerFactors factors = IntegerFactors::of(site.anchor());
     const Tensor& weights = *constant_of(factors.right);
     const auto fill = [&](void* memory) { pack(weights, memory); };
-    const size_t bytes = marks_offset(divide_up(columns_, product_kernels().panel_columns));
+    const size_t bytes = marks_offset(divide_up(columns_, product_kernels().panel_columns)) + kMarksAtOnce;
     quads_ =
         static_cast<const int32_t*>(site.packed(weights, fmt::format("quads by {}", shape.segment_depth), bytes, fill));
 
@@ -54,13 +54,13 @@ class BytePanels {
     product.b = reinterpret_cast<const int8_t*>(quads_ + layout_.offset(panel));
     product.width = layout_.width(panel);
     const uint8_t* const marks = reinterpret_cast<const uint8_t*>(quads_) + marks_offset(panel);
-    product.saturates = marks[steps_] != 0 ? nullptr : marks;
+    product.large_weights = {marks, marks[steps_] != 0};
     product.column_sums = quads_ + layout_.size() + first;
     product.b_zero_points = has_zero_points() ? zero_points_ + first : nullptr;
   }
 
  private:
-  /// A panel has a byte for each step, and then one for whether most saturate, so that widening all would be quicker.
+  /// A panel has a byte for each step, and then one for whether most are marked.
   int64_t marks_offset(int64_t panel) const {
     return (layout_.size() + layout_.padded_columns()) * kQuad + panel * (steps_ + 1);
   }
@@ -125,7 +125,9 @@ class IntegerTactic final : public Tactic {
         blocks_(shape_, layout_, threads_),
         sums_(site.reserve_for<int32_t>(blocks_.rows.size * blocks_.panels.size * product_kernels().panel_columns,
                                         threads_)),
-        row_sums_(site.reserve_for<int32_t>(blocks_.rows.size, threads_)) {
+        row_sums_(site.reserve_for<int32_t>(blocks_.rows.size, threads_)),
+        marks_(site.reserve_for<uint8_t>(
+            kernels_.mark_levels != nullptr ? blocks_.rows.size * layout_.depth() + kMarksAtOnce : 0, threads_)) {
     left_->reserve(site, blocks_.rows.size, threads_);
   }
 
@@ -133,19 +135,23 @@ class IntegerTactic final : public Tactic {
     const uint8_t zero_point = *zero_point_.get<uint8_t>(frame);
     const uint8_t* const left = left_->get(frame, zero_point);
     ThreadMemo located(threads_);
+    std::array<SaturationMarks, kMaxThreads> large_levels;
     const int64_t column_blocks = blocks_.panels.count();
     run_tasks(threads_, blocks_.rows.count() * column_blocks, [&](int64_t task, int thread) {
       const Range rows = blocks_.rows[task / column_blocks];
-      const BytePanelProduct product{.a = left_->table(frame, thread),
-                                     .rows = rows.count,
-                                     .segments = shape_.segments,
-                                     .segment_depth = shape_.segment_depth,
-                                     .zero_point = zero_point,
-                                     .row_sums = row_sums_.in<int32_t>(frame, thread)};
+      BytePanelProduct product{.a = left_->table(frame, thread),
+                               .rows = rows.count,
+                               .segments = shape_.segments,
+                               .segment_depth = shape_.segment_depth,
+                               .zero_point = zero_point,
+                               .row_sums = row_sums_.in<int32_t>(frame, thread)};
       if (located.changes_to(task / column_blocks, thread)) {
         left_->locate(frame, thread, left, rows);
         if (right_.has_zero_points()) kernels_.sum_rows(product, row_sums_.in<int32_t>(frame, thread));
+        if (kernels_.mark_levels != nullptr)
+          large_levels[thread] = kernels_.mark_levels(product, marks_.in<uint8_t>(frame, thread));
       }
+      product.large_levels = large_levels[thread];
       run_block(frame, product, rows, blocks_.panels[task % column_blocks], sums_.in<int32_t>(frame, thread));
     });
   }
@@ -186,6 +192,7 @@ class IntegerTactic final : public Tactic {
   ProductBlocks blocks_;
   Scratch sums_;
   Scratch row_sums_;
+  Scratch marks_;
 };
 
 }  // namespace

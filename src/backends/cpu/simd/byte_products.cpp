@@ -1,6 +1,7 @@
 #include "backends/cpu/simd/byte_products.h"
 
 #include <array>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -34,13 +35,36 @@ HWY_INLINE uint32_t quad_at(const uint8_t* bytes) {
 
 HWY_INLINE Sums splat_quad(uint32_t quad) { return hn::Set(kSums, static_cast<int32_t>(quad)); }
 
+HWY_INLINE int64_t steps_of(const BytePanelProduct& product) {
+  return product.segments * divide_up(product.segment_depth, kQuad);
+}
+
 /// A tile's way down the panel.
 struct PanelWalk {
   const int32_t* b;
-  const uint8_t* saturates;
+  const uint8_t* large_weights;
+  const uint8_t* large_levels;
   const uintptr_t* lines;
   uint64_t rate;
   uint64_t progress = 0;
+  int64_t step = 0;  ///< In the marks.
+
+  /// How many steps, up to `limit`, come before one whose weights and levels are both large.
+  HWY_INLINE int64_t pass_safe_steps(int64_t limit) {
+    int64_t count = 0;
+    for (; count < limit; count += kMarksAtOnce) {
+      uint64_t weights = 0;
+      uint64_t levels = 0;
+      std::memcpy(&weights, large_weights + step + count, kMarksAtOnce);
+      std::memcpy(&levels, large_levels + step + count, kMarksAtOnce);
+      if ((weights & levels) == 0) continue;
+      count += std::countr_zero(weights & levels) / 8;
+      break;
+    }
+    count = std::min(count, limit);
+    step += count;
+    return count;
+  }
 
   template <int kVectors>
   HWY_INLINE const int32_t* next_quads() {
@@ -52,6 +76,7 @@ struct PanelWalk {
 
 /// Multiplies the even and the odd bytes apart, as 16-bit numbers.
 struct Widening {
+  static constexpr bool kSaturates = false;
   static constexpr int64_t kQuadsAtOnce = 128;
   using Widened = uint32_t[2][kQuadsAtOnce];
 
@@ -112,33 +137,42 @@ struct Widening {
 /// Multiplies whole quads with Instructions::add_products().
 template <class Instructions>
 struct ByQuads {
+  static constexpr bool kSaturates = Instructions::kSaturates;
+
+  /// Adds the products of the quads at `k` with those bytes of the weights that are `kept`.
+  template <int kRows, int kVectors>
+  static HWY_INLINE void add_step(Sums (&sums)[kRows][kVectors], const uint8_t* const (&a)[kRows], int64_t k,
+                                  const int32_t* b, uint32_t kept = ~0U) {
+    Sums columns[kVectors];
+    unrolled<kVectors>([&](int v) CAMSHAFT_INLINED {
+      columns[v] = hn::Load(kSums, b + v * kLanes);
+      if (kept != ~0U) columns[v] = hn::And(columns[v], splat_quad(kept));
+    });
+    unrolled<kRows>([&](int row) CAMSHAFT_INLINED {
+      const Sums quad = Instructions::load_quad(a[row] + k);
+      unrolled<kVectors>(
+          [&](int v) CAMSHAFT_INLINED { sums[row][v] = Instructions::add_products(sums[row][v], quad, columns[v]); });
+    });
+  }
+
   template <int kRows, int kVectors>
   static HWY_INLINE void add_segment(Sums (&sums)[kRows][kVectors], const uint8_t* const* table, int64_t depth,
                                      PanelWalk& walk) {
     const uint8_t* a[kRows];
     unrolled<kRows>([&](int row) CAMSHAFT_INLINED { a[row] = table[row]; });
-    for (int64_t next = 0; next < depth; next += kQuad) {
-      const int32_t* const b = walk.next_quads<kVectors>();
-      const int64_t k = std::min(next, depth - kQuad);
-      const auto add = [&](uint32_t kept) CAMSHAFT_INLINED {
-        Sums columns[kVectors];
-        unrolled<kVectors>([&](int v) CAMSHAFT_INLINED {
-          columns[v] = hn::Load(kSums, b + v * kLanes);
-          if (kept != ~0U) columns[v] = hn::And(columns[v], splat_quad(kept));
-        });
-        unrolled<kRows>([&](int row) CAMSHAFT_INLINED {
-          const Sums quad = Instructions::load_quad(a[row] + k);
-          unrolled<kVectors>([&](int v) CAMSHAFT_INLINED {
-            sums[row][v] = Instructions::add_products(sums[row][v], quad, columns[v]);
-          });
-        });
-      };
-      // Where a pair of products might saturate, the even weights take one turn and the odd ones another.
-      if (Instructions::kSaturates && HWY_UNLIKELY(*walk.saturates++ != 0)) {
-        add(kEvenBytes);
-        add(~kEvenBytes);
-      } else {
-        add(~0U);
+    if constexpr (!kSaturates) {
+      for (int64_t k = 0; k < depth; k += kQuad)
+        add_step(sums, a, std::min(k, depth - kQuad), walk.next_quads<kVectors>());
+    } else {
+      for (int64_t k = 0; k < depth; k += kQuad) {
+        const int64_t end = k + walk.pass_safe_steps((depth - k) / kQuad) * kQuad;
+        for (; k < end; k += kQuad) add_step(sums, a, k, walk.next_quads<kVectors>());
+        if (k == depth) break;
+        // Where a pair of products might saturate, the even weights take one turn and the odd ones another.
+        const int32_t* const b = walk.next_quads<kVectors>();
+        add_step(sums, a, std::min(k, depth - kQuad), b, kEvenBytes);
+        add_step(sums, a, std::min(k, depth - kQuad), b, ~kEvenBytes);
+        ++walk.step;
       }
     }
   }
@@ -146,7 +180,7 @@ struct ByQuads {
 
 struct PairSums {
   static constexpr bool kSaturates = true;
-  /// GCC would load every row's quad ahead of the branch, into registers that the sums need.
+  /// GCC would load every row's quad early, into registers that the sums need.
   static HWY_INLINE Sums load_quad(const uint8_t* bytes) {
     Sums quad;
     asm volatile("vpbroadcastd %1, %0" : "=v"(quad.raw) : "m"(*reinterpret_cast<const uint8_t(*)[kQuad]>(bytes)));
@@ -190,7 +224,9 @@ void multiply_tile(const BytePanelProduct& product, int64_t first_row, const Pre
     unrolled<kRows>([&](int row) CAMSHAFT_INLINED { sums[row][v] = start; });
   });
 
-  PanelWalk walk{reinterpret_cast<const int32_t*>(product.b), product.saturates, prefetches.lines, prefetches.rate};
+  PanelWalk walk{reinterpret_cast<const int32_t*>(product.b), product.large_weights.steps, nullptr, prefetches.lines,
+                 prefetches.rate};
+  if (Method::kSaturates) walk.large_levels = product.large_levels.steps + first_row * steps_of(product);
   for (int64_t segment = 0; segment < product.segments; ++segment)
     Method::add_segment(sums, product.a + segment * product.rows + first_row, product.segment_depth, walk);
 
@@ -219,8 +255,7 @@ template <class Method>
 void multiply(const BytePanelProduct& product) {
   static constexpr auto kTiles = tile_table<Method>(std::make_index_sequence<size_t{kTileRows} * kTileVectors>());
   const auto* const of_this_width = &kTiles[(product.width / kLanes - 1) * kTileRows];
-  const int64_t steps = product.segments * divide_up(product.segment_depth, kQuad);
-  for_each_prefetching_tile(product.rows, kTileRows, steps, product.lookahead,
+  for_each_prefetching_tile(product.rows, kTileRows, steps_of(product), product.lookahead,
                             [&](int64_t first, int64_t rows, const Prefetches& prefetches)
                                 HWY_ATTR { of_this_width[rows - 1](product, first, prefetches); });
   if (product.b_zero_points != nullptr) subtract_row_terms(product);
@@ -242,20 +277,56 @@ void sum_rows(const BytePanelProduct& product, int32_t* sums) {
   }
 }
 
-void multiply_without_vnni(const BytePanelProduct& product) {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  // With fewer rows, a step costs less than its branch.
-  if (product.saturates != nullptr && product.rows > 2) return multiply<ByQuads<PairSums>>(product);
-#endif
-  multiply<Widening>(product);
+/// With fewer rows, a step costs less than its branch.
+constexpr int64_t kLeastRowsForPairs = 3;
+
+/// Marks one segment of some rows. What does not fill a vector is marked unseen.
+void mark_segment(const uint8_t* const* a, int64_t rows, int64_t depth, uint8_t* marks) {
+  const hn::Rebind<uint8_t, FloatTag> narrow;
+  const auto ones = hn::Set(hn::RebindToSigned<decltype(kUnsigned)>(), 1);
+  int64_t step = 0;
+  for (; (step + kLanes) * kQuad <= depth; step += kLanes) {
+    Pairs largest = hn::Zero(kPairs);
+    for (int64_t row = 0; row < rows; ++row)
+      largest = hn::Max(largest, hn::SatWidenMulPairwiseAdd(kPairs, hn::LoadU(kUnsigned, a[row] + step * kQuad), ones));
+    const Sums is_large = hn::BitCast(kSums, hn::VecFromMask(kPairs, largest > hn::Set(kPairs, kLargestLevelSum)));
+    hn::StoreU(hn::DemoteTo(narrow, hn::IfThenZeroElse(is_large == hn::Zero(kSums), splat_quad(1))), narrow,
+               marks + step);
+  }
+  std::fill(marks + step, marks + divide_up(depth, kQuad), 1);
+}
+
+SaturationMarks mark_levels(const BytePanelProduct& product, uint8_t* marks) {
+  if (product.rows < kLeastRowsForPairs) return {};
+  const int64_t steps = steps_of(product);
+  int64_t marked = 0;
+  for_each_tile(product.rows, kTileRows, [&](int64_t first, int64_t rows) HWY_ATTR {
+    uint8_t* const of_tile = marks + first * steps;
+    for (int64_t segment = 0; segment < product.segments; ++segment) {
+      mark_segment(product.a + segment * product.rows + first, rows, product.segment_depth,
+                   of_tile + segment * divide_up(product.segment_depth, kQuad));
+    }
+    marked += rows * std::count(of_tile, of_tile + steps, 1);
+  });
+  return {marks, 2 * marked > product.rows * steps};
+}
+
+/// Where most steps might saturate, widening them all is quicker, if that takes whole vectors.
+void multiply_without_vnni(const BytePanelProduct& product) {
+  const bool are_most_large = product.large_weights.are_most && product.large_levels.are_most;
+  const bool widens =
+      product.large_levels.steps == nullptr || (are_most_large && product.segment_depth >= kLanes * kQuad);
+  widens ? multiply<Widening>(product) : multiply<ByQuads<PairSums>>(product);
 }
 
 ByteKernels find_byte_kernels() {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
   if (may_use_vnni(kLanes * kQuad)) return {"VNNI", kTileRows, multiply<ByQuads<Vnni>>, sum_rows};
-#endif
-  return {"widened", kTileRows, multiply_without_vnni, sum_rows};
+  return {"16-bit pairs", kTileRows, multiply_without_vnni, sum_rows, mark_levels};
 }
+#else
+ByteKernels find_byte_kernels() { return {"widened", kTileRows, multiply<Widening>, sum_rows}; }
+#endif
 
 }  // namespace
 }  // namespace camshaft::cpu::HWY_NAMESPACE

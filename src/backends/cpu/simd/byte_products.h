@@ -11,6 +11,17 @@ namespace camshaft::cpu {
 inline constexpr int64_t kQuad = 4;
 /// Two weights with a larger sum, each times 255, may overflow the 16 bits in which vpmaddubsw adds them.
 inline constexpr int kLargestPairSum = 128;
+/// Two levels with no larger a sum cannot overflow them, whatever the weights. After a ReLU, nearly all are so small.
+inline constexpr int kLargestLevelSum = 256;
+
+/// Marks are read this many at a time, so as many bytes must follow the last.
+inline constexpr int64_t kMarksAtOnce = 8;
+
+/// A byte for each step of a product, which is 1 if a pair of its factors is large enough to saturate, and otherwise 0.
+struct SaturationMarks {
+  const uint8_t* steps = nullptr;
+  bool are_most = true;
+};
 
 /// c = (a - zero_point) b, exactly, where b is one panel. The rows of `a` are laid out as a PanelProduct's are.
 struct BytePanelProduct {
@@ -23,8 +34,10 @@ struct BytePanelProduct {
   /// For each quad of each segment, `width` quads of weights, a whole number of vectors.
   const int8_t* b = nullptr;
   int64_t width = 0;
-  /// Optional. For each of those steps, whether any two neighbouring weights have a sum beyond kLargestPairSum.
-  const uint8_t* saturates = nullptr;
+  /// By kLargestPairSum.
+  SaturationMarks large_weights;
+  /// From mark_levels(), where there is one.
+  SaturationMarks large_levels;
   const int32_t* column_sums = nullptr;
   /// Optional, and then c loses row_sums[r] * b_zero_points[j].
   const int32_t* b_zero_points = nullptr;
@@ -41,6 +54,9 @@ struct ByteKernels {
   void (*multiply)(const BytePanelProduct& product);
   /// The sum of each row of a - zero_point.
   void (*sum_rows)(const BytePanelProduct& product, int32_t* sums);
+  /// Marks the steps of each tile of `a` by kLargestLevelSum, in a byte for each row and step. Null if no instruction
+  /// saturates.
+  SaturationMarks (*mark_levels)(const BytePanelProduct& product, uint8_t* marks) = nullptr;
 };
 
 const ByteKernels& byte_kernels();
