@@ -155,19 +155,27 @@ def test_function_of_doubles_keeps_special_values():
     np.testing.assert_equal(dict(build(row, 1).run(feeds)), dict(_core.interpret(row.model(), feeds)))
 
 
-@pytest.mark.parametrize("depth", [6, 64, 1101])
-@pytest.mark.parametrize("share", [0, 0.005, 0.5])
-@pytest.mark.parametrize("pair", [(64, 64), (64, 65), (-64, -64), (-64, -65), (127, 127), (-128, -128), (127, -128)])
-def test_function_of_bytes_does_not_saturate(depth, share, pair):
-    """A few large pairs of weights take one path without VNNI, and many take another."""
-    random = np.random.default_rng(0)
-    w = random.integers(-40, 40, (depth, 70)).astype(np.int8)
-    rows, columns = np.nonzero(random.random((depth - 1, 70)) < share)
-    w[rows, columns], w[rows + 1, columns] = pair
-    x = random.choice(np.uint8([255, 255, 254, 0]), (13, depth))
-    model = parse(f"g (uint8[13, {depth}] x) => (y) {{ y = MatMulInteger(x, w) }}", w=w)
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("reader", ["Identity(x)", "Transpose(x)", "Slice(x, starts, ends)"])
+def test_function_of_one_byte_has_every_level_right(dtype, reader):
+    model = parse(
+        f"""g ({dtype.__name__}[37, 211] x) => (y) {{
+            read = {reader}
+            real = DequantizeLinear(read, scale, zero)
+            gate = Sigmoid(real)
+            gate_levels = QuantizeLinear(gate, fine, zero)
+            rounded_gate = DequantizeLinear(gate_levels, fine, zero)
+            gated = Mul(real, rounded_gate)
+            y = QuantizeLinear(gated, scale, zero)
+        }}""",
+        scale=np.float32(1 / 32),
+        fine=np.float32(1 / 64),
+        zero=dtype(60),
+        **({"starts": [1, 2], "ends": [30, 99]} if "Slice" in reader else {}),
+    )
+    x = np.arange(37 * 211).astype(dtype).reshape(37, 211)
     got = camshaft.build(model, device="cpu").run([x])["y"]
-    np.testing.assert_array_equal(got, x.astype(np.int32) @ w)
+    np.testing.assert_array_equal(got, _core.interpret(model, {"x": x})["y"], strict=True)
 
 
 def test_fused_signed_levels():

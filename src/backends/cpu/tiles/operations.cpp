@@ -148,6 +148,15 @@ void run_gather(const TileTarget& target, const TileOperation& operation, const 
   });
 }
 
+void run_lookup(TileTarget target, const ByteTable& table, const TileView& indices) {
+  if (target.pitch == target.columns && indices.pitch == target.columns)
+    target = {target.data, 0, 1, target.rows * target.columns};
+  for (int64_t row = 0; row < target.rows; ++row) {
+    look_up_bytes(table, static_cast<const uint8_t*>(indices.data) + row * indices.pitch,
+                  static_cast<uint8_t*>(target.data) + row * target.pitch, target.columns);
+  }
+}
+
 void test_ramp(const TileTarget& target, const TileOperation& operation, int64_t start, const TileView& thresholds) {
   const auto [data, pitch, rows, columns] = target;
   const auto [lowest, highest] = operation.wanted;

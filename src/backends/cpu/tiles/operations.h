@@ -15,6 +15,7 @@ void run_map(TileTarget target, const TileOperation& operation, std::span<const 
              TileView* operands);
 void run_gather(const TileTarget& target, const TileOperation& operation, const void* input, int64_t start,
                 const TileView* operands);
+void run_lookup(TileTarget target, const ByteTable& table, const TileView& indices);
 void test_ramp(const TileTarget& target, const TileOperation& operation, int64_t start, const TileView& thresholds);
 /// Whether the indices lie in memory as the dense `target` would hold them, and are all in range.
 bool need_no_wrapping(const TileTarget& target, const TileOperation& operation, const TileView& indices);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/cpu/simd/typed_maps.h"
+#include "backends/cpu/tiles/byte_tables.h"
 #include "backends/cpu/tiles/chains.h"
 #include "backends/cpu/tiles/level_conversions.h"
 #include "backends/cpu/tiles/operations.h"
@@ -72,6 +73,8 @@ TileProgram::TileProgram(std::vector<TileOperation> operations, Ints extents, Li
   if (reorders) choose_row_loop();
   find_variation();
   split_gather_offsets();
+  tabulate_byte_functions(operations_);
+  remove_unused();
   fuse_level_conversions(operations_);
   remove_unused();
   fuse_chains(operations_);
@@ -251,6 +254,7 @@ void TileProgram::run_tile(const Tile& tile) const {
         break;
       case Kind::kRampTest: test_ramp(target, operation, start(), operands[0]); break;
       case Kind::kMap: run_map(target, operation, operations_, operands); break;
+      case Kind::kLookup: run_lookup(target, *operation.table, operands[0]); break;
       case Kind::kWrapIndex:
         // Only an input's memory lasts as long as this result must.
         if (!need_no_wrapping(target, operation, operands[0])) {

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "backends/cpu/lookahead.h"
+#include "backends/cpu/simd/byte_lookups.h"
 #include "backends/cpu/tactic.h"
 #include "backends/cpu/threads.h"
 #include "backends/cpu/tiles/maps.h"
@@ -31,6 +33,7 @@ struct TileOperation {
     kRamp,       ///< `index`, as int64.
     kRampTest,   ///< Whether `index`, whose column stride is 1 or -1, less the row's operands[0] lies in `wanted`.
     kMap,        ///< `function` of the operands.
+    kLookup,     ///< `table` at operands[0], which varies by column.
     kWrapIndex,  ///< operands[0] brought into [0, extent). A bad one is reported at `node`, unless operands[1] is zero.
   };
   Kind kind = Kind::kLiteral;
@@ -43,6 +46,7 @@ struct TileOperation {
   int64_t extent = 0;
   Interval wanted;
   const Node* node = nullptr;
+  std::shared_ptr<const ByteTable> table;
 
   // Set by TileProgram. A result that is the same in every row or column of a tile is computed once.
   bool varies_by_row = false;
